@@ -1,0 +1,1 @@
+"""The bundled configuration groups, experiments and data."""

@@ -1,0 +1,1 @@
+"""Neural-network experiments from one YAML file."""

@@ -1,0 +1,1 @@
+"""The TensorFlow backend. Importing any module in it loads TensorFlow."""

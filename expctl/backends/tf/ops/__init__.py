@@ -1,0 +1,1 @@
+"""One lowering for each primitive op."""

@@ -1,0 +1,1 @@
+"""Importers for CNTK's configs and models."""

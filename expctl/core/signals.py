@@ -1,0 +1,47 @@
+"""Stopping on a signal: at once, or where training can first write a checkpoint."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+
+
+class Interrupted(BaseException):
+    """A signal asked the run to stop."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.number = number
+        self.exit_status = 128 + number
+
+    def __str__(self) -> str:
+        return f"interrupted by {signal.Signals(self.number).name}"
+
+
+class StopRequest:
+    """Holds the number of the signal that arrived, or 0. A second Ctrl-C stops at once."""
+
+    def __init__(self, wait: bool) -> None:
+        self.number = 0
+        self._wait = wait
+
+    def __call__(self, number: int, _frame: FrameType | None) -> None:
+        if not self._wait or self.number == number == signal.SIGINT:
+            raise Interrupted(number)
+        self.number = number
+
+
+@contextmanager
+def stop_signals(*, wait: bool = False) -> Iterator[StopRequest]:
+    """Within the block a stop signal raises `Interrupted`, or with `wait` is only noted."""
+    request = StopRequest(wait)
+    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, request) for number in numbers}
+    try:
+        yield request
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,28 @@
+"""A stream as data sets, graphs and model files all know it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray[Any, np.dtype[Any]]
+Shape = tuple[int, ...]
+
+DEFAULT_AXIS = "steps"
+"""The sequence axis of streams that say `sequence: true`."""
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One input of a network, with whatever was learned about it from the training data."""
+
+    shape: Shape | None
+    """Of one sample; None until a reader has scanned its file."""
+    sparse: bool = False
+    axis: str | None = None
+    """The sequence axis, or None for one sample per record."""
+    labels: tuple[str, ...] | None = None
+    """The name of each element of a one-hot sample: classes, or a vocabulary."""
+    encoding: Mapping[str, Any] = field(default_factory=dict)
+    """What else its format needs to read later data alike, as JSON. Stored in the model."""

@@ -1,0 +1,1 @@
+"""Data sets as NumPy arrays: readers, minibatch order and writers."""

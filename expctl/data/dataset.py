@@ -1,0 +1,50 @@
+"""A data set: records that can be fetched in any order."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from expctl.core.streams import Array, Stream
+from expctl.data.columns import Batch, Column, SparseRows
+
+
+@dataclass(frozen=True)
+class Variation:
+    """Keys the random changes, such as crops and flips, that training makes to records."""
+
+    seed: int
+    places: Array
+    """Each record's place in the order of all of training."""
+
+
+@dataclass(frozen=True)
+class DataSet:
+    """Columns in memory or mapped from the cache. A format that works per record subclasses it."""
+
+    streams: Mapping[str, Stream]
+    columns: Mapping[str, Column]
+    fingerprint: str = ""
+    """Changes when the records do, and not when their file moves."""
+    record_keys: Sequence[str] | Array | None = None
+    """What the file calls each record. Default: its number, from 0."""
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def lengths(self, stream: str) -> Array | None:
+        """Steps per record, or None for a stream that is not a sequence."""
+        return self.columns[stream].lengths
+
+    def width(self, stream: str) -> int | None:
+        """The most entries in one sample if `take` gives sparse rows, else None."""
+        rows = self.columns[stream].rows
+        return int(np.diff(rows.offsets).max(initial=1)) if isinstance(rows, SparseRows) else None
+
+    def keys(self, records: Array) -> list[str]:
+        names = self.record_keys
+        return [str(record if names is None else names[record]) for record in records]
+
+    def take(self, records: Array, variation: Variation | None = None) -> Batch:
+        """These records of every stream, each time with the same types. Safe in any thread."""
+        return {name: column.take(records) for name, column in self.columns.items()}

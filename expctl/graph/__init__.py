@@ -1,0 +1,1 @@
+"""Networks as plain values: expressions, ops, layers and the model file."""

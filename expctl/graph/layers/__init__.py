@@ -1,0 +1,1 @@
+"""Layers: functions that own parameters and expand into primitive ops."""

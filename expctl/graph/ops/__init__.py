@@ -1,0 +1,1 @@
+"""The primitive ops, each a signature with its shape rule."""

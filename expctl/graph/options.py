@@ -1,0 +1,31 @@
+"""The `network` section."""
+
+from pydantic import JsonValue
+
+from expctl.core.options import OneOrMore, Options
+
+
+class Macro(Options):
+    """A macro with nodes of its own."""
+
+    nodes: dict[str, str]
+    """Names to expressions, private to each call."""
+    output: str
+    """The expression that a call gives."""
+
+
+class NetworkOptions(Options):
+    """What to compute."""
+
+    nodes: dict[str, str] = {}
+    """Names to expressions, in any order."""
+    vars: dict[str, JsonValue] = {}
+    """Named constants for the expressions."""
+    macros: dict[str, str | Macro] = {}
+    """`name(arguments)` to an expression, or to `{nodes, output}`."""
+    criterion: str | None = None
+    """The node that training minimises."""
+    metrics: OneOrMore[str] = ()
+    """Nodes to report beside the criterion."""
+    outputs: OneOrMore[str] = ()
+    """The nodes that `write` and `export` give by default."""

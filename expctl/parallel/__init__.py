@@ -1,0 +1,1 @@
+"""Many ranks: the communicator and the ways of aggregating."""

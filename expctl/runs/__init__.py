@@ -1,0 +1,1 @@
+"""A run's folder: results, logs, provenance, progress and reports."""

@@ -1,0 +1,1 @@
+"""Sweeps: trials, their workers, search and the summary."""

@@ -1,0 +1,1 @@
+"""Training and scoring: the epoch loop, automatic rates and checkpoints."""
