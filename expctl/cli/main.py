@@ -1,0 +1,80 @@
+"""The `expctl` command: picks the subcommand, and turns errors into messages and exit statuses."""
+
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.signals import Interrupted
+
+SUBCOMMANDS = {
+    "check": "validate an experiment and print its plan; runs nothing",
+    "init": "write a starter experiment, or one for a CSV file",
+    "resume": "continue a run or a sweep that was stopped",
+    "rerun": "repeat a run, and say whether it came out the same",
+    "runs": "list runs",
+    "compare": "show how runs differ",
+    "report": "write an HTML report of some runs",
+    "import": "convert a CNTK config or model",
+    "schema": "print the JSON Schema of experiment files, for editors",
+}
+_SHOWN_PROBLEMS = 50
+_KEY_COLUMN = 40
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        status = _dispatch(words)
+        sys.stdout.flush()
+    except Refusal as refusal:
+        print(describe(refusal, _subject(words)), file=sys.stderr)
+        return refusal.exit_status
+    except (ExpctlError, Interrupted) as error:
+        print(f"expctl: {error}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"expctl: {place}{error.strerror or error}", file=sys.stderr)
+        return 1
+    return status
+
+
+def _dispatch(words: list[str]) -> int:
+    name = "run"
+    if words and words[0] in SUBCOMMANDS:
+        name, *words = words
+    module = importlib.import_module(f"expctl.cli.{'import_' if name == 'import' else name}")
+    status: int = module.main(words)
+    return status
+
+
+def _subject(words: list[str]) -> str:
+    files = (word for word in words if word.lower().endswith((".yaml", ".yml")) and "=" not in word)
+    return next(files, "The experiment" if words[:1] == ["check"] or not _is_tool(words) else "")
+
+
+def _is_tool(words: list[str]) -> bool:
+    return bool(words) and words[0] in SUBCOMMANDS
+
+
+def describe(refusal: Refusal, subject: str) -> str:
+    """All problems in one table."""
+    problems = refusal.problems
+    shown = problems[:_SHOWN_PROBLEMS]
+    if len(problems) == 1 and (not subject or problems[0].key.startswith(subject)):
+        return f"expctl: {refusal}"
+    width = max((len(p.key) for p in shown if len(p.key) <= _KEY_COLUMN), default=0)
+    count = f"{len(problems)} problem{'' if len(problems) == 1 else 's'}"
+    lines = [f"{subject} has {count}" if subject else f"expctl: {count}"]
+    lines += [f"  {problem.key:<{width}}  {problem.message}" for problem in shown]
+    if len(problems) > len(shown):
+        lines.append(f"  and {len(problems) - len(shown)} more")
+    return "\n".join(lines)

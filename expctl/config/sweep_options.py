@@ -1,0 +1,51 @@
+"""The `sweep` section."""
+
+from typing import Literal, Self
+
+from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
+
+from expctl.core.options import Options
+
+MAX_TRIALS = 10_000
+
+
+class Range(Options):
+    """Numbers that a search draws from. Whole bounds give whole numbers."""
+
+    low: int | float
+    """The smallest value."""
+    high: int | float
+    """The largest value."""
+    log: bool = False
+    """Draw evenly on a logarithmic scale."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError("low must be below high")
+        if self.log and self.low <= 0:
+            raise ValueError("a logarithmic range must begin above 0")
+        return self
+
+
+class SweepOptions(Options):
+    """Many trials of one experiment."""
+
+    params: dict[str, JsonValue] = {}
+    """Dotted keys or groups to a list of choices, `{low, high, log}`, or Hydra's sweep grammar."""
+    method: Literal["grid", "random", "tpe"] = "grid"
+    """Try every combination, or search with Optuna."""
+    trials: int | None = Field(default=None, ge=1, le=MAX_TRIALS)
+    """The budget of a search. Default: 20."""
+    seed: int = Field(default=1, ge=0, lt=2**32)
+    """Decides what a search draws, and the order of `shuffle(...)`."""
+    maximize: bool = False
+    """Whether a larger `objective` is better."""
+    prune: bool = False
+    """In a search, stop a trial whose validation metric is worse than earlier trials' median."""
+    prune_after: NonNegativeInt = 1
+    """Epochs that every trial trains before it can be pruned."""
+    workers: PositiveInt | None = None
+    """Trials that run at once. Default: one for each GPU, or else for each core."""
+    fail_fast: bool = False
+    """Stop at the first trial that fails."""
