@@ -3,12 +3,21 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from expctl.core.errors import ExpctlError
+
 Result = dict[str, Any]
 """An action's entry in results.json."""
 
 
+class Stopped(ExpctlError):
+    """Raised by a monitor to end the run early. The run's status is then `interrupted`."""
+
+
 class Monitor:
     """Listens to nothing. The runner's monitor draws progress and keeps the run's folder."""
+
+    def command_began(self, command: str, action: str) -> None:
+        """The runner starts one action of a block."""
 
     def training_began(self, max_epochs: int, epochs: Sequence[Result]) -> None:
         """Training starts, or continues after these finished epochs."""
@@ -26,3 +35,39 @@ class Monitor:
 
     def training_ended(self, epochs: Sequence[Result]) -> None:
         """The final model is saved."""
+
+    def command_ended(self, result: Result) -> None:
+        """The action has succeeded."""
+
+
+class Monitors(Monitor):
+    """Tells several monitors, in order."""
+
+    def __init__(self, *monitors: Monitor | None) -> None:
+        self._monitors = [monitor for monitor in monitors if monitor is not None]
+
+    def command_began(self, command: str, action: str) -> None:
+        for monitor in self._monitors:
+            monitor.command_began(command, action)
+
+    def training_began(self, max_epochs: int, epochs: Sequence[Result]) -> None:
+        for monitor in self._monitors:
+            monitor.training_began(max_epochs, epochs)
+
+    def stepped(
+        self, epoch: int, fraction: float, samples: int, metrics: Mapping[str, float]
+    ) -> None:
+        for monitor in self._monitors:
+            monitor.stepped(epoch, fraction, samples, metrics)
+
+    def epoch_ended(self, epochs: Sequence[Result]) -> None:
+        for monitor in self._monitors:
+            monitor.epoch_ended(epochs)
+
+    def training_ended(self, epochs: Sequence[Result]) -> None:
+        for monitor in self._monitors:
+            monitor.training_ended(epochs)
+
+    def command_ended(self, result: Result) -> None:
+        for monitor in self._monitors:
+            monitor.command_ended(result)

@@ -1,0 +1,185 @@
+"""Rank 0's charge of the run's folder, from taking its lock to writing the report."""
+
+import logging
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.files import write_file
+from expctl.runs import provenance
+from expctl.runs.folder import (
+    CONFIG,
+    METRICS,
+    PROVENANCE,
+    REPORT,
+    RESULTS,
+    locked,
+    portable,
+    read_record,
+    write_record,
+)
+from expctl.runs.inputs import Inputs, content_hash
+from expctl.runs.monitor import Result
+from expctl.runs.recorder import Recorder
+
+log = logging.getLogger(__name__)
+
+RECORDS = (CONFIG, PROVENANCE, RESULTS, METRICS, REPORT)
+
+
+@dataclass(frozen=True)
+class Opening:
+    """What is known of a run when it starts."""
+
+    folder: Path
+    name: str
+    seed: int
+    config: Mapping[str, Any]
+    config_text: str
+    config_dir: str
+    reads: Mapping[str, str]
+    writes: Mapping[str, str]
+    platform: Mapping[str, Any]
+    """Versions, hardware, threads and ranks."""
+    kept: list[Result] | None
+    """When resuming, the results of the commands that are skipped."""
+
+
+class Books:
+    """The records in a run's folder."""
+
+    def __init__(self, opening: Opening) -> None:
+        self._opening = opening
+        self._folder = folder = opening.folder
+        self.inputs = Inputs(opening.reads)
+        self._provenance = self._describe()
+        seconds = 0.0
+        if opening.kept is not None:
+            self._provenance = _resumed(read_record(folder / PROVENANCE), self._provenance)
+            with suppress(ExpctlError):
+                seconds = read_record(folder / RESULTS).get("seconds", 0)
+        else:
+            # Whenever the process dies, results.json never describes another config than this.
+            (folder / RESULTS).unlink(missing_ok=True)
+        (folder / REPORT).unlink(missing_ok=True)
+        write_file(folder / CONFIG, opening.config_text)
+        write_record(folder / PROVENANCE, self._provenance)
+        self.recorder = Recorder(folder, opening.kept or [], seconds)
+
+    def close(self, status: str, **more: Any) -> dict[str, Any]:
+        """Record how the run ended, and give what results.json now holds."""
+        changed = self.inputs.changed(self._opening.reads.values())
+        for path in changed if status == "completed" else ():
+            log.warning("%s changed during the run; provenance.json has its earlier hash", path)
+        outputs = {path: content_hash(path) for path in self._opening.writes.values()}
+        self._provenance |= {
+            "ended": provenance.now(),
+            "outputs": self._files(self._opening.writes, outputs),
+            "changed_inputs": [key for key, path in self._opening.reads.items() if path in changed],
+        }
+        # On a full disk the status is what matters most, but `completed` vouches for the rest.
+        if status != "completed":
+            self.recorder.save(status, **more)
+        write_record(self._folder / PROVENANCE, self._provenance)
+        return self.recorder.save(status, **more)
+
+    def _describe(self) -> dict[str, Any]:
+        opening = self._opening
+        git = provenance.git_state(opening.config_dir) or provenance.git_state(".")
+        command_line = shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]])
+        return {
+            "name": opening.name,
+            "started": provenance.now(),
+            "command_line": provenance.without_secrets(command_line, opening.config_text),
+            "working_dir": str(Path.cwd()),
+            "config_dir": opening.config_dir,
+            "run_dir": os.path.abspath(self._folder),  # noqa: PTH100
+            "seed": opening.seed,
+            **opening.platform,
+            "git": provenance.without_secrets(git, opening.config_text),
+            "inputs": self._files(opening.reads, self.inputs.hashes),
+            "config": opening.config,
+        }
+
+    def _files(self, paths: Mapping[str, str], hashes: Mapping[str, str | None]) -> Any:
+        files = {
+            key: {"path": portable(path, self._folder), "sha256": hashes[path]}
+            for key, path in paths.items()
+        }
+        return provenance.without_secrets(files, self._opening.config_text)
+
+
+def _resumed(first: dict[str, Any], latest: dict[str, Any]) -> dict[str, Any]:
+    """The first start's facts, with what was different at each later one."""
+    current = ("config", "working_dir", "config_dir", "run_dir")
+    news = {k: v for k, v in latest.items() if k not in current and v != first.get(k)}
+    resumes = [*first.get("resumes", []), {"started": latest["started"], **news}]
+    kept = {key: value for key, value in first.items() if key != "ended"}
+    return kept | {key: latest[key] for key in current} | {"resumes": resumes}
+
+
+@contextmanager
+def keeping_books(opening: Opening) -> Iterator[Books]:
+    """Hold the folder. A `Refusal` from the block puts it back as it was."""
+    folder = opening.folder
+    real = folder.resolve()
+    new = [path for path in (real, *real.parents) if not os.path.lexists(path)]
+    with locked(folder):
+        archive = None
+        try:
+            earlier = _earlier_records(folder)
+        except OSError as error:
+            raise Refusal.of("run_dir", f"cannot read in {folder}: {error.strerror}") from error
+        try:
+            try:
+                if opening.kept is None:
+                    archive = _archive(folder, earlier)
+                books = Books(opening)
+            except (ExpctlError, OSError) as error:
+                raise Refusal.of("run_dir", str(error)) from error
+            yield books
+        except Refusal:
+            _put_back(folder, earlier, new, archive)
+            raise
+
+
+def _earlier_records(folder: Path) -> dict[str, bytes]:
+    return {name: (folder / name).read_bytes() for name in RECORDS if (folder / name).exists()}
+
+
+def _archive(folder: Path, earlier: Mapping[str, bytes]) -> Path | None:
+    """Copy the files that this run replaces to `earlier/<number>/`."""
+    if not earlier:
+        return None
+    number = 1
+    while (archive := folder / "earlier" / str(number)).exists():
+        number += 1
+    for name, content in earlier.items():
+        write_file(archive / name, content)
+    return archive
+
+
+def _put_back(
+    folder: Path, earlier: Mapping[str, bytes], new: list[Path], archive: Path | None
+) -> None:
+    with suppress(OSError, ExpctlError):
+        if new:
+            shutil.rmtree(new[0])
+            for parent in new[1:]:
+                parent.rmdir()
+            return
+        for name in RECORDS:
+            if name in earlier:
+                write_file(folder / name, earlier[name])
+            else:
+                (folder / name).unlink(missing_ok=True)
+        if archive is not None:
+            shutil.rmtree(archive)
+            archive.parent.rmdir()
