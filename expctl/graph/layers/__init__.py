@@ -1,1 +1,5 @@
-"""Layers: functions that own parameters and expand into primitive ops."""
+"""Layers: functions that expand into primitive ops. Importing them registers them."""
+
+from expctl.graph.layers import attention, feedforward, leaves, normalization, recurrent
+
+__all__ = ["attention", "feedforward", "leaves", "normalization", "recurrent"]

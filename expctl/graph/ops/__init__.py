@@ -1,1 +1,14 @@
-"""The primitive ops, each a signature with its shape rule."""
+"""The primitive ops, each a signature with its shape rule. Importing them registers them."""
+
+from expctl.graph.ops import (
+    axes,
+    criteria,
+    elementwise,
+    images,
+    leaves,
+    sequences,
+    shapes,
+    stateful,
+)
+
+__all__ = ["axes", "criteria", "elementwise", "images", "leaves", "sequences", "shapes", "stateful"]

@@ -1,0 +1,248 @@
+"""Checks commands before any runs, following files and models from one to the next."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
+
+from expctl.actions.base import Command
+from expctl.actions.best import parse_best, resolve_best
+from expctl.actions.networks import (
+    Roots,
+    declared_outline,
+    default_data_set,
+    learned_outline,
+    no_nodes,
+    unsized,
+)
+from expctl.core.errors import ExpctlError, MalformedData, Problem, Refusal, suggestion
+from expctl.data.source import Source
+from expctl.graph.initializers import read_array
+from expctl.graph.model import Model, read_outline
+from expctl.runs.monitor import Result
+from expctl.training.model_files import split_epoch
+
+SECTIONS = ("reader", "network", "sgd")
+
+
+class Deferred(Exception):
+    """The rest of a check must wait for an earlier command, so declare what is written first."""
+
+
+@dataclass
+class Outline:
+    """What a check found out about one command, for `expctl check` to show."""
+
+    command: Command
+    model: Model | None = None
+    data_sets: list[str] = field(default_factory=list)
+    waits: bool = False
+    """Whether it uses something that an earlier command makes, and so needs a second check."""
+
+
+@dataclass
+class _Promise:
+    command: str
+    model: Model | None = None
+    epochs: int = 0
+
+
+class Preview:
+    """Call `check` on each command in order, then read `problems`.
+
+    A key given to a method is within the command's block, unless it starts with a section's name.
+    `results` are those of commands that have already run.
+    """
+
+    def __init__(self, results: Sequence[Result] = ()) -> None:
+        self.problems: list[Problem] = []
+        self.warnings: list[Problem] = []
+        self.files_read: dict[str, str] = {}
+        """Dotted key to each file that no earlier command makes."""
+        self.files_written: dict[str, str] = {}
+        self.outlines: list[Outline] = []
+        self._results = results
+        self._promised: dict[Path, _Promise] = {}
+        self._best: dict[str, tuple[Model | None, Sequence[str]]] = {}
+
+    def check(self, command: Command) -> Outline:
+        self.command = command
+        self.source = Source(command.reader, command.settings.seed, command.settings.precision)
+        self.outline = Outline(command)
+        self.outlines.append(self.outline)
+        try:
+            command.action.check(self)
+        except Deferred:
+            self.outline.waits = True
+        except Refusal as refusal:
+            self.problems += refusal.problems
+        except ExpctlError as error:
+            self.problems.append(Problem(command.name, str(error)))
+        self.problems = list(dict.fromkeys(self.problems))
+        return self.outline
+
+    def key(self, key: str) -> str:
+        return key if key.partition(".")[0] in SECTIONS else f"{self.command.name}.{key}"
+
+    def problem(self, key: str, message: str) -> None:
+        self.problems.append(Problem(self.key(key), message))
+
+    def warn(self, key: str, message: str) -> None:
+        self.warnings.append(Problem(self.key(key), message))
+
+    def refusal(self, key: str, message: str) -> Refusal:
+        """To raise, for a problem after which the command cannot be checked further."""
+        return Refusal.of(self.key(key), message)
+
+    def reads(self, key: str, path: str) -> bool:
+        """Note an input. True if it can be read now; false if it is missing or is yet to be made."""
+        if self.will_be_made(path):
+            self.outline.waits = True
+            return False
+        if not Path(path).exists():
+            self.problem(key, f"there is no file {path}")
+            return False
+        key = self.key(key)
+        taken = self.files_read.get(key, path) != path
+        self.files_read[f"{self.command.name}.{key}" if taken else key] = path
+        return True
+
+    def writes(self, key: str, path: str, *, folder: bool = False) -> None:
+        """Note an output, for later commands to read."""
+        target = Path(path).absolute()
+        if target.is_dir() and not folder:
+            self.problem(key, f"{path} is a folder")
+        elif not (parent := next(p for p in target.parents if p.exists())).is_dir():
+            self.problem(key, f"cannot make {path}, because {parent} is a file")
+        self.files_written[self.key(key)] = path
+        self._promised[target.resolve()] = _Promise(self.command.name)
+
+    def makes_model(self, path: str, model: Model, *, epochs: int = 0) -> None:
+        """Say what a path that was given to `writes` will hold, and how many epochs beside it."""
+        self._promised[Path(path).resolve()] = _Promise(self.command.name, model, epochs)
+        self.outline.model = model
+
+    def trains_into(self, path: str) -> None:
+        """Like `writes`, for the model of a training command, which no other may also train."""
+        earlier = self._promised.get(Path(path).resolve())
+        if earlier and earlier.epochs:
+            message = f"{earlier.command} also trains into {path}; give each its own model_path"
+            self.problem("model_path", message)
+        self.writes("model_path", path)
+        self._promised[Path(path).resolve()].epochs = self.command.sgd.max_epochs or 1
+
+    def finds_best(self, model: Model | None, metrics: Sequence[str]) -> None:
+        """Let later commands name `best:<this command>.<metric>`."""
+        self._best[self.command.name] = (model, metrics)
+
+    def will_be_made(self, path: str) -> bool:
+        return self._promise(path) is not None
+
+    def epochs_to_come(self, path: str) -> int:
+        """How many epochs an earlier command will save beside this model."""
+        promise = self._promised.get(Path(path).resolve())
+        return promise.epochs if promise else 0
+
+    def _promise(self, path: str) -> _Promise | None:
+        resolved = Path(path).resolve()
+        if resolved not in self._promised and (split := split_epoch(resolved)):
+            promise = self._promised.get(split[0])
+            return promise if promise and split[1] <= promise.epochs else None
+        return self._promised.get(resolved)
+
+    def model(self, data_set: str | None = None, roots: Roots = no_nodes) -> Model:
+        """The outline of the command's model: `model_path`, or with null a fresh `network`."""
+        path = self.command.model_path
+        model = self.network(data_set, roots) if path is None else self.model_at("model_path", path)
+        self.outline.model = model
+        return model
+
+    def model_at(self, key: str, path: str) -> Model:
+        """The outline of a model that exists or that an earlier command makes."""
+        if (best := parse_best(path)) and not any(r["command"] == best[0] for r in self._results):
+            return self._best_model(key, *best)
+        path = resolve_best(path, self._results)
+        if promise := self._promise(path):
+            self.outline.waits = True
+            if promise.model is None:
+                raise Deferred
+            return promise.model
+        if not Path(path).exists():
+            hint = "train it first, or name a model with model_path"
+            raise self.refusal(key, f"there is no model {path}; {hint}")
+        self.reads(key, path)
+        try:
+            return read_outline(path)
+        except ExpctlError as error:
+            raise self.refusal(key, str(error)) from error
+
+    def _best_model(self, key: str, command: str, metric: str | None) -> Model:
+        if command not in self._best:
+            message = f"{command} is not an earlier cv, or an earlier train with a validation set"
+            raise self.refusal(key, message + suggestion(command, self._best))
+        model, metrics = self._best[command]
+        self.outline.waits = True
+        if model is None:
+            raise Deferred
+        if metric not in (None, *metrics):
+            raise self.refusal(key, f"{command} scores {', '.join(metrics)}, not {metric}")
+        return model
+
+    def network(self, data_set: str | None = None, roots: Roots = no_nodes) -> Model:
+        """The outline of `network`. Data is scanned only for shapes that the config leaves out."""
+        data_set = data_set or default_data_set(self.source)
+        model = declared_outline(self.command.network, self.source)
+        if unsized(model) and self._has_streams(data_set, unsized(model), learning=True):
+            try:
+                model = learned_outline(self.command.network, self.source, data_set, roots)
+            except MalformedData as error:
+                self.warn("reader.files", f"{error}; the command will fail there")
+        for node in model.graph:
+            file, key = node.initial and node.initial.file, f"network.nodes.{node.owner}"
+            if file and self.reads(key, file):
+                try:
+                    read_array(file, node.shape)
+                except ExpctlError as error:
+                    self.problem(key, str(error))
+        return model
+
+    def nodes(self, key: str, model: Model, names: Iterable[str]) -> list[str]:
+        """Those of the names that the model has; each of the others is a problem."""
+        for name in (names := list(names)):
+            if name not in model.graph:
+                self.problem(key, f"there is no node {name}{suggestion(name, model.graph.names)}")
+        return [name for name in names if name in model.graph]
+
+    def data(self, data_set: str, model: Model, streams: Sequence[str]) -> None:
+        """Check that a data set can feed these inputs of the model."""
+        declared = self.source.declared()
+        for name in streams:
+            if name not in declared:
+                listed = ", ".join(declared) or "none"
+                self.problem(
+                    "reader.streams", f"the model needs the stream {name}; there are: {listed}"
+                )
+            elif (given := declared[name].shape) and (wanted := model.graph[name].shape):
+                if model.graph[name].size != prod(given):
+                    message = f"{list(given)}, but the model's {name} is {list(wanted)}"
+                    self.problem(f"reader.streams.{name}.shape", message)
+        if streams and set(streams) <= declared.keys():
+            self.outline.data_sets.append(data_set)
+            self._has_streams(data_set, streams)
+            model.graph.reading({name: declared[name] for name in streams})
+
+    def _has_streams(self, data_set: str, names: Sequence[str], *, learning: bool = False) -> bool:
+        if data_set not in self.source.data_sets:
+            listed = ", ".join(self.source.data_sets) or "none"
+            self.problem(
+                "reader.files",
+                f"{self.command.name} reads the data set {data_set}, but there are: {listed}",
+            )
+            return False
+        problems = self.source.problems(data_set, names)
+        self.problems += problems
+        paths = self.source.paths(data_set, names)
+        if learning and "train" in self.source.data_sets:
+            paths |= self.source.paths("train", names)
+        present = [self.reads(key, path) for key, path in paths.items()]
+        return all(present) and not problems

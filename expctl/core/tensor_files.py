@@ -1,0 +1,83 @@
+"""safetensors files with a versioned JSON description and a checksum: models and checkpoints."""
+
+import json
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from expctl.core.errors import ExpctlError
+from expctl.core.files import write_file
+from expctl.core.streams import Array, Shape
+
+# One key only: safetensors writes several in an order that changes from run to run.
+_KEY = "expctl"
+
+
+class DamagedFile(ExpctlError):
+    def __init__(self, path: str | Path, kind: str, reason: object) -> None:
+        super().__init__(f"{path} is damaged, or is not an expctl {kind}: {reason}")
+
+
+def write_tensors(
+    path: str | Path, kind: str, version: int, content: Any, tensors: Mapping[str, Array]
+) -> None:
+    arrays = {name: np.asarray(value, order="C") for name, value in tensors.items()}
+    header = {"kind": kind, "format": version, "crc32": _checksum(arrays), "content": content}
+    write_file(path, save(arrays, {_KEY: json.dumps(header, separators=(",", ":"))}))
+
+
+def read_header(path: str | Path, kind: str, version: int) -> tuple[Any, dict[str, Shape]]:
+    """The description, and each tensor's shape. safetensors limits a header to 100 MB."""
+    with _opened(path, kind) as (file, header):
+        if header["format"] > version:
+            raise ExpctlError(
+                f"{path} has {kind} format {header['format']}, from a newer expctl; "
+                f"this one reads up to format {version}"
+            )
+        names = file.keys()
+        return header["content"], {name: tuple(file.get_slice(name).get_shape()) for name in names}
+
+
+def read_tensors(path: str | Path, kind: str) -> dict[str, Array]:
+    with _opened(path, kind) as (file, header):
+        names = file.keys()
+        tensors = {name: file.get_tensor(name) for name in names}
+        if header["crc32"] != _checksum(tensors):
+            raise DamagedFile(path, kind, "its values do not match their checksum")
+        return tensors
+
+
+def _checksum(tensors: Mapping[str, Array]) -> int:
+    checksum = 0
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].reshape(-1).view(np.uint8).data, checksum)
+    return checksum
+
+
+@contextmanager
+def _opened(path: str | Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]:
+    if not Path(path).is_file():
+        raise ExpctlError(f"there is no {kind} file {path}")
+    try:
+        with safe_open(path, "numpy") as file:
+            if _KEY not in (file.metadata() or {}):
+                raise DamagedFile(path, kind, "it holds tensors but no graph")
+            header = json.loads(file.metadata()[_KEY])
+            if header["kind"] != kind:
+                raise DamagedFile(path, kind, f"it is a {header['kind']}")
+            yield file, header
+    except OSError as error:
+        raise ExpctlError(f"cannot read {path}: {error.strerror or error}") from error
+    except (SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
+        hint = (
+            "; convert a CNTK model with `expctl import`"
+            if Path(path).suffix != ".safetensors"
+            else ""
+        )
+        raise DamagedFile(path, kind, f"{error}{hint}") from error

@@ -1,0 +1,305 @@
+"""One pass over a network's expressions, which expands macros and layers into primitive nodes."""
+
+import ast
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from expctl.core.errors import Problem, suggestion
+from expctl.core.streams import Shape
+from expctl.graph.arithmetic import combine, signed, subscript
+from expctl.graph.functions import Function, Layer, Misuse, find_function, function_names
+from expctl.graph.node import DELAYS
+from expctl.graph.ordering import stages
+from expctl.graph.symbols import UNKNOWN, Draft, Scope, Symbol, TooLarge
+from expctl.graph.syntax import LITERALS, Header, dotted_name, names_in, show
+
+MAX_DEPTH = 150
+MAX_STEPS = 3_000_000
+
+
+class Explained(Misuse):
+    """A misuse whose message already shows the expression."""
+
+
+@dataclass(frozen=True)
+class Macro:
+    header: Header
+    nodes: Mapping[str, ast.expr]
+    output: ast.expr
+
+
+@dataclass
+class Binding:
+    """A name whose value is worked out when it is first needed."""
+
+    compute: Callable[[], Any] | None = None
+    value: Any = None
+    busy: bool = False
+    used: bool = False
+
+
+@dataclass(frozen=True)
+class Context:
+    """Where an expression stands: the names that it sees, and who owns the nodes that it makes."""
+
+    names: dict[str, Binding]
+    scope: Scope
+
+
+@dataclass
+class Expansion:
+    macros: Mapping[str, Macro]
+    variables: Mapping[str, Any]
+    loop_shapes: Mapping[str, Shape]
+    """What the previous pass found for the delays that close loops."""
+    draft: Draft = field(default_factory=Draft)
+    may_guess: bool = True
+    final_names: dict[str, str] = field(default_factory=dict)
+    """Working name to the user's name."""
+    by_name: dict[str, Symbol] = field(default_factory=dict)
+    found_shapes: dict[str, Shape | None] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    _open: list[tuple[Symbol, ast.expr, Context, bool]] = field(default_factory=list)
+    _depth: int = 0
+    _steps: int = 0
+
+    def define(self, names: dict[str, Binding], nodes: Mapping[str, ast.expr], prefix: str) -> None:
+        """Add named nodes to `names`, and expand them in an order that keeps recursion shallow."""
+        for name, expression in nodes.items():
+            context = Context(names, Scope(self.draft, prefix + name))
+            names[name] = Binding(partial(self._named, expression, context))
+        needs = {name: list(names_in(e)) for name, e in nodes.items()}
+        now = {name: list(names_in(e, delayed=False)) for name, e in nodes.items()}
+        for stage in stages(needs, now):
+            for name in stage:
+                if not names[name].busy:
+                    self._force(name, names[name])
+
+    def close_loops(self) -> None:
+        """Expand what the delays read, now that every name has a node."""
+        while self._open:
+            delay, expression, context, inferred = self._open.pop()
+            x = self._guarded(expression, context)
+            context.scope.close_delay(delay, x)
+            if inferred:
+                self.found_shapes[delay.name] = x.shape
+
+    def _force(self, name: str, binding: Binding) -> Any:
+        binding.used = True
+        if binding.busy:
+            raise Misuse(f"the cycle through {name} needs a past_value or future_value")
+        if binding.compute:
+            binding.busy = True
+            try:
+                binding.value, binding.compute = binding.compute(), None
+            finally:
+                binding.busy = False
+        return binding.value
+
+    def _named(self, expression: ast.expr, context: Context) -> Any:
+        scope = context.scope
+        value = self._guarded(expression, context, plain=True)
+        symbol = self._as_node(value, scope)
+        if symbol.name not in scope.made or symbol.name in self.final_names:
+            symbol = scope.op("identity", symbol)
+        node = self.draft.nodes[symbol.name]
+        self.draft.nodes[node.name] = replace(node, source=show(expression, 400))
+        self.final_names[node.name] = scope.owner
+        self.by_name[scope.owner] = symbol = replace(symbol, label=scope.owner)
+        # A node that is a plain number can still be a size.
+        return value if isinstance(value, int | float) else symbol
+
+    def _guarded(self, expression: ast.expr, context: Context, *, plain: bool = False) -> Any:
+        """A mistake becomes a problem and an unknown node, so that the others are found too."""
+        try:
+            value = self.evaluate(expression, context)
+        except TooLarge:
+            raise
+        except Misuse as error:
+            self.problems.append(Problem(_key(context.scope), str(error)))
+            value = UNKNOWN
+        return value if plain else self._as_node(value, context.scope)
+
+    def _as_node(self, value: Any, scope: Scope) -> Symbol:
+        try:
+            return scope.symbol(value)
+        except Misuse as error:
+            self.problems.append(Problem(_key(scope), str(error)))
+            return scope.symbol(UNKNOWN)
+
+    def evaluate(self, expression: ast.expr, context: Context) -> Any:
+        """A symbol, or a plain number, string or list."""
+        self._steps += 1
+        if self._depth >= MAX_DEPTH:
+            raise TooLarge(f"expressions and macros nest more than {MAX_DEPTH} deep")
+        if self._steps > MAX_STEPS:
+            raise TooLarge(f"the network takes more than {MAX_STEPS:,} steps to expand")
+        self._depth += 1
+        try:
+            value = self._dispatch(expression, context)
+        except (Explained, TooLarge):
+            raise
+        except Misuse as error:
+            where = "" if isinstance(expression, ast.Name) else f"{show(expression)}: "
+            raise Explained(f"{where}{error}") from error
+        finally:
+            self._depth -= 1
+        if not isinstance(value, Symbol) or dotted_name(expression):
+            return value
+        label, node = show(expression, 60), self.draft.nodes[value.name]
+        if value.name in context.scope.made and not node.source:
+            self.draft.nodes[value.name] = replace(node, source=label)
+        return replace(value, label=label)
+
+    def _dispatch(self, expression: ast.expr, context: Context) -> Any:
+        def value(part: ast.expr | None) -> Any:
+            return None if part is None else self.evaluate(part, context)
+
+        match expression:
+            case ast.Constant(int() | float() | str() | None as constant):
+                return constant
+            case ast.Constant(constant) if constant is ...:
+                return ...
+            case ast.Name(name):
+                return self._lookup(name, context)
+            case ast.List(items) | ast.Tuple(items):
+                return [self.evaluate(item, context) for item in items]
+            case ast.BinOp(a, sign, b) | ast.Compare(a, [sign], [b]):
+                return combine(context.scope, sign, value(a), value(b))
+            case ast.UnaryOp(unary, x):
+                return signed(context.scope, unary, value(x))
+            case ast.IfExp(test, body, otherwise):
+                chosen = value(test)
+                if isinstance(chosen, Symbol):
+                    raise Misuse("`if` needs a constant; choose between nodes with where")
+                return UNKNOWN if chosen is UNKNOWN else value(body if chosen else otherwise)
+            case ast.Subscript(x, index):
+                bounds = [
+                    (value(i.lower), value(i.upper), value(i.step))
+                    if isinstance(i, ast.Slice)
+                    else value(i)
+                    for i in (index.elts if isinstance(index, ast.Tuple) else [index])
+                ]
+                return subscript(context.scope, value(x), bounds)
+            case ast.Attribute():
+                return self._attribute(expression, context)
+            case ast.Call(ast.Name(name), args, keywords) if all(k.arg for k in keywords):
+                return self._call(name, args, {str(k.arg): k.value for k in keywords}, context)
+        raise Misuse("this is not part of the expression language")
+
+    def _lookup(self, name: str, context: Context) -> Any:
+        if name in context.names:
+            return self._force(name, context.names[name])
+        for table in (self.variables, LITERALS):
+            if name in table:
+                return table[name]
+        if name in self.macros or find_function(name):
+            return name
+        raise Misuse(f"{name} is not defined{suggestion(name, [*context.names, *self.variables])}")
+
+    def _attribute(self, expression: ast.Attribute, context: Context) -> Any:
+        dotted = dotted_name(expression) or ""
+        root, _, rest = dotted.partition(".")
+        if dotted in context.names:
+            return self._lookup(dotted, context)
+        if expression.attr in ("dim", "shape") and not isinstance(self.variables.get(root), dict):
+            x = context.scope.symbol(self.evaluate(expression.value, context))
+            return (
+                x.dim if expression.attr == "dim" else UNKNOWN if x.shape is None else list(x.shape)
+            )
+        if root and isinstance(owner := self._lookup(root, context), Symbol):
+            name = f"{self.final_names.get(owner.name, owner.name)}.{rest}"
+            if part := self.by_name.get(name) or context.scope.find(name):
+                return part
+            raise Misuse(f"{root} has dim, shape and its own parameters, but no {rest}")
+        record = self.evaluate(expression.value, context)
+        if isinstance(record, dict) and expression.attr in record:
+            return record[expression.attr]
+        raise Misuse(f"there is no {expression.attr} in it")
+
+    def _call(
+        self, name: str, args: list[ast.expr], keywords: dict[str, ast.expr], context: Context
+    ) -> Any:
+        if name in context.names and not self._is_function(name):
+            name = str(self._lookup(name, context))
+        elif isinstance(self.variables.get(name), str):
+            name = self.variables[name]
+        if name in self.macros:
+            return self._macro(self.macros[name], args, keywords, context)
+        if name == "node" and len(args) == 1 and not keywords:
+            return self._lookup(str(self.evaluate(args[0], context)), context)
+        function = find_function(name)
+        if function is None:
+            known = [*self.macros, *function_names()]
+            raise Misuse(f"there is no function {name}{suggestion(name, known)}")
+        if name in DELAYS and args and not self._is_ready(args[0], context):
+            return self._delay(function, args, keywords, context)
+        owns = isinstance(function, Layer) and function.owns
+        scope = context.scope.claim(name) if owns else context.scope
+        values = [self.evaluate(argument, context) for argument in args]
+        return scope.call(function, values, self._keywords(function, keywords, context))
+
+    def _is_function(self, name: str) -> bool:
+        return name in self.macros or find_function(name) is not None
+
+    def _keywords(
+        self, function: Function, keywords: Mapping[str, ast.expr], context: Context
+    ) -> dict[str, Any]:
+        return {
+            key: given.id
+            if isinstance(given, ast.Name)
+            and function.takes_word(key)
+            and not any(given.id in table for table in (context.names, self.variables, LITERALS))
+            else self.evaluate(given, context)
+            for key, given in keywords.items()
+        }
+
+    def _is_ready(self, expression: ast.expr, context: Context) -> bool:
+        bindings = (context.names.get(name) for name in names_in(expression))
+        return not any(binding and binding.compute for binding in bindings)
+
+    def _delay(
+        self, op: Function, args: list[ast.expr], keywords: dict[str, ast.expr], context: Context
+    ) -> Symbol:
+        values = [None, *(self.evaluate(argument, context) for argument in args[1:])]
+        given = op.bind(values, self._keywords(op, keywords, context))
+        scope = context.scope
+        delay = scope.open_delay(op.name, given["initial"], given["steps"], given["shape"])
+        self._open.append((delay, args[0], context, delay.shape is None))
+        if delay.shape is None and delay.name not in self.loop_shapes:
+            self.draft.guessing = self.may_guess
+        return scope.reshaped_delay(delay, self.loop_shapes.get(delay.name, delay.shape))
+
+    def _macro(
+        self, macro: Macro, args: list[ast.expr], keywords: dict[str, ast.expr], context: Context
+    ) -> Any:
+        header = macro.header
+        given = dict(zip(header.arguments, args, strict=False))
+        if (
+            len(args) > len(given)
+            or given.keys() & keywords.keys()
+            or {*given, *keywords, *header.defaults} != {*header.arguments}
+        ):
+            raise Misuse(f"{header.name} takes {', '.join(header.arguments) or 'no arguments'}")
+        prefix = f"{context.scope.claim(header.name).prefix}." if macro.nodes else ""
+        inner = Context({}, context.scope)
+        for name, expression in (header.defaults | given | keywords).items():
+            seen = context if name in given or name in keywords else Context({}, context.scope)
+            binding = Binding(partial(self.evaluate, expression, seen))
+            inner.names[name] = binding
+            # An argument that is part of a loop waits until the macro reads it, perhaps delayed.
+            if self._is_ready(expression, seen) and not _has_call(expression):
+                self._force(name, binding)
+        self.define(inner.names, macro.nodes, prefix)
+        return self.evaluate(macro.output, inner)
+
+
+def _has_call(expression: ast.expr) -> bool:
+    """A layer in an argument must not take the node's name before the macro's own layer does."""
+    return any(isinstance(part, ast.Call) for part in ast.walk(expression))
+
+
+def _key(scope: Scope) -> str:
+    return f"network.nodes.{scope.owner}"

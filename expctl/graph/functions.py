@@ -1,0 +1,194 @@
+"""The functions of the expression language. A signature is the validator and the reference.
+
+An `@op` is primitive: its body is its shape rule, and a backend lowers it. A `@layer` expands into
+ops. Other packages add either through the entry point group `expctl.ops`.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from math import prod
+from typing import Any, Literal, get_args, get_origin, get_type_hints, overload
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from expctl.core.errors import suggestion
+from expctl.core.plugins import Registry
+from expctl.core.streams import Shape
+from expctl.graph.node import RECORD
+
+
+class Misuse(Exception):
+    """A function was given arguments that do not fit. Whoever catches it names the node."""
+
+
+@dataclass(frozen=True)
+class Operand:
+    """What a rule knows of an input."""
+
+    label: str
+    shape: Shape
+    axis: str | None = None
+
+    @property
+    def dim(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def is_sequence(self) -> bool:
+        return self.axis not in (None, RECORD)
+
+    def __str__(self) -> str:
+        return f"{self.label} is {list(self.shape)}"
+
+
+AxisRule = Callable[[Sequence[Operand], Mapping[str, Any]], str | None]
+
+
+def common_axis(inputs: Sequence[Operand], _attrs: object = None) -> str | None:
+    """Values without a sequence axis broadcast over the one that the others share."""
+    sequences = {x.axis: x for x in inputs if x.is_sequence}
+    if len(sequences) > 1:
+        first, second, *_ = sequences.values()
+        raise Misuse(
+            f"{first.label} is on the sequence axis {first.axis} but {second.label} is on "
+            f"{second.axis}; reduce one with last or sequence_sum, or use attention"
+        )
+    return next(iter(sequences), RECORD if any(x.axis for x in inputs) else None)
+
+
+@dataclass(frozen=True)
+class Function:
+    body: Callable[..., Any]
+
+    @property
+    def name(self) -> str:
+        return self.body.__name__
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        """As an expression calls it: without a layer's first argument."""
+        hints = get_type_hints(self.body, include_extras=True)
+        parameters = list(inspect.signature(self.body).parameters.values())
+        public = parameters[1:] if isinstance(self, Layer) else parameters
+        return inspect.Signature([p.replace(annotation=hints[p.name]) for p in public])
+
+    def takes_node(self, name: str) -> bool:
+        annotation = self.signature.parameters[name].annotation
+        kinds = (annotation, *get_args(annotation))
+        return any(getattr(kind, "__name__", "") in ("Operand", "Symbol") for kind in kinds)
+
+    def takes_list(self, name: str) -> bool:
+        return get_origin(self.signature.parameters[name].annotation) is list
+
+    def takes_word(self, name: str) -> bool:
+        """Whether the argument is one of some words, which then need no quotes."""
+        if name not in self.signature.parameters:
+            return False
+        annotation = self.signature.parameters[name].annotation
+        return any(get_origin(kind) is Literal for kind in (annotation, *get_args(annotation)))
+
+    def bind(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Every argument by name, defaults included."""
+        names = list(self.signature.parameters)
+        for keyword in keywords.keys() - names:
+            raise Misuse(f"{self.name} has no argument {keyword}{suggestion(keyword, names)}")
+        try:
+            bound = self.signature.bind(*args, **keywords)
+        except TypeError as error:
+            raise Misuse(f"{error}; the arguments are {', '.join(names)}") from error
+        bound.apply_defaults()
+        return dict(bound.arguments)
+
+    def validated(self, name: str, value: Any) -> Any:
+        """An argument that is not a node, converted to its annotated type."""
+        try:
+            return _adapter(self, name).validate_python(value)
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input", "it")
+            raise Misuse(f"{name} cannot be {value!r:.60}: {reason}") from error
+
+
+@cache
+def _adapter(function: Function, name: str) -> TypeAdapter[Any]:
+    annotation = function.signature.parameters[name].annotation
+    return TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False))
+
+
+@dataclass(frozen=True)
+class Op(Function):
+    axis: AxisRule = common_axis
+    stepwise: bool = True
+    """Whether it can be computed one step at a time, and so be part of a loop."""
+    internal: bool = False
+    """Made by operators and layers, and not called by name."""
+
+    @cached_property
+    def input_names(self) -> list[str]:
+        return [name for name in self.signature.parameters if self.takes_node(name)]
+
+    def checked_attrs(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
+        bound = self.bind((), {**attrs, **dict.fromkeys(self.input_names)})
+        return {k: self.validated(k, v) for k, v in bound.items() if k not in self.input_names}
+
+    def shape(self, inputs: Sequence[Operand], attrs: Mapping[str, Any]) -> Shape:
+        self.check_count(len(inputs))
+        given = [list(inputs)] if self._is_variadic else inputs
+        return tuple(self.body(**dict(zip(self.input_names, given, strict=True)), **attrs))
+
+    def check_count(self, count: int) -> None:
+        if count == 0 if self._is_variadic else count != len(self.input_names):
+            raise Misuse(f"{self.name} takes {', '.join(self.input_names) or 'no input'}")
+
+    @cached_property
+    def _is_variadic(self) -> bool:
+        return any(map(self.takes_list, self.input_names))
+
+
+@dataclass(frozen=True)
+class Layer(Function):
+    owns: bool = True
+    """Whether it makes stored nodes, which need a name."""
+
+
+OPS: dict[str, Op] = {}
+LAYERS: dict[str, Layer] = {}
+_PLUGINS: Registry[Function] = Registry("expctl.ops", {})
+
+
+@overload
+def op(body: Callable[..., Shape], /) -> Op: ...
+@overload
+def op(
+    *, axis: AxisRule = ..., stepwise: bool = ..., internal: bool = ...
+) -> Callable[[Callable[..., Shape]], Op]: ...
+def op(body: Callable[..., Shape] | None = None, /, **traits: Any) -> Any:
+    """Define a primitive op. Arguments annotated `Operand` are its inputs."""
+
+    def register(rule: Callable[..., Shape]) -> Op:
+        return OPS.setdefault(rule.__name__, Op(rule, **traits))
+
+    return register(body) if body else register
+
+
+def layer(*, owns: bool = True) -> Callable[[Callable[..., Any]], Layer]:
+    """Define a layer. Its first argument is a `Scope`; those annotated `Symbol` are nodes."""
+    return lambda body: LAYERS.setdefault(body.__name__, Layer(body, owns))
+
+
+def find_op(name: str) -> Op:
+    found = OPS.get(name) or _PLUGINS.get(name)
+    if not isinstance(found, Op):
+        raise Misuse(f"the op {name} is not known; is it from a package that is not installed?")
+    return found
+
+
+def find_function(name: str) -> Function | None:
+    """What an expression means by a name."""
+    found = LAYERS.get(name) or OPS.get(name) or _PLUGINS.get(name)
+    return None if isinstance(found, Op) and found.internal else found
+
+
+def function_names() -> list[str]:
+    return [name for name in {**OPS, **LAYERS, **_PLUGINS} if find_function(name)]

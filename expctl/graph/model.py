@@ -1,0 +1,112 @@
+"""A model: a graph, its stored values and its streams, as one safetensors file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.streams import Array, Stream
+from expctl.core.tensor_files import DamagedFile, read_header, read_tensors, write_tensors
+from expctl.graph.graph import Graph
+from expctl.graph.node import Node
+
+FORMAT = 1
+_KIND = "model"
+
+
+@dataclass(frozen=True)
+class Model:
+    graph: Graph
+    tensors: Mapping[str, Array] = field(default_factory=dict)
+    """The value of each stored node. A statistic that is not computed yet has none."""
+    streams: Mapping[str, Stream] = field(default_factory=dict)
+    """Each input of the graph, and other streams whose labels were learned with it."""
+
+    @classmethod
+    def initial(cls, graph: Graph, streams: Mapping[str, Stream], seed: int, dtype: str) -> "Model":
+        """A model of a graph that was just built, with the first values of its parameters."""
+        tensors = {
+            node.name: node.initial.make(node.name, node.known_shape, seed).astype(dtype)
+            for node in graph
+            if node.initial
+        }
+        return cls(graph, tensors, streams)
+
+
+class _StoredNode(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    name: str
+    op: str
+    inputs: tuple[str, ...] = ()
+    attrs: dict[str, Any] = {}
+    source: str = ""
+
+
+class _Description(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    nodes: list[_StoredNode]
+    criterion: str | None
+    metrics: tuple[str, ...]
+    outputs: tuple[str, ...]
+    streams: dict[str, Stream]
+
+
+def describe(model: Model) -> dict[str, Any]:
+    """All of a model but its values, ready for JSON."""
+    graph = model.graph
+    return {
+        "nodes": [
+            {"name": n.name, "op": n.op, "inputs": n.inputs, "attrs": n.attrs, "source": n.source}
+            for n in graph
+        ],
+        "criterion": graph.criterion,
+        "metrics": graph.metrics,
+        "outputs": graph.outputs,
+        "streams": {name: vars(model.streams[name]) for name in sorted(model.streams)},
+    }
+
+
+def save_model(path: str | Path, model: Model) -> None:
+    """Replace the file atomically. Equal models give equal bytes."""
+    write_tensors(path, _KIND, FORMAT, describe(model), model.tensors)
+
+
+def read_outline(path: str | Path) -> Model:
+    """A model without its tensors, read from the file's header alone."""
+    content, shapes = read_header(path, _KIND, FORMAT)
+    try:
+        stored = _Description.model_validate(content)
+        if any("pending" in node.attrs for node in stored.nodes):
+            raise DamagedFile(path, _KIND, "a node has no shape")
+        nodes = [Node(**vars(node)) for node in stored.nodes]
+        graph = Graph.of(nodes, stored.criterion, stored.metrics, stored.outputs)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise DamagedFile(path, _KIND, f"{place}: {first['msg']}") from error
+    except Refusal as error:
+        raise ExpctlError(f"{path} holds a graph that cannot be used: {error}") from error
+    streams = dict(stored.streams)
+    for node in graph:
+        if node.shape is None:
+            raise DamagedFile(path, _KIND, f"{node.name} has no shape")
+        if node.op == "input":
+            streams.setdefault(node.name, Stream(node.shape, axis=node.attrs["axis"]))
+    for node in graph.stored:
+        optional = bool(node.inputs)
+        if shapes.get(node.name, node.shape if optional else None) != node.shape:
+            raise DamagedFile(path, _KIND, f"{node.name} is missing or has another shape")
+    return Model(graph, {}, streams)
+
+
+def load_model(path: str | Path) -> Model:
+    outline = read_outline(path)
+    tensors = read_tensors(path, _KIND)
+    kept = {n.name: np.asarray(tensors[n.name]) for n in outline.graph.stored if n.name in tensors}
+    return Model(outline.graph, kept, outline.streams)

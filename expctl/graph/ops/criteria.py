@@ -1,0 +1,123 @@
+"""Criteria and metrics. Each gives one number per sample, summed over the sample's elements."""
+
+from collections.abc import Sequence
+
+from pydantic import PositiveInt
+
+from expctl.core.options import OneOrMore
+from expctl.core.streams import Shape
+from expctl.graph.functions import Misuse, Operand, op
+from expctl.graph.node import RECORD
+from expctl.graph.ops.elementwise import broadcast
+from expctl.graph.ops.sequences import sequence_axis
+
+CROSS_ENTROPIES = ("cross_entropy_with_softmax", "class_based_cross_entropy")
+
+
+def _alike(a: Operand, b: Operand) -> bool:
+    return [n for n in a.shape if n != 1] == [n for n in b.shape if n != 1]
+
+
+def _classes(labels: Operand, z: Operand) -> Shape:
+    if not z.shape or not _alike(labels, z):
+        hint = "; class numbers need `categorical: true` or one_hot" if labels.dim == 1 else ""
+        raise Misuse(f"{labels} but {z}{hint}")
+    if z.shape[-1] == 1:
+        raise Misuse(f"{z}, a single class; for yes or no use binary_cross_entropy")
+    return ()
+
+
+def _paired(a: Operand, b: Operand) -> Shape:
+    if not _alike(a, b) and broadcast(a, b) not in (a.shape, b.shape):
+        raise Misuse(f"{a} but {b}")
+    return ()
+
+
+@op
+def cross_entropy_with_softmax(labels: Operand, z: Operand) -> Shape:
+    """−Σ labels · log_softmax(z), with the classes on the last axis."""
+    return _classes(labels, z)
+
+
+@op
+def classification_error(labels: Operand, z: Operand, top_n: PositiveInt = 1) -> Shape:
+    """0 if the label's class is among the top_n of z, else 1. Of equal scores the first wins."""
+    return _classes(labels, z)
+
+
+@op
+def squared_error(a: Operand, b: Operand) -> Shape:
+    """Σ (a − b)²."""
+    return _paired(a, b)
+
+
+@op
+def binary_cross_entropy(labels: Operand, p: Operand) -> Shape:
+    """−Σ labels · log(p) + (1 − labels) · log(1 − p), for probabilities p."""
+    return _paired(labels, p)
+
+
+@op
+def cosine_similarity(a: Operand, b: Operand) -> Shape:
+    """The cosine of the angle between a and b; 0 if either is all zeros."""
+    return _paired(a, b)
+
+
+@op(stepwise=False)
+def class_based_cross_entropy(
+    labels: Operand, hidden: Operand, W: Operand, class_scores: Operand, word_classes: Operand
+) -> Shape:
+    """−log P(class) − log P(word | class), which scores only the words of the label's class.
+
+    `labels` are one-hot words, W is [words, hidden], and `word_classes` holds each word's class.
+    """
+    for x in (labels, hidden, class_scores, word_classes):
+        if len(x.shape) != 1:
+            raise Misuse(f"{x}, not a vector")
+    if W.shape != (labels.dim, hidden.dim):
+        raise Misuse(f"{labels} and {hidden} but {W}")
+    if word_classes.shape != labels.shape:
+        raise Misuse(f"{labels} but {word_classes}")
+    if W.axis or word_classes.axis:
+        raise Misuse(f"{W.label} and {word_classes.label} must not depend on the data")
+    return ()
+
+
+def _transcript(labels: Operand, z: Operand, classes: Sequence[int]) -> Shape:
+    if len(z.shape) != 1 or labels.shape not in (z.shape, (z.dim - 1,)):
+        raise Misuse(f"{labels} but {z}")
+    for index in classes:
+        if not -z.dim <= index < z.dim:
+            raise Misuse(f"{z}, which has no class {index}")
+    return ()
+
+
+def _per_record(inputs: Sequence[Operand], attrs: object) -> str:
+    _per_label(inputs, attrs)
+    return RECORD
+
+
+def _per_label(inputs: Sequence[Operand], _attrs: object) -> str:
+    sequence_axis(inputs[1])
+    return sequence_axis(inputs[0])
+
+
+@op(axis=_per_record, stepwise=False)
+def ctc(labels: Operand, z: Operand, blank: int = -1) -> Shape:
+    """−log of the probability of a one-hot label sequence over all its alignments with softmax(z).
+
+    One number per sequence. Labels that cannot fit in the steps of z give 0.
+    """
+    return _transcript(labels, z, [blank])
+
+
+@op(axis=_per_label, stepwise=False)
+def edit_distance_error(
+    labels: Operand, z: Operand, collapse: bool = False, ignore: OneOrMore[int] = ()
+) -> Shape:
+    """Insertions, deletions and substitutions from argmax(z) to the labels, per label.
+
+    `collapse` first merges repeats in z, and `ignore` then drops classes from both.
+    After `ctc`, give `collapse=true, ignore=-1`.
+    """
+    return _transcript(labels, z, ignore)

@@ -1,0 +1,60 @@
+"""Ops that depend on the training data, or that behave differently in training."""
+
+from collections.abc import Sequence
+
+from pydantic import PositiveFloat
+
+from expctl.core.streams import Shape
+from expctl.core.updates import Fraction
+from expctl.graph.functions import Misuse, Operand, common_axis, op
+
+
+def _of_data(inputs: Sequence[Operand], _attrs: object) -> None:
+    if inputs[0].axis is None:
+        raise Misuse(f"{inputs[0].label} does not depend on any stream, so it has no statistics")
+
+
+def _of_minibatch(inputs: Sequence[Operand], attrs: object) -> str | None:
+    _of_data(inputs, attrs)
+    return common_axis(inputs)
+
+
+@op(axis=_of_data, stepwise=False)
+def mean(x: Operand) -> Shape:
+    """The mean of x over the training data, computed before training and stored."""
+    return x.shape
+
+
+@op(axis=_of_data, stepwise=False)
+def inv_std(x: Operand) -> Shape:
+    """1 / the deviation of x over the training data. The variance counts as at least 1e-10."""
+    return x.shape
+
+
+@op
+def dropout(x: Operand, rate: Fraction | None = None) -> Shape:
+    """In training, zero a share of the elements and scale up the rest. Default: `dropout_rate`."""
+    return x.shape
+
+
+@op(internal=True, stepwise=False, axis=_of_minibatch)
+def batch_normalize(
+    x: Operand,
+    scale: Operand,
+    bias: Operand,
+    mean: Operand,
+    variance: Operand,
+    count: Operand,
+    time_constant: float = 5000,
+    epsilon: PositiveFloat = 1e-5,
+) -> Shape:
+    """Normalise over the minibatch and over the leading axes that the stored `mean` lacks.
+
+    `mean`, `variance` and the scalar `count` of samples are buffers that training keeps up.
+    """
+    for part in (scale, bias, mean, variance):
+        if part.shape != mean.shape or x.shape[len(x.shape) - len(mean.shape) :] != part.shape:
+            raise Misuse(f"{x} but {part}")
+    if count.shape:
+        raise Misuse(f"{count}, not a scalar")
+    return x.shape

@@ -1,0 +1,226 @@
+"""A graph under construction, as expressions and layers see it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from math import prod
+from typing import Any
+
+from expctl.core.streams import Shape
+from expctl.graph.functions import Function, Layer, Misuse, Op, Operand, find_op
+from expctl.graph.inference import MAX_NODES, checked_size
+from expctl.graph.initializers import Initializer
+from expctl.graph.node import DELAYS, STORED, Node
+from expctl.graph.ops.elementwise import BROADCASTING, broadcast
+
+
+class TooLarge(Misuse):
+    """A limit was passed, so building stops at once."""
+
+
+class Unknown:
+    """A size that depends on data that has not been read, or on a loop not yet closed."""
+
+    def __repr__(self) -> str:
+        return "?"
+
+
+UNKNOWN: Any = Unknown()
+
+
+def is_unknown(value: Any) -> bool:
+    return value is UNKNOWN or (isinstance(value, list | tuple) and any(map(is_unknown, value)))
+
+
+@dataclass
+class Draft:
+    """The nodes so far, under working names."""
+
+    nodes: dict[str, Node] = field(default_factory=dict)
+    guessing: bool = False
+    """Whether an op with an unknown input guesses its shape from the others, to close a loop."""
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A node, with Python's operators, which add their nodes to `scope`."""
+
+    name: str
+    shape: Shape | None
+    scope: "Scope"
+    label: str
+
+    def __repr__(self) -> str:
+        return self.label
+
+    @property
+    def dim(self) -> Any:
+        return UNKNOWN if self.shape is None else prod(self.shape)
+
+    @property
+    def channels(self) -> Any:
+        """The size of the last axis."""
+        return UNKNOWN if self.shape is None else prod(self.shape[-1:])
+
+    def apply(self, op: str, *others: Any, **attrs: Any) -> "Symbol":
+        return self.scope.op(op, self, *others, **attrs)
+
+    def __add__(self, other: Any) -> "Symbol":
+        return self.apply("add", other)
+
+    def __sub__(self, other: Any) -> "Symbol":
+        return self.apply("subtract", other)
+
+    def __mul__(self, other: Any) -> "Symbol":
+        return self.apply("multiply", other)
+
+    def __truediv__(self, other: Any) -> "Symbol":
+        return self.apply("divide", other)
+
+    def __matmul__(self, other: Any) -> "Symbol":
+        return self.apply("matmul", other)
+
+    def __getitem__(self, part: slice) -> "Symbol":
+        return self.apply("slice", bounds=[(part.start, part.stop, part.step)])
+
+
+class Scope:
+    """Adds the nodes of one named node's expression, or of one layer within it."""
+
+    def __init__(self, draft: Draft, owner: str) -> None:
+        self.draft = draft
+        self.owner = owner
+        self.prefix = owner
+        """What the names of stored nodes begin with."""
+        self.made: set[str] = set()
+        self._numbers = count(1)
+        self._claims: dict[str, int] = {}
+
+    def claim(self, kind: str) -> "Scope":
+        """A scope for a layer or macro. The outermost gets `h`, others `h.dense`, `h.dense2`."""
+        inner = Scope(self.draft, self.owner)
+        inner.made, inner._numbers, inner._claims = self.made, self._numbers, self._claims
+        if "" in self._claims:
+            inner.prefix = self._part(kind)
+        self._claims[""] = 1
+        return inner
+
+    def _part(self, kind: str) -> str:
+        number = self._claims[kind] = self._claims.get(kind, 0) + 1
+        return f"{self.owner}.{kind}{number if number > 1 else ''}"
+
+    def call(self, function: Function, args: Sequence[Any], keywords: Mapping[str, Any]) -> Symbol:
+        """Apply an op or a layer to symbols and plain values."""
+        inputs: list[Symbol] = []
+        arguments = function.bind(args, keywords)
+        for name, value in arguments.items():
+            if not function.takes_node(name):
+                arguments[name] = UNKNOWN if is_unknown(value) else function.validated(name, value)
+            elif function.takes_list(name):
+                if not isinstance(value, list | tuple):
+                    raise Misuse(f"{function.name} takes a list, as in {function.name}([a, b])")
+                inputs += map(self.symbol, value)
+            elif value is not None or function.signature.parameters[name].default is not None:
+                arguments[name] = self.symbol(value)
+                inputs.append(arguments[name])
+        if isinstance(function, Layer):
+            result: Symbol = function.body(self, **arguments)
+            return result
+        assert isinstance(function, Op)
+        attrs = {k: v for k, v in arguments.items() if not function.takes_node(k)}
+        return self.add(function.name, inputs, attrs)
+
+    def op(self, op: str, *args: Any, **keywords: Any) -> Symbol:
+        return self.call(find_op(op), args, keywords)
+
+    def symbol(self, value: Any) -> Symbol:
+        """A node as it is; a number or nested list as a constant."""
+        if isinstance(value, Symbol):
+            return replace(value, scope=self)
+        return replace(self.op("constant", value), label=f"{value!r:.40}")
+
+    def find(self, name: str) -> Symbol | None:
+        node = self.draft.nodes.get(name)
+        return node and Symbol(name, node.shape, self, name)
+
+    def stored(self, op: str, part: str | None, initial: Initializer, **attrs: Any) -> Symbol:
+        """A parameter or buffer named `<prefix>.<part>`, or after its op if there is no part."""
+        checked = {
+            k: UNKNOWN if is_unknown(v) else find_op(op).validated(k, v) for k, v in attrs.items()
+        }
+        name = f"{self.prefix}.{part}" if part else self._part(op)
+        return self.add(op, [], checked, name=name, initial=initial)
+
+    def parameter(self, part: str, shape: Any, initial: Initializer, **attrs: Any) -> Symbol:
+        return self.stored("parameter", part, initial, shape=shape, **attrs)
+
+    def add(
+        self,
+        op: str,
+        inputs: Sequence[Symbol],
+        attrs: Mapping[str, Any],
+        *,
+        name: str | None = None,
+        initial: Initializer | None = None,
+    ) -> Symbol:
+        """Add a node whose attributes are valid or UNKNOWN."""
+        if any(value is UNKNOWN for value in attrs.values()):
+            if op in ("sequence_slice", "attend"):  # Their axis rules read their attributes.
+                attrs = {key: 1 if value is UNKNOWN else value for key, value in attrs.items()}
+            attrs, shape = {**attrs, "pending": True}, None
+        elif any(x.shape is None for x in inputs):
+            shape = _guess(op, inputs) if self.draft.guessing else None
+        else:
+            operands = [Operand(x.label, x.shape or ()) for x in inputs]
+            shape = checked_size(find_op(op).shape(operands, attrs))
+        if op in DELAYS and shape is not None:  # It may turn out to be part of a loop.
+            attrs = {**attrs, "shape": shape}
+        name = name or (self._part(op) if op in STORED else self._fresh_name())
+        node = Node(name, op, tuple(x.name for x in inputs), attrs, initial=initial)
+        return self._insert(node, shape)
+
+    def open_delay(self, op: str, initial: Any, steps: Any, shape: Any) -> Symbol:
+        """A `past_value` or `future_value` whose input does not exist yet."""
+        attrs = {"steps": steps, "shape": None if is_unknown(shape) else shape}
+        attrs = find_op(op).checked_attrs(attrs)
+        node = Node(self._fresh_name(), op, ("", self.symbol(initial).name), attrs)
+        return self._insert(node, attrs["shape"])
+
+    def reshaped_delay(self, delay: Symbol, shape: Shape | None) -> Symbol:
+        node = self.draft.nodes[delay.name]
+        self.draft.nodes[node.name] = replace(
+            node, attrs={**node.attrs, "shape": shape}, shape=shape
+        )
+        return replace(delay, shape=shape)
+
+    def close_delay(self, delay: Symbol, x: Symbol) -> None:
+        node = self.draft.nodes[delay.name]
+        self.draft.nodes[node.name] = replace(node, inputs=(x.name, node.inputs[1]))
+
+    def _fresh_name(self) -> str:
+        name = f"{self.owner}~{next(self._numbers)}"
+        return self._fresh_name() if name in self.draft.nodes else name
+
+    def _insert(self, node: Node, shape: Shape | None) -> Symbol:
+        if node.name in self.draft.nodes:
+            raise Misuse(f"there already is a node {node.name}")
+        if len(self.draft.nodes) >= MAX_NODES:
+            raise TooLarge(f"the network expands to more than {MAX_NODES:,} ops")
+        self.draft.nodes[node.name] = replace(node, shape=shape)
+        self.made.add(node.name)
+        return Symbol(node.name, shape, self, node.op if not node.is_named else node.name)
+
+
+def _guess(op: str, inputs: Sequence[Symbol]) -> Shape | None:
+    """The likeliest shape of an op with an unknown input. A later pass checks it."""
+    if op == "matmul" and inputs[1].shape:
+        return inputs[1].shape[1:]
+    if op == "attend":
+        return inputs[2].shape
+    draft = inputs[0].scope.draft
+    known = [
+        Operand(x.label, x.shape)
+        for x in inputs
+        if x.shape or (x.shape == () and draft.nodes[x.name].op != "constant")
+    ]
+    return broadcast(*known) if op in BROADCASTING and known else None

@@ -1,0 +1,90 @@
+"""Expressions have Python's syntax. They are parsed here, and never executed."""
+
+import ast
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from expctl.graph.functions import Misuse
+from expctl.graph.node import DELAYS
+
+MAX_LENGTH = 1_000_000
+LITERALS = {"true": True, "false": False, "null": None}
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str) -> ast.expr:
+    if len(text) > MAX_LENGTH:
+        raise Misuse(f"longer than {MAX_LENGTH:,} characters; put values in a file")
+    if not text.strip():
+        raise Misuse("the expression is empty")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(f"({text}\n)", mode="eval").body
+    except (SyntaxError, ValueError) as error:
+        reason = getattr(error, "msg", error)
+        hint = (
+            " (inside {...}, YAML cuts at commas: add quotes)"
+            if "never closed" in f"{reason}"
+            else ""
+        )
+        raise Misuse(f"{text:.80}: {reason}{hint}") from error
+    except (RecursionError, MemoryError) as error:
+        raise Misuse("the expression is nested too deeply") from error
+
+
+def show(expression: ast.expr, width: int = 120) -> str:
+    """The expression as text, cut to a width."""
+    try:
+        text = ast.unparse(expression)
+    except (RecursionError, ValueError):
+        text = "..."
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def names_in(expression: ast.expr, *, delayed: bool = True) -> Iterator[str]:
+    """The names that an expression mentions; without `delayed`, not those that a delay reads."""
+    pending: list[ast.AST] = [expression]
+    while pending:
+        part = pending.pop()
+        children = list(ast.iter_child_nodes(part))
+        if isinstance(part, ast.Name):
+            yield part.id
+        elif isinstance(part, ast.Call) and isinstance(part.func, ast.Name):
+            children = children[2 if not delayed and part.func.id in DELAYS and part.args else 1 :]
+        pending.extend(reversed(children))
+
+
+def dotted_name(expression: ast.expr) -> str | None:
+    """`a.b.c` as text, or None for any other expression."""
+    parts = []
+    while isinstance(expression, ast.Attribute):
+        parts.append(expression.attr)
+        expression = expression.value
+    return ".".join([expression.id, *parts[::-1]]) if isinstance(expression, ast.Name) else None
+
+
+@dataclass(frozen=True)
+class Header:
+    """A macro's `name(a, b=1)`."""
+
+    name: str
+    arguments: tuple[str, ...]
+    defaults: dict[str, ast.expr]
+
+
+def parse_header(text: str) -> Header:
+    call = parse(text)
+    if not (
+        isinstance(call, ast.Call)
+        and isinstance(call.func, ast.Name)
+        and all(isinstance(argument, ast.Name) for argument in call.args)
+        and all(keyword.arg for keyword in call.keywords)
+    ):
+        raise Misuse("a macro's name reads like block(x, dim) or block(x, dim=10)")
+    defaults = {str(keyword.arg): keyword.value for keyword in call.keywords}
+    arguments = (*map(ast.unparse, call.args), *(str(keyword.arg) for keyword in call.keywords))
+    if len(set(arguments)) < len(arguments):
+        raise Misuse("two arguments have one name")
+    return Header(call.func.id, arguments, defaults)

@@ -1,0 +1,36 @@
+"""The files that training keeps beside `model_path`."""
+
+import re
+from pathlib import Path
+
+_EPOCH = re.compile(r"(.*)\.epoch([1-9]\d*)")
+
+
+def epoch_path(model_path: str | Path, epoch: int) -> Path:
+    """`model.epoch3.safetensors` for `model.safetensors`."""
+    path = Path(model_path)
+    return path.with_name(f"{path.stem}.epoch{epoch}{path.suffix}")
+
+
+def split_epoch(path: str | Path) -> tuple[Path, int] | None:
+    """The inverse of `epoch_path`, or None for another kind of name."""
+    path = Path(path)
+    for stem, suffix in ((path.stem, path.suffix), (path.name, "")):
+        if match := _EPOCH.fullmatch(stem):
+            return path.with_name(match[1] + suffix), int(match[2])
+    return None
+
+
+def saved_epochs(model_path: str | Path) -> dict[int, Path]:
+    """The epochs' models that exist, in order."""
+    final = Path(model_path)
+    beside = final.parent.iterdir() if final.parent.is_dir() else ()
+    found = {
+        split[1]: path for path in beside if (split := split_epoch(path)) and split[0] == final
+    }
+    return dict(sorted(found.items()))
+
+
+def checkpoint_folder(model_path: str | Path) -> Path:
+    path = Path(model_path)
+    return path.with_name(f"{path.stem}.checkpoints")
