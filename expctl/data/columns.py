@@ -22,6 +22,11 @@ def spans(starts: Array, ends: Array) -> tuple[Array, Array]:
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths), offsets
 
 
+def owners(offsets: Array, positions: Array) -> Array:
+    """The run that holds each position."""
+    return np.searchsorted(offsets, positions, side="right") - 1
+
+
 @dataclass(frozen=True)
 class SparseRows:
     """Samples as their non-zero entries (CSR). Repeated indices add up."""
@@ -37,6 +42,13 @@ class SparseRows:
     def one_hot(cls, classes: Array, dim: int) -> "SparseRows":
         count = len(classes)
         return cls(np.arange(count + 1), classes, np.ones(count, np.float32), (dim,))
+
+    @classmethod
+    def of(cls, dense: Array) -> "SparseRows":
+        flat = dense.reshape(len(dense), prod(dense.shape[1:]))
+        rows, indices = flat.nonzero()
+        offsets = offsets_of(np.bincount(rows, minlength=len(flat)))
+        return cls(offsets, indices, flat[rows, indices], dense.shape[1:])
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from expctl.core.errors import ExpctlError
 from expctl.core.streams import Array, Stream
 from expctl.data.columns import Batch, Column, SparseRows
 
@@ -20,7 +21,7 @@ class Variation:
 
 @dataclass(frozen=True)
 class DataSet:
-    """Columns in memory or mapped from the cache. A format that works per record subclasses it."""
+    """Columns in memory. Readers give a subclass, so go through the methods, not `columns`."""
 
     streams: Mapping[str, Stream]
     columns: Mapping[str, Column]
@@ -48,3 +49,10 @@ class DataSet:
     def take(self, records: Array, variation: Variation | None = None) -> Batch:
         """These records of every stream, each time with the same types. Safe in any thread."""
         return {name: column.take(records) for name, column in self.columns.items()}
+
+    def cells(self, columns: Sequence[str | int]) -> dict[str, Column]:
+        """Columns of the table that the records came from, by name, as arrays of its own text.
+
+        A column has offsets where a record is several rows of the table.
+        """
+        raise ExpctlError("only csv, uci and parquet data has columns to pass through")

@@ -1,0 +1,154 @@
+"""Parsed files, kept on disk and memory-mapped: one folder of raw arrays for each."""
+
+import json
+import logging
+import os
+import shutil
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+
+from expctl.core.streams import Array
+from expctl.data.parsed import Memory, Notes, Parsed, Sink
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+"""Raise it when the layout or any parser's result changes. Each version has its own folder."""
+SMALL = 1 << 20
+"""Files of fewer bytes are kept in memory only."""
+
+_INDEX = "index.json"
+_MOST_IN_MEMORY = 32
+_in_memory: OrderedDict[str, Parsed] = OrderedDict()
+
+
+def folder() -> Path:
+    root = os.environ.get("EXPCTL_CACHE") or platformdirs.user_cache_dir("expctl")
+    return Path(root).expanduser() / f"data-v{VERSION}"
+
+
+def fetch(key: str, source: str, size: int, parse: Callable[[Sink], Notes]) -> Parsed:
+    """What `parse` gives, which is called only if no process has kept it under this key."""
+    if key not in _in_memory and size >= SMALL:
+        try:
+            return _from_disk(folder() / key, source, parse)
+        except (OSError, NotImplementedError) as error:
+            log.warning(
+                f"cannot write the cache in {folder().parent} "
+                f"({getattr(error, 'strerror', None) or error}), so {source} is kept in memory; "
+                "EXPCTL_CACHE names another folder"
+            )
+    if key not in _in_memory:
+        memory = Memory()
+        notes = parse(memory)
+        _in_memory[key] = Parsed(memory.arrays(), notes)
+        if len(_in_memory) > _MOST_IN_MEMORY:
+            _in_memory.popitem(last=False)
+    _in_memory.move_to_end(key)
+    return _in_memory[key]
+
+
+def _from_disk(entry: Path, source: str, parse: Callable[[Sink], Notes]) -> Parsed:
+    if parsed := _load(entry):
+        return parsed
+    from filelock import FileLock
+
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(entry.with_suffix(".lock")):
+        if parsed := _load(entry):  # Another process was first.
+            return parsed
+        if entry.exists():
+            log.warning(f"the cache of {source} is damaged; reading the file again")
+            shutil.rmtree(entry)
+        _write(entry, source, parse)
+        if parsed := _load(entry):
+            return parsed
+    raise OSError("it was removed at once")
+
+
+def _write(entry: Path, source: str, parse: Callable[[Sink], Notes]) -> None:
+    scratch = entry.with_suffix(".part")
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir()
+    try:
+        files = _Files(scratch)
+        notes = parse(files)
+        index = {"source": str(Path(source).absolute()), "arrays": files.index}
+        (scratch / _INDEX).write_text(json.dumps(index | {"notes": asdict(notes)}), "ascii")
+        scratch.rename(entry)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+class _Files:
+    def __init__(self, place: Path) -> None:
+        self._place = place
+        self.index: dict[str, dict[str, Any]] = {}
+
+    def append(self, name: str, piece: Array) -> None:
+        new = {"file": f"{len(self.index)}.bin", "type": piece.dtype.str, "shape": [0]}
+        array = self.index.setdefault(name, new)
+        array["shape"] = [array["shape"][0] + len(piece), *piece.shape[1:]]
+        with (self._place / array["file"]).open("ab") as file:
+            file.write(np.ascontiguousarray(piece, array["type"]).reshape(-1).data)
+
+
+def _load(entry: Path) -> Parsed | None:
+    """None if the entry is missing or damaged."""
+    try:
+        index = json.loads((entry / _INDEX).read_bytes())
+        arrays = {name: _map(entry, **array) for name, array in index["arrays"].items()}
+        parsed = Parsed(arrays, Notes(**index["notes"]))
+    except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        return None
+    with suppress(OSError):
+        (entry / _INDEX).touch()
+    return parsed
+
+
+def _map(entry: Path, file: str, type: str, shape: list[int]) -> Array:
+    kind = np.dtype(type)
+    if kind.hasobject or (entry / file).stat().st_size != prod(shape) * kind.itemsize:
+        raise ValueError(file)
+    if not prod(shape):
+        return np.zeros(shape, kind)
+    return np.asarray(np.memmap(entry / file, kind, "r", shape=tuple(shape)))
+
+
+@dataclass(frozen=True)
+class Entry:
+    source: str
+    size: int
+    used: float
+
+
+def entries() -> list[Entry]:
+    """What the cache holds, of any version, most recently used first."""
+    found = []
+    for entry in folder().parent.glob("data-v[0-9]*/*/"):
+        if entry.name == "hashes":
+            continue
+        with suppress(OSError):  # Another process may be replacing it.
+            size = sum(file.stat().st_size for file in entry.iterdir())
+            try:
+                source = str(json.loads((entry / _INDEX).read_bytes())["source"])
+                used = (entry / _INDEX).stat().st_mtime
+            except (OSError, ValueError, TypeError, KeyError):
+                source, used = "(unfinished)", entry.stat().st_mtime
+            found.append(Entry(source, size, used))
+    return sorted(found, key=lambda entry: -entry.used)
+
+
+def clear() -> None:
+    """Remove all that expctl put in the cache. Runs keep the data that they have open."""
+    _in_memory.clear()
+    for version in folder().parent.glob("data-v[0-9]*/"):
+        shutil.rmtree(version)

@@ -1,0 +1,87 @@
+"""What files hold, as one hash that is cheap to get again, and whether they have changed."""
+
+import hashlib
+import json
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from expctl.core.errors import ExpctlError
+from expctl.core.files import digest, write_file
+from expctl.core.progress import bar
+from expctl.data import cache
+
+log = logging.getLogger(__name__)
+
+_CLOCK_TICK = 2.0
+"""A file younger than this many seconds could change again and keep its time stamp."""
+
+
+def hash_of(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """What the file system says of some files."""
+
+    mark: str
+    size: int
+    changed: float
+
+    @classmethod
+    def of(cls, paths: Sequence[str]) -> "Stamp":
+        mark, size, changed = hashlib.sha256(), 0, 0.0
+        for path in paths:
+            facts = None
+            with suppress(OSError, ValueError):
+                found = Path(path).stat()
+                facts = (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+                size, changed = size + found.st_size, max(changed, found.st_ctime)
+            mark.update(ascii((path, facts)).encode())
+        return cls(mark.hexdigest(), size, changed)
+
+
+def content_hash(paths: Sequence[str], stamp: Stamp) -> str:
+    """The hash of the files' bytes. The cache remembers it for as long as their stamp holds."""
+    memo = cache.folder() / "hashes" / stamp.mark
+    worth_keeping = stamp.size >= cache.SMALL and time.time() - stamp.changed > _CLOCK_TICK
+    with suppress(OSError, ValueError):
+        if worth_keeping and len(known := memo.read_text("ascii")) == 64:
+            return known
+    whole = hashlib.sha256()
+    with bar(f"hashing {Path(paths[0]).name}", len(paths)) as advance:
+        for path in paths:
+            try:
+                whole.update(digest(path).encode())
+            except (OSError, ValueError):
+                whole.update(b"unreadable")  # The parser says why.
+            advance(1)
+    if worth_keeping and Stamp.of(paths) == stamp:
+        with suppress(ExpctlError):
+            write_file(memo, whole.hexdigest())
+    return whole.hexdigest()
+
+
+class Watch:
+    """Says once when files change under a command, which has its own copy of their records."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._stamps = {path: self._look(path) for path in paths if Path(path).is_file()}
+
+    def __call__(self) -> None:
+        for path, stamp in list(self._stamps.items()):
+            if self._look(path) != stamp and self._stamps.pop(path, None):
+                log.warning(f"{path} changed during the run; this command keeps the data it read")
+
+    @staticmethod
+    def _look(path: str) -> tuple[int, int] | None:
+        try:
+            found = Path(path).stat()
+        except OSError:
+            return None
+        return found.st_size, found.st_mtime_ns

@@ -1,0 +1,143 @@
+"""What a `reader` section says, and what is wrong with it, before any file is opened."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from expctl.core.errors import Problem, Refusal, suggestion
+from expctl.core.options import Options
+from expctl.core.streams import Stream
+from expctl.data.format import Format
+from expctl.data.formats import FORMATS
+from expctl.data.options import ReaderOptions
+
+T = TypeVar("T", bound=Options)
+AnyFormat = Format[Any, Any]
+
+
+class Declarations:
+    """The part of a `Source` that needs only the config."""
+
+    def __init__(self, reader: ReaderOptions, real: str) -> None:
+        self.reader = reader
+        self._real = real
+
+    @property
+    def data_sets(self) -> tuple[str, ...]:
+        """The names of the files and of the holdouts."""
+        return tuple(dict.fromkeys([*self.reader.files, *self.reader.holdout]))
+
+    def declared(self) -> dict[str, Stream]:
+        """Every stream, with the shape None where it must be learned."""
+        streams = self.reader.streams.items()
+        try:
+            file = self._file(self._principal(), ())
+        except Refusal:
+            return {name: Stream(s.shape, s.sparse or s.categorical, s.axis) for name, s in streams}
+        return {name: file.declare(keys) for name, keys in file.streams.items()}
+
+    def problems(self, data_set: str, names: Iterable[str]) -> list[Problem]:
+        """What stands in the way of reading these streams of a data set."""
+        names = list(names)
+        try:
+            file = self._file(data_set, names)
+        except Refusal as refusal:
+            return list(refusal.problems)
+        problems = list(self._idle_keys())
+        for name in self.reader.holdout.keys() & self.reader.files.keys():
+            message = f"reader.files has {name} too; set one of them to null"
+            problems.append(Problem(f"reader.holdout.{name}", message))
+        if trouble := file.location_problem():
+            problems.append(Problem(f"reader.files.{self._origin(data_set)}", trouble))
+        for name in names:
+            for problem in file.stream_problems(name, file.streams[name]):
+                key = f"reader.streams.{name}.{problem.key}".rstrip(".")
+                problems.append(Problem(key, problem.message))
+        return problems
+
+    def paths(self, data_set: str, names: Iterable[str]) -> dict[str, str]:
+        """Every file and folder that the config names for these streams, by its dotted key."""
+        origin = self._origin(data_set)
+        try:
+            file = self._file(data_set, names)
+        except Refusal:
+            location = self.reader.files.get(origin)
+            return {f"reader.files.{origin}": location} if isinstance(location, str) else {}
+        paths = {f"reader.files.{origin}.{key}".rstrip("."): p for key, p in file.paths().items()}
+        for name in file.names:
+            paths |= {f"reader.streams.{name}.{k}": p for k, p in file.side_files(name).items()}
+        return paths
+
+    def _origin(self, data_set: str) -> str:
+        """The entry of `files` that holds a data set."""
+        held = data_set in self.reader.holdout and data_set not in self.reader.files
+        return "train" if held else data_set
+
+    def _principal(self) -> str:
+        files = self.reader.files
+        return "train" if "train" in files else next(iter(files), "train")
+
+    def _format_name(self, origin: str) -> str | None:
+        location = self.reader.files[origin]
+        claimed = (name for name, kind in FORMATS.items() if kind.claims(location))
+        return self.reader.format or next(claimed, None)
+
+    def _file(
+        self, data_set: str, names: Iterable[str], known: Mapping[str, Stream] | None = None
+    ) -> AnyFormat:
+        reader, origin, names = self.reader, self._origin(data_set), sorted(names)
+        if origin not in reader.files:
+            raise Refusal.of(f"reader.files.{origin}", self._no_such_data_set(data_set))
+        if undeclared := [name for name in names if name not in reader.streams]:
+            have = f"not declared; the reader has: {', '.join(reader.streams) or 'no streams'}"
+            raise Refusal(Problem(f"reader.streams.{name}", have) for name in undeclared)
+        if (format_name := self._format_name(origin)) is None:
+            raise Refusal.of(
+                "reader.format",
+                f"the name {reader.files[origin]} does not tell the format; "
+                f"give one of {', '.join(FORMATS)}",
+            )
+        kind = FORMATS[format_name]
+        streams = {
+            name: _own(kind.stream_keys, keys, f"reader.streams.{name}")
+            for name, keys in reader.streams.items()
+        }
+        options = _own(kind.reader_keys, reader, "reader")
+        return kind(reader.files[origin], options, streams, names, known or {}, self._real)
+
+    def _no_such_data_set(self, data_set: str) -> str:
+        if data_set in self.reader.holdout:
+            return f"is missing, and reader.holdout takes {data_set} from it"
+        have = ", ".join(self.data_sets) or "none"
+        return (
+            f"there is no data set {data_set} (the reader has: {have}); "
+            f"give its file or a reader.holdout{suggestion(data_set, self.data_sets)}"
+        )
+
+    def _idle_keys(self) -> Iterator[Problem]:
+        """The keys that none of the reader's formats has."""
+        used = sorted({name for origin in self.reader.files if (name := self._format_name(origin))})
+        sections: list[tuple[str, Options, str]] = [("reader", self.reader, "reader_keys")]
+        for name, keys in self.reader.streams.items():
+            sections.append((f"reader.streams.{name}", keys, "stream_keys"))
+        for prefix, section, attribute in sections:
+            for key in section.model_dump(exclude_defaults=True):
+                takers = [
+                    n for n, f in FORMATS.items() if key in getattr(f, attribute).model_fields
+                ]
+                if takers and not set(takers) & set(used):
+                    message = f"does nothing for {' or '.join(used)}; it is for {', '.join(takers)}"
+                    yield Problem(f"{prefix}.{key}", message)
+
+
+def _own(kind: type[T], section: Options, prefix: str) -> T:
+    """The keys of a section that one format has."""
+    given = section.model_fields_set & kind.model_fields.keys()
+    try:
+        return kind.model_validate({key: getattr(section, key) for key in given})
+    except ValidationError as error:
+        raise Refusal(
+            Problem(".".join([prefix, *map(str, e["loc"])]), e["msg"].removeprefix("Value error, "))
+            for e in error.errors()
+        ) from None

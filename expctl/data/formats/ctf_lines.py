@@ -1,0 +1,182 @@
+"""Parses many lines of CTF at once. Python steps are spent only on describing faults."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from expctl.core.streams import Array
+from expctl.data.blocks import Block, index_fault
+from expctl.data.columns import Column, SparseRows, offsets_of, owners, spans
+from expctl.data.formats import tokens
+
+_NEWLINE, _PIPE, _HASH, _COLON = b"\n|#:"
+_MOST_PADDING = 1 << 27
+
+
+class MostlyPadding(Exception):
+    """A line and a message: the samples are far shorter than their shape, and would fill memory."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    name: str
+    alias: bytes
+    size: int
+    sparse: bool
+
+
+def parse(text: bytes, first_line: int, wanted: Sequence[Wanted], by_id: bool, real: str) -> Block:
+    """`text` is whole records and ends in a line feed."""
+    lines = _Lines(text, first_line, by_id)
+    for stream in wanted:
+        samples = _Samples(lines, stream)
+        rows = samples.sparse() if stream.sparse else samples.dense(real)
+        counts = np.bincount(lines.records[samples.lines], minlength=len(lines.block))
+        lines.block.columns[stream.name] = Column(rows, offsets_of(counts))
+    return lines.block
+
+
+class _Lines:
+    """Finds the fields, which run from a `|` to the next or to the line's end, and the records."""
+
+    def __init__(self, content: bytes, first_line: int, by_id: bool) -> None:
+        self.text = text = np.frombuffer(content, np.uint8)
+        self.first_line = first_line
+        marks = np.flatnonzero((text == _PIPE) | (text == _NEWLINE))
+        is_end = text[marks] == _NEWLINE
+        ends, fields = np.flatnonzero(is_end), np.flatnonzero(~is_end)
+        fields = fields[text[marks[fields] + 1] != _HASH]
+        self.field_starts, self.field_ends = marks[fields] + 1, marks[fields + 1]
+        self.field_lines = np.cumsum(is_end)[fields]
+
+        starts = np.concatenate([[0], marks[ends[:-1]] + 1])
+        bounds = tokens.interleave(starts, marks[np.concatenate([[0], ends[:-1] + 1])])
+        ids, wrong = _ids(tokens.pieces(text, bounds))
+        has_data = np.bincount(self.field_lines, minlength=len(ends)) > 0
+        wrong |= (ids >= 0) & (bounds[1::2] == marks[ends])  # an id and nothing else
+        begins = _new_ids(ids, has_data | wrong) if by_id else has_data | wrong
+        self.records = np.cumsum(begins) - 1
+        firsts = np.flatnonzero(begins)
+        self.block = Block(firsts + first_line)
+        self.block.keys = ids[firsts] if by_id else firsts + first_line - 1
+        for line in np.flatnonzero(wrong):
+            found = _shown(text[bounds[2 * line] : bounds[2 * line + 1]])
+            self.fault(line, f"expected `|name values`, after an id if any, but found {found}")
+
+    def fault(self, line: int, message: str) -> None:
+        self.block.fault(self.records[line], message, line + self.first_line)
+
+
+def _ids(heads: pa.Array) -> tuple[Array, Array]:
+    """Each line's id or -1, from what is before its first `|`, and where that is neither."""
+    ids = np.full(len(heads), -1, np.int64)
+    if not pc.max(pc.binary_length(heads)).as_py():
+        return ids, np.zeros(len(heads), bool)
+    is_id = pc.match_substring_regex(heads, r"^[0-9]{1,18}[\x00- ]*$")
+    is_blank = pc.match_substring_regex(heads, r"^[\x00- ]*$")
+    digits = pc.ascii_rtrim(heads.filter(is_id).cast(pa.large_string()), bytes(range(33)).decode())
+    ids[is_id.to_numpy(zero_copy_only=False)] = digits.cast(pa.int64()).to_numpy()
+    return ids, ~pc.or_(is_id, is_blank).to_numpy(zero_copy_only=False)
+
+
+def _new_ids(ids: Array, used: Array) -> Array:
+    """The lines on which a sequence begins. A line with no id continues the one before."""
+    begins = np.zeros(len(ids), bool)
+    numbered = np.flatnonzero(ids >= 0)
+    begins[numbered] = np.diff(ids[numbered], prepend=-1) != 0
+    begins[np.flatnonzero(used | begins)[:1]] = True
+    return begins
+
+
+class _Samples:
+    """The fields of one stream."""
+
+    def __init__(self, lines: _Lines, stream: Wanted) -> None:
+        self._all, self._stream = lines, stream
+        text, length = lines.text, len(stream.alias)
+        fields = np.flatnonzero(lines.field_ends - lines.field_starts >= length)
+        for position, byte in enumerate(stream.alias):
+            fields = fields[text[lines.field_starts[fields] + position] == byte]
+        after = text[lines.field_starts[fields] + length]
+        fields = fields[(after <= 32) | (after == _PIPE)]
+        self.lines = lines.field_lines[fields]
+        bounds = tokens.interleave(lines.field_starts[fields] + length, lines.field_ends[fields])
+        self._text, starts = tokens.joined(text, bounds)
+        self._bounds = tokens.words(self._text)
+        self._offsets = np.searchsorted(self._bounds, starts, side="right") // 2
+        for line in self.lines[1:][np.diff(self.lines) == 0]:
+            lines.fault(line, f"{stream.name} is on the line twice")
+
+    def dense(self, real: str) -> Array:
+        name, size = self._stream.name, self._stream.size
+        parsed = tokens.numbers(self._text, self._bounds)
+        with np.errstate(over="ignore"):
+            values = parsed.astype(real)
+        self._fault_words(~np.isfinite(values), lambda word: self._no_number(word, real))
+        counts = np.diff(self._offsets)
+        if (counts == size).all():
+            return values.reshape(len(counts), size)
+        for sample in np.flatnonzero(counts > size):
+            self._all.fault(self.lines[sample], f"{name} has {counts[sample]} values, not {size}")
+        self._note_padding(counts)
+        rows = np.zeros((len(counts), size), real)
+        kept = np.minimum(counts, size)
+        starts = self._offsets[:-1]
+        rows[np.arange(size) < kept[:, None]] = values[spans(starts, starts + kept)[0]]
+        return rows
+
+    def sparse(self) -> SparseRows:
+        name, size = self._stream.name, self._stream.size
+        starts, ends = self._bounds[::2], self._bounds[1::2]
+        colons = np.append(np.flatnonzero(self._text == _COLON), len(self._text))
+        colons = np.minimum(colons[np.searchsorted(colons, starts)], ends)
+        self._fault_words(
+            colons == ends,
+            lambda word: (
+                f"{name} is sparse, so expected index:value, but found the dense value "
+                f"{self._word(word)}"
+            ),
+        )
+        indices = tokens.numbers(self._text, tokens.interleave(starts, colons))
+        values = tokens.numbers(self._text, tokens.interleave(np.minimum(colons + 1, ends), ends))
+        self._fault_words(
+            ~np.isfinite(indices) | (indices != np.floor(indices)) | ~np.isfinite(values),
+            lambda word: f"{name} has {self._word(word)}; expected index:value, such as 3:0.5",
+        )
+        inside = (indices >= 0) & (indices < size)
+        self._fault_words(~inside, lambda word: index_fault(name, indices[word], size))
+        indices = np.where(inside, indices, 0).astype(np.int32)
+        return SparseRows(self._offsets, indices, np.ascontiguousarray(values), (size,))
+
+    def _note_padding(self, counts: Array) -> None:
+        name, size = self._stream.name, self._stream.size
+        for sample in np.flatnonzero(counts < size)[:1]:
+            line = int(self.lines[sample]) + self._all.first_line
+            short = f"{name} has {counts[sample]} values, not {size}"
+            if len(counts) * size - counts.sum() > _MOST_PADDING:
+                raise MostlyPadding(line, f"{short}, and most are as short; is its shape right?")
+            warning = (line, f"{short}; this and any later short sample are padded with zeros")
+            warnings = self._all.block.warnings
+            warnings["padding"] = min(warning, warnings.get("padding", warning))
+
+    def _fault_words(self, wrong: Array, describe: Callable[[int], str]) -> None:
+        words = np.flatnonzero(wrong)
+        samples, firsts = np.unique(owners(self._offsets, words), return_index=True)
+        for sample, word in zip(samples, words[firsts], strict=True):
+            self._all.fault(self.lines[sample], describe(word))
+
+    def _word(self, word: int) -> str:
+        return _shown(self._text[self._bounds[2 * word] : self._bounds[2 * word + 1]])
+
+    def _no_number(self, word: int, real: str) -> str:
+        name, found = self._stream.name, self._word(word)
+        if ":" in found:
+            return f"{name} is dense, but has {found}; set reader.streams.{name}.sparse"
+        return f"{name} has {found}; expected a finite {real} number, such as -0.5"
+
+
+def _shown(text: Array) -> str:
+    return repr(text[:40].tobytes().decode(errors="replace"))

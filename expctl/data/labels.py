@@ -1,0 +1,81 @@
+"""Classes and words: their mapping files, their order, and their codes while a file is parsed."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from expctl.core.errors import MalformedData
+from expctl.core.streams import Array
+from expctl.data.opening import open_text
+
+NO_LABEL = -1
+"""The code of an empty cell, or of a sample in a malformed record."""
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_WORD_AND_CLASS = re.compile(r"\d+\t *[\d.e+]+\t(\S+)\t\d+")
+
+
+def read_labels(path: str) -> tuple[str, ...]:
+    """A mapping file's labels: one to a line, or the words of a `write_word_and_class` file."""
+    lines: dict[str, int] = {}
+    with open_text(path) as file:
+        for number, line in enumerate(file, 1):
+            if not (label := _label_on(line.strip())):
+                continue
+            if (first := lines.setdefault(label, number)) != number:
+                raise MalformedData(f"{path}, line {number}: {label!r} is also on line {first}")
+    if not lines:
+        raise MalformedData(f"{path} lists no labels")
+    return tuple(lines)
+
+
+def _label_on(line: str) -> str:
+    if entry := _WORD_AND_CLASS.fullmatch(line):
+        return entry[1]
+    if re.fullmatch(r'".*[,; ].*"', line):  # as a spreadsheet saves a column
+        return line[1:-1].replace('""', '"')
+    return line
+
+
+def plain(label: str) -> str:
+    """One spelling for labels that differ only by the program that saved them."""
+    label = unicodedata.normalize("NFC", label.strip())
+    if whole := re.fullmatch(r"(-?\d+)[.,]0+", label):
+        return whole[1]
+    return label[1:] if re.match(r"'+[=+\-@]", label) else label
+
+
+def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:
+    """In sorted order; by value if all are numbers."""
+    ordered = sorted(labels)
+    if all(_NUMBER.fullmatch(label) for label in ordered):
+        ordered.sort(key=float)
+    return tuple(ordered)
+
+
+class Vocabulary(dict[str, int]):
+    """Codes for labels, in order of appearance. The classes' order is applied after parsing."""
+
+    def __missing__(self, label: str) -> int:
+        self[label] = code = len(self)
+        return code
+
+    def codes(self, labels: Iterable[Any]) -> Array:
+        """For class names or numbers; None and empty text are `NO_LABEL`."""
+        names = (plain(_text(label)) for label in labels)
+        return np.array([self[name] if name else NO_LABEL for name in names], np.int32)
+
+    def encode(self, values: Array) -> Array:
+        """`codes` for a long array."""
+        distinct, positions = np.unique(values, return_inverse=True)
+        codes: Array = self.codes(distinct.tolist())[positions.ravel()]
+        return codes
+
+
+def _text(label: Any) -> str:
+    if label is None or label != label:
+        return ""
+    return label.decode(errors="replace") if isinstance(label, bytes) else str(label)

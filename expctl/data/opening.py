@@ -1,0 +1,75 @@
+"""Opens data files, gzipped or not, and words what can go wrong in reading them."""
+
+import gzip
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO, TextIO, cast
+
+from expctl.core.errors import ExpctlError, MalformedData
+from expctl.core.progress import Advance
+
+
+class _Counted(io.FileIO):
+    advance: Advance | None = None
+
+    def readinto(self, buffer: Any, /) -> int | None:
+        count = super().readinto(buffer)
+        if count and self.advance:
+            self.advance(count)
+        return count
+
+
+@contextmanager
+def reading_errors(path: str) -> Iterator[None]:
+    """Blames a file for the block's errors of reading and unpacking."""
+    try:
+        yield
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+        raise MalformedData(f"{path} is truncated or damaged: {error}") from error
+    except OSError as error:
+        raise ExpctlError(f"cannot read {path}: {error.strerror or error}") from error
+
+
+@contextmanager
+def open_bytes(path: str, advance: Advance | None = None) -> Iterator[BinaryIO]:
+    """The file's content, unpacked if it is gzipped. `advance` hears of each byte on disk."""
+    with reading_errors(path):
+        raw = _Counted(path)
+        raw.advance = advance
+        with io.BufferedReader(raw, 1 << 16) as file:
+            packed = file.peek(3).startswith(b"\x1f\x8b\x08")
+            yield cast(BinaryIO, gzip.GzipFile(fileobj=file) if packed else file)
+
+
+@contextmanager
+def open_text(path: str, advance: Advance | None = None) -> Iterator[TextIO]:
+    """The file as UTF-8 text, with its line ends as they are."""
+    try:
+        with open_bytes(path, advance) as file:
+            yield io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
+    except UnicodeDecodeError as error:
+        raise not_utf8(path, _first_undecodable_line(path)) from error
+
+
+def not_utf8(path: str, line: int) -> MalformedData:
+    return MalformedData(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8")
+
+
+def _first_undecodable_line(path: str) -> int:
+    with open_bytes(path) as file:
+        lines = enumerate(file, 1)
+        return next((n for n, line in lines if line.decode(errors="ignore").encode() != line), 1)
+
+
+def read_exactly(file: BinaryIO, count: int) -> bytes | None:
+    """`count` bytes, or None if the file ends first. Allocates no more than the file holds."""
+    pieces = []
+    while count > 0:
+        if not (piece := file.read(min(count, 1 << 24))):
+            return None
+        pieces.append(piece)
+        count -= len(piece)
+    return b"".join(pieces)

@@ -1,0 +1,100 @@
+"""The `reader` section: the keys that all formats share, and those that each one brings."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    create_model,
+    field_validator,
+)
+
+from expctl.core.errors import suggestion
+from expctl.core.options import FilePath, Options
+from expctl.data.formats import FORMATS
+from expctl.data.keys import ArrayKeys, StreamKeys
+
+
+def _joined(base: type[Options], classes: Iterable[type[Options]]) -> type[Options]:
+    """One class with the keys of all, so that help, schema and spelling hints know them.
+
+    `Source.problems` refuses the keys that the format in use does not have.
+    """
+    fields: dict[str, Any] = {}
+    for keys in classes:
+        for name, field in keys.model_fields.items():
+            if name not in base.model_fields and name not in fields:
+                if field.is_required():
+                    fields[name] = (Any, Field(default=None, description=field.description))
+                else:
+                    fields[name] = (field.annotation, field)
+    return create_model("FormatKeys", __base__=base, **fields)
+
+
+if TYPE_CHECKING:
+    _ReaderKeys, _StreamKeys = Options, ArrayKeys
+else:
+    _ReaderKeys = _joined(Options, (kind.reader_keys for kind in FORMATS.values()))
+    _StreamKeys = _joined(StreamKeys, (kind.stream_keys for kind in FORMATS.values()))
+
+
+def _one_error(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return handler(value)
+    except ValueError:
+        raise ValueError("give one path, or a mapping of names to paths") from None
+
+
+Location = Annotated[FilePath | dict[str, FilePath], WrapValidator(_one_error)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+
+class StreamOptions(_StreamKeys):
+    """One input of the network."""
+
+
+class ReaderOptions(_ReaderKeys):
+    """Where the data is and how to read it."""
+
+    format: str | None = Field(default=None, json_schema_extra={"examples": list(FORMATS)})
+    """ctf, csv, parquet, npz, idx, image, text, uci, cbf or htk. Default: by each file's suffix."""
+    files: dict[str, Location] = {}
+    """Named data sets, such as `train`, `validation` and `test`."""
+    holdout: dict[str, Fraction] = {}
+    """Data sets carved out of `train` by the seed, as fractions: `{validation: 0.1}`."""
+    shuffle: bool = True
+    """Train on the records in a new order on each pass; false keeps file order."""
+    bucket: bool = False
+    """Make shuffled minibatches of sequences of like length."""
+    max_errors: NonNegativeInt = 0
+    """Malformed records to skip in each file, each with a warning. One more fails the run."""
+    streams: dict[str, StreamOptions] = {}
+    """The network's inputs, by name."""
+
+    @field_validator("files", "holdout", "streams", mode="before")
+    @classmethod
+    def _without_nulls(cls, value: Any) -> Any:
+        """A null entry removes an inherited one."""
+        if isinstance(value, dict):
+            return {name: entry for name, entry in value.items() if entry is not None}
+        return {} if value is None else value
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, name: str | None) -> str | None:
+        if name is not None and name not in FORMATS:
+            known = ", ".join(FORMATS)
+            raise ValueError(f"{name} is none of {known}{suggestion(name, FORMATS)}")
+        return name
+
+    @field_validator("holdout")
+    @classmethod
+    def _leaves_some(cls, fractions: dict[str, float]) -> dict[str, float]:
+        if "train" in fractions:
+            raise ValueError("train is what the fractions leave; name only the other data sets")
+        if sum(fractions.values()) >= 1:
+            raise ValueError("the fractions add up to 1 or more, which leaves nothing to train on")
+        return {name: fraction for name, fraction in fractions.items() if fraction}

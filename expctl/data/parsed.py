@@ -1,0 +1,152 @@
+"""A whole parsed file as flat arrays and notes, which is how memory and the cache hold it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, overload
+
+import numpy as np
+
+from expctl.core.streams import Array
+from expctl.data.blocks import Block
+from expctl.data.columns import Column, SparseRows, offsets_of
+
+_RECORDS_AT_ONCE = 1 << 14
+
+
+@dataclass
+class Notes:
+    """What is known of a parsed file beside its arrays. Plain JSON."""
+
+    records: int = 0
+    faults: list[tuple[int, int, str]] = field(default_factory=list)
+    """The number, place and fault of each malformed record."""
+    warnings: dict[str, tuple[int, str]] = field(default_factory=dict)
+    vocabularies: dict[str, list[str]] = field(default_factory=dict)
+    sparse_shapes: dict[str, list[int]] = field(default_factory=dict)
+    widths: dict[str, int] = field(default_factory=dict)
+    """The most entries in one sample of each sparse stream."""
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """Every record of a file, the malformed ones too."""
+
+    arrays: Mapping[str, Array]
+    notes: Notes
+
+    def column(self, name: str) -> Column:
+        offsets = self.arrays.get(f"offsets {name}")
+        if name not in self.notes.sparse_shapes:
+            return Column(self.arrays[f"rows {name}"], offsets)
+        starts, indices, values = (
+            self.arrays[f"{part} {name}"] for part in ("starts", "indices", "values")
+        )
+        shape = tuple(self.notes.sparse_shapes[name])
+        return Column(SparseRows(starts, indices, values, shape), offsets)
+
+    @property
+    def places(self) -> Array:
+        return self.arrays["places"]
+
+    @property
+    def keys(self) -> Sequence[str] | Array | None:
+        if "key_text" in self.arrays:
+            return _Texts(self.arrays["key_text"], self.arrays["key_offsets"])
+        return self.arrays.get("keys")
+
+    def pieces(self, name: str, records: Array | None = None) -> Iterator[tuple[Array, Column]]:
+        """Some records (default: all) and their samples, a bounded number at a time."""
+        column = self.column(name)
+        count = self.notes.records if records is None else len(records)
+        for start in range(0, count, _RECORDS_AT_ONCE):
+            some = np.arange(start, min(count, start + _RECORDS_AT_ONCE))
+            some = some if records is None else records[some]
+            yield some, column.take(some)
+
+    def counts(self, name: str, records: Array | None) -> dict[str, int]:
+        """How often each label of a coded stream occurs in these records, if it does."""
+        labels = self.notes.vocabularies[name]
+        totals = np.zeros(len(labels), np.int64)
+        for _, column in self.pieces(name, records):
+            totals += np.bincount(column.dense(), minlength=len(labels))
+        return {label: n for label, n in zip(labels, totals.tolist(), strict=True) if n}
+
+
+@dataclass(frozen=True)
+class _Texts(Sequence[str]):
+    text: Array
+    offsets: Array
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[str]: ...
+    def __getitem__(self, index: int | slice) -> str | Sequence[str]:
+        if isinstance(index, slice):
+            return [self[position] for position in range(len(self))[index]]
+        encoded = self.text[self.offsets[index] : self.offsets[index + 1]].tobytes()
+        return encoded.decode(errors="replace")
+
+
+class Sink(Protocol):
+    """Where arrays grow, along their first axis."""
+
+    def append(self, name: str, piece: Array) -> None: ...
+
+
+class Memory:
+    """A sink for small files, and for when the cache cannot be written."""
+
+    def __init__(self) -> None:
+        self._pieces: dict[str, list[Array]] = {}
+
+    def append(self, name: str, piece: Array) -> None:
+        self._pieces.setdefault(name, []).append(piece)
+
+    def arrays(self) -> dict[str, Array]:
+        return {name: np.concatenate(self._pieces.pop(name)) for name in list(self._pieces)}
+
+
+class Collector:
+    """Joins blocks in a sink."""
+
+    def __init__(self, sink: Sink) -> None:
+        self.notes = Notes()
+        self._sink = sink
+        self._ends: dict[str, Any] = {}
+
+    def add(self, block: Block) -> None:
+        notes = self.notes
+        notes.faults += [(notes.records + n, *block.faults[n]) for n in sorted(block.faults)]
+        notes.warnings = block.warnings | notes.warnings
+        notes.records += len(block)
+        self._sink.append("places", block.places.astype(np.int64))
+        if isinstance(block.keys, np.ndarray):
+            self._sink.append("keys", block.keys)
+        elif block.keys is not None:
+            encoded = [key.encode(errors="replace") for key in block.keys]
+            self._sink.append("key_text", np.frombuffer(b"".join(encoded), np.uint8))
+            self._add_offsets("key_offsets", offsets_of(np.array([len(key) for key in encoded])))
+        for name, column in block.columns.items():
+            if column.offsets is not None:
+                self._add_offsets(f"offsets {name}", column.offsets)
+            if isinstance(column.rows, SparseRows):
+                self._add_sparse(name, column.rows)
+            else:
+                self._sink.append(f"rows {name}", column.rows)
+
+    def _add_sparse(self, name: str, rows: SparseRows) -> None:
+        widest = int(np.diff(rows.offsets).max(initial=1))
+        self.notes.widths[name] = max(widest, self.notes.widths.get(name, 1))
+        self.notes.sparse_shapes[name] = [int(size) for size in rows.sample_shape]
+        self._add_offsets(f"starts {name}", rows.offsets)
+        self._sink.append(f"indices {name}", rows.indices.astype(np.int32))
+        self._sink.append(f"values {name}", rows.values)
+
+    def _add_offsets(self, name: str, offsets: Array) -> None:
+        moved = offsets.astype(np.int64) + self._ends.get(name, 0)
+        self._sink.append(name, moved[1:] if name in self._ends else moved)
+        self._ends[name] = moved[-1]

@@ -1,0 +1,155 @@
+"""The data sets of one `reader` section: what they hold, and their records."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cache
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.settings import Precision, stored_type
+from expctl.core.streams import Array, Stream
+from expctl.core.timing import spending
+from expctl.data import holdout
+from expctl.data.contents import Stamp, Watch, content_hash, hash_of
+from expctl.data.dataset import DataSet
+from expctl.data.declarations import AnyFormat, Declarations
+from expctl.data.format import MissingStream, Scan
+from expctl.data.options import ReaderOptions
+from expctl.data.reading import Reading
+from expctl.data.view import View
+
+log = logging.getLogger(__name__)
+
+
+class Source(Declarations):
+    """Opens no file until `describe` or `open` needs it."""
+
+    def __init__(self, reader: ReaderOptions, seed: int, precision: Precision) -> None:
+        super().__init__(reader, stored_type(precision))
+        self._seed = seed
+        self._warn = cache(log.warning)
+        self._contents: dict[tuple[str, ...], str] = {}
+
+    def describe(self, data_set: str, names: Iterable[str]) -> dict[str, Stream]:
+        """These streams with their shapes, labels and encodings.
+
+        They are learned from `train` where that exists and holds the stream.
+        """
+        with spending("reading"):
+            return self._describe(data_set, list(names), {})
+
+    def open(self, data_set: str, streams: Mapping[str, Stream]) -> DataSet:
+        """The records of these streams, as `describe` or a stored model gives them."""
+        with spending("reading"):
+            streams = self._complete(data_set, streams)
+            file = self._checked_file(data_set, streams, streams)
+            watch = Watch(list(file.paths().values()))
+            reading = self._read(file)
+            parsed = reading.parsed
+            decoders = {name: file.decoder(name, streams[name], parsed) for name in streams}
+            records = self._part(data_set, reading, reading.sound_records(decoders))
+            view = View(
+                streams,
+                {name: parsed.column(name) for name in streams},
+                self._fingerprint(data_set, reading, streams),
+                parsed.keys,
+                records=records,
+                decoders=decoders,
+                watch=watch,
+                file_cells=file.cells,
+            )
+            return file.finish(view)
+
+    def _checked_file(
+        self, data_set: str, names: Iterable[str], known: Mapping[str, Stream]
+    ) -> AnyFormat:
+        if problems := self.problems(data_set, names):
+            raise Refusal(problems)
+        return self._file(data_set, names, known)
+
+    def _read(self, file: AnyFormat) -> Reading:
+        reading = Reading(file, self.reader.max_errors, self._warn)
+        if self._contents.setdefault(tuple(file.inputs()), reading.content) != reading.content:
+            raise ExpctlError(f"{file.path} changed during the run; run again")
+        return reading
+
+    def _describe(
+        self, data_set: str, names: list[str], known: Mapping[str, Stream]
+    ) -> dict[str, Stream]:
+        origin = self._origin(data_set)
+        learned: dict[str, Stream] = {}
+        shared = [name for name in names if origin != "train" and self._train_may_hold(name)]
+        while shared and not learned:
+            try:
+                learned = self._learn("train", shared, known)
+            except MissingStream as missing:
+                shared.remove(missing.stream)
+        if rest := [name for name in names if name not in learned]:
+            learned |= self._learn(origin, rest, known)
+        return {name: learned[name] for name in names}
+
+    def _train_may_hold(self, name: str) -> bool:
+        if self.problems("train", [name]):
+            return False
+        return all(Path(path).exists() for path in self.paths("train", [name]).values())
+
+    def _learn(
+        self, origin: str, names: list[str], known: Mapping[str, Stream]
+    ) -> dict[str, Stream]:
+        file = self._checked_file(origin, names, known)
+
+        @cache
+        def scan() -> Scan:
+            reading = self._read(file)
+            sound = reading.sound_records({})
+            return Scan(reading.parsed, sound, self._part(origin, reading, sound))
+
+        return {name: file.learn(name, scan) for name in names}
+
+    def _complete(self, data_set: str, streams: Mapping[str, Stream]) -> dict[str, Stream]:
+        """The streams as the reader declares them, with what a stored model lacks learned now."""
+        file = self._checked_file(data_set, streams, streams)
+        complete = {}
+        for name, stream in streams.items():
+            declared = file.declare(file.streams[name])
+            if declared.shape and stream.shape and prod(declared.shape) != prod(stream.shape):
+                raise ExpctlError(
+                    f"reader.streams.{name} has shape {list(declared.shape)}, "
+                    f"but the model takes {list(stream.shape)}"
+                )
+            complete[name] = replace(stream, sparse=declared.sparse, axis=declared.axis)
+        if lacking := [name for name, stream in complete.items() if file.lacks(name, stream)]:
+            for name, learned in self._describe(data_set, lacking, complete).items():
+                shape = complete[name].shape
+                complete[name] = learned if shape is None else replace(learned, shape=shape)
+        return complete
+
+    def _part(self, data_set: str, reading: Reading, sound: Array | None) -> Array | None:
+        """Those of a file's sound records that belong to a data set."""
+        if not self.reader.holdout or self._origin(data_set) != "train":
+            return sound
+        count = reading.parsed.notes.records
+        records = holdout.part(data_set, self.reader.holdout, count, self._seed)
+        if sound is not None:
+            records = np.intersect1d(records, sound, assume_unique=True)
+        if not len(records):
+            raise ExpctlError(
+                f"reader.holdout leaves {data_set} none of the {count} records "
+                f"of {reading.file.path}"
+            )
+        return records
+
+    def _fingerprint(self, data_set: str, reading: Reading, streams: Mapping[str, Stream]) -> str:
+        file = reading.file
+        facts: list[object] = [reading.key]
+        for name, stream in sorted(streams.items()):
+            facts += [file.settings(name), stream.shape, stream.labels, dict(stream.encoding)]
+            sides = [p for key, p in file.side_files(name).items() if key != "label_mapping_file"]
+            facts += [content_hash(sides, Stamp.of(sides))] if sides else []
+        if self.reader.holdout and self._origin(data_set) == "train":
+            facts += [data_set, self.reader.holdout, self._seed]
+        return hash_of(facts)

@@ -1,0 +1,49 @@
+"""The data set that a reader gives: some records of a parsed file, decoded as they are taken."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from expctl.core.streams import Array
+from expctl.data.columns import Batch, Column
+from expctl.data.dataset import DataSet, Variation
+from expctl.data.decoders import Decoder
+
+
+@dataclass(frozen=True, kw_only=True)
+class View(DataSet):
+    """`columns` and `record_keys` are those of the whole file, as parsed."""
+
+    records: Array | None
+    """The numbers in the file of this data set's records, in order. None: all."""
+    decoders: Mapping[str, Decoder]
+    watch: Callable[[], None]
+    """Warns if the file has changed since it was parsed."""
+    file_cells: Callable[[Sequence[str | int]], dict[str, Column]]
+
+    def __len__(self) -> int:
+        return super().__len__() if self.records is None else len(self.records)
+
+    def numbers(self, records: Array) -> Array:
+        """Where these records are in the file."""
+        return np.asarray(records) if self.records is None else self.records[records]
+
+    def lengths(self, stream: str) -> Array | None:
+        lengths = super().lengths(stream)
+        return lengths if lengths is None or self.records is None else lengths[self.records]
+
+    def width(self, stream: str) -> int | None:
+        return self.decoders[stream].width
+
+    def keys(self, records: Array) -> list[str]:
+        return super().keys(self.numbers(records))
+
+    def take(self, records: Array, variation: Variation | None = None) -> Batch:
+        self.watch()
+        parsed = super().take(self.numbers(records))
+        return {name: self.decoders[name](column, variation) for name, column in parsed.items()}
+
+    def cells(self, columns: Sequence[str | int]) -> dict[str, Column]:
+        numbers = self.numbers(np.arange(len(self)))
+        return {name: cells.take(numbers) for name, cells in self.file_cells(columns).items()}
