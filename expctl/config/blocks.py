@@ -49,26 +49,24 @@ class Blocks:
     def _sort_keys(self, config: Config) -> None:
         """Tell settings and sections from blocks, and both from mistakes."""
         listed = validate(ActionKey, {"action": config.get("command")})[0]
+        names = listed.action if listed else ()
         for key, value in config.items():
             if key in Experiment.model_fields:
                 self._top[key] = value
-            elif is_action(key) or (isinstance(value, dict) and "action" in value):
-                self._blocks[key] = value
-            elif listed and key in listed.action:
+            elif is_action(key) or key in names or (isinstance(value, dict) and "action" in value):
                 self._blocks[key] = value
             else:
-                self._refuse_top_level(key, value, config)
+                self._refuse_top_level(key, value)
 
-    def _refuse_top_level(self, key: str, value: Any, config: Config) -> None:
+    def _refuse_top_level(self, key: str, value: Any) -> None:
         is_mapping = isinstance(value, dict)
         valid = [*Experiment.model_fields, *(ACTIONS if is_mapping else ())]
         message, meant = advise(key, value, (), valid)
         if not (meant or legacy.is_legacy(key) or home_of(key) or "." in key):
             message = "unknown key; a command block needs action:, and free values go under vars"
         self.problems.append(Problem(key, message))
-        if meant in Experiment.model_fields and meant not in config:
-            if meant == "command" or (meant in SECTIONS and is_mapping):
-                self._top[meant] = value
+        if meant and (meant == "command" or (meant in SECTIONS and is_mapping)):
+            self._top.setdefault(meant, value)
 
     def _read_outline(self) -> Outline:
         written = {key: value for key, value in self._top.items() if key in Outline.model_fields}
@@ -128,15 +126,14 @@ class Blocks:
     def _actions(
         self, name: str, block: Config, names: list[str], listed: bool
     ) -> Iterator[Action | None]:
-        """Each action, given those of the block's keys that it has. Mends `block` for `_section`."""
+        """Each action, given those of the block's keys that it has. Mends misspelt keys."""
         classes = [ACTIONS[action] for action in names]
         valid = [*Block.model_fields, *(key for cls in classes for key in cls.model_fields)]
         for key in [key for key in block if classes and key not in valid]:
             message, meant = advise(key, block[key], (name,), valid)
             self.problems.append(Problem(f"{name}.{key}", message))
-            if meant in SECTIONS and isinstance(block[key], dict):
-                block.setdefault(meant, block[key])
-            elif meant and any(_needs(cls, meant) for cls in classes):
+            is_section = meant in SECTIONS and isinstance(block[key], dict)
+            if meant and (is_section or any(_needs(cls, meant) for cls in classes)):
                 block.setdefault(meant, block[key])
         for cls in classes:
             own = {key: value for key, value in block.items() if key in cls.model_fields}

@@ -1,11 +1,24 @@
 """The plan: a frozen config, checked and resolved into the commands that the runner walks."""
 
-from collections.abc import Mapping
+import re
+import secrets
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from expctl.actions.base import Command
+from expctl.actions.preview import Outline, Preview
+from expctl.config import tree
+from expctl.config.blocks import Blocks
+from expctl.config.bundled import BUNDLED_DATA
+from expctl.config.interpolation import resolve
+from expctl.config.objective import objective_problems
+from expctl.config.schema import DEFAULT_MODEL_PATH, SECTIONS
+from expctl.config.tree import Config
+from expctl.config.validation import validate
+from expctl.core.errors import Problem, Refusal
 from expctl.core.settings import Settings
 
 
@@ -25,6 +38,9 @@ class Plan:
     """Dotted key to each file or folder that is read and that no earlier command makes."""
     writes: Mapping[str, str]
     """Dotted key to each file that is written."""
+    outlines: tuple[Outline, ...] = ()
+    """What the check found out about each command."""
+    warnings: tuple[Problem, ...] = ()
 
     @property
     def run_dir(self) -> Path:
@@ -44,4 +60,79 @@ def make_plan(
     `run_dir` wins over the config's. With neither, a new folder under `outputs/<name>/` is named.
     `config.yaml_files.dump_yaml` and `read_yaml` store a config and read it back.
     """
-    raise NotImplementedError
+    folder = choose_run_dir(config, config_dir) if run_dir is None else str(run_dir)
+    written = {"model_path": DEFAULT_MODEL_PATH, **config, "run_dir": None}
+    resolved, unresolved = resolve(written, {**_folders(config_dir), "run_dir": folder})
+    blocks = Blocks({**resolved, "run_dir": folder})
+    preview = Preview()
+    found = [*blocks.problems, *_run_dir_problems(folder), *_previewed(preview, blocks, resolved)]
+    if not found:
+        found += objective_problems(blocks.settings.objective, preview.outlines)
+    problems = [problem for path, problem in unresolved.items() if path[0] not in blocks.unlisted]
+    problems += [p for p in found if not any(_is_within(p.key, u.key) for u in unresolved.values())]
+    if problems:
+        raise Refusal(problems)
+    return Plan(
+        settings=blocks.settings,
+        commands=tuple(blocks.commands),
+        config=config,
+        config_dir=str(Path(config_dir).absolute()),
+        reads=preview.files_read,
+        writes=preview.files_written,
+        outlines=tuple(preview.outlines),
+        warnings=tuple(dict.fromkeys(preview.warnings)),
+    )
+
+
+def choose_run_dir(config: Mapping[str, Any], config_dir: str | Path) -> str:
+    """The config's `run_dir`, or the name of a folder that does not exist yet."""
+    resolved, unresolved = resolve(config, _folders(config_dir))
+    if problem := unresolved.get(("run_dir",)):
+        raise Refusal([problem])
+    given = resolved.get("run_dir")
+    if given is not None:
+        settings, faults = validate(Settings, {"run_dir": given})
+        if faults or settings is None:
+            raise Refusal(Problem("run_dir", fault.message) for fault in faults)
+        return str(settings.run_dir)
+    name = re.sub(r"[^\w.+-]+", "_", str(resolved.get("name")))[:60].strip("._") or "experiment"
+    return f"outputs/{name}/{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+def resolved_config(config: Mapping[str, Any], config_dir: str | Path) -> Config:
+    """The config with every interpolation resolved, secrets too: for showing, never for storing."""
+    folder = choose_run_dir(config, config_dir)
+    resolved, unresolved = resolve(config, {**_folders(config_dir), "run_dir": folder})
+    if unresolved:
+        raise Refusal(unresolved.values())
+    return resolved
+
+
+def _folders(config_dir: str | Path) -> dict[str, str]:
+    return {"config_dir": str(Path(config_dir).absolute()), "bundled_data": str(BUNDLED_DATA)}
+
+
+def _run_dir_problems(folder: str) -> Iterator[Problem]:
+    path = Path(folder).absolute()
+    if not (existing := next(p for p in (path, *path.parents) if p.exists())).is_dir():
+        yield Problem("run_dir", f"{existing} is a file, not a folder")
+
+
+def _previewed(preview: Preview, blocks: Blocks, config: Config) -> Iterator[Problem]:
+    """What the commands find wrong, unless it only follows from a key that is refused already."""
+    refused = {problem.key for problem in blocks.problems}
+    for command in blocks.commands:
+        preview.problems = []
+        preview.check(command)
+        for problem in preview.problems:
+            path = problem.key.split(".")
+            written = tree.at(config, [command.name, *path[:3]]) is not tree.ABSENT
+            key = (
+                f"{command.name}.{problem.key}" if path[0] in SECTIONS and written else problem.key
+            )
+            if not refused & {key, problem.key, f"{command.name}.{problem.key}"}:
+                yield Problem(key, problem.message)
+
+
+def _is_within(key: str, outer: str) -> bool:
+    return f"{key}.".startswith(f"{outer}.")

@@ -1,4 +1,4 @@
-"""Reading and writing YAML by the rules of YAML 1.2: `4:8` is text, `1e-3` a number, `no` a word."""
+"""Files by the rules of YAML 1.2: `4:8` is text, `1e-3` a number, `no` a word."""
 
 import re
 from collections.abc import Hashable

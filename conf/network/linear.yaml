@@ -1,0 +1,8 @@
+# Softmax regression from the stream `features` to the stream `labels`.
+nodes:
+  z: dense(normalize(features), labels.dim)
+  ce: cross_entropy_with_softmax(labels, z)
+  err: classification_error(labels, z)
+criterion: ce
+metrics: [err]
+outputs: [z]

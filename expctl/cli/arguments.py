@@ -1,0 +1,102 @@
+"""The arguments that name an experiment: a file, overrides, and Hydra's flags for finding it."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+
+from expctl.actions import ACTIONS
+from expctl.cli.main import SUBCOMMANDS
+from expctl.config.bundled import BUNDLED
+from expctl.config.compose import Composer
+from expctl.config.overrides import parse_value
+from expctl.core.errors import Refusal, suggestion
+
+_CNTK_SUFFIXES = (".cntk", ".config", ".bs", ".ndl")
+
+
+@dataclass(frozen=True)
+class Request:
+    composer: Composer
+    overrides: list[str]
+
+
+def add_experiment_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
+    parser.add_argument(
+        "-m", "--multirun", action="store_true", help="sweep: key=a,b,c runs a trial for each value"
+    )
+    parser.add_argument(
+        "-r", "--run", action="store_true", help="run once, though the file declares a sweep"
+    )
+    parser.add_argument("-cn", "--config-name", metavar="NAME", help="the file, as Hydra names it")
+    parser.add_argument(
+        "-cd",
+        "--config-dir",
+        "-cp",
+        "--config-path",
+        metavar="DIR",
+        help="a folder with that file (default config.yaml), or with more groups",
+    )
+
+
+def read_request(options: argparse.Namespace) -> Request:
+    if options.multirun and options.run:
+        raise Refusal.of("--run", "give it or --multirun, not both")
+    files = [word for word in options.words if _names_file(word)]
+    overrides = [word for word in options.words if word not in files]
+    _point_to_import(files, overrides)
+    if len(files) + bool(options.config_name) > 1:
+        raise Refusal.of(files[-1], "is not of the form key=value, and there is one file already")
+    folders = [_folder(options.config_dir)] if options.config_dir else []
+    file = _typed_file(files[0]) if files else _named_file(options.config_name, folders)
+    return Request(Composer(file, [*folders, *_search_path(overrides)]), overrides)
+
+
+def _names_file(word: str) -> bool:
+    if "=" in word:
+        return word.lower().endswith((".yaml", ".yml")) and Path(word[:255]).is_file()
+    return not word.startswith("~") or word.startswith("~/")
+
+
+def _point_to_import(files: list[str], overrides: list[str]) -> None:
+    named = [word.partition("=")[2] for word in overrides if word.lower().startswith("configfile=")]
+    for file in named + [file for file in files if file.lower().endswith(_CNTK_SUFFIXES)]:
+        command = f"expctl import {file} -o {Path(file).stem}.yaml"
+        raise Refusal.of(file, f"is a CNTK config; convert it first: {command}")
+
+
+def _typed_file(word: str) -> str:
+    path = Path(word)
+    if path.suffix.lower() in (".csv", ".tsv"):
+        raise Refusal.of(word, f"is data; write an experiment for it with: expctl init {word}")
+    if not path.suffix and word in ACTIONS:
+        raise Refusal.of(word, f"is an action; write command={word}")
+    if (path / "results.json").exists() or (path / "sweep.json").exists():
+        raise Refusal.of(word, "is a run's folder; use expctl resume, rerun or report")
+    if not path.suffix and not path.exists():
+        hint = suggestion(word, [*SUBCOMMANDS, *(file.name for file in Path().glob("*.yaml"))])
+        raise Refusal.of(word, f"is not a subcommand, a file or key=value{hint}")
+    return word
+
+
+def _folder(typed: str) -> str:
+    if not (folder := Path(typed).expanduser()).is_dir():
+        raise Refusal.of("--config-dir", f"there is no folder {typed}")
+    return str(folder.absolute())
+
+
+def _named_file(name: str | None, folders: list[str]) -> Path | None:
+    """The user's own config.yaml wins over the bundled one."""
+    places = [*folders, ".", BUNDLED] if name else folders
+    names = [f"{name or 'config'}{suffix}" for suffix in ("", ".yaml", ".yml")]
+    found = (path for place in places for n in names if (path := Path(place, n)).is_file())
+    if (file := next(found, None)) is None and name:
+        raise Refusal.of("--config-name", f"there is no {name} in {(*folders, Path.cwd())[0]}")
+    return file
+
+
+def _search_path(overrides: list[str]) -> list[str]:
+    typed = [word.partition("=") for word in overrides]
+    values = [parse_value(key, text) for key, _, text in typed if key == "hydra.searchpath"]
+    places = [str(p) for value in values for p in (value if isinstance(value, list) else [value])]
+    return [p if p.startswith("pkg://") else _folder(p.removeprefix("file://")) for p in places]

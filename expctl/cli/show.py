@@ -1,0 +1,65 @@
+"""`--cfg` and `--info`: what Hydra composed, and from what."""
+
+import argparse
+import logging
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from expctl.cli.arguments import Request
+from expctl.config import tree
+from expctl.config.compose import Composition
+from expctl.config.hydra_context import hydra_application, hydra_node
+from expctl.config.overrides import key_path
+from expctl.config.plan import resolved_config
+from expctl.config.yaml_files import dump_yaml
+from expctl.core.errors import Refusal
+
+
+def show(options: argparse.Namespace, request: Request) -> None:
+    composition = request.composer.compose(request.overrides)
+    if options.cfg:
+        _show_config(options, request, composition)
+        return
+    for topic in ("plugins", "searchpath", "defaults-tree", "defaults"):
+        if options.info in (topic, "all"):
+            _show_info(topic, request, composition)
+    if options.info in ("config", "all"):
+        print(dump_yaml(composition.config), end="")
+
+
+def _show_config(options: argparse.Namespace, request: Request, composition: Composition) -> None:
+    shown: dict[str, Any] = {}
+    if options.cfg != "job":
+        node = hydra_node(request.composer, composition)
+        shown["hydra"] = {
+            key: OmegaConf.to_container(node.hydra[key], enum_to_str=True)
+            for key in ("launcher", "overrides", "job", "runtime")
+        }
+        shown = _laid_over(shown, {"hydra": composition.hydra})
+    if options.cfg != "hydra":
+        config = composition.config
+        shown |= resolved_config(config, request.composer.config_dir) if options.resolve else config
+    package = None if options.package == "_global_" else options.package
+    part = tree.at(shown, key_path(package)) if package else shown
+    if part is tree.ABSENT:
+        raise Refusal.of("--package", f"the config has no {package}")
+    if package and isinstance(part, dict):
+        print(f"# @package {package}")
+    print(dump_yaml(part).removesuffix("...\n"), end="")
+
+
+def _laid_over(base: Any, layer: Any) -> Any:
+    return OmegaConf.to_container(OmegaConf.merge(base, layer))
+
+
+def _show_info(topic: str, request: Request, composition: Composition) -> None:
+    """Hydra prints through the logging module, which it sets up for itself."""
+    root = logging.getLogger()
+    handlers, level = root.handlers[:], root.level
+    try:
+        hydra_application(request.composer).show_info(
+            topic, request.composer.file.name, list(composition.choices)
+        )
+    finally:
+        root.handlers, root.level = handlers, level
