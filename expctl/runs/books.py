@@ -13,6 +13,7 @@ from typing import Any
 
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.files import write_file
+from expctl.core.timing import spending
 from expctl.runs import provenance
 from expctl.runs.folder import (
     CONFIG,
@@ -28,6 +29,7 @@ from expctl.runs.folder import (
 from expctl.runs.inputs import Inputs, content_hash
 from expctl.runs.monitor import Result
 from expctl.runs.recorder import Recorder
+from expctl.runs.stored import StoredRun
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +90,21 @@ class Books:
         if status != "completed":
             self.recorder.save(status, **more)
         write_record(self._folder / PROVENANCE, self._provenance)
-        return self.recorder.save(status, **more)
+        record = self.recorder.save(status, **more)
+        try:
+            self._present(StoredRun(self._folder, self._provenance, record, status))
+        except ExpctlError as error:
+            log.warning("%s; `expctl report %s` makes the report", error, self._folder)
+        return record
+
+    def _present(self, run: StoredRun) -> None:
+        from expctl.runs.report.writing import write_report
+
+        with spending("saving"):
+            write_report(self._folder / REPORT, run)
+            self.recorder.events.add_hyperparameters(run.keys)
+            for graph in list(run.graphs.values())[:1]:
+                self.recorder.events.add_graph((n.name, n.op, n.inputs) for n in graph)
 
     def _describe(self) -> dict[str, Any]:
         opening = self._opening
@@ -105,6 +121,7 @@ class Books:
             **opening.platform,
             "git": provenance.without_secrets(git, opening.config_text),
             "inputs": self._files(opening.reads, self.inputs.hashes),
+            "outputs": self._files(opening.writes, dict.fromkeys(opening.writes.values())),
             "config": opening.config,
         }
 
@@ -118,7 +135,7 @@ class Books:
 
 def _resumed(first: dict[str, Any], latest: dict[str, Any]) -> dict[str, Any]:
     """The first start's facts, with what was different at each later one."""
-    current = ("config", "working_dir", "config_dir", "run_dir")
+    current = ("config", "outputs", "working_dir", "config_dir", "run_dir")
     news = {k: v for k, v in latest.items() if k not in current and v != first.get(k)}
     resumes = [*first.get("resumes", []), {"started": latest["started"], **news}]
     kept = {key: value for key, value in first.items() if key != "ended"}

@@ -46,6 +46,11 @@ def duration(seconds: float | None) -> str:
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
+def moment(timestamp: str) -> str:
+    """A time of provenance.json, to the minute."""
+    return timestamp[:16].replace("T", " ")
+
+
 def setting(value: Any) -> str:
     """A config's value much as YAML spells it."""
     if isinstance(value, list | tuple):

@@ -1,0 +1,1 @@
+"""report.html: one file that works offline, for a run, a sweep or any set of runs."""

@@ -1,0 +1,126 @@
+"""The report of one run."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from expctl.graph.graph import Graph
+from expctl.runs.folder import CONFIG
+from expctl.runs.listing import common_scores
+from expctl.runs.monitor import Result
+from expctl.runs.provenance import platform_lines
+from expctl.runs.report.charts import Point, Series, chart, drawable
+from expctl.runs.report.confusion import confusion
+from expctl.runs.report.markup import Content, Html, document, facts, folded, section, table, tag
+from expctl.runs.report.network import network
+from expctl.runs.results import scored_rows, titles
+from expctl.runs.stored import StoredRun
+from expctl.runs.summary import Grid, duration, figure, moment, profile_grid, results_grid
+
+MOST_TILES = 4
+
+
+def run_page(run: StoredRun) -> str:
+    results = run.results
+    when = f"Started {moment(run.provenance['started'])}"
+    if "seconds" in run.record:
+        when += f", ran for {duration(run.record['seconds'])}"
+    return document(
+        f"{run.name}: {run.folder.resolve().name}",
+        tag("h1", run.name, status_badge(run.status)),
+        tag("p.note", when),
+        tag("p.error", run.record["error"]) if "error" in run.record else None,
+        tiles((name, figure(run.scores[name])) for name in common_scores([run])[:MOST_TILES]),
+        section("Learning curves", gallery(_curves(results))),
+        section("Results", table(results_grid(results)) if results else None),
+        section("Time", table(profile_grid(run.record["profile"])))
+        if "profile" in run.record
+        else None,
+        details(run),
+    )
+
+
+def details(run: StoredRun, suffix: str = "") -> Content:
+    """The sections that a set of runs shows too, for its first."""
+    results = run.results
+    matrices = [
+        section(f"Confusion matrix: {title}{suffix}", confusion(entry["confusion"]))
+        for title, entry in zip(titles(results), results, strict=True)
+        if entry.get("confusion")
+    ]
+    config = run.folder / CONFIG
+    text = config.read_text("utf-8-sig", errors="replace") if config.is_file() else ""
+    return (
+        matrices,
+        section(f"Network{suffix}", _networks(run.graphs)),
+        section(f"Config{suffix}", tag("pre", text) if text else None),
+        section(f"Provenance{suffix}", _provenance(run.provenance)),
+    )
+
+
+def status_badge(status: str) -> Html:
+    return tag("span.status", status, data_status=status)
+
+
+def tiles(figures: Iterable[tuple[str, str]]) -> Html:
+    return tag("div.tiles", (tag("div", tag("span", name), tag("b", v)) for name, v in figures))
+
+
+def gallery(charts: Iterable[Content]) -> Html | None:
+    drawn = [one for one in charts if one]
+    return tag("div.charts", drawn) if drawn else None
+
+
+def curve(rows: Sequence[Result], key: str, node: str) -> list[Point]:
+    """A node's `metrics` or `validation` by epoch."""
+    points = ((row.get("epoch"), (row.get(key) or {}).get(node)) for row in rows)
+    return [(epoch, value) for epoch, value in points if epoch is not None and drawable(value)]
+
+
+def _curves(results: Sequence[Result]) -> Iterator[Html]:
+    by_epoch = [
+        (title, entry, rows)
+        for title, entry in zip(titles(results), results, strict=True)
+        if (rows := scored_rows(entry)) and "epoch" in rows[0]
+    ]
+    for title, entry, rows in by_epoch:
+        for node in rows[0].get("metrics", ()):
+            own = "training" if "epochs" in entry else entry["action"]
+            series = [
+                Series(own, curve(rows, "metrics", node), 0 if "epochs" in entry else 2),
+                Series("validation", curve(rows, "validation", node), 1),
+            ]
+            yield chart(f"{title}: {node}" if len(by_epoch) > 1 else node, "epoch", series)
+
+
+def _networks(graphs: dict[Path, Graph]) -> Iterator[Content]:
+    for index, (path, graph) in enumerate(graphs.items()):
+        yield folded(f"The network of {path.name}", network(graph)) if index else network(graph)
+
+
+def _provenance(facts_of: dict[str, Any]) -> Iterator[Content]:
+    git = facts_of.get("git") or {}
+    software, *hardware = platform_lines(facts_of)
+    resumes = ", ".join(moment(resume["started"]) for resume in facts_of.get("resumes", ()))
+    yield facts(
+        [
+            ("Command line", tag("code", facts_of.get("command_line"))),
+            ("Working folder", tag("code", facts_of["working_dir"])),
+            ("Seed", str(facts_of.get("seed"))),
+            ("Resumed", resumes),
+            ("Software", software),
+            ("Hardware", [tag("div", line) for line in hardware]),
+            ("Git commit", tag("code", git["commit"]) if git else None),
+            ("Changed during the run", ", ".join(facts_of.get("changed_inputs", ()))),
+        ]
+    )
+    files = [
+        [role, key, file["path"], tag("code", file["sha256"][:16], title=file["sha256"])]
+        for role, part in (("read", "inputs"), ("written", "outputs"))
+        for key, file in facts_of.get(part, {}).items()
+        if file["sha256"]
+    ]
+    if files:
+        yield table(Grid(["", "key", "file", "SHA-256"], files, text_columns=4))
+    if git.get("diff"):
+        yield folded("Uncommitted changes", tag("pre", git["diff"]))

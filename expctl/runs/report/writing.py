@@ -1,0 +1,14 @@
+"""Writing a report's file."""
+
+from pathlib import Path
+
+from expctl.core.files import write_file
+from expctl.runs.report.run_page import run_page
+from expctl.runs.report.set_page import RunSet, set_page
+from expctl.runs.stored import StoredRun
+
+
+def write_report(path: Path, subject: StoredRun | RunSet) -> None:
+    """A sweep describes itself as a `RunSet`, with a `Member` for each trial."""
+    page = run_page(subject) if isinstance(subject, StoredRun) else set_page(subject, path.parent)
+    write_file(path, page.encode(errors="replace"))

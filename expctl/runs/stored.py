@@ -1,0 +1,159 @@
+"""Runs as their folders hold them, whether going, finished or dead."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from expctl.core.errors import ExpctlError
+from expctl.runs.folder import PROVENANCE, RESULTS, is_live, read_record
+from expctl.runs.monitor import Result
+from expctl.runs.results import flatten, scores
+
+if TYPE_CHECKING:
+    from expctl.graph.graph import Graph
+
+MODEL_SUFFIX = ".safetensors"
+_PROVENANCE_TYPES = {
+    **dict.fromkeys(("name", "started", "working_dir", "config_dir", "run_dir"), str),
+    **dict.fromkeys(("config", "inputs", "versions", "hardware"), dict),
+}
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    folder: Path
+    provenance: dict[str, Any]
+    record: dict[str, Any]
+    """results.json."""
+    status: str
+    """As recorded, or `died` for a run whose process ended without recording anything."""
+
+    @property
+    def name(self) -> str:
+        return str(self.provenance["name"])
+
+    @property
+    def results(self) -> list[Result]:
+        return list(self.record["results"])
+
+    @cached_property
+    def scores(self) -> dict[str, float]:
+        return scores(self.results)
+
+    @cached_property
+    def keys(self) -> dict[str, Any]:
+        """The config by dotted keys, with the seed even if it was left to its default."""
+        keys = {"seed": self.provenance.get("seed"), **flatten(self.provenance["config"])}
+        return {key: value for key, value in keys.items() if key != "run_dir"}
+
+    def locate(self, path: str) -> Path:
+        """Where a path of provenance.json is now."""
+        if path.startswith("${run_dir}/"):
+            return self.folder / path.removeprefix("${run_dir}/")
+        places = [folder / path for folder, _ in self.origins()]
+        return next((place for place in places if place.exists()), places[0])
+
+    def origins(self) -> list[tuple[Path, Path]]:
+        """Where the run's working folder and `${config_dir}` may be now, likeliest first.
+
+        They moved along with the run's folder, or stayed, or the current folder took their place.
+        """
+        work, config, run = (
+            Path(self.provenance[key]) for key in ("working_dir", "config_dir", "run_dir")
+        )
+        places = [work, Path.cwd()]
+        if run.is_relative_to(work):
+            steps, here = run.relative_to(work).parts, self.folder.resolve()
+            if steps and here.parts[-len(steps) :] == steps:
+                places.insert(0, here.parents[len(steps) - 1])
+        pairs = []
+        for place in filter(Path.is_dir, places):
+            moved = Path(os.path.normpath(place / os.path.relpath(config, work)))
+            options = (moved, config) if config.is_relative_to(work) else (config, moved)
+            pairs += [(place, option) for option in options]
+        return list(dict.fromkeys(pairs))
+
+    def models(self, role: str = "outputs") -> dict[str, Path]:
+        """The model files among the `outputs` or `inputs` that still exist, by config key."""
+        files = self.provenance.get(role, {}).items()
+        paths = {k: self.locate(f["path"]) for k, f in files if f["path"].endswith(MODEL_SUFFIX)}
+        return {key: path for key, path in paths.items() if path.is_file()}
+
+    @cached_property
+    def graphs(self) -> dict[Path, "Graph"]:
+        """Each different graph among the models that were written, or else read."""
+        from expctl.graph.model import read_outline
+
+        graphs: dict[Path, Graph] = {}
+        for path in [*self.models().values()] or [
+            *self._epoch_files(),
+            *self.models("inputs").values(),
+        ]:
+            with suppress(ExpctlError):
+                if (graph := read_outline(path).graph) not in graphs.values():
+                    graphs[path] = graph
+        return graphs
+
+    def _epoch_files(self) -> list[Path]:
+        """One saved epoch, for a run that did not get as far as a final model."""
+        return list(islice(self.folder.glob(f"*.epoch*[0-9]{MODEL_SUFFIX}"), 1))
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / PROVENANCE).is_file()
+
+
+def open_run(folder: str | Path) -> StoredRun:
+    folder = Path(folder).expanduser()
+    if not is_run(folder):
+        raise ExpctlError(_not_a_run(folder))
+    provenance = read_record(folder / PROVENANCE)
+    for key, kind in _PROVENANCE_TYPES.items():
+        if not isinstance(provenance.get(key), kind):
+            raise ExpctlError(f"{folder / PROVENANCE} is damaged: it has no {key}")
+    record = _read_results(folder)
+    if record["status"] == "running" and not is_live(folder):
+        # The run may have ended in good order since its results were read.
+        record = _read_results(folder)
+        status = "died" if record["status"] == "running" else record["status"]
+        return StoredRun(folder, provenance, record, status)
+    return StoredRun(folder, provenance, record, record["status"])
+
+
+def _read_results(folder: Path) -> dict[str, Any]:
+    path = folder / RESULTS
+    record = read_record(path) if path.exists() else {"status": "running", "results": []}
+    entries = record.get("results")
+    if not isinstance(record.get("status"), str) or not isinstance(entries, list):
+        raise ExpctlError(f"{path} is damaged: it has no status or no results")
+    if not all(isinstance(e, dict) and {"command", "action"} <= e.keys() for e in entries):
+        raise ExpctlError(f"{path} is damaged: a result names no command")
+    return record
+
+
+def _not_a_run(folder: Path) -> str:
+    if not folder.exists():
+        return f"there is no folder {folder}"
+    if folder.is_file():
+        return f"{folder} is a file; give a run's folder, as `expctl runs` lists them"
+    if inside := max(run_folders([folder]), default=None):
+        return f"{folder} is not a run's folder, but holds some, such as {inside}"
+    return f"{folder} is not a run's folder: it has no {PROVENANCE}"
+
+
+def run_folders(roots: Iterable[Path]) -> Iterator[Path]:
+    """Every run's folder at or under the roots, a sweep's trials too."""
+    for root in roots:
+        if is_run(root):
+            yield root
+            continue
+        for parent, children, _ in os.walk(root):
+            children[:] = sorted(name for name in children if not name.startswith("."))
+            found = {name for name in children if is_run(Path(parent, name))}
+            yield from (Path(parent, name) for name in children if name in found)
+            children[:] = [name for name in children if name not in found]
