@@ -1,0 +1,185 @@
+"""`write`: the values of nodes for each record of a data set."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import ClassVar, Literal
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from expctl.actions.base import Action, Command
+from expctl.actions.job import Job
+from expctl.actions.outputs import data_files, declare_output, default_path
+from expctl.actions.preview import Preview
+from expctl.actions.tracing import TraceNodes, trace
+from expctl.actions.write_outputs import GRADIENT, describe_output, differentiated
+from expctl.core.errors import ExpctlError
+from expctl.core.options import FilePath, OneOrMore
+from expctl.core.progress import bar
+from expctl.data.dataset import DataSet
+from expctl.data.labels import read_labels
+from expctl.data.writers import WRITERS
+from expctl.data.writers.base import STANDARD_OUTPUT, Minibatch, Output, Request
+from expctl.data.writers.options import FormatOptions
+from expctl.data.writers.sinks import ClosedPipe
+from expctl.graph.graph import Graph
+from expctl.graph.model import Model
+from expctl.runs.monitor import Result
+
+log = logging.getLogger(__name__)
+
+_MAPPING = "format.label_mapping_file"
+
+
+class Write(Action):
+    """Write the values of nodes for each record of a data set, in file order."""
+
+    computes: ClassVar[bool] = True
+
+    data: str = "test"
+    """The data set to read."""
+    output_nodes: OneOrMore[str] = ()
+    """The nodes to write. Default: the network's `outputs`."""
+    output_path: FilePath | None = None
+    """Default: `${run_dir}/<command>`; `-` is standard output.
+
+    The text writer makes `<output_path>.<node>`; the others one file, with their suffix.
+    """
+    writer: Literal["text", "csv", "npz", "parquet", "ctf"] = "text"
+    """The kind of file."""
+    format: FormatOptions = FormatOptions()
+    """How values are written."""
+    input_columns: OneOrMore[int | str] = ()
+    """csv and parquet: columns of the input table to copy, by name or position."""
+    sequence_keys: bool = False
+    """Also write what the data calls each record: as `%k`, a `key` column or a CTF id."""
+    gradients: bool = False
+    """Also write the gradient of the one output node's sum, to `<output_path>.<name>.grad`."""
+    minibatch_size: PositiveInt = 2048
+    """Samples to compute at a time."""
+    epoch_size: NonNegativeInt = 0
+    """Stop after this many samples; 0 is all."""
+    trace_nodes: TraceNodes = {}
+    """Nodes whose values are logged, each as `real`, `category` or `sparse`."""
+
+    def check(self, preview: Preview) -> None:
+        self._check_keys(preview)
+        self._declare(preview, self.output_nodes)
+        model = preview.model(self.data, self._roots)
+        if not self._nodes(model.graph):
+            raise preview.refusal("output_nodes", "name the nodes here or in network.outputs")
+        nodes = preview.nodes("output_nodes", model, self._nodes(model.graph))
+        traced = preview.nodes("trace_nodes", model, self.trace_nodes)
+        if self.gradients and len(nodes) > 1:
+            preview.problem("gradients", f"needs one output node, not {', '.join(nodes)}")
+        gradients = differentiated(model, nodes) if self.gradients else []
+        self._declare(preview, [*nodes, *(name + GRADIENT for name in gradients)])
+        axes = {model.graph[name].axis for name in nodes if model.graph[name].is_sequence}
+        if WRITERS[self.writer].is_table and len(axes) > 1:
+            message = f"{self.writer} has one row for each step, but these nodes' steps differ"
+            preview.problem("output_nodes", f"{message}; write them in separate commands")
+        preview.data(self.data, model, model.graph.inputs([*nodes, *traced]))
+
+    def run(self, job: Job) -> Result:
+        model = job.model(self.data, self._roots)
+        model, data = job.data(self.data, model, model.graph.inputs(self._roots(model.graph)))
+        outputs = self._outputs(model)
+        path = self._path(job.command)
+        request = Request(path, outputs, self.format)
+        samples = 0
+        try:
+            with ExitStack() as stack:
+                writer = WRITERS[self.writer](request, stack)
+                for minibatch, count in self._minibatches(job, model, data):
+                    writer.write(minibatch)
+                    samples += count
+                writer.finish()
+        except ClosedPipe:
+            log.warning("standard output was closed, so %s stopped early", job.command.name)
+        files = self._files(job.command, [output.name for output in outputs])
+        if files:
+            log.info("Written to %s", f"{path}*" if self.writer == "text" else files[0])
+        log.info("Total Samples Evaluated = %d", samples)
+        return {"model": job.model_path, "samples": samples, "files": files}
+
+    def _nodes(self, graph: Graph) -> list[str]:
+        return list(dict.fromkeys(self.output_nodes or graph.outputs))
+
+    def _roots(self, graph: Graph) -> list[str]:
+        return list(dict.fromkeys([*self._nodes(graph), *self.trace_nodes]))
+
+    def _path(self, command: Command) -> str:
+        return self.output_path or default_path(command)
+
+    def _files(self, command: Command, names: Sequence[str]) -> list[str]:
+        path = self._path(command)
+        return [] if path == STANDARD_OUTPUT else WRITERS[self.writer].files(path, names)
+
+    def _declare(self, preview: Preview, names: Sequence[str]) -> None:
+        files = self._files(preview.command, names)
+        inputs = [self.format.label_mapping_file, *data_files(preview, self.data)]
+        for index, file in enumerate(files):
+            key = f"output_path.{names[index]}" if self.writer == "text" else "output_path"
+            declare_output(preview, key, file, *inputs)
+
+    def _check_keys(self, preview: Preview) -> None:
+        writer, options = WRITERS[self.writer], self.format
+        unused = options.model_dump(exclude_defaults=True).keys() - writer.format_keys
+        for key in sorted(unused):
+            preview.problem(f"format.{key}", f"does nothing for the {self.writer} writer")
+        if options.type not in writer.kinds:
+            preview.problem("format.type", f"{self.writer} takes {' or '.join(writer.kinds)}")
+        if self.gradients and self.writer != "text":
+            preview.problem("gradients", "only the text writer writes gradients")
+        if self.input_columns and not writer.is_table:
+            preview.problem("input_columns", "only the csv and parquet writers copy columns")
+        if self.output_path == STANDARD_OUTPUT and not writer.is_text:
+            preview.problem("output_path", f"{self.writer} cannot go to standard output")
+        suffix = (self.output_path or "").rpartition(".")[2]
+        if "writer" not in self.model_fields_set and suffix in ("csv", "npz", "parquet"):
+            preview.warn("writer", f"the default is text; for a .{suffix} file set it to {suffix}")
+        if "%k" in options.model_dump_json() and not self.sequence_keys:
+            preview.warn("sequence_keys", "%k stays as it is unless this is true")
+        if (file := options.label_mapping_file) and preview.reads(_MAPPING, file):
+            try:
+                read_labels(file)
+            except ExpctlError as error:
+                preview.problem(_MAPPING, str(error))
+
+    def _outputs(self, model: Model) -> list[Output]:
+        file, nodes = self.format.label_mapping_file, self._nodes(model.graph)
+        mapping = read_labels(file) if file else None
+        learned = WRITERS[self.writer].is_table
+        gradients = differentiated(model, nodes) if self.gradients else []
+        return [
+            describe_output(model, node, suffix, self.format.type, mapping, learned=learned)
+            for names, suffix in ((nodes, ""), (gradients, GRADIENT))
+            for node in names
+        ]
+
+    def _minibatches(
+        self, job: Job, model: Model, data: DataSet | None
+    ) -> Iterator[tuple[Minibatch, int]]:
+        """Each with its number of samples."""
+        graph, nodes = model.graph, self._nodes(model.graph)
+        cells = data.cells(self.input_columns) if data and self.input_columns else {}
+        gradients = differentiated(model, nodes) if self.gradients else []
+        predictions = job.evaluation.predict(
+            model,
+            data,
+            self._roots(graph),
+            minibatch_size=self.minibatch_size,
+            epoch_size=self.epoch_size,
+            gradients=self.gradients,
+        )
+        with bar(f"writing {', '.join(nodes)}", len(data) if data else 1) as advance:
+            for number, found in enumerate(predictions):
+                for name, kind in self.trace_nodes.items():
+                    trace(name, kind, found.values[name])
+                values = {n: found.values[n] for n in nodes if graph[n].axis or number == 0}
+                values |= {name + GRADIENT: found.gradients[name] for name in gradients}
+                keys = data.keys(found.records) if data and self.sequence_keys else None
+                copied = {name: column.take(found.records) for name, column in cells.items()}
+                log.debug("Minibatch[%d]: ActualMBSize = %d", number, found.samples)
+                yield Minibatch(number, values, keys, copied), found.samples
+                advance(len(found.records))

@@ -1,0 +1,59 @@
+"""The `format` of a `write` command."""
+
+import re
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from expctl.core.options import FilePath, Options
+
+Kind = Literal["real", "category", "sparse"]
+
+_PRINTF_PRECISION = re.compile(r"[-+ 0]{0,2}\d{0,2}\.\d{1,2}")
+
+
+class FormatOptions(Options):
+    r"""How values are written. The keys after `precision` are for the text writer.
+
+    Their text can hold `\n`, `\r`, `\t`, `\s` (a space) and `%s` (the node's name). Separators
+    and a sequence's prologue and epilogue also take `%n` (the minibatch's number), `%d` (the
+    sequence's number), `%k` (its key) and `%x` (its shape, then its length).
+    """
+
+    type: Kind = "real"
+    """`real` writes every value, `category` the largest one's place, `sparse` all but zeros."""
+    label_mapping_file: FilePath | None = None
+    """Names for the places, one on each line. csv and parquet default to the model's labels."""
+    precision: str | None = None
+    """Digits after the point: a whole number, or printf's ".12" or "8.3" in quotes.
+
+    Default: 6 for the text writer, and all that the value has for csv and ctf.
+    """
+    transpose: bool = True
+    """True gives a line for each sample; false a line for each element, running over time."""
+    prologue: str = ""
+    """Begins the file."""
+    epilogue: str = ""
+    """Ends the file."""
+    sequence_prologue: str = ""
+    """Begins each sequence. A record that is no sequence counts as one of a single step."""
+    sequence_epilogue: str = "\n"
+    """Ends each sequence."""
+    sequence_separator: str = ""
+    """Goes between sequences."""
+    sample_separator: str = "\n"
+    """Goes between the samples of a sequence."""
+    element_separator: str = " "
+    """Goes between the elements of a sample."""
+
+    @field_validator("precision", mode="before")
+    @classmethod
+    def _as_printf(cls, value: Any) -> str | None:
+        if value is None or value == "":
+            return None
+        text = f".{value}" if str(value).isdecimal() else value
+        if not (isinstance(text, str) and _PRINTF_PRECISION.fullmatch(text)):
+            raise ValueError(
+                'must be a whole number of digits below 100, or such as ".3" in quotes'
+            )
+        return text
