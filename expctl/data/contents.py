@@ -47,24 +47,25 @@ class Stamp:
 
 
 def content_hash(paths: Sequence[str], stamp: Stamp) -> str:
-    """The hash of the files' bytes. The cache remembers it for as long as their stamp holds."""
+    """The hash of the files' bytes; of one, its SHA-256. Remembered while their stamp holds."""
     memo = cache.folder() / "hashes" / stamp.mark
     worth_keeping = stamp.size >= cache.SMALL and time.time() - stamp.changed > _CLOCK_TICK
     with suppress(OSError, ValueError):
         if worth_keeping and len(known := memo.read_text("ascii")) == 64:
             return known
-    whole = hashlib.sha256()
+    parts = []
     with bar(f"hashing {Path(paths[0]).name}", len(paths)) as advance:
         for path in paths:
             try:
-                whole.update(digest(path).encode())
+                parts.append(digest(path))
             except (OSError, ValueError):
-                whole.update(b"unreadable")  # The parser says why.
+                parts.append("unreadable")  # The parser says why.
             advance(1)
+    whole = parts[0] if len(parts) == 1 else hash_of(parts)
     if worth_keeping and Stamp.of(paths) == stamp:
         with suppress(ExpctlError):
-            write_file(memo, whole.hexdigest())
-    return whole.hexdigest()
+            write_file(memo, whole)
+    return whole
 
 
 class Watch:
