@@ -26,7 +26,7 @@ from expctl.runs.folder import (
     read_record,
     write_record,
 )
-from expctl.runs.inputs import Inputs, content_hash
+from expctl.runs.inputs import Inputs, path_hash
 from expctl.runs.monitor import Result
 from expctl.runs.recorder import Recorder
 from expctl.runs.stored import StoredRun
@@ -43,6 +43,8 @@ class Opening:
     folder: Path
     name: str
     seed: int
+    began: float
+    """By `time.monotonic`."""
     config: Mapping[str, Any]
     config_text: str
     config_dir: str
@@ -51,7 +53,7 @@ class Opening:
     platform: Mapping[str, Any]
     """Versions, hardware, threads and ranks."""
     kept: list[Result] | None
-    """When resuming, the results of the commands that are skipped."""
+    """When resuming, the results of the commands that are skipped, and of a training begun."""
 
 
 class Books:
@@ -59,8 +61,8 @@ class Books:
 
     def __init__(self, opening: Opening) -> None:
         self._opening = opening
-        self._folder = folder = opening.folder
-        self.inputs = Inputs(opening.reads)
+        self.folder = folder = opening.folder
+        self.inputs = Inputs(opening.reads.values(), opening.writes.values())
         self._provenance = self._describe()
         seconds = 0.0
         if opening.kept is not None:
@@ -73,14 +75,14 @@ class Books:
         (folder / REPORT).unlink(missing_ok=True)
         write_file(folder / CONFIG, opening.config_text)
         write_record(folder / PROVENANCE, self._provenance)
-        self.recorder = Recorder(folder, opening.kept or [], seconds)
+        self.recorder = Recorder(folder, opening.kept or [], opening.began - seconds)
 
     def close(self, status: str, **more: Any) -> dict[str, Any]:
         """Record how the run ended, and give what results.json now holds."""
-        changed = self.inputs.changed(self._opening.reads.values())
+        changed = self.inputs.changed()
         for path in changed if status == "completed" else ():
             log.warning("%s changed during the run; provenance.json has its earlier hash", path)
-        outputs = {path: content_hash(path) for path in self._opening.writes.values()}
+        outputs = {path: path_hash(path) for path in self._opening.writes.values()}
         self._provenance |= {
             "ended": provenance.now(),
             "outputs": self._files(self._opening.writes, outputs),
@@ -89,19 +91,19 @@ class Books:
         # On a full disk the status is what matters most, but `completed` vouches for the rest.
         if status != "completed":
             self.recorder.save(status, **more)
-        write_record(self._folder / PROVENANCE, self._provenance)
+        write_record(self.folder / PROVENANCE, self._provenance)
         record = self.recorder.save(status, **more)
         try:
-            self._present(StoredRun(self._folder, self._provenance, record, status))
+            self._present(StoredRun(self.folder, self._provenance, record, status))
         except ExpctlError as error:
-            log.warning("%s; `expctl report %s` makes the report", error, self._folder)
+            log.warning("%s; `expctl report %s` makes the report", error, self.folder)
         return record
 
     def _present(self, run: StoredRun) -> None:
         from expctl.runs.report.writing import write_report
 
         with spending("saving"):
-            write_report(self._folder / REPORT, run)
+            write_report(self.folder / REPORT, run)
             self.recorder.events.add_hyperparameters(run.keys)
             for graph in list(run.graphs.values())[:1]:
                 self.recorder.events.add_graph((n.name, n.op, n.inputs) for n in graph)
@@ -116,7 +118,7 @@ class Books:
             "command_line": provenance.without_secrets(command_line, opening.config_text),
             "working_dir": str(Path.cwd()),
             "config_dir": opening.config_dir,
-            "run_dir": os.path.abspath(self._folder),  # noqa: PTH100
+            "run_dir": os.path.abspath(self.folder),  # noqa: PTH100
             "seed": opening.seed,
             **opening.platform,
             "git": provenance.without_secrets(git, opening.config_text),
@@ -127,7 +129,7 @@ class Books:
 
     def _files(self, paths: Mapping[str, str], hashes: Mapping[str, str | None]) -> Any:
         files = {
-            key: {"path": portable(path, self._folder), "sha256": hashes[path]}
+            key: {"path": portable(path, self.folder), "sha256": hashes[path]}
             for key, path in paths.items()
         }
         return provenance.without_secrets(files, self._opening.config_text)

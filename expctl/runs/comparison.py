@@ -14,8 +14,6 @@ from expctl.runs.results import flatten
 from expctl.runs.stored import StoredRun
 from expctl.runs.summary import setting
 
-TOLERANCE = 1e-5
-
 
 class Likeness(IntEnum):
     IDENTICAL = 0
@@ -88,11 +86,13 @@ def _circumstances(facts: Mapping[str, Any]) -> dict[str, Any]:
 
 def changes(before: StoredRun, after: StoredRun) -> list[str]:
     """In words, what differs between two runs in config, data, versions and hardware."""
+    # A rerun's outputs are always elsewhere.
+    moved = {key for key, value in after.keys.items() if "${run_dir}" in str(value)}
     old, new = before.keys | circumstances(before), after.keys | circumstances(after)
     lines = [
         f"{key}: {_shown(old, key)} -> {_shown(new, key)}"
         for key in old | new
-        if old.get(key) != new.get(key)
+        if old.get(key) != new.get(key) and key not in moved
     ]
     if (before.provenance.get("git") or {}).get("diff") != (after.provenance.get("git") or {}).get(
         "diff"

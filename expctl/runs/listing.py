@@ -88,7 +88,7 @@ def common_scores(runs: Sequence[StoredRun]) -> list[str]:
 def _telling_first(run: StoredRun) -> list[str]:
     """A test's scores, then validation's, then training's, each with its last metric first."""
     trainings = tuple(f"{entry['command']}." for entry in run.results if "epochs" in entry)
-    return sorted(reversed(run.scores), key=lambda name: name.startswith(trainings))
+    return sorted(run.scores, key=lambda name: not name.startswith(trainings))[::-1]
 
 
 def short_names(runs: Sequence[StoredRun]) -> list[str]:

@@ -22,19 +22,21 @@ PAUSE_PER_COST = 100
 class Recorder(Monitor):
     """An epoch costs one appended line. Everything else is written in its own time."""
 
-    def __init__(self, folder: Path, kept: Sequence[Result], seconds: float) -> None:
-        """`kept` are the results of commands that finished earlier, in so many `seconds`."""
+    def __init__(self, folder: Path, kept: Sequence[Result], began: float) -> None:
+        """`kept` are the results from before a resume. The run's time counts from `began`."""
         self.results = list(kept)
         self.events = Events(folder / "tensorboard")
         self._folder = folder
-        self._began = time.monotonic() - seconds
+        self._began = began
         self._due = 0.0
         self._epochs_written = 0
         self._rewrite_metrics()
         self.save()
 
     def command_began(self, command: str, action: str) -> None:
-        self.results.append({"command": command, "action": action, "status": "running"})
+        # Training that is resumed keeps its epochs on record until it has read its checkpoint.
+        begun = self.results.pop() if self._unfinished() else {}
+        self.results.append(begun | {"command": command, "action": action, "status": "running"})
         self.save()
 
     def training_began(self, max_epochs: int, epochs: Sequence[Result]) -> None:
@@ -65,7 +67,7 @@ class Recorder(Monitor):
     def save(self, status: str = "running", **more: Any) -> dict[str, Any]:
         """Write results.json. A command that is still running takes the run's `status`."""
         start = time.monotonic()
-        if self.results and self.results[-1]["status"] == "running":
+        if self._unfinished():
             self.results[-1]["status"] = status
         record = {"status": status, "seconds": start - self._began, **more, "results": self.results}
         with spending("saving"):
@@ -74,6 +76,9 @@ class Recorder(Monitor):
             self.events.catch_up(self.results)
         self._due = time.monotonic() + max(LEAST_PAUSE, PAUSE_PER_COST * cost)
         return record
+
+    def _unfinished(self) -> bool:
+        return bool(self.results) and self.results[-1]["status"] != "completed"
 
     def _rewrite_metrics(self) -> None:
         lines = (line for entry in self.results for line in _lines(entry))

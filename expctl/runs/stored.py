@@ -41,6 +41,11 @@ class StoredRun:
     def results(self) -> list[Result]:
         return list(self.record["results"])
 
+    @property
+    def latest(self) -> dict[str, Any]:
+        """provenance.json as of the last time that the run was started or resumed."""
+        return {**self.provenance, **self.provenance.get("resumes", [{}])[-1]}
+
     @cached_property
     def scores(self) -> dict[str, float]:
         return scores(self.results)

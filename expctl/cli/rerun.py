@@ -1,0 +1,54 @@
+"""`expctl rerun RUN`: repeat a run, and say whether it came out the same."""
+
+import argparse
+
+from expctl.cli.stored import add_tolerance, named_run
+from expctl.runs.comparison import Likeness, changes
+from expctl.runs.stored import StoredRun, open_run
+from expctl.runs.verdict import findings
+
+STATUSES = {Likeness.IDENTICAL: 0, Likeness.CLOSE: 3, Likeness.DIFFERENT: 4}
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="expctl rerun",
+        description="Repeat a run from the start in a new folder, and compare the two.",
+        epilog="exit status: 0 identical bit for bit, 3 equal within tolerance, 4 different",
+    )
+    parser.add_argument("folder", metavar="RUN", help="the run's folder")
+    parser.add_argument(
+        "overrides", nargs="*", metavar="key=value", help="such as device=cpu or run_dir=again"
+    )
+    add_tolerance(parser)
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    options = parser().parse_intermixed_args(arguments)
+    first = named_run(options.folder)
+    from expctl.replay.rerun import new_folder, rerunning
+    from expctl.runner import run_plan
+
+    folder = new_folder(first, options.overrides)
+    with rerunning(first, folder, options.overrides) as plan:
+        run_plan(plan)
+    return _judge(first, open_run(folder), options.tolerance)
+
+
+def _judge(first: StoredRun, second: StoredRun, tolerance: float) -> int:
+    found = findings(first, second, tolerance)
+    if not found:
+        print(f"{first.folder} ({first.status}) has no scores or outputs to compare with.")
+        return 1
+    likeness = max(finding.likeness for finding in found)
+    verdict = ["identical bit for bit", f"equal within {tolerance:g}", "different"][likeness]
+    extent = "" if first.status == "completed" else f", as far as it got ({first.status})"
+    print(f"\nCompared with {first.folder}{extent}:")
+    print(*(f"  {finding.text}" for finding in found), sep="\n")
+    changed = changes(first, second)
+    print("What changed:" if changed else "Nothing changed in config, data, versions or hardware.")
+    for line in changed:
+        print(f"  {line}")
+    print(f"Verdict: {verdict}")
+    return STATUSES[likeness]

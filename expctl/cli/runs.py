@@ -1,0 +1,88 @@
+"""`expctl runs`: a table of runs, to filter and sort."""
+
+import argparse
+import csv
+import sys
+from pathlib import Path
+from typing import Any
+
+from expctl.cli.stored import print_grid, runs_under
+from expctl.runs.folder import to_json
+from expctl.runs.listing import FACTS, Condition, check_keys, common_scores, row_of, sorted_rows
+from expctl.runs.summary import Grid, duration, figure, moment, setting
+
+SHOWN_SCORES = 2
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="expctl runs",
+        description="List the runs under some folders (default: outputs), oldest first.",
+        epilog="example: expctl runs status=completed 'test.err<0.05' --sort test.err --show seed",
+    )
+    add = parser.add_argument
+    add(
+        "words",
+        nargs="*",
+        metavar="FOLDER | CONDITION",
+        help=f"a condition compares a config key, a score or one of {', '.join(FACTS)} "
+        "by = != < <= > >=; text may hold * and ?",
+    )
+    add("--sort", metavar="KEY", default="started", help="lowest first")
+    add("--reverse", action="store_true", help="highest first")
+    add("--limit", type=int, metavar="N", help="only the first N rows")
+    add("--show", metavar="KEY,...", action="append", default=[], help="more columns")
+    add("--format", choices=("table", "json", "csv"), default="table")
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    options = parser().parse_intermixed_args(arguments)
+    parsed = {
+        word: None if Path(word).is_dir() else Condition.parse(word) for word in options.words
+    }
+    conditions = [condition for condition in parsed.values() if condition]
+    roots = [word for word, condition in parsed.items() if not condition]
+    runs = runs_under(roots or [name for name in ["outputs"] if Path(name).is_dir()])
+    rows = [row_of(run) for run in runs]
+    shown = [key.strip() for keys in options.show for key in keys.split(",") if key.strip()]
+    asked = [options.sort, *shown, *(condition.key for condition in conditions)]
+    check_keys(asked, rows)
+    rows = [row for row in rows if all(condition.holds(row) for condition in conditions)]
+    rows = sorted_rows(rows, options.sort, options.reverse)[: options.limit]
+    listed = {row["run"] for row in rows}
+    scores = common_scores([run for run in runs if str(run.folder) in listed])
+    if options.format != "table":
+        columns = list(dict.fromkeys([*FACTS, "name", "seed", *asked, *scores]))
+        _export([{key: row.get(key) for key in columns} for row in rows], columns, options.format)
+    elif rows:
+        columns = list(dict.fromkeys([*FACTS, *asked, *scores[:SHOWN_SCORES]]))
+        cells = [[_cell(key, row.get(key), key in scores) for key in columns] for row in rows]
+        print_grid(Grid(columns, cells, text_columns=3))
+    else:
+        where = ", ".join(roots or ["outputs"])
+        print(f"None of {len(runs)} runs matches." if runs else f"There are no runs in {where}.")
+    return 0
+
+
+def _cell(key: str, value: Any, is_score: bool) -> str:
+    if value is None:
+        return ""
+    spelling = figure if is_score else {"started": moment, "seconds": figure}.get(key, setting)
+    return spelling(value)
+
+
+def _export(rows: list[dict[str, Any]], columns: list[str], kind: str) -> None:
+    if kind == "json":
+        print(to_json(rows, indent=1))
+        return
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerows(map(_as_text, cells) for cells in [columns, *map(dict.values, rows)])
+
+
+def _as_text(value: Any) -> Any:
+    """A spreadsheet would run text that begins like a formula."""
+    if value is None or isinstance(value, int | float):
+        return value
+    text = setting(value)
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

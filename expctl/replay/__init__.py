@@ -1,0 +1,1 @@
+"""Planning a stored run again, to resume it or to repeat it."""

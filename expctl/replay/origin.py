@@ -1,0 +1,77 @@
+"""Where and with what config a stored run was started."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import chdir, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from expctl.config.overrides import Override, apply_overrides, parse_override
+from expctl.config.plan import Plan
+from expctl.config.tree import Config
+from expctl.config.yaml_files import read_yaml
+from expctl.core.errors import Refusal
+from expctl.runs.folder import CONFIG
+from expctl.runs.provenance import machine
+from expctl.runs.stored import StoredRun
+
+_PATH_KEY = re.compile(r"path|file|from|model$|^stderr$|^run_dir$|^save$|^load$")
+
+
+def names_path(key: Sequence[str]) -> bool:
+    """Whether a config key holds a path, and not a node's name or a label that looks like one."""
+    return key[0] != "vars" and "nodes" not in key and any(map(_PATH_KEY.search, key[-3:]))
+
+
+def near(folder: Path, home: Path) -> Path:
+    """Relative, if that is right both here and in `home`, where the user is."""
+    return folder.relative_to(home) if home == Path.cwd() and home in folder.parents else folder
+
+
+def stored_config(run: StoredRun, overrides: Sequence[str]) -> Config:
+    """The folder's config with these changes, whose paths are relative to the current folder."""
+    moves = any(place != Path.cwd() for place, _ in run.origins()[:1])
+    changes = [parse_override(text) for text in overrides]
+    changes = [_anchored(change) if moves else change for change in changes]
+    return apply_overrides(read_yaml(run.folder / CONFIG), changes)
+
+
+def _anchored(change: Override) -> Override:
+    value = change.value
+    if names_path(change.path) and isinstance(value, str) and not re.match(r"[$~]|best:|-$", value):
+        return replace(change, value=str(Path(value).absolute()))
+    return change
+
+
+@contextmanager
+def at_origin(run: StoredRun, plan_in: Callable[[Path], Plan]) -> Iterator[Plan]:
+    """Work in the first of the run's likely working folders in which it can be planned.
+
+    `plan_in` is called there with the `${config_dir}` to try.
+    """
+    refusals = []
+    for working_dir, config_dir in run.origins():
+        with chdir(working_dir):
+            try:
+                plan = plan_in(config_dir)
+            except Refusal as refusal:
+                refusals.append(refusal)
+                continue
+            yield plan
+            return
+    raise min(refusals, key=lambda refusal: len(refusal.problems))
+
+
+def as_placed(plan: Plan, run: StoredRun) -> Plan:
+    """On as many ranks as before, and on a like host with as many threads, for both change bits."""
+    facts = run.latest
+    ranks, hardware = facts.get("ranks", 1), facts["hardware"]
+    changes = {}
+    if ranks > 1 and plan.settings.ranks is None:
+        changes["ranks"] = ranks
+    alike = (plan.settings.ranks or ranks) == ranks and hardware.get("cores") == machine()["cores"]
+    if alike and "cpu_threads" not in plan.config and hardware.get("threads"):
+        changes["cpu_threads"] = hardware["threads"]
+    settings = plan.settings.model_copy(update=changes)
+    commands = tuple(replace(command, settings=settings) for command in plan.commands)
+    return replace(plan, settings=settings, commands=commands)

@@ -1,0 +1,67 @@
+"""What is left of a run that was stopped."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from expctl.actions.base import Command
+from expctl.config.plan import Plan, make_plan
+from expctl.core.errors import Refusal
+from expctl.replay.origin import as_placed, at_origin, near, stored_config
+from expctl.runs.monitor import Result
+from expctl.runs.stored import StoredRun
+
+
+@contextmanager
+def resuming(run: StoredRun, overrides: Sequence[str] = ()) -> Iterator[tuple[Plan, list[Result]]]:
+    """Within the block, give `run_plan` this plan, and these results as `earlier`."""
+    if run.status == "running":
+        raise Refusal.of(str(run.folder), "is in use by a run that is still going")
+    if any(text.startswith("run_dir=") for text in overrides):
+        raise Refusal.of("run_dir", "a run resumes in its own folder; move the folder first")
+    config, folder, home = stored_config(run, overrides), run.folder.resolve(), Path.cwd()
+    with at_origin(run, lambda place: make_plan(config, place, near(folder, home))) as plan:
+        results = _relocated(run.results, run, plan.run_dir)
+        yield as_placed(plan, run), _still_valid(results, plan, run)
+
+
+def _still_valid(results: list[Result], plan: Plan, run: StoredRun) -> list[Result]:
+    """A command that the config now describes otherwise is not finished, nor is any after it."""
+    before = plan.commands
+    if plan.config != run.provenance["config"]:
+        try:
+            before = make_plan(run.provenance["config"], plan.config_dir, plan.run_dir).commands
+        except Refusal:
+            before = ()
+    kept = []
+    for index, (entry, command) in enumerate(zip(results, plan.commands, strict=False)):
+        if (entry["command"], entry["action"]) != (command.name, command.action_name):
+            break
+        if index >= len(before) or not _same_work(before[index], command):
+            return [*kept, entry | {"status": "interrupted"}]
+        kept.append(entry)
+    return kept
+
+
+def _same_work(old: Command, new: Command) -> bool:
+    arithmetic = {"seed": old.settings.seed, "precision": old.settings.precision}
+    return (
+        replace(old, settings=new.settings) == new
+        and new.settings.model_copy(update=arithmetic) == new.settings
+    )
+
+
+def _relocated(value: Any, run: StoredRun, folder: Path, key: str = "") -> Any:
+    """Results whose models, such as the best of `cv`, are where the run's folder is now."""
+    if isinstance(value, dict):
+        return {name: _relocated(item, run, folder, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_relocated(item, run, folder, key) for item in value]
+    if isinstance(value, str) and key.endswith(("path", "model", "files")):
+        was = Path(os.path.normpath(Path(run.provenance["working_dir"], value)))
+        if was.is_relative_to(run.provenance["run_dir"]):
+            return str(folder / was.relative_to(run.provenance["run_dir"]))
+    return value

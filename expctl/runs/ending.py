@@ -1,0 +1,79 @@
+"""Recording how a run ends, whatever ends it."""
+
+import logging
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.settings import Settings
+from expctl.core.signals import Interrupted, stop_signals
+from expctl.core.timing import take_profile
+from expctl.runs import markers
+from expctl.runs.books import Books
+from expctl.runs.log import OFF_SCREEN
+from expctl.runs.monitor import Monitor, Result, Stopped
+from expctl.runs.screen import Screen
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Ending(Monitor):
+    """A run can still be refused until training begins or a command ends; later it fails."""
+
+    settings: Settings
+    began: float
+    books: Books | None
+    """None on all ranks but 0."""
+    screen: Screen
+    _under_way = False
+
+    def training_began(self, max_epochs: int, epochs: object) -> None:
+        self._under_way = True
+
+    def command_ended(self, result: Result) -> None:
+        self._under_way = True
+
+    @contextmanager
+    def recorded(self) -> Iterator[None]:
+        try:
+            yield
+            self._conclude("completed")
+            if self.books and self.settings.done_file:
+                markers.write_done_file(self.settings.done_file)
+        except BaseException as error:
+            cause = _logged(error)
+            if isinstance(error, Refusal) and not self._under_way:
+                raise
+            stopped = isinstance(error, Interrupted | Stopped | KeyboardInterrupt)
+            with suppress(ExpctlError):  # The first error is the one to show.
+                self._conclude("interrupted" if stopped else "failed", error=cause)
+            if isinstance(error, Refusal):
+                raise ExpctlError(cause) from error
+            raise
+        markers.announce_completion()
+
+    def _conclude(self, status: str, **more: Any) -> None:
+        if self.books is None:
+            return
+        if self.settings.profile:
+            profile = take_profile()
+            rest = time.monotonic() - self.began - sum(profile.values())
+            more["profile"] = profile | {"other": max(rest, 0)}
+        with stop_signals(wait=True):
+            self.screen.conclude(self.books.close(status, **more), self.books.folder)
+
+
+def _logged(error: BaseException) -> str:
+    """Put the cause in the logs, in CNTK's words. The runner's caller shows it on the screen."""
+    if isinstance(error, ExpctlError | Interrupted | OSError):
+        cause = str(error)
+    else:
+        cause = traceback.format_exception_only(error)[-1].strip()
+        log.error("%s", "".join(traceback.format_exception(error)), extra=OFF_SCREEN)
+    log.error("EXCEPTION occurred: %s", cause, extra=OFF_SCREEN)
+    return cause
