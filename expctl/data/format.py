@@ -28,16 +28,16 @@ S = TypeVar("S", bound=StreamKeys)
 
 
 class MissingStream(ExpctlError):
-    """A file does not hold a stream."""
+    """A file does not hold what a key, such as `reader.streams.x`, asks for."""
 
-    def __init__(self, stream: str, path: str, what: str, wanted: str, present: Iterable[str]):
+    def __init__(self, key: str, path: str, what: str, wanted: str, present: Iterable[str]):
         names = list(present)
         listing = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "") or "none"
         super().__init__(
-            f"{path} has no {what} {wanted!r} for reader.streams.{stream}; "
+            f"{path} has no {what} {wanted!r} for {key}; "
             f"its {what}s are: {listing}{suggestion(wanted, names)}"
         )
-        self.stream = stream
+        self.key = key
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, StrictBool
+from pydantic import (
+    AfterValidator,
+    Field,
+    PositiveInt,
+    StrictBool,
+    StrictStr,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from expctl.core.options import FilePath, OneOrMore, Options
 from expctl.core.streams import DEFAULT_AXIS, Shape
@@ -18,10 +26,19 @@ def _addressable(shape: Shape) -> Shape:
     return shape
 
 
-def _flag_or_name(value: Any) -> Any:
-    if isinstance(value, bool) or (isinstance(value, str) and value.isidentifier()):
-        return value
-    raise ValueError("give true, false or the name of an axis")
+def one_error(expected: str) -> WrapValidator:
+    """For a key that takes several types: one message, and not one for each."""
+
+    def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(value)
+        except ValueError:
+            raise ValueError(f"give {expected}") from None
+
+    return WrapValidator(validate)
+
+
+AxisName = Annotated[StrictStr, Field(pattern=r"^[^\W\d]\w*$")]
 
 
 class StreamKeys(Options):
@@ -31,7 +48,7 @@ class StreamKeys(Options):
     """Of one sample; a flat record is reshaped row-major. Default: learned from the data."""
     sparse: bool = False
     """Keep only a sample's non-zero entries."""
-    sequence: Annotated[StrictBool | str, BeforeValidator(_flag_or_name)] = False
+    sequence: Annotated[StrictBool | AxisName, one_error("true, false or an axis name")] = False
     """True if a record holds a sequence of samples; an axis name where streams differ in length."""
 
     @property

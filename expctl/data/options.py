@@ -3,19 +3,12 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import (
-    Field,
-    NonNegativeInt,
-    ValidatorFunctionWrapHandler,
-    WrapValidator,
-    create_model,
-    field_validator,
-)
+from pydantic import Field, NonNegativeInt, create_model, field_validator
 
 from expctl.core.errors import suggestion
 from expctl.core.options import FilePath, Options
 from expctl.data.formats import FORMATS
-from expctl.data.keys import ArrayKeys, StreamKeys
+from expctl.data.keys import ArrayKeys, StreamKeys, one_error
 
 
 def _joined(base: type[Options], classes: Iterable[type[Options]]) -> type[Options]:
@@ -41,14 +34,9 @@ else:
     _StreamKeys = _joined(StreamKeys, (kind.stream_keys for kind in FORMATS.values()))
 
 
-def _one_error(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
-    try:
-        return handler(value)
-    except ValueError:
-        raise ValueError("give one path, or a mapping of names to paths") from None
-
-
-Location = Annotated[FilePath | dict[str, FilePath], WrapValidator(_one_error)]
+Location = Annotated[
+    FilePath | dict[str, FilePath], one_error("one path, or a mapping of names to paths")
+]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 

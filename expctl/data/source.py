@@ -87,7 +87,8 @@ class Source(Declarations):
             try:
                 learned = self._learn("train", shared, known)
             except MissingStream as missing:
-                shared.remove(missing.stream)
+                absent = missing.key.removeprefix("reader.streams.")
+                shared = [name for name in shared if name != absent] if absent in shared else []
         if rest := [name for name in names if name not in learned]:
             learned |= self._learn(origin, rest, known)
         return {name: learned[name] for name in names}

@@ -12,7 +12,10 @@ FORMATS: Registry[type[Format[Any, Any]]] = Registry(
     "expctl.formats",
     {
         "ctf": "expctl.data.formats.ctf:Ctf",
+        "csv": "expctl.data.formats.csv:Csv",
+        "parquet": "expctl.data.formats.parquet:Parquet",
         "npz": "expctl.data.formats.npz:Npz",
         "idx": "expctl.data.formats.idx:Idx",
+        "uci": "expctl.data.formats.uci:Uci",
     },
 )

@@ -84,7 +84,9 @@ class Ctf(Format[CtfOptions, AliasKeys]):
             return found[1]
         aliases = dict.fromkeys(re.findall(rb"\|([^\0- |#][^\0- |]{0,40})", self._head))
         present = [alias.decode(errors="replace") for alias in aliases]
-        raise MissingStream(name, self.path, "stream", self._alias(name).decode(), present)
+        raise MissingStream(
+            f"reader.streams.{name}", self.path, "stream", self._alias(name).decode(), present
+        )
 
     def _size(self, name: str) -> int:
         if (shape := self.shape(name)) is not None:

@@ -153,7 +153,7 @@ class Npz(Format[Options, ArrayKeys]):
         if alias in archive.names:
             return archive.array(alias)
         if f"{alias}.indptr" not in archive.names:
-            raise MissingStream(name, self.path, "array", alias, archive.names)
+            raise MissingStream(f"reader.streams.{name}", self.path, "array", alias, archive.names)
         if self.streams[name].categorical:
             raise ExpctlError(f"{self.path} holds {alias} as sparse rows, which are not labels")
         starts = archive.counts(f"{alias}.indptr")

@@ -1,0 +1,123 @@
+"""What the formats with named columns share: csv, uci and parquet."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from expctl.core.errors import ExpctlError, Problem
+from expctl.core.progress import Advance
+from expctl.core.streams import Shape, Stream
+from expctl.data.blocks import Block
+from expctl.data.columns import Column
+from expctl.data.decoders import Decoder
+from expctl.data.format import Format, Scan
+from expctl.data.formats.table_features import Features, learn_features
+from expctl.data.formats.table_layout import Header, Layout, TableKeys, TableOptions, lay_out
+from expctl.data.parsed import Parsed
+
+if TYPE_CHECKING:
+    from expctl.data.formats.table_rows import Rows
+
+R = TypeVar("R", bound=TableOptions)
+
+
+class Table(Format[R, TableKeys]):
+    stream_keys = TableKeys
+
+    @abstractmethod
+    def read_header(self) -> Header: ...
+
+    @abstractmethod
+    def rows(self, positions: Sequence[int], advance: Advance | None) -> Iterator[Rows]:
+        """These columns, some rows at a time."""
+
+    @cached_property
+    def header(self) -> Header:
+        return self.read_header()
+
+    def stream_problems(self, name: str, keys: TableKeys) -> Iterator[Problem]:
+        yield from super().stream_problems(name, keys)
+        if keys.exclude and keys.columns != "rest":
+            yield Problem("exclude", "only for columns: rest")
+        if keys.categorical:
+            if isinstance(keys.columns, tuple) and len(keys.columns) > 1:
+                yield Problem("columns", "a categorical stream takes one column")
+            for key in ("text_columns", "missing"):
+                if getattr(keys, key):
+                    yield Problem(key, "does nothing for a categorical stream")
+
+    @cached_property
+    def layouts(self) -> dict[str, Layout]:
+        encodings = {name: stream.encoding for name, stream in self.known.items()}
+        return {
+            name: lay_out(name, self.streams, self.options, self.header, encodings.get(name, {}))
+            for name in self.names
+        }
+
+    @cached_property
+    def list_shapes(self) -> dict[str, Shape]:
+        """The shape of a sample in each column of lists, as parsing finds it."""
+        return {}
+
+    @cached_property
+    def key_position(self) -> int | None:
+        if (column := self.options.key_column) is None:
+            return None
+        return self.header.position(column, "reader.key_column")
+
+    @property
+    def grouped(self) -> bool:
+        """Whether a record is a run of rows with one key."""
+        sequences = any(keys.axis for keys in self.streams.values())
+        return sequences and self.options.key_column is not None
+
+    def recipe(self) -> Any:
+        layouts = {name: asdict(layout) for name, layout in self.layouts.items()}
+        return [super().recipe(), layouts, self.grouped, asdict(self.header.numbers)]
+
+    def blocks(self, advance: Advance) -> Iterator[Block]:
+        from expctl.data.formats.table_cells import block_of
+
+        positions = [position for layout in self.layouts.values() for position in layout.positions]
+        return (block_of(self, rows) for rows in self._records(positions, advance))
+
+    def learn(self, name: str, scan: Callable[[], Scan]) -> Stream:
+        layout, keys = self.layouts[name], self.streams[name]
+        if layout.nested or keys.categorical:
+            return replace(super().learn(name, scan), encoding={"columns": list(layout.names)})
+        encoding, size = learn_features(name, keys, layout, scan(), self.path)
+        stream = replace(self.declare(keys), shape=self.shape(name) or (size,), encoding=encoding)
+        self.check_size(name, stream, size, f"values a sample, from {layout.describe()}")
+        return stream
+
+    def lacks(self, name: str, stream: Stream) -> bool:
+        if super().lacks(name, stream):
+            return True
+        if self.streams[name].categorical or "categories" in stream.encoding:
+            return False
+        return not self.layouts[name].nested
+
+    def decoder(self, name: str, stream: Stream, parsed: Parsed) -> Decoder:
+        if self.layouts[name].nested or self.streams[name].categorical:
+            return super().decoder(name, stream, parsed)
+        return Features(name, stream, parsed)
+
+    def cells(self, columns: Sequence[str | int]) -> dict[str, Column]:
+        from expctl.data.formats.table_cells import text_columns
+
+        positions = [self.header.position(column, "passing through") for column in columns]
+        names = {position: self.header.names[position] for position in positions}
+        if nested := self.header.nested.intersection(positions):
+            raise ExpctlError(f"{self.path}: the column {names[min(nested)]} holds lists, not text")
+        return text_columns(names, self._records(positions, None))
+
+    def _records(self, positions: Sequence[int], advance: Advance | None) -> Iterator[Rows]:
+        from expctl.data.formats.table_rows import whole_records
+
+        key = self.key_position
+        rows = self.rows(sorted({*positions, *([] if key is None else [key])}), advance)
+        return whole_records(rows, key) if key is not None and self.grouped else rows

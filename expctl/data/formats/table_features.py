@@ -1,0 +1,116 @@
+"""Columns of numbers and text as one vector: gaps are filled and text becomes one-hot."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from expctl.core.errors import ExpctlError
+from expctl.core.streams import Array, Stream
+from expctl.data.columns import Column, SparseRows, offsets_of, owners
+from expctl.data.dataset import Variation
+from expctl.data.decoders import Decoder, translation
+from expctl.data.format import Scan
+from expctl.data.formats.table_layout import Layout, TableKeys
+from expctl.data.labels import NO_LABEL, sorted_labels
+from expctl.data.parsed import Parsed
+
+log = logging.getLogger(__name__)
+
+MOST_CATEGORIES = 1000
+"""Of one text column in a stream that is not sparse."""
+
+
+def vocabulary_name(stream: str, column: int) -> str:
+    return f"{stream} {column}"
+
+
+def learn_features(
+    name: str, keys: TableKeys, layout: Layout, scan: Scan, path: str
+) -> tuple[dict[str, Any], int]:
+    """The stream's encoding, and the size of a sample."""
+    categories: list[list[str] | None] = [None] * len(layout.names)
+    for column in np.flatnonzero(layout.text):
+        categories[column] = values = _categories(name, column, scan)
+        found = f"{path}: the text column {layout.names[column]} has {len(values)} different values"
+        advice = f"leave it out of reader.streams.{name} (`exclude` does so for `rest`)"
+        if len(values) > MOST_CATEGORIES and not keys.sparse:
+            raise ExpctlError(f"{found}; {advice}, or make the stream sparse")
+        if len(values) > max(20, scan.parsed.notes.records / 2):
+            log.warning(f"{found}, each an input of its own; if it is an id or a date, {advice}")
+    fill = None
+    if layout.gaps:
+        fill = [0.0] * len(layout.names) if keys.missing == "zero" else _means(name, layout, scan)
+    size = sum(1 if values is None else len(values) for values in categories)
+    return {"columns": list(layout.names), "categories": categories, "fill": fill}, size
+
+
+def _categories(name: str, column: int, scan: Scan) -> list[str]:
+    found = scan.parsed.notes.vocabularies[vocabulary_name(name, column)]
+    used = np.zeros(len(found) + 1, bool)
+    for _, piece in scan.parsed.pieces(name, scan.sound):
+        used[piece.dense()[:, column].astype(np.int64)] = True
+    return list(sorted_labels(found[code] for code in np.flatnonzero(used[:-1])))
+
+
+def _means(name: str, layout: Layout, scan: Scan) -> list[float]:
+    sums, counts = np.zeros(len(layout.names)), np.zeros(len(layout.names))
+    for _, piece in scan.parsed.pieces(name, scan.training):
+        present = ~np.isnan(rows := piece.dense())
+        with np.errstate(over="ignore"):
+            sums += rows.sum(axis=0, dtype=np.float64, where=present)
+        counts += present.sum(axis=0)
+    means: list[float] = np.where(layout.text, 0, np.nan_to_num(sums / counts.clip(1))).tolist()
+    return means
+
+
+class Features(Decoder):
+    """The parsed rows have a number, NaN or a text's code for each column."""
+
+    def __init__(self, name: str, stream: Stream, parsed: Parsed) -> None:
+        super().__init__(name, stream, parsed)
+        categories = stream.encoding["categories"]
+        self._fill = stream.encoding["fill"] if f"gaps {name}" in parsed.notes.warnings else None
+        self._starts = offsets_of(np.array([1 if c is None else len(c) for c in categories]))
+        self._text = {
+            column: translation(parsed.notes.vocabularies[vocabulary_name(name, column)], values)
+            for column, values in enumerate(categories)
+            if values is not None
+        }
+        self.width = len(categories) if stream.sparse else None
+
+    def __call__(self, column: Column, variation: Variation | None) -> Column:
+        rows = column.dense()
+        if self._fill is not None:
+            rows = np.where(np.isnan(rows), np.array(self._fill, rows.dtype), rows)
+        if self._text or self.stream.sparse:
+            return super().__call__(Column(self._entries(rows), column.offsets), variation)
+        return super().__call__(Column(rows, column.offsets), variation)
+
+    def _entries(self, rows: Array) -> SparseRows:
+        indices, values = np.tile(self._starts[:-1], (len(rows), 1)), rows.copy()
+        for column, classes in self._text.items():
+            found = classes[rows[:, column].astype(np.int64)]
+            indices[:, column] += found
+            values[:, column] = found != NO_LABEL
+        kept = values != 0
+        return SparseRows(offsets_of(kept.sum(axis=1)), indices[kept], values[kept], self.shape)
+
+    def warnings(self) -> Iterator[tuple[int, str]]:
+        for column, classes in self._text.items():
+            if NO_LABEL in classes[:-1]:
+                yield from self._first_unseen(column, classes)
+
+    def _first_unseen(self, column: int, classes: Array) -> Iterator[tuple[int, str]]:
+        found = self.parsed.notes.vocabularies[vocabulary_name(self.name, column)]
+        malformed = [record for record, _, _ in self.parsed.notes.faults]
+        for records, piece in self.parsed.pieces(self.name):
+            codes = piece.dense()[:, column].astype(np.int64)
+            rows = np.flatnonzero((classes[codes] == NO_LABEL) & (codes != NO_LABEL))
+            at = records[rows if piece.offsets is None else owners(piece.offsets, rows)]
+            for first in np.flatnonzero(~np.isin(at, malformed))[:1]:
+                title, value = self.stream.encoding["columns"][column], found[codes[rows[first]]]
+                message = f"training never saw {value!r} in the column {title}"
+                yield at[first], f"{message}; such values are read as empty, all zeros"
+                return

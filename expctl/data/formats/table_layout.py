@@ -1,0 +1,182 @@
+"""Which columns of a table make each stream."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StrictInt, StrictStr
+
+from expctl.core.errors import ExpctlError
+from expctl.core.options import OneOrMore, Options
+from expctl.data.format import MissingStream
+from expctl.data.keys import ClassKeys, one_error
+from expctl.data.labels import plain
+
+ColumnName = Annotated[
+    Annotated[StrictInt, Field(ge=0)] | StrictStr, one_error("a name or a position from 0")
+]
+ColumnList = Annotated[OneOrMore[ColumnName], Field(min_length=1)]
+
+
+class TableOptions(Options):
+    key_column: ColumnName | None = None
+    """Tables: the column that names each record. A sequence is a run of rows with one key."""
+
+
+class TableKeys(ClassKeys):
+    columns: Annotated[
+        Annotated[Literal["rest"] | ColumnList, Field(union_mode="left_to_right")] | None,
+        one_error("a list of names or of positions from 0, or rest"),
+    ] = None
+    """Tables: names, positions from 0, or `rest` for all that no other stream names.
+
+    Default: the column of the stream's own name.
+    """
+    exclude: OneOrMore[ColumnName] = ()
+    """Tables: columns that `rest` leaves out, such as an id."""
+    text_columns: OneOrMore[ColumnName] = ()
+    """Tables: columns to make one-hot although most of their cells are numbers."""
+    missing: Literal["mean", "zero", "error"] | None = None
+    """Tables: what an empty numeric cell is: its column's mean in training, 0, or malformed.
+
+    Default: `error` for a stream that names one column, as a target does; otherwise `mean`.
+    """
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """How a table writes its numbers."""
+
+    decimal: str = "."
+    certain: bool = False
+    """Whether the other mark is known to group thousands."""
+
+
+@dataclass(frozen=True)
+class Header:
+    path: str
+    names: tuple[str, ...]
+    """Empty for a column with no name."""
+    text: frozenset[int]
+    nested: frozenset[int] = frozenset()
+    """The columns whose cells are lists."""
+    numbers: Numbers = field(default_factory=Numbers)
+
+    def position(self, column: str | int, key: str) -> int:
+        """`key` is who wants the column, for the message if there is none."""
+        if isinstance(column, int):
+            found = [column] if column < len(self.names) else self._exact.get(str(column), [])
+        else:
+            found = self._exact.get(column) or self._loose.get(loose(column), [])
+        if not found:
+            raise MissingStream(key, self.path, "column", str(column), filter(None, self.names))
+        if len(found) > 1:
+            raise ExpctlError(f"{self.path} has {len(found)} columns named {column!r}; rename them")
+        return found[0]
+
+    def positions(self, columns: Iterable[str | int], key: str) -> list[int]:
+        return [self.position(column, key) for column in columns]
+
+    @cached_property
+    def _exact(self) -> dict[str, list[int]]:
+        return _index(self.names)
+
+    @cached_property
+    def _loose(self) -> dict[str, list[int]]:
+        return _index(map(loose, self.names))
+
+
+def loose(name: str) -> str:
+    """A column's name without what typing it again may change."""
+    return " ".join(plain(name).casefold().split())
+
+
+def _index(names: Iterable[str]) -> dict[str, list[int]]:
+    index: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        if name:
+            index.setdefault(name, []).append(position)
+    return index
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of one stream, in the stream's order."""
+
+    positions: tuple[int, ...]
+    names: tuple[str, ...]
+    text: tuple[bool, ...]
+    gaps: bool
+    """Whether empty numeric cells will be filled."""
+    nested: bool
+
+    def describe(self) -> str:
+        marked = [n + " (text)" * text for n, text in zip(self.names, self.text, strict=True)]
+        return ", ".join(marked[:20]) + (", ..." if len(marked) > 20 else "")
+
+
+def named_columns(name: str, keys: TableKeys) -> tuple[str | int, ...]:
+    return () if keys.columns == "rest" else keys.columns or (name,)
+
+
+def lay_out(
+    name: str,
+    streams: Mapping[str, TableKeys],
+    options: TableOptions,
+    header: Header,
+    encoding: Mapping[str, Any],
+) -> Layout:
+    """Where a stream is in this file. What training stored in `encoding` comes first."""
+    keys, key = streams[name], f"reader.streams.{name}"
+    positions = _stored_positions(named_columns(name, keys), header, encoding, key)
+    if positions is None and keys.columns == "rest":
+        positions = _rest(streams, options, header, header.positions(keys.exclude, key))
+    elif positions is None:
+        positions = header.positions(named_columns(name, keys), key)
+    names = tuple(header.names[position] or str(position) for position in positions)
+    nested = header.nested.intersection(positions)
+    if not positions or ((keys.categorical or nested) and len(positions) > 1):
+        raise ExpctlError(
+            f"{key} gets {len(positions)} columns of {header.path} ({', '.join(names[:20])}); "
+            "a stream needs one, and labels and lists must be alone in theirs"
+        )
+    if "categories" in encoding:
+        text = [values is not None for values in encoding["categories"]]
+        gaps = keys.missing != "error" and encoding["fill"] is not None
+    else:
+        chosen = header.text.union(header.positions(keys.text_columns, key))
+        text = [position in chosen for position in positions]
+        gaps = keys.missing != "error" if keys.missing else len(named_columns(name, keys)) != 1
+    if len(text) != len(positions):
+        raise ExpctlError(f"{key} has {len(positions)} columns, but had {len(text)} in training")
+    if keys.categorical:
+        text, gaps = [True], False
+    return Layout(tuple(positions), names, tuple(text), gaps, bool(nested))
+
+
+def _stored_positions(
+    asked: tuple[str | int, ...], header: Header, encoding: Mapping[str, Any], key: str
+) -> list[int] | None:
+    """Training's columns, unless the config now asks for others."""
+    if not (stored := encoding.get("columns")):
+        return None
+    if not asked:
+        return header.positions(stored, key)
+    if {loose(column) for column in asked if isinstance(column, str)} <= set(map(loose, stored)):
+        with suppress(ExpctlError):
+            return header.positions(stored, key)
+    return None
+
+
+def _rest(
+    streams: Mapping[str, TableKeys], options: TableOptions, header: Header, excluded: list[int]
+) -> list[int]:
+    taken = set(excluded)
+    others = [column for name, keys in streams.items() for column in named_columns(name, keys)]
+    for column in others if options.key_column is None else [*others, options.key_column]:
+        with suppress(MissingStream):  # Data to predict for has no labels.
+            taken.add(header.position(column, ""))
+    rest = [name for at, name in enumerate(header.names) if name and at not in taken]
+    return header.positions(rest, "")
