@@ -1,10 +1,12 @@
-"""A run's folder: its lock, and the versioned JSON files in it."""
+"""A run's folder: its name, its lock, and the versioned JSON files in it."""
 
 import errno
 import fcntl
 import json
 import math
 import os
+import re
+import secrets
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -21,6 +23,12 @@ METRICS = "metrics.jsonl"
 REPORT = "report.html"
 LOCK = ".lock"
 FORMAT = 1
+
+
+def new_folder(name: str, parent: str | Path = "outputs") -> Path:
+    """A path under `<parent>/<name>/` that no other run has. It sorts by time and is not made."""
+    safe_name = re.sub(r"[^\w.+-]+", "_", name)[:60].strip("._") or "experiment"
+    return Path(parent, safe_name, f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
 
 
 def portable(path: str | Path, folder: Path) -> str:
