@@ -64,24 +64,8 @@ class StoredRun:
         return next((place for place in places if place.exists()), places[0])
 
     def origins(self) -> list[tuple[Path, Path]]:
-        """Where the run's working folder and `${config_dir}` may be now, likeliest first.
-
-        They moved along with the run's folder, or stayed, or the current folder took their place.
-        """
-        work, config, run = (
-            Path(self.provenance[key]) for key in ("working_dir", "config_dir", "run_dir")
-        )
-        places = [work, Path.cwd()]
-        if run.is_relative_to(work):
-            steps, here = run.relative_to(work).parts, self.folder.resolve()
-            if steps and here.parts[-len(steps) :] == steps:
-                places.insert(0, here.parents[len(steps) - 1])
-        pairs = []
-        for place in filter(Path.is_dir, places):
-            moved = Path(os.path.normpath(place / os.path.relpath(config, work)))
-            options = (moved, config) if config.is_relative_to(work) else (config, moved)
-            pairs += [(place, option) for option in options]
-        return list(dict.fromkeys(pairs))
+        keys = ("working_dir", "config_dir", "run_dir")
+        return origins(self.folder, *(Path(self.provenance[key]) for key in keys))
 
     def models(self, role: str = "outputs") -> dict[str, Path]:
         """The model files among the `outputs` or `inputs` that still exist, by config key."""
@@ -107,6 +91,24 @@ class StoredRun:
     def _epoch_files(self) -> list[Path]:
         """One saved epoch, for a run that did not get as far as a final model."""
         return list(islice(self.folder.glob(f"*.epoch*[0-9]{MODEL_SUFFIX}"), 1))
+
+
+def origins(folder: Path, work: Path, config: Path, run: Path) -> list[tuple[Path, Path]]:
+    """Where the run's working folder and `${config_dir}` may be now, likeliest first.
+
+    They moved along with the run's folder, or stayed, or the current folder took their place.
+    """
+    places = [work, Path.cwd()]
+    if run.is_relative_to(work):
+        steps, here = run.relative_to(work).parts, folder.resolve()
+        if steps and here.parts[-len(steps) :] == steps:
+            places.insert(0, here.parents[len(steps) - 1])
+    pairs = []
+    for place in filter(Path.is_dir, places):
+        moved = Path(os.path.normpath(place / os.path.relpath(config, work)))
+        options = (moved, config) if config.is_relative_to(work) else (config, moved)
+        pairs += [(place, option) for option in options]
+    return list(dict.fromkeys(pairs))
 
 
 def is_run(folder: Path) -> bool:

@@ -1,7 +1,9 @@
 """The table of results that ends a run, and how its figures are written."""
 
+import csv
+import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,6 +58,20 @@ def setting(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(setting, value))}]"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def as_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
+    """Text that begins like a formula is marked, so that a spreadsheet does not run it."""
+
+    def cell(value: Any) -> Any:
+        if value is None or isinstance(value, int | float):
+            return value
+        text = setting(value)
+        return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+    table = io.StringIO()
+    csv.writer(table, lineterminator="\n").writerows(map(cell, row) for row in [header, *rows])
+    return table.getvalue()
 
 
 def results_grid(results: Sequence[Result]) -> Grid:
