@@ -155,10 +155,11 @@ class _Run:
             raise Refusal(found)
 
     def _platform(self) -> dict[str, Any]:
-        hardware = provenance.machine()
+        hardware, versions = provenance.machine(), dict(provenance.versions())
         if any(command.action.computes for command in self.commands):
             hardware |= asdict(backends.start(self.plan.settings, self.ranks))
-        return {"versions": provenance.versions(), "hardware": hardware, "ranks": self.ranks.size}
+            versions["tensorflow"] = hardware.pop("tensorflow")
+        return {"versions": versions, "hardware": hardware, "ranks": self.ranks.size}
 
     def _opening(self, platform: dict[str, Any], began: float) -> Opening:
         plan = self.plan

@@ -1,8 +1,11 @@
 """`expctl resume RUN`: continue a run or a sweep that was stopped."""
 
 import argparse
+from pathlib import Path
 
 from expctl.cli.stored import named_run
+from expctl.core.errors import Refusal
+from expctl.sweeps.folder import is_sweep
 
 
 def parser() -> argparse.ArgumentParser:
@@ -19,14 +22,26 @@ def parser() -> argparse.ArgumentParser:
 
 def main(arguments: list[str]) -> int:
     options = parser().parse_args(arguments)
+    if is_sweep(Path(options.folder).expanduser()):
+        return _resume_sweep(options.folder, options.overrides)
     run = named_run(options.folder)
     from expctl.replay.resume import resuming
     from expctl.runner import run_plan
 
     with resuming(run, options.overrides) as (plan, earlier):
         finished = [entry for entry in earlier if entry.get("status") == "completed"]
-        if run.status == "completed" and len(finished) == len(plan.commands):
+        marked = Path(plan.settings.done_file or ".").exists()
+        if run.status == "completed" and len(finished) == len(plan.commands) and marked:
             print(f"{run.folder} has completed; there is nothing to resume.")
         else:
             run_plan(plan, earlier=earlier)
+    return 0
+
+
+def _resume_sweep(folder: str, overrides: list[str]) -> int:
+    from expctl.sweeps.resume import resume_sweep
+
+    if overrides:
+        raise Refusal.of(overrides[0], "a sweep resumes as it was frozen, with no overrides")
+    resume_sweep(folder)
     return 0

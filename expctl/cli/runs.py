@@ -9,7 +9,7 @@ from typing import Any
 from expctl.cli.stored import print_grid, runs_under
 from expctl.runs.folder import to_json
 from expctl.runs.listing import FACTS, Condition, check_keys, common_scores, row_of, sorted_rows
-from expctl.runs.summary import Grid, duration, figure, moment, setting
+from expctl.runs.summary import Grid, figure, moment, setting
 
 SHOWN_SCORES = 2
 
@@ -68,8 +68,9 @@ def main(arguments: list[str]) -> int:
 def _cell(key: str, value: Any, is_score: bool) -> str:
     if value is None:
         return ""
-    spelling = figure if is_score else {"started": moment, "seconds": figure}.get(key, setting)
-    return spelling(value)
+    if key == "seconds":
+        return f"{value:,.1f}"
+    return figure(value) if is_score else moment(value) if key == "started" else setting(value)
 
 
 def _export(rows: list[dict[str, Any]], columns: list[str], kind: str) -> None:

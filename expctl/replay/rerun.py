@@ -14,7 +14,7 @@ from expctl.runs.stored import StoredRun
 from expctl.training.model_files import saved_epochs, split_epoch
 
 
-def new_folder(run: StoredRun, overrides: Sequence[str]) -> Path:
+def rerun_folder(run: StoredRun, overrides: Sequence[str]) -> Path:
     """The `run_dir` among the overrides, or else a new folder under `outputs/`."""
     given = [text.removeprefix("run_dir=") for text in overrides if text.startswith("run_dir=")]
     config = {"name": run.name, "run_dir": given[-1] if given else None}

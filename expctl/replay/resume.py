@@ -1,11 +1,9 @@
 """What is left of a run that was stopped."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from expctl.actions.base import Command
 from expctl.config.plan import Plan, make_plan
@@ -24,7 +22,7 @@ def resuming(run: StoredRun, overrides: Sequence[str] = ()) -> Iterator[tuple[Pl
         raise Refusal.of("run_dir", "a run resumes in its own folder; move the folder first")
     config, folder, home = stored_config(run, overrides), run.folder.resolve(), Path.cwd()
     with at_origin(run, lambda place: make_plan(config, place, near(folder, home))) as plan:
-        results = _relocated(run.results, run, plan.run_dir)
+        results = run.results_in(plan.run_dir)
         yield as_placed(plan, run), _still_valid(results, plan, run)
 
 
@@ -36,7 +34,7 @@ def _still_valid(results: list[Result], plan: Plan, run: StoredRun) -> list[Resu
             before = make_plan(run.provenance["config"], plan.config_dir, plan.run_dir).commands
         except Refusal:
             before = ()
-    kept = []
+    kept: list[Result] = []
     for index, (entry, command) in enumerate(zip(results, plan.commands, strict=False)):
         if (entry["command"], entry["action"]) != (command.name, command.action_name):
             break
@@ -52,16 +50,3 @@ def _same_work(old: Command, new: Command) -> bool:
         replace(old, settings=new.settings) == new
         and new.settings.model_copy(update=arithmetic) == new.settings
     )
-
-
-def _relocated(value: Any, run: StoredRun, folder: Path, key: str = "") -> Any:
-    """Results whose models, such as the best of `cv`, are where the run's folder is now."""
-    if isinstance(value, dict):
-        return {name: _relocated(item, run, folder, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_relocated(item, run, folder, key) for item in value]
-    if isinstance(value, str) and key.endswith(("path", "model", "files")):
-        was = Path(os.path.normpath(Path(run.provenance["working_dir"], value)))
-        if was.is_relative_to(run.provenance["run_dir"]):
-            return str(folder / was.relative_to(run.provenance["run_dir"]))
-    return value

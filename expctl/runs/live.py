@@ -3,12 +3,12 @@
 import logging
 import math
 import sys
-import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from time import monotonic
 from typing import TextIO
 
 from rich.console import Console, Group, RenderableType
@@ -55,10 +55,7 @@ class LiveView(Monitor):
         self._samples = 0
         self._marks: deque[tuple[float, int, float]] = deque(maxlen=240)
         """Recent (time, samples, epochs done), some tenths of a second apart."""
-
-    @contextmanager
-    def showing(self) -> Iterator[None]:
-        live = Live(
+        self._live = Live(
             console=self._console,
             get_renderable=self._draw,
             refresh_per_second=5,
@@ -66,7 +63,10 @@ class LiveView(Monitor):
             redirect_stdout=sys.stdout.isatty(),
             redirect_stderr=False,
         )
-        with live, showing_bars(self._bar):
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        with self._live, showing_bars(self._bar):
             yield
 
     def echo(self, record: logging.LogRecord, text: str) -> None:
@@ -77,6 +77,7 @@ class LiveView(Monitor):
             self._console.print(text, style=style, soft_wrap=True)
 
     def conclude(self, grids: Sequence[Grid], status: str, seconds: float, folder: Path) -> None:
+        self._live.stop()
         for grid in grids:
             self._console.print("", rich_table(grid))
         ending = (status, f"bold {STATUS_STYLES[status]}"), f" after {duration(seconds)}: {folder}"
@@ -96,7 +97,7 @@ class LiveView(Monitor):
     ) -> None:
         self._step = epoch, fraction, metrics
         self._samples += samples
-        now = time.monotonic()
+        now = monotonic()
         if not self._marks or now - self._marks[-1][0] > 0.25:
             self._marks.append((now, self._samples, self._count.done))
 

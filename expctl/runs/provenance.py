@@ -53,7 +53,18 @@ def machine() -> dict[str, Any]:
 def platform_lines(platform: Mapping[str, Any]) -> list[str]:
     """The `versions`, `hardware` and `ranks` of provenance.json in words."""
     software = ", ".join(f"{name} {version}" for name, version in platform["versions"].items())
-    return [software, str(platform["hardware"])]
+    hardware, ranks = platform["hardware"], platform.get("ranks", 1)
+    used = [f"{hardware.get('host')}: {hardware.get('processor')}, {hardware.get('cores')} cores"]
+    if "threads" in hardware:
+        device = "the CPU" if hardware.get("gpu") is None else f"GPU {hardware['gpu']}"
+        used.append(f"computing on {device} with {hardware['threads']} threads")
+    used += [f"{ranks} ranks"] if ranks > 1 else []
+    return [software, "; ".join(used), *map(_gpu_line, hardware.get("gpus", ()))]
+
+
+def _gpu_line(gpu: Mapping[str, Any]) -> str:
+    memory = f", {gpu['memory_bytes'] / 2**30:.1f} GiB" if gpu["memory_bytes"] else ""
+    return f"GPU {gpu['index']}: {gpu['name']}, compute capability {gpu['capability']}{memory}"
 
 
 def git_state(folder: str | Path) -> dict[str, str] | None:

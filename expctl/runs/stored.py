@@ -64,8 +64,24 @@ class StoredRun:
         return next((place for place in places if place.exists()), places[0])
 
     def origins(self) -> list[tuple[Path, Path]]:
-        keys = ("working_dir", "config_dir", "run_dir")
-        return origins(self.folder, *(Path(self.provenance[key]) for key in keys))
+        then = (Path(self.provenance[key]) for key in ("working_dir", "config_dir", "run_dir"))
+        return origins(self.folder, *then)
+
+    def results_in(self, folder: Path) -> list[Result]:
+        """The results, with their files, such as the best model of `cv`, under this new name."""
+        work, was = self.provenance["working_dir"], self.provenance["run_dir"]
+
+        def moved(value: Any, key: str) -> Any:
+            if isinstance(value, dict):
+                return {name: moved(item, name) for name, item in value.items()}
+            if isinstance(value, list):
+                return [moved(item, key) for item in value]
+            if isinstance(value, str) and key.endswith(("path", "model", "files", "from")):
+                path = Path(os.path.normpath(Path(work, value)))
+                return str(folder / path.relative_to(was)) if path.is_relative_to(was) else value
+            return value
+
+        return [moved(entry, "") for entry in self.results]
 
     def models(self, role: str = "outputs") -> dict[str, Path]:
         """The model files among the `outputs` or `inputs` that still exist, by config key."""
@@ -105,6 +121,24 @@ def origins(folder: Path, work: Path, config: Path, run: Path) -> list[tuple[Pat
             places.insert(0, here.parents[len(steps) - 1])
     pairs = []
     for place in filter(Path.is_dir, places):
+        moved = Path(os.path.normpath(place / os.path.relpath(config, work)))
+        options = (moved, config) if config.is_relative_to(work) else (config, moved)
+        pairs += [(place, option) for option in options]
+    return list(dict.fromkeys(pairs))
+
+
+def origins(folder: Path, work: Path, config: Path, run: Path) -> list[tuple[Path, Path]]:
+    """Where the working folder and `${config_dir}` may be, now that `run` is at `folder`.
+
+    Likeliest first: they moved along with it, or stayed, or the current folder took their place.
+    """
+    places = [work, Path.cwd()]
+    if run.is_relative_to(work):
+        steps, here = run.relative_to(work).parts, folder.resolve()
+        if steps and here.parts[-len(steps) :] == steps:
+            places.insert(0, here.parents[len(steps) - 1])
+    pairs = []
+    for place in filter(os.path.isdir, places):
         moved = Path(os.path.normpath(place / os.path.relpath(config, work)))
         options = (moved, config) if config.is_relative_to(work) else (config, moved)
         pairs += [(place, option) for option in options]

@@ -73,15 +73,14 @@ def gallery(charts: Iterable[Content]) -> Html | None:
 
 def curve(rows: Sequence[Result], key: str, node: str) -> list[Point]:
     """A node's `metrics` or `validation` by epoch."""
-    points = ((row.get("epoch"), (row.get(key) or {}).get(node)) for row in rows)
-    return [(epoch, value) for epoch, value in points if epoch is not None and drawable(value)]
+    return [(r["epoch"], r[key][node]) for r in rows if drawable((r.get(key) or {}).get(node))]
 
 
 def _curves(results: Sequence[Result]) -> Iterator[Html]:
     by_epoch = [
         (title, entry, rows)
         for title, entry in zip(titles(results), results, strict=True)
-        if (rows := scored_rows(entry)) and "epoch" in rows[0]
+        if (rows := scored_rows(entry)) and all(row.get("epoch") is not None for row in rows)
     ]
     for title, entry, rows in by_epoch:
         for node in rows[0].get("metrics", ()):

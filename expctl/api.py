@@ -1,0 +1,203 @@
+"""The Python API: run an experiment and get its results; load a model and predict on arrays."""
+
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from expctl import backends
+from expctl.config.compose import compose, config_dir_of
+from expctl.config.overrides import Override
+from expctl.config.plan import make_plan
+from expctl.config.tree import copied
+from expctl.core.errors import ExpctlError, Refusal, suggestion
+from expctl.core.settings import Precision, Settings
+from expctl.core.signals import Interrupted
+from expctl.core.streams import Array, Shape
+from expctl.data.in_memory import data_set_of
+from expctl.graph import model as model_files
+from expctl.parallel.communicator import Communicator
+from expctl.runner import run_plan
+from expctl.runs.stored import open_run
+from expctl.training.evaluation import Evaluation
+
+__all__ = ["Epoch", "ExpctlError", "Model", "Refusal", "Result", "Run"]
+__all__ += ["load_model", "load_run", "run"]
+
+
+@dataclass(frozen=True)
+class Epoch:
+    epoch: int
+    """Counted from 1."""
+    samples: int
+    seconds: float
+    metrics: Mapping[str, float]
+    validation: Mapping[str, float]
+    """Empty without a validation set."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """What one action gave."""
+
+    command: str
+    action: str
+    metrics: Mapping[str, float]
+    """A test's scores, or those of training's last epoch."""
+    epochs: tuple[Epoch, ...] = field(repr=False)
+    details: Mapping[str, Any] = field(repr=False)
+    """Its whole entry in results.json."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run's folder and what it holds. `run["test"]` is the last result of that command."""
+
+    folder: Path
+    status: str
+    """`completed`, `running`, `failed`, `interrupted` or `died`."""
+    scores: Mapping[str, float]
+    """By the names that `objective` uses, such as `test.err` and `validation.err`."""
+    model_path: Path | None
+    """The last model that the run wrote."""
+    results: tuple[Result, ...] = field(repr=False)
+
+    def __getitem__(self, command: str) -> Result:
+        return {result.command: result for result in self.results}[command]
+
+
+def run(
+    file: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, object] | Sequence[str] = (),
+    *,
+    quiet: bool = False,
+) -> Run:
+    """Run an experiment file once, or the bundled experiment, in this process.
+
+    `overrides` are `key=value` texts as on the command line, or a mapping of dotted keys.
+    Raises `Refusal` before anything has run, and `ExpctlError` if the run fails.
+    """
+    path = None if file is None else Path(file)
+    changes: Sequence[str | Override] = [overrides] if isinstance(overrides, str) else [*overrides]
+    if isinstance(overrides, Mapping):
+        changes = [Override(key, _plain(value)) for key, value in overrides.items()]
+    plan = make_plan(compose(path, changes), config_dir_of(path))
+    if (plan.settings.ranks or 1) > 1:
+        raise Refusal.of("ranks", "several ranks are launched from the command line")
+    try:
+        run_plan(plan, quiet=quiet)
+    except Interrupted as stop:
+        if stop.number == signal.SIGINT:
+            raise KeyboardInterrupt from None
+        raise SystemExit(stop.exit_status) from None
+    return load_run(plan.run_dir)
+
+
+def _plain(value: object) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return os.fspath(value) if isinstance(value, os.PathLike) else copied(value)
+
+
+def load_run(folder: str | os.PathLike[str]) -> Run:
+    """The results in a run's folder, as far as it has got."""
+    stored = open_run(Path(folder))
+    model = next(reversed(stored.models().values()), None)
+    results = tuple(map(_result, stored.results))
+    return Run(stored.folder, stored.status, stored.scores, model, results)
+
+
+def _result(entry: Mapping[str, Any]) -> Result:
+    epochs = tuple(
+        Epoch(e["epoch"], e["samples"], e["seconds"], *(_numbers(e, k) for k in _EPOCH_SCORES))
+        for e in entry.get("epochs", ())
+    )
+    metrics = epochs[-1].metrics if epochs else _numbers(entry, "metrics")
+    return Result(entry["command"], entry["action"], metrics, epochs, entry)
+
+
+_EPOCH_SCORES = ("metrics", "validation")
+
+
+def _numbers(row: Mapping[str, Any], key: str) -> dict[str, float]:
+    """JSON has null for what is not finite."""
+    return {
+        node: np.nan if value is None else value for node, value in (row.get(key) or {}).items()
+    }
+
+
+class Model:
+    """A trained network. Get one from `load_model`."""
+
+    def __init__(self, stored: model_files.Model, settings: Settings) -> None:
+        self._stored = stored
+        self._settings = settings
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The nodes that `predict` gives by default."""
+        return self._stored.graph.outputs
+
+    @property
+    def inputs(self) -> dict[str, Shape]:
+        """The streams that the outputs need, with the shape of one sample."""
+        graph = self._stored.graph
+        return {name: graph[name].known_shape for name in graph.inputs(graph.outputs)}
+
+    @property
+    def labels(self) -> dict[str, tuple[str, ...]]:
+        """The classes or vocabulary of each stream that has them, in order."""
+        return {name: s.labels for name, s in self._stored.streams.items() if s.labels}
+
+    @property
+    def parameters(self) -> Mapping[str, Array]:
+        return {name: value.copy() for name, value in self._stored.tensors.items()}
+
+    def predict(
+        self, inputs: Mapping[str, Any], nodes: Sequence[str] = (), *, minibatch_size: int = 2048
+    ) -> dict[str, Any]:
+        """The values of `nodes`, by default the outputs, for each record.
+
+        A stream is an array `[records, *shape]`, or for sequences a list of `[steps, *shape]`
+        arrays. One-hot samples can be given as indices or labels. Results have the same forms.
+        """
+        graph = self._stored.graph
+        names = [nodes] if isinstance(nodes, str) else list(nodes or graph.outputs)
+        if not names:
+            raise ExpctlError("the model has no outputs; name the nodes")
+        for name in names:
+            if name not in graph:
+                raise ExpctlError(f"there is no node {name}{suggestion(name, graph.names)}")
+        if minibatch_size < 1:
+            raise ExpctlError("minibatch_size must be at least 1")
+        streams = {
+            name: replace(self._stored.streams[name], axis=graph[name].attrs["axis"])
+            for name in graph.inputs(names)
+        }
+        data = data_set_of(inputs, streams) if streams else None
+        backends.start(self._settings, Communicator())
+        evaluation = Evaluation(self._settings.precision)
+        found = list(evaluation.predict(self._stored, data, names, minibatch_size=minibatch_size))
+        return {name: self._joined(name, [part.values[name] for part in found]) for name in names}
+
+    def _joined(self, name: str, columns: Sequence[Any]) -> Array | list[Array]:
+        node = self._stored.graph[name]
+        if node.is_sequence:
+            return [steps for c in columns for steps in np.split(c.dense(), c.offsets[1:-1])]
+        if node.axis is None:
+            return np.reshape(columns[0].dense(), node.known_shape)
+        return np.concatenate([column.dense() for column in columns])
+
+
+def load_model(
+    path: str | os.PathLike[str], *, device: Literal["auto", "cpu"] | int = "auto"
+) -> Model:
+    """Read a model file. TensorFlow is loaded by the first `predict`."""
+    stored = model_files.load_model(Path(path).expanduser())
+    double = any(value.dtype == np.float64 for value in stored.tensors.values())
+    precision: Precision = "double" if double else "float"
+    return Model(stored, Settings(device=device, precision=precision))

@@ -1,0 +1,78 @@
+import hashlib
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from expctl.runner import run_plan
+from expctl.runs.inputs import path_hash
+from tests.runs.support import Does, plan_of, read_json
+
+needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+
+
+def git(*arguments):
+    command = ["git", "-c", "user.name=x", "-c", "user.email=x@example.org", *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def committed(**files):
+    git("init")
+    for name, text in files.items():
+        Path(name).write_text(text)
+    git("add", ".")
+    git("commit", "--no-gpg-sign", "-m", "first")
+
+
+def test_files_are_recorded_with_their_sha256():
+    Path("in.txt").write_bytes(b"abc")
+    writes = Does(work=lambda job: {"size": Path("out/made").write_bytes(b"de")})
+    run_plan(plan_of({"a": writes}, reads={"k": "in.txt"}, writes={"w": "out/made"}, seed=5))
+    facts = read_json("out/provenance.json")
+    abc, de = (hashlib.sha256(content).hexdigest() for content in (b"abc", b"de"))
+    assert facts["inputs"] == {"k": {"path": "in.txt", "sha256": abc}}
+    assert facts["outputs"] == {"w": {"path": "${run_dir}/made", "sha256": de}}
+    assert (facts["seed"], facts["ranks"]) == (5, 1) and "numpy" in facts["versions"]
+
+
+def test_a_folders_hash_follows_names_and_contents_but_not_its_place():
+    Path("a/cat").mkdir(parents=True)
+    Path("a/cat/1").write_text("x")
+    shutil.copytree("a", "b")
+    assert path_hash("a") == path_hash("b")
+    Path("b/cat").rename("b/dog")
+    assert path_hash("a") != path_hash("b")
+    before = path_hash("a")
+    Path("a/cat/1").write_text("y")
+    assert path_hash("a") != before
+
+
+@needs_git
+def test_the_commit_and_the_diff_are_recorded_without_secrets(monkeypatch):
+    committed(**{"notes.txt": "old\n", ".env": "A=1\n"})
+    Path("notes.txt").write_text("new\napi_key = 'hunter2hunter2'\nexported-value\n")
+    Path(".env").write_text("A=in-a-dotenv\n")
+    Path("read-from-env").write_text("")
+    monkeypatch.setenv("SOME_TOKEN", "exported-value")
+    monkeypatch.setenv("DATA", "read-from-env")
+    config = {"file": "${oc.env:DATA}"}
+    run_plan(plan_of({"a": Does()}, config=config, reads={"file": "read-from-env"}))
+    facts = read_json("out/provenance.json")
+    assert facts["git"]["commit"] == git("rev-parse", "HEAD")
+    assert "-old\n+new\n" in facts["git"]["diff"]
+    assert facts["inputs"]["file"]["path"] == "${oc.env:DATA}"
+    stored = b"".join(path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
+    for secret in (b"hunter2", b"exported-value", b"in-a-dotenv", b"read-from-env"):
+        assert secret not in stored
+
+
+@needs_git
+def test_a_repositorys_own_programs_are_not_run():
+    committed(**{"notes.txt": "old\n", ".gitattributes": "*.txt filter=f diff=d\n"})
+    for key in ("filter.f.clean", "diff.d.textconv", "diff.external", "core.fsmonitor"):
+        git("config", key, "touch ran; cat")
+    Path("notes.txt").write_text("new\n")
+    run_plan(plan_of({"a": Does()}))
+    assert "+new" in read_json("out/provenance.json")["git"]["diff"]
+    assert not Path("ran").exists()
