@@ -87,7 +87,7 @@ class Block:
         if column.offsets is None:
             return
         lengths = np.diff(column.offsets)
-        wrong = np.flatnonzero(lengths != 1)
+        wrong = np.flatnonzero(lengths != 1).tolist()
         for record in wrong:
             hint = f"; if it is a sequence, set reader.streams.{name}.sequence"
             found = f"{lengths[record]} samples, not 1{hint}" if lengths[record] else "no sample"
@@ -100,9 +100,9 @@ class Block:
             self.columns[name] = Column(self.columns[name].rows, np.arange(len(self) + 1))
         lengths, expected = self.columns[name].lengths, self.columns[leader].lengths
         assert lengths is not None and expected is not None
-        for record in np.flatnonzero(lengths == 0):
+        for record in np.flatnonzero(lengths == 0).tolist():
             self.fault(record, f"{name} has no sample")
-        for record in np.flatnonzero(lengths != expected):
+        for record in np.flatnonzero(lengths != expected).tolist():
             self.fault(
                 record,
                 f"{name} has {lengths[record]} steps but {leader} has {expected[record]}; "

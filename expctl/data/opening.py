@@ -2,10 +2,12 @@
 
 import gzip
 import io
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, BinaryIO, TextIO, cast
 
 from expctl.core.errors import ExpctlError, MalformedData
@@ -73,3 +75,13 @@ def read_exactly(file: BinaryIO, count: int) -> bytes | None:
         pieces.append(piece)
         count -= len(piece)
     return b"".join(pieces)
+
+
+def listed_path(written: str, listing: str) -> str:
+    """A path in a list of files. `...` is the list's folder, which is also tried second."""
+    path, folder = written.replace("\\", "/"), Path(listing).parent
+    if path.startswith(".../"):
+        return str(folder / path[4:])
+    path = os.path.expanduser(path)  # noqa: PTH111 - it never raises
+    beside = folder / path
+    return str(beside) if not os.access(path, os.F_OK) and os.access(beside, os.F_OK) else path

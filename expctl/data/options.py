@@ -28,7 +28,8 @@ def _joined(base: type[Options], classes: Iterable[type[Options]]) -> type[Optio
 
 
 if TYPE_CHECKING:
-    _ReaderKeys, _StreamKeys = Options, ArrayKeys
+    _ReaderKeys = Options
+    _StreamKeys = ArrayKeys
 else:
     _ReaderKeys = _joined(Options, (kind.reader_keys for kind in FORMATS.values()))
     _StreamKeys = _joined(StreamKeys, (kind.stream_keys for kind in FORMATS.values()))

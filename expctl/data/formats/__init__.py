@@ -16,6 +16,10 @@ FORMATS: Registry[type[Format[Any, Any]]] = Registry(
         "parquet": "expctl.data.formats.parquet:Parquet",
         "npz": "expctl.data.formats.npz:Npz",
         "idx": "expctl.data.formats.idx:Idx",
+        "image": "expctl.data.formats.image:Images",
+        "text": "expctl.data.formats.text:Text",
         "uci": "expctl.data.formats.uci:Uci",
+        "cbf": "expctl.data.formats.cbf:Cbf",
+        "htk": "expctl.data.formats.htk:Htk",
     },
 )

@@ -62,7 +62,7 @@ class _Lines:
         firsts = np.flatnonzero(begins)
         self.block = Block(firsts + first_line)
         self.block.keys = ids[firsts] if by_id else firsts + first_line - 1
-        for line in np.flatnonzero(wrong):
+        for line in np.flatnonzero(wrong).tolist():
             found = _shown(text[bounds[2 * line] : bounds[2 * line + 1]])
             self.fault(line, f"expected `|name values`, after an id if any, but found {found}")
 

@@ -79,7 +79,8 @@ def _irregular(
     """With empty rows, cells of several lines, or faults. Also gives the number of lines read."""
     path, names = dialect.header.path, dialect.header.names
     width, named = len(names), max(at + 1 for at, name in enumerate(names) if name)
-    table, places, faults, count = [], [], {}, 0
+    table: list[list[str]] = []
+    places, faults, count = [], {}, 0
     try:
         for end, cells in records(lines, dialect.separator):
             if "".join(cells).strip():

@@ -118,7 +118,8 @@ def without_header(path: str, separator: str | None, decimal: str | None) -> Dia
 
 
 def _guesses(path: str, separators: str) -> list[_Guess]:
-    lines, size = [], 0
+    lines: list[str] = []
+    size = 0
     with open_text(path) as file:
         for line in islice(file, _SAMPLE_LINES):
             if "\0" in line:

@@ -99,7 +99,7 @@ class _Builder:
     def _note_gaps(self, name: str, empty: Array) -> None:
         layout, block = self._table.layouts[name], self._block
         block.gapped.add(name)
-        for row in np.flatnonzero(empty.any(axis=0)):
+        for row in np.flatnonzero(empty.any(axis=0)).tolist():
             found = f"the column {layout.names[empty[:, row].argmax()]} has no value"
             setting = f"reader.streams.{name}.missing"
             if not layout.gaps:
@@ -114,7 +114,7 @@ class _Builder:
         firsts = np.repeat(self._starts[:-1], np.diff(self._starts))
         rows = column.dense().reshape(len(column), -1)
         empty = rows == NO_LABEL if name in self._block.coded else np.isnan(rows)
-        for row in np.flatnonzero(((rows != rows[firsts]) & ~empty).any(axis=1)):
+        for row in np.flatnonzero(((rows != rows[firsts]) & ~empty).any(axis=1)).tolist():
             self._fault(row, f"{name} is no sequence, but changes among the rows of one key")
         return column.take(self._starts[:-1])
 

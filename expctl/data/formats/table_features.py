@@ -31,7 +31,7 @@ def learn_features(
 ) -> tuple[dict[str, Any], int]:
     """The stream's encoding, and the size of a sample."""
     categories: list[list[str] | None] = [None] * len(layout.names)
-    for column in np.flatnonzero(layout.text):
+    for column in np.flatnonzero(layout.text).tolist():
         categories[column] = values = _categories(name, column, scan)
         found = f"{path}: the text column {layout.names[column]} has {len(values)} different values"
         advice = f"leave it out of reader.streams.{name} (`exclude` does so for `rest`)"

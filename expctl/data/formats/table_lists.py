@@ -79,7 +79,7 @@ def _dense(table: Table[Any], name: str, cells: pa.Array, title: str, fault: Fau
         raise ExpctlError(f"{title} has samples of {counts[0]} values, but {name} takes {size}")
     if (sound := counts == size).all():
         return values.reshape(len(counts), *shape)
-    for sample in np.flatnonzero(~sound):
+    for sample in np.flatnonzero(~sound).tolist():
         hint = "" if table.streams[name].axis else "; if the list is steps, set sequence"
         fault(sample, f"{name} has {counts[sample]} values, not {size}{hint}")
     rows = np.zeros((len(counts), *shape), values.dtype)
@@ -93,7 +93,7 @@ def _sparse(cells: pa.Array, size: int, title: str, fault: Fault) -> SparseRows:
     if not lists or not pa.types.is_integer(fields["indices"].type.value_type):
         raise ExpctlError(f"{title} holds {cells.type}; expected lists `indices` and `values`")
     (indices, starts), (values, others) = map(_flattened, (fields["indices"], fields["values"]))
-    for sample in np.flatnonzero(np.diff(starts) != np.diff(others)):
+    for sample in np.flatnonzero(np.diff(starts) != np.diff(others)).tolist():
         fault(sample, "a sparse sample's indices and values differ in number")
     kept = np.minimum(np.diff(starts), np.diff(others))
     entries, offsets = spans(starts[:-1], starts[:-1] + kept)
