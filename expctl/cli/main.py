@@ -18,6 +18,7 @@ SUBCOMMANDS = {
     "compare": "show how runs differ",
     "report": "write an HTML report of some runs",
     "import": "convert a CNTK config or model",
+    "cache": "show or clear the cache of parsed data",
     "schema": "print the JSON Schema of experiment files, for editors",
 }
 _SHOWN_PROBLEMS = 50
