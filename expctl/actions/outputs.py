@@ -1,9 +1,17 @@
 """Where actions put what they make, which is never over what they read unless they are told to."""
 
+import logging
 from pathlib import Path
 
 from expctl.actions.base import Command
+from expctl.actions.job import Job
 from expctl.actions.preview import Preview
+from expctl.graph.model import Model, save_model
+from expctl.runs.monitor import Result
+
+log = logging.getLogger(__name__)
+
+MODEL_SUFFIX = ".safetensors"
 
 
 def default_path(command: Command, suffix: str = "") -> str:
@@ -11,11 +19,15 @@ def default_path(command: Command, suffix: str = "") -> str:
     return str(Path(command.settings.run_dir or ".", command.name + suffix))
 
 
-def declare_output(preview: Preview, key: str, path: str, *inputs: str | None) -> None:
-    """`preview.writes`, for a file that must not replace the model or one of `inputs`."""
-    for other in filter(None, (preview.command.model_path, *inputs)):
+def refuse_overwriting(preview: Preview, key: str, path: str, *inputs: str | None) -> None:
+    for other in filter(None, inputs):
         if Path(other).resolve() == Path(path).resolve():
             preview.problem(key, f"this would overwrite {other}; choose another path")
+
+
+def declare_output(preview: Preview, key: str, path: str, *inputs: str | None) -> None:
+    """`preview.writes`, for a file that must not replace the model or one of `inputs`."""
+    refuse_overwriting(preview, key, path, preview.command.model_path, *inputs)
     preview.writes(key, path)
 
 
@@ -24,3 +36,22 @@ def data_files(preview: Preview, data_set: str) -> list[str]:
     files = preview.command.reader.files
     location = files.get(data_set) or files.get("train") or {}
     return [location] if isinstance(location, str) else list(location.values())
+
+
+def declare_model(preview: Preview, output_model_path: str | None) -> str:
+    """Where a changed model goes. It replaces the original only if that is asked for by name."""
+    if output_model_path is not None:
+        preview.writes("output_model_path", output_model_path)
+        return output_model_path
+    path = default_path(preview.command, MODEL_SUFFIX)
+    declare_output(preview, "output_model_path", path)
+    return path
+
+
+def save_changed(job: Job, output_model_path: str | None, model: Model) -> Result:
+    """Save a changed model where `declare_model` said, and give the action's result."""
+    path = output_model_path or default_path(job.command, MODEL_SUFFIX)
+    save_model(path, model)
+    parameters = sum(node.size for node in model.graph.parameters)
+    log.info("Saved %s, with %s parameters", path, f"{parameters:,}")
+    return {"model": job.model_path, "files": [path], "parameters": parameters}

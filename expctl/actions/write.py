@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from typing import ClassVar, Literal
 
 from pydantic import NonNegativeInt, PositiveInt
@@ -19,9 +18,9 @@ from expctl.core.progress import bar
 from expctl.data.dataset import DataSet
 from expctl.data.labels import read_labels
 from expctl.data.writers import WRITERS
-from expctl.data.writers.base import STANDARD_OUTPUT, Minibatch, Output, Request
+from expctl.data.writers.base import STANDARD_OUTPUT, Minibatch, Output
 from expctl.data.writers.options import FormatOptions
-from expctl.data.writers.sinks import ClosedPipe
+from expctl.data.writers.sinks import writing
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.runs.monitor import Result
@@ -70,6 +69,9 @@ class Write(Action):
             raise preview.refusal("output_nodes", "name the nodes here or in network.outputs")
         nodes = preview.nodes("output_nodes", model, self._nodes(model.graph))
         traced = preview.nodes("trace_nodes", model, self.trace_nodes)
+        typed = self.format.type if isinstance(self.format.type, dict) else {}
+        for name in typed.keys() - set(self._nodes(model.graph)):
+            preview.problem("format.type", f"{name} is not among the nodes that are written")
         if self.gradients and len(nodes) > 1:
             preview.problem("gradients", f"needs one output node, not {', '.join(nodes)}")
         gradients = differentiated(model, nodes) if self.gradients else []
@@ -85,17 +87,13 @@ class Write(Action):
         model, data = job.data(self.data, model, model.graph.inputs(self._roots(model.graph)))
         outputs = self._outputs(model)
         path = self._path(job.command)
-        request = Request(path, outputs, self.format)
         samples = 0
-        try:
-            with ExitStack() as stack:
-                writer = WRITERS[self.writer](request, stack)
-                for minibatch, count in self._minibatches(job, model, data):
-                    writer.write(minibatch)
-                    samples += count
-                writer.finish()
-        except ClosedPipe:
-            log.warning("standard output was closed, so %s stopped early", job.command.name)
+        with writing() as stack:
+            writer = WRITERS[self.writer].open(path, outputs, self.format, stack)
+            for minibatch, count in self._minibatches(job, model, data):
+                writer.write(minibatch)
+                samples += count
+            writer.finish()
         files = self._files(job.command, [output.name for output in outputs])
         if files:
             log.info("Written to %s", f"{path}*" if self.writer == "text" else files[0])
@@ -124,10 +122,11 @@ class Write(Action):
 
     def _check_keys(self, preview: Preview) -> None:
         writer, options = WRITERS[self.writer], self.format
-        unused = options.model_dump(exclude_defaults=True).keys() - writer.format_keys
+        unused = options.model_dump(exclude_defaults=True).keys() - {"type", *writer.format_keys}
         for key in sorted(unused):
             preview.problem(f"format.{key}", f"does nothing for the {self.writer} writer")
-        if options.type not in writer.kinds:
+        kinds = options.type.values() if isinstance(options.type, dict) else [options.type]
+        if not set(kinds) <= set(writer.kinds):
             preview.problem("format.type", f"{self.writer} takes {' or '.join(writer.kinds)}")
         if self.gradients and self.writer != "text":
             preview.problem("gradients", "only the text writer writes gradients")
@@ -152,7 +151,7 @@ class Write(Action):
         learned = WRITERS[self.writer].is_table
         gradients = differentiated(model, nodes) if self.gradients else []
         return [
-            describe_output(model, node, suffix, self.format.type, mapping, learned=learned)
+            describe_output(model, node, suffix, self.format.kind(node), mapping, learned=learned)
             for names, suffix in ((nodes, ""), (gradients, GRADIENT))
             for node in names
         ]

@@ -24,7 +24,7 @@ def labels_of(model: Model, name: str) -> tuple[str, ...] | None:
         return [other for other in node.inputs if graph[other].size == size and graph[other].axis]
 
     def spread(forward: bool) -> None:
-        for node in graph if forward else reversed(graph.nodes.values()):
+        for node in graph if forward else reversed(list(graph)):
             group = alike(node) + ([node.name] if node.size == size else [])
             if known := next((named[member] for member in group if member in named), None):
                 named.update({member: known for member in group if member not in named})

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from math import prod
-from typing import ClassVar
 
 from expctl.core.streams import Shape
 from expctl.data.columns import Column
@@ -34,8 +33,8 @@ class Output:
 
 @dataclass(frozen=True)
 class Request:
-    path: str
-    """The command's `output_path`."""
+    files: Sequence[str]
+    """One for all outputs, or one for each."""
     outputs: Sequence[Output]
     format: FormatOptions
 
@@ -53,24 +52,10 @@ class Minibatch:
 
 
 class Writer(ABC):
-    """Made with an exit stack, which puts the finished files in place or drops them."""
-
-    suffix: ClassVar[str]
-    format_keys: ClassVar[frozenset[str]] = frozenset({"type"})
-    """The keys of `format` that it follows."""
-    kinds: ClassVar[tuple[Kind, ...]] = ("real", "category")
-    is_text: ClassVar[bool] = False
-    """Whether it can go to standard output."""
-    is_table: ClassVar[bool] = False
-    """Whether all outputs share rows, beside which input columns and labels' names can stand."""
+    """Opens its files on an exit stack, so that they appear only when all is written."""
 
     def __init__(self, request: Request, stack: ExitStack) -> None:
         self.request = request
-
-    @classmethod
-    def files(cls, path: str, names: Sequence[str]) -> list[str]:
-        """The files that it makes of these outputs."""
-        return [path if path.lower().endswith(cls.suffix) else path + cls.suffix]
 
     @abstractmethod
     def write(self, minibatch: Minibatch) -> None: ...

@@ -20,8 +20,11 @@ class FormatOptions(Options):
     sequence's number), `%k` (its key) and `%x` (its shape, then its length).
     """
 
-    type: Kind = "real"
-    """`real` writes every value, `category` the largest one's place, `sparse` all but zeros."""
+    type: Kind | dict[str, Kind] = "real"
+    """`real` writes every value, `category` the largest one's place, `sparse` all but zeros.
+
+    A mapping gives each node its own; those that it leaves out are `real`.
+    """
     label_mapping_file: FilePath | None = None
     """Names for the places, one on each line. csv and parquet default to the model's labels."""
     precision: str | None = None
@@ -45,6 +48,9 @@ class FormatOptions(Options):
     """Goes between the samples of a sequence."""
     element_separator: str = " "
     """Goes between the elements of a sample."""
+
+    def kind(self, node: str) -> Kind:
+        return self.type.get(node, "real") if isinstance(self.type, dict) else self.type
 
     @field_validator("precision", mode="before")
     @classmethod

@@ -18,16 +18,21 @@ def record_offsets(column: Column) -> Array:
     return np.arange(len(column) + 1) if column.offsets is None else column.offsets
 
 
+def taken(rows: Rows, places: Array) -> Rows:
+    return rows.take(places) if isinstance(rows, SparseRows) else rows[places]
+
+
+def flat(rows: Rows) -> Array:
+    """The samples as the dense rows of a matrix."""
+    dense = rows.dense() if isinstance(rows, SparseRows) else rows
+    return dense.reshape(len(rows), prod(rows.shape[1:]))
+
+
 def blocks(rows: Rows) -> Iterator[Array]:
-    """The samples, flattened, as a few dense rows at a time."""
-    size = prod(rows.shape[1:])
-    step = max(1, BLOCK // size)
-    for start in range(0, len(rows), step):
-        end = min(start + step, len(rows))
-        if isinstance(rows, SparseRows):
-            yield rows.take(np.arange(start, end)).dense().reshape(-1, size)
-        else:
-            yield rows[start:end].reshape(-1, size)
+    """`flat`, a few rows at a time."""
+    step = max(1, BLOCK // prod(rows.shape[1:]))
+    for start in range(0, max(len(rows), 1), step):
+        yield flat(taken(rows, np.arange(start, min(start + step, len(rows)))))
 
 
 def categories(rows: Rows) -> Array:
@@ -35,7 +40,7 @@ def categories(rows: Rows) -> Array:
     if isinstance(rows, SparseRows) and (np.diff(rows.offsets) == 1).all() and all(rows.values > 0):
         return rows.indices.astype(np.int64)
     found = [block.shape[1] - 1 - block[:, ::-1].argmax(axis=1) for block in blocks(rows)]
-    return np.concatenate([np.zeros(0, np.int64), *found])
+    return np.concatenate(found)
 
 
 def entries(rows: Rows) -> tuple[Array, Array, Array]:
@@ -50,3 +55,10 @@ def entries(rows: Rows) -> tuple[Array, Array, Array]:
         places = np.flatnonzero(rows)
         values = rows.reshape(-1)[places]
     return places // size, places % size, values
+
+
+def compressed(rows: Rows) -> SparseRows:
+    """With each sample's entries in order, and none repeated or zero."""
+    samples, places, values = entries(rows)
+    offsets = np.searchsorted(samples, np.arange(len(rows) + 1))
+    return SparseRows(offsets, places, values, tuple(rows.shape[1:]))

@@ -1,20 +1,35 @@
 """Where text goes: a file that appears only when it is whole, or standard output."""
 
+import logging
 import os
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from expctl.core.errors import ExpctlError
 from expctl.core.files import replacing
 from expctl.data.writers.base import STANDARD_OUTPUT
 
+log = logging.getLogger(__name__)
+
 Sink = Callable[[str], object]
 
+_PIECE = 1 << 18
 
-class ClosedPipe(Exception):
+
+class _ClosedPipe(Exception):
     """Whatever was reading standard output has had enough."""
+
+
+@contextmanager
+def writing() -> Iterator[ExitStack]:
+    """A stack to open sinks on. A closed pipe ends the block early, and the run goes on."""
+    try:
+        with ExitStack() as stack:
+            yield stack
+    except _ClosedPipe:
+        log.warning("standard output was closed, so the rest is not written")
 
 
 def open_sink(path: str, stack: ExitStack) -> Sink:
@@ -33,6 +48,18 @@ def open_sink(path: str, stack: ExitStack) -> Sink:
     return write
 
 
+def write_in_pieces(sink: Sink, texts: Iterable[str]) -> None:
+    """Neither a system call for each text, nor all of them in memory."""
+    piece: list[str] = []
+    size = 0
+    for text in texts:
+        piece.append(text)
+        if (size := size + len(text)) > _PIECE:
+            sink("".join(piece))
+            piece, size = [], 0
+    sink("".join(piece))
+
+
 def _print(text: str) -> None:
     try:
         sys.stdout.write(text)
@@ -44,5 +71,5 @@ def _print(text: str) -> None:
         with Path(os.devnull).open("wb") as nowhere:  # Takes what is left in the buffer.
             os.dup2(nowhere.fileno(), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
-            raise ClosedPipe from error
+            raise _ClosedPipe from error
         raise ExpctlError(f"cannot write to standard output: {error.strerror}") from error

@@ -1,0 +1,109 @@
+"""`create_label_map`: a stream's labels, as a mapping file."""
+
+import logging
+from pathlib import Path
+
+from expctl.actions.base import Action, Command
+from expctl.actions.job import Job
+from expctl.actions.outputs import data_files, declare_output, default_path
+from expctl.actions.preview import Preview
+from expctl.core.errors import ExpctlError, Refusal, suggestion
+from expctl.core.files import write_file
+from expctl.core.options import FilePath
+from expctl.data.labels import read_labels
+from expctl.data.source import Source
+from expctl.runs.monitor import Result
+
+log = logging.getLogger(__name__)
+
+
+class CreateLabelMap(Action):
+    """Write a stream's labels in sorted order, one on each line."""
+
+    data: str | None = None
+    """The data set to read. Default: `test`, or `train` if there is none."""
+    stream: str | None = None
+    """Default: the reader's only categorical stream."""
+    output_path: FilePath | None = None
+    """Default: the stream's `label_mapping_file`, or `${run_dir}/<command>.txt`.
+
+    The stream's own file is left as it is if it exists, since models may depend on its order.
+    """
+
+    def check(self, preview: Preview) -> None:
+        command = preview.command
+        stream, data_set = self._stream(command), self._data_set(command)
+        path = self._path(command, stream)
+        if not self._is_kept(command, stream):
+            declare_output(preview, "output_path", path, *data_files(preview, data_set))
+        source, origin = self._source(command, stream)
+        if problems := source.problems(origin, [stream]):
+            raise Refusal(problems)
+        for key, file in source.paths(origin, [stream]).items():
+            preview.reads(key, file)
+
+    def run(self, job: Job) -> Result:
+        stream = self._stream(job.command)
+        source, origin = self._source(job.command, stream)
+        labels, path = (
+            source.describe(origin, [stream])[stream].labels,
+            self._path(job.command, stream),
+        )
+        if not labels:
+            raise ExpctlError(f"the stream {stream} has no labels in the data set {origin}")
+        if not self._is_kept(job.command, stream):
+            write_file(path, "".join(f"{_line(label)}\n" for label in labels))
+            log.info("Wrote the %d labels of %s in %s to %s", len(labels), stream, origin, path)
+            return {"labels": len(labels), "files": [path]}
+        log.info("Keeping %s, which exists; remove it to have it made again", path)
+        if lacking := sorted(set(labels) - set(read_labels(path))):
+            log.warning("%s lacks %s", path, ", ".join(lacking[:12]))
+        return {"labels": len(labels), "files": []}
+
+    def _stream(self, command: Command) -> str:
+        streams, key = command.reader.streams, f"{command.name}.stream"
+        categorical = [name for name, keys in streams.items() if keys.categorical]
+        if self.stream in streams:
+            if not (streams[self.stream].categorical or command.reader.format == "text"):
+                raise Refusal.of(key, f"{self.stream} has no labels; it needs categorical: true")
+            return self.stream
+        if self.stream is not None:
+            raise Refusal.of(
+                key, f"there is no stream {self.stream}{suggestion(self.stream, streams)}"
+            )
+        if len(categorical) != 1:
+            listed = ", ".join(categorical) or "none"
+            raise Refusal.of(key, f"name one of the categorical streams, which are: {listed}")
+        return categorical[0]
+
+    def _data_set(self, command: Command) -> str:
+        reader = command.reader
+        return self.data or ("test" if "test" in {**reader.files, **reader.holdout} else "train")
+
+    def _path(self, command: Command, stream: str) -> str:
+        own = command.reader.streams[stream].label_mapping_file
+        return self.output_path or own or default_path(command, ".txt")
+
+    def _is_kept(self, command: Command, stream: str) -> bool:
+        own, path = command.reader.streams[stream].label_mapping_file, self._path(command, stream)
+        return (
+            own is not None and Path(own).exists() and Path(own).resolve() == Path(path).resolve()
+        )
+
+    def _source(self, command: Command, stream: str) -> tuple[Source, str]:
+        """A reader that learns the labels from one whole file, and the name of that file."""
+        reader, data_set = command.reader, self._data_set(command)
+        origin = (
+            "train" if data_set in reader.holdout and data_set not in reader.files else data_set
+        )
+        unmapped = reader.streams[stream].model_copy(update={"label_mapping_file": None})
+        files = {origin: reader.files[origin]} if origin in reader.files else reader.files
+        changes = {"files": files, "holdout": {}, "streams": {**reader.streams, stream: unmapped}}
+        settings = command.settings
+        return Source(reader.model_copy(update=changes), settings.seed, settings.precision), origin
+
+
+def _line(label: str) -> str:
+    if len(label.splitlines()) > 1:
+        raise ExpctlError(f"the label {label!r} holds a line break, which a mapping file cannot")
+    return label

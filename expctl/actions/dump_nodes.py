@@ -1,0 +1,100 @@
+"""`dump_nodes`: a model's nodes and values as text."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Self
+
+from pydantic import model_validator
+
+from expctl.actions.base import Action, Command
+from expctl.actions.job import Job
+from expctl.actions.outputs import declare_output, default_path
+from expctl.actions.preview import Preview
+from expctl.core.options import FilePath, OneOrMore
+from expctl.core.streams import Array
+from expctl.data.writers.base import STANDARD_OUTPUT
+from expctl.data.writers.sinks import open_sink, write_in_pieces, writing
+from expctl.graph.graph import Graph
+from expctl.graph.model import Model
+from expctl.graph.node import PRECOMPUTED, Node
+from expctl.graph.surgery import with_parts
+from expctl.runs.monitor import Result
+
+log = logging.getLogger(__name__)
+
+
+class DumpNodes(Action):
+    """List a model's nodes, sorted by name, with the values of its parameters."""
+
+    nodes: OneOrMore[str] = ()
+    """Names or regular expressions; a layer comes with its parameters. Default: all nodes."""
+    print_values: bool = True
+    """Give the stored values, a row on each line."""
+    print_metadata: bool = True
+    """Give each node's op, inputs, shape and attributes."""
+    output_path: FilePath | None = None
+    """Default: `${run_dir}/<command>.txt`; `-` is standard output."""
+
+    @model_validator(mode="after")
+    def _prints_something(self) -> Self:
+        if not (self.print_values or self.print_metadata):
+            raise ValueError("print_values and print_metadata cannot both be false")
+        return self
+
+    def check(self, preview: Preview) -> None:
+        if self.output_path != STANDARD_OUTPUT:
+            declare_output(preview, "output_path", self._path(preview.command))
+        model = preview.model()
+        preview.nodes("nodes", model, [p for p in self.nodes if not _matching(model.graph, p)])
+
+    def run(self, job: Job) -> Result:
+        model, path = job.model(), self._path(job.command)
+        graph = model.graph
+        names = [name for pattern in self.nodes for name in _matching(graph, pattern)]
+        nodes = sorted(with_parts(graph, names) if names else graph, key=lambda node: node.name)
+        with writing() as stack:
+            lines = (f"{line}\n" for node in nodes for line in self._lines(model, node))
+            write_in_pieces(open_sink(path, stack), lines)
+        log.info("Dumped %d nodes to %s", len(nodes), path)
+        return {"model": job.model_path, "files": [] if path == STANDARD_OUTPUT else [path]}
+
+    def _path(self, command: Command) -> str:
+        return self.output_path or default_path(command, ".txt")
+
+    def _lines(self, model: Model, node: Node) -> Iterator[str]:
+        value = model.tensors.get(node.name)
+        if self.print_metadata:
+            yield _heading(node, computed=value is not None)
+        if self.print_values and value is not None:
+            yield from _rows(value)
+            if self.print_metadata:
+                yield f" {'#' * 68}"
+
+
+def _matching(graph: Graph, pattern: str) -> list[str]:
+    if pattern not in graph:
+        with suppress(re.error):
+            return list(filter(re.compile(pattern).fullmatch, graph.names))
+    return [pattern] if pattern in graph else []
+
+
+def _heading(node: Node, *, computed: bool) -> str:
+    words = [f"{node.name}={node.op}"]
+    words += [f"( {' , '.join(node.inputs)} )"] if node.inputs else []
+    words.append(f"[{','.join(map(str, node.known_shape))}]")
+    attrs = {
+        key: value for key, value in node.attrs.items() if key != "shape" and value is not None
+    }
+    attrs |= {"computed": computed} if node.op in PRECOMPUTED else {}
+    words += [f" {key}={value}" for key, value in attrs.items()]
+    words += [f" # {node.source}"] if node.is_named and node.inputs and node.source else []
+    return " ".join(words)
+
+
+def _rows(value: Array) -> Iterator[str]:
+    """With all the digits that tell one number from the next."""
+    rows = value.reshape(-1, *value.shape[-1:] or (1,))
+    template = (" %.17g" if value.itemsize == 8 else " %.9g") * rows.shape[1]
+    return (template % tuple(row.tolist()) for row in rows)

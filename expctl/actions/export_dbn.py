@@ -1,0 +1,40 @@
+"""`export_dbn`: a DBN file from a model."""
+
+import logging
+
+from expctl.actions.base import Action, Command
+from expctl.actions.job import Job
+from expctl.actions.outputs import declare_output, default_path
+from expctl.actions.preview import Preview
+from expctl.core.errors import ExpctlError
+from expctl.core.files import write_file
+from expctl.core.options import FilePath
+from expctl.graph.dbn_file import dbn_bytes
+from expctl.graph.dbn_models import Stack, dbn_of
+from expctl.runs.monitor import Result
+
+log = logging.getLogger(__name__)
+
+
+class ExportDbn(Action):
+    """Write a model of dense sigmoid layers as a DBN file, for CNTK's speech tools."""
+
+    dbn_path: FilePath | None = None
+    """The file to write. Default: `${run_dir}/<command>.dbn`."""
+
+    def check(self, preview: Preview) -> None:
+        declare_output(preview, "dbn_path", self._path(preview.command))
+        model = preview.model()
+        try:
+            Stack(model.graph)
+        except ExpctlError as error:
+            preview.problem("model_path", str(error))
+
+    def run(self, job: Job) -> Result:
+        dbn, path = dbn_of(job.model()), self._path(job.command)
+        write_file(path, dbn_bytes(dbn))
+        log.info("Wrote %d layers to %s", len(dbn.layers), path)
+        return {"model": job.model_path, "files": [path]}
+
+    def _path(self, command: Command) -> str:
+        return self.dbn_path or default_path(command, ".dbn")

@@ -1,0 +1,72 @@
+"""`plot`: a picture of a model's graph."""
+
+import logging
+import shutil
+import subprocess
+from pathlib import Path
+
+from pydantic import field_validator
+
+from expctl.actions.base import Action, Command
+from expctl.actions.job import Job
+from expctl.actions.outputs import declare_output, default_path
+from expctl.actions.preview import Preview
+from expctl.core.errors import ExpctlError
+from expctl.core.files import write_file
+from expctl.core.options import FilePath
+from expctl.graph.drawing import dot
+from expctl.graph.model import read_outline
+from expctl.runs.monitor import Result
+
+log = logging.getLogger(__name__)
+
+_NO_GRAPHVIZ = (
+    "SVG and PNG need Graphviz's dot, which is not on the PATH; install it "
+    "(apt install graphviz, or brew install graphviz), or write a .dot file"
+)
+
+
+class Plot(Action):
+    """Draw a model's named nodes, with their shapes, parameters and recurrences."""
+
+    output_path: FilePath | None = None
+    """Ends in `.dot`, or with Graphviz in `.svg` or `.png`. Default: `${run_dir}/<command>.dot`."""
+
+    @field_validator("output_path")
+    @classmethod
+    def _known_kind(cls, path: str | None) -> str | None:
+        if path is not None and _kind(path) not in ("dot", "svg", "png"):
+            raise ValueError("must end in .dot, .svg or .png")
+        return path
+
+    def check(self, preview: Preview) -> None:
+        path = self._path(preview.command)
+        declare_output(preview, "output_path", path)
+        if _kind(path) != "dot" and not shutil.which("dot"):
+            preview.problem("output_path", _NO_GRAPHVIZ)
+        preview.model()
+
+    def run(self, job: Job) -> Result:
+        model = read_outline(job.model_path) if job.model_path else job.model()
+        path, text = self._path(job.command), dot(model.graph)
+        write_file(path, text if _kind(path) == "dot" else _rendered(text, _kind(path)))
+        log.info("Drew %s", path)
+        return {"model": job.model_path, "files": [path]}
+
+    def _path(self, command: Command) -> str:
+        return self.output_path or default_path(command, ".dot")
+
+
+def _kind(path: str) -> str:
+    return Path(path).suffix.lower().removeprefix(".")
+
+
+def _rendered(text: str, kind: str) -> bytes:
+    try:
+        done = subprocess.run(["dot", f"-T{kind}"], input=text.encode(), capture_output=True)
+    except OSError as error:
+        raise ExpctlError(_NO_GRAPHVIZ) from error
+    if done.returncode:
+        reason = done.stderr.decode(errors="replace").strip()[-500:]
+        raise ExpctlError(f"Graphviz failed with status {done.returncode}: {reason}")
+    return done.stdout

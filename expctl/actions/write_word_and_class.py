@@ -1,0 +1,88 @@
+"""`write_word_and_class`: a vocabulary, with classes for `class_based_cross_entropy`."""
+
+import logging
+from typing import Self
+
+from pydantic import Field, NonNegativeInt, model_validator
+
+from expctl.actions.base import Action, Command
+from expctl.actions.job import Job
+from expctl.actions.outputs import declare_output, default_path
+from expctl.actions.preview import Preview
+from expctl.core.errors import ExpctlError
+from expctl.core.options import FilePath
+from expctl.data.word_classes import classes_of, count_words, vocabulary
+from expctl.data.writers.sinks import open_sink, writing
+from expctl.runs.monitor import Result
+
+log = logging.getLogger(__name__)
+
+
+class WriteWordAndClass(Action):
+    """Count a text's words, keep the commonest, and sort them into classes by frequency."""
+
+    input_path: FilePath
+    """Text with a sentence on each line. `</s>` begins and ends each, written or not."""
+    vocab_size: int = Field(ge=2)
+    """The most words to keep, counting `</s>` and the `<unk>` that stands for the rest."""
+    classes: NonNegativeInt = 0
+    """How many classes. With 0 there is only the vocabulary, in sorted order."""
+    cutoff: NonNegativeInt = 1
+    """The vocabulary is no larger than the number of words that occur more often than this."""
+    vocab_path: FilePath | None = None
+    """Each word's index, count, text and class. Default: `${run_dir}/<command>.vocab.txt`."""
+    word_to_class_path: FilePath | None = None
+    """Each word's class. Default: `${run_dir}/<command>.word_to_class.txt`."""
+    class_to_index_path: FilePath | None = None
+    """Each class's first word. Default: `${run_dir}/<command>.class_to_index.txt`."""
+
+    @model_validator(mode="after")
+    def _enough_words(self) -> Self:
+        if self.classes > self.vocab_size:
+            raise ValueError(f"{self.classes} classes need a vocab_size of at least that")
+        return self
+
+    def check(self, preview: Preview) -> None:
+        preview.reads("input_path", self.input_path)
+        paths = self._paths(preview.command)
+        for key, path in paths.items():
+            others = (other for other_key, other in paths.items() if other_key < key)
+            declare_output(preview, key, path, self.input_path, *others)
+        for key in sorted({"word_to_class_path", "class_to_index_path"} - paths.keys()):
+            if getattr(self, key):
+                preview.warn(key, "is not written, because classes is 0")
+
+    def run(self, job: Job) -> Result:
+        counts = count_words(self.input_path)
+        size = min(self.vocab_size, sum(count > self.cutoff for count in counts.values()))
+        if size < (least := max(2, self.classes)):
+            raise ExpctlError(
+                f"{self.input_path} has {size} words that occur more than {self.cutoff} times, "
+                f"but {least} are needed; lower cutoff or classes"
+            )
+        words = vocabulary(counts, size)
+        if self.classes:
+            classes = classes_of(list(words.values()), self.classes)
+        else:
+            words, classes = dict(sorted(words.items())), [0] * len(words)
+        entries = enumerate(zip(words.items(), classes, strict=True))
+        lines: dict[str, list[object]] = {
+            "vocab_path": [f"     {i}\t     {n}\t{word}\t{c}" for i, ((word, n), c) in entries],
+            "word_to_class_path": [*classes],
+            "class_to_index_path": [
+                i for i, c in enumerate(classes) if not i or c != classes[i - 1]
+            ],
+        }
+        paths = self._paths(job.command)
+        with writing() as stack:
+            for key, path in paths.items():
+                open_sink(path, stack)("".join(f"{line}\n" for line in lines[key]))
+        log.info("Wrote %d of %d words to %s", len(words), len(counts), paths["vocab_path"])
+        return {"words": len(words), "classes": self.classes, "files": list(paths.values())}
+
+    def _paths(self, command: Command) -> dict[str, str]:
+        kinds = ["vocab", "word_to_class", "class_to_index"] if self.classes else ["vocab"]
+        return {
+            f"{kind}_path": getattr(self, f"{kind}_path") or default_path(command, f".{kind}.txt")
+            for kind in kinds
+        }
