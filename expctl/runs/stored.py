@@ -110,24 +110,6 @@ class StoredRun:
 
 
 def origins(folder: Path, work: Path, config: Path, run: Path) -> list[tuple[Path, Path]]:
-    """Where the run's working folder and `${config_dir}` may be now, likeliest first.
-
-    They moved along with the run's folder, or stayed, or the current folder took their place.
-    """
-    places = [work, Path.cwd()]
-    if run.is_relative_to(work):
-        steps, here = run.relative_to(work).parts, folder.resolve()
-        if steps and here.parts[-len(steps) :] == steps:
-            places.insert(0, here.parents[len(steps) - 1])
-    pairs = []
-    for place in filter(Path.is_dir, places):
-        moved = Path(os.path.normpath(place / os.path.relpath(config, work)))
-        options = (moved, config) if config.is_relative_to(work) else (config, moved)
-        pairs += [(place, option) for option in options]
-    return list(dict.fromkeys(pairs))
-
-
-def origins(folder: Path, work: Path, config: Path, run: Path) -> list[tuple[Path, Path]]:
     """Where the working folder and `${config_dir}` may be, now that `run` is at `folder`.
 
     Likeliest first: they moved along with it, or stayed, or the current folder took their place.

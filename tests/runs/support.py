@@ -122,3 +122,14 @@ def write_experiment(more=""):
     write_data("test.npz", 2)
     Path("tiny.yaml").write_text(EXPERIMENT + more)
     return "tiny.yaml"
+
+
+def figures(folder):
+    """results.json without times and paths."""
+
+    def kept(value):
+        if isinstance(value, dict):
+            return {k: kept(v) for k, v in value.items() if k not in ("seconds", "path", "model")}
+        return [kept(item) for item in value] if isinstance(value, list) else value
+
+    return kept(read_json(Path(folder, "results.json")))
