@@ -1,15 +1,13 @@
 """`expctl runs`: a table of runs, to filter and sort."""
 
 import argparse
-import csv
-import sys
 from pathlib import Path
 from typing import Any
 
 from expctl.cli.stored import print_grid, runs_under
 from expctl.runs.folder import to_json
 from expctl.runs.listing import FACTS, Condition, check_keys, common_scores, row_of, sorted_rows
-from expctl.runs.summary import Grid, figure, moment, setting
+from expctl.runs.summary import Grid, as_csv, figure, moment, setting
 
 SHOWN_SCORES = 2
 
@@ -54,7 +52,11 @@ def main(arguments: list[str]) -> int:
     scores = common_scores([run for run in runs if str(run.folder) in listed])
     if options.format != "table":
         columns = list(dict.fromkeys([*FACTS, "name", "seed", *asked, *scores]))
-        _export([{key: row.get(key) for key in columns} for row in rows], columns, options.format)
+        table = [{key: row.get(key) for key in columns} for row in rows]
+        if options.format == "json":
+            print(to_json(table, indent=1))
+        else:
+            print(as_csv(columns, map(dict.values, table)), end="")
     elif rows:
         columns = list(dict.fromkeys([*FACTS, *asked, *scores[:SHOWN_SCORES]]))
         cells = [[_cell(key, row.get(key), key in scores) for key in columns] for row in rows]
@@ -71,19 +73,3 @@ def _cell(key: str, value: Any, is_score: bool) -> str:
     if key == "seconds":
         return f"{value:,.1f}"
     return figure(value) if is_score else moment(value) if key == "started" else setting(value)
-
-
-def _export(rows: list[dict[str, Any]], columns: list[str], kind: str) -> None:
-    if kind == "json":
-        print(to_json(rows, indent=1))
-        return
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerows(map(_as_text, cells) for cells in [columns, *map(dict.values, rows)])
-
-
-def _as_text(value: Any) -> Any:
-    """A spreadsheet would run text that begins like a formula."""
-    if value is None or isinstance(value, int | float):
-        return value
-    text = setting(value)
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
