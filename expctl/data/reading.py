@@ -71,6 +71,9 @@ class Reading:
     def _parse(self, sink: Sink) -> Notes:
         file, collector = self.file, Collector(sink)
         notes = collector.notes
+        # Once glibc has freed an array this large, it reuses the memory of smaller ones. Otherwise
+        # each block's temporary arrays are fresh pages, and page faults take a third of the time.
+        np.empty(30 << 20, np.uint8)
         try:
             with bar(f"reading {Path(file.path).name}", self._stamp.size) as advance:
                 for block in file.blocks(advance):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from expctl.data.columns import Column, SparseRows, offsets_of, owners, spans
 from expctl.data.formats import tokens
 
 _NEWLINE, _PIPE, _HASH, _COLON = b"\n|#:"
+_SPACES = bytes(range(33)).decode()
 _MOST_PADDING = 1 << 27
 
 
@@ -54,7 +56,7 @@ class _Lines:
 
         starts = np.concatenate([[0], marks[ends[:-1]] + 1])
         bounds = tokens.interleave(starts, marks[np.concatenate([[0], ends[:-1] + 1])])
-        ids, wrong = _ids(tokens.pieces(text, bounds))
+        ids, wrong = _ids(text, bounds)
         has_data = np.bincount(self.field_lines, minlength=len(ends)) > 0
         wrong |= (ids >= 0) & (bounds[1::2] == marks[ends])  # an id and nothing else
         begins = _new_ids(ids, has_data | wrong) if by_id else has_data | wrong
@@ -70,16 +72,22 @@ class _Lines:
         self.block.fault(self.records[line], message, line + self.first_line)
 
 
-def _ids(heads: pa.Array) -> tuple[Array, Array]:
+def _ids(text: Array, bounds: Array) -> tuple[Array, Array]:
     """Each line's id or -1, from what is before its first `|`, and where that is neither."""
-    ids = np.full(len(heads), -1, np.int64)
-    if not pc.max(pc.binary_length(heads)).as_py():
-        return ids, np.zeros(len(heads), bool)
-    is_id = pc.match_substring_regex(heads, r"^[0-9]{1,18}[\x00- ]*$")
-    is_blank = pc.match_substring_regex(heads, r"^[\x00- ]*$")
-    digits = pc.ascii_rtrim(heads.filter(is_id).cast(pa.large_string()), bytes(range(33)).decode())
-    ids[is_id.to_numpy(zero_copy_only=False)] = digits.cast(pa.int64()).to_numpy()
-    return ids, ~pc.or_(is_id, is_blank).to_numpy(zero_copy_only=False)
+    starts, ends = bounds[::2], bounds[1::2]
+    ids, wrong = np.full(len(starts), -1, np.int64), np.zeros(len(starts), bool)
+    some = np.flatnonzero(ends > starts)
+    lasts = ends[some] - (text[ends[some] - 1] <= 32)
+    if (usual := tokens.wholes(text, starts[some], lasts)) is not None:
+        ids[some] = usual
+    elif len(some):
+        heads = tokens.pieces(text, bounds)
+        is_id = pc.match_substring_regex(heads, r"^[0-9]{1,18}[\x00- ]*$")
+        is_blank = pc.match_substring_regex(heads, r"^[\x00- ]*$")
+        digits = pc.ascii_rtrim(heads.filter(is_id).cast(pa.large_string()), _SPACES)
+        ids[is_id.to_numpy(zero_copy_only=False)] = digits.cast(pa.int64()).to_numpy()
+        wrong = ~pc.or_(is_id, is_blank).to_numpy(zero_copy_only=False)
+    return ids, wrong
 
 
 def _new_ids(ids: Array, used: Array) -> Array:
@@ -104,19 +112,36 @@ class _Samples:
         fields = fields[(after <= 32) | (after == _PIPE)]
         self.lines = lines.field_lines[fields]
         bounds = tokens.interleave(lines.field_starts[fields] + length, lines.field_ends[fields])
-        self._text, starts = tokens.joined(text, bounds)
-        self._bounds = tokens.words(self._text)
-        self._offsets = np.searchsorted(self._bounds, starts, side="right") // 2
+        self._text, self._starts = tokens.joined(text, bounds)
         for line in self.lines[1:][np.diff(self.lines) == 0]:
             lines.fault(line, f"{stream.name} is on the line twice")
 
+    @cached_property
+    def _bounds(self) -> Array:
+        return tokens.words(self._text)
+
+    @cached_property
+    def _offsets(self) -> Array:
+        """Each sample's first word."""
+        return np.searchsorted(self._bounds, self._starts, side="right") // 2
+
+    def _dense_values(self, real: str) -> tuple[Array, Array]:
+        if small := tokens.small_wholes(self._text):
+            return small[0].astype(real), np.searchsorted(small[1], self._starts)
+        with np.errstate(over="ignore"):
+            values = tokens.numbers(self._text, self._bounds).astype(real)
+        self._fault_words(~np.isfinite(values), lambda word: self._no_number(word, real))
+        return values, self._offsets
+
+    def _numbers(self, starts: Array, ends: Array) -> Array:
+        if (wholes := tokens.wholes(self._text, starts, ends)) is not None:
+            return wholes.astype(np.float64)
+        return tokens.numbers(self._text, tokens.interleave(starts, ends))
+
     def dense(self, real: str) -> Array:
         name, size = self._stream.name, self._stream.size
-        parsed = tokens.numbers(self._text, self._bounds)
-        with np.errstate(over="ignore"):
-            values = parsed.astype(real)
-        self._fault_words(~np.isfinite(values), lambda word: self._no_number(word, real))
-        counts = np.diff(self._offsets)
+        values, offsets = self._dense_values(real)
+        counts = np.diff(offsets)
         if (counts == size).all():
             return values.reshape(len(counts), size)
         for sample in np.flatnonzero(counts > size):
@@ -124,7 +149,7 @@ class _Samples:
         self._note_padding(counts)
         rows = np.zeros((len(counts), size), real)
         kept = np.minimum(counts, size)
-        starts = self._offsets[:-1]
+        starts = offsets[:-1]
         rows[np.arange(size) < kept[:, None]] = values[spans(starts, starts + kept)[0]]
         return rows
 
@@ -132,7 +157,13 @@ class _Samples:
         name, size = self._stream.name, self._stream.size
         starts, ends = self._bounds[::2], self._bounds[1::2]
         colons = np.append(np.flatnonzero(self._text == _COLON), len(self._text))
-        colons = np.minimum(colons[np.searchsorted(colons, starts)], ends)
+        if (
+            len(colons) == len(starts) + 1
+            and ((starts <= colons[:-1]) & (colons[:-1] < ends)).all()
+        ):
+            colons = colons[:-1]
+        else:
+            colons = np.minimum(colons[np.searchsorted(colons, starts)], ends)
         self._fault_words(
             colons == ends,
             lambda word: (
@@ -140,8 +171,8 @@ class _Samples:
                 f"{self._word(word)}"
             ),
         )
-        indices = tokens.numbers(self._text, tokens.interleave(starts, colons))
-        values = tokens.numbers(self._text, tokens.interleave(np.minimum(colons + 1, ends), ends))
+        indices = self._numbers(starts, colons)
+        values = self._numbers(np.minimum(colons + 1, ends), ends)
         self._fault_words(
             ~np.isfinite(indices) | (indices != np.floor(indices)) | ~np.isfinite(values),
             lambda word: f"{name} has {self._word(word)}; expected index:value, such as 3:0.5",

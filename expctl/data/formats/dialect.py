@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from expctl.core.errors import MalformedData
 from expctl.data.formats.table_layout import Header, Numbers, loose
@@ -17,10 +17,17 @@ SPACES = " "
 MISSING = frozenset(["", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null"])
 """What a numeric cell with no value says, in lower case."""
 
-_SAMPLE_LINES, _SAMPLE_BYTES, _MOST_TITLE_ROWS = 1000, 1 << 18, 50
+_SAMPLE_LINES, _SAMPLE_BYTES, _MOST_TITLE_ROWS, _JUDGED_CELLS = 1000, 1 << 16, 30, 200
 _NUMBER_LIKE = re.compile(r"[-+−$€£]{0,2}\s?[.,]?\d[\d.,'’\s]*([eE][+-]?\d+)?\s?[%$€£]?", re.I)
-_EITHER_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
-_DECIMAL = re.compile(r"\d*([.,])\d+([eE][+-]?\d+)?|[1-9]\d{0,2}(?:[.,'’\s]\d{3})+[.,]\d+")
+_TELLING = {
+    # The numbers whose decimal mark can only be this one.
+    mark: re.compile(
+        rf"^[^\d.,\n]*(?![1-9]\d{{0,2}}[{mark}]\d{{3}}[^\d\nEe]*$)"
+        rf"(?:\d*|[1-9]\d{{0,2}}(?:[{other}'’ \xa0]\d{{3}})+)[{mark}]\d+(?:[eE][+-]?\d+)?[^\d\n]*$",
+        re.MULTILINE,
+    )
+    for mark, other in (".,", ",.")
+}
 
 
 def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -65,17 +72,18 @@ class _Guess:
     def header_row(self, wanted: Collection[str]) -> tuple[int, int]:
         """The likeliest header below any title, and how many wanted columns it names."""
         top = [cells for _, cells in self.rows[:_MOST_TITLE_ROWS]]
-        named = [len({loose(cell) for cell in cells}.intersection(wanted)) for cells in top]
         used = max((sum(map(bool, cells)) for cells in top if len(cells) == self.width), default=0)
-
-        def full(cells: list[str]) -> bool:
+        merits = []
+        for cells in top:
             filled = sum(map(bool, cells))
-            return filled > used / 2 or (filled == used - 1 and not cells[0])
-
-        best = max(range(len(top)), key=lambda row: (named[row], full(top[row]), -row))
-        while not named[best] and best + 1 < len(top) and self._title(top[best], top[best + 1]):
+            full = filled > used / 2 or (filled == used - 1 and not cells[0])
+            merits.append((len(set(map(loose, cells)).intersection(wanted)), full))
+            if all(merits[-1]):
+                break
+        best, named = merits.index(max(merits)), max(merits)[0]
+        while not named and best + 1 < len(top) and self._title(top[best], top[best + 1]):
             best += 1
-        return best, named[best]
+        return best, named
 
     def _title(self, cells: list[str], below: list[str]) -> bool:
         """Whether a row is a title that happens to hold the separator."""
@@ -129,7 +137,9 @@ def _guesses(path: str, separators: str) -> list[_Guess]:
                 break
     if lines and (said := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):  # Excel's hint
         lines[0], separators = "\n", said[1] if said[1] in separators else separators
-    guesses = [guess for mark in separators if (guess := _Guess.of(lines, mark)).rows]
+    present = [mark for mark in separators if mark == SPACES or any(mark in line for line in lines)]
+    absent = [mark for mark in separators if mark not in present]
+    guesses = [guess for mark in present + absent[:1] if (guess := _Guess.of(lines, mark)).rows]
     if not guesses:
         raise MalformedData(f"{path} holds no records")
     return guesses
@@ -143,36 +153,32 @@ def _dialect(
     rows: list[tuple[int, list[str]]],
     decimal: str | None,
 ) -> Dialect:
-    filled = [
-        [cells[at] for _, cells in rows if at < len(cells) and cells[at].lower() not in MISSING]
-        for at in range(len(names))
-    ]
-    text = frozenset(at for at, cells in enumerate(filled) if cells and not _half_numbers(cells))
-    numeric = {cell for at, cells in enumerate(filled) if at not in text for cell in cells}
+    columns = [[cells[at] for _, cells in rows if at < len(cells)] for at in range(len(names))]
+    text = frozenset(at for at, cells in enumerate(columns) if _is_text(cells))
+    numeric = chain.from_iterable(cells for at, cells in enumerate(columns) if at not in text)
     numbers = Numbers(decimal, True) if decimal else _number_style(numeric, guess.separator)
     return Dialect(guess.separator, lines_above, Header(path, tuple(names), text, numbers=numbers))
 
 
 def _count_numbers(cells: Sequence[str]) -> int:
-    return sum(n for cell, n in Counter(cells).items() if _NUMBER_LIKE.fullmatch(cell))
-
-
-def _half_numbers(cells: Sequence[str]) -> bool:
-    return 2 * _count_numbers(cells) >= len(cells)
+    return sum(1 for _ in filter(None, map(_NUMBER_LIKE.fullmatch, cells)))
 
 
 def _mostly_numbers(cells: Sequence[str]) -> bool:
     return 2 * _count_numbers(cells) > len(cells)
 
 
+def _is_text(cells: Sequence[str]) -> bool:
+    """Whether most of the cells that say anything are not numbers."""
+    said = (cell for cell in cells if cell.lower() not in MISSING)
+    judged = list(islice(said, _JUDGED_CELLS))
+    return 2 * _count_numbers(judged) < len(judged)
+
+
 def _number_style(cells: Iterable[str], separator: str) -> Numbers:
     """1,234 and 1.234 could be either; 0,5 and 1,234.5 tell."""
-    marks: Counter[str] = Counter()
-    for cell in cells:
-        digits = cell.strip("+-−$€£% \xa0")
-        if _DECIMAL.fullmatch(digits) and not _EITHER_MARK.fullmatch(digits):
-            mark = max(".,", key=digits.rfind)
-            marks[mark if digits.count(mark) == 1 else {".": ",", ",": "."}[mark]] += 1
-    if not marks:
+    text = "\n".join(cells)
+    found = {mark: len(_TELLING[mark].findall(text)) if mark in text else 0 for mark in ".,"}
+    if not any(found.values()):
         return Numbers("," if separator == ";" else ".")
-    return Numbers(max(".,", key=marks.__getitem__), certain=len(marks) == 1)
+    return Numbers(max(".,", key=found.__getitem__), certain=not all(found.values()))

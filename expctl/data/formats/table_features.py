@@ -57,10 +57,13 @@ def _categories(name: str, column: int, scan: Scan) -> list[str]:
 def _means(name: str, layout: Layout, scan: Scan) -> list[float]:
     sums, counts = np.zeros(len(layout.names)), np.zeros(len(layout.names))
     for _, piece in scan.parsed.pieces(name, scan.training):
-        present = ~np.isnan(rows := piece.dense())
-        with np.errstate(over="ignore"):
-            sums += rows.sum(axis=0, dtype=np.float64, where=present)
-        counts += present.sum(axis=0)
+        rows = piece.dense()
+        counts += len(rows)
+        if f"gaps {name}" in scan.parsed.notes.warnings:
+            counts -= np.isnan(rows).sum(axis=0)
+            rows = np.nan_to_num(rows)
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums += rows.sum(axis=0, dtype=np.float64)
     means: list[float] = np.where(layout.text, 0, np.nan_to_num(sums / counts.clip(1))).tolist()
     return means
 

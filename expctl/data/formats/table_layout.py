@@ -90,7 +90,7 @@ class Header:
 
 def loose(name: str) -> str:
     """A column's name without what typing it again may change."""
-    return " ".join(plain(name).casefold().split())
+    return " ".join((name if name.isascii() and "'" not in name else plain(name)).lower().split())
 
 
 def _index(names: Iterable[str]) -> dict[str, list[int]]:

@@ -44,6 +44,39 @@ def words(text: Array) -> Array:
     return np.flatnonzero(printed[1:] != printed[:-1])
 
 
+def small_wholes(text: Array) -> tuple[Array, Array] | None:
+    """The words' values and last positions, if all are of up to four digits, as pixels are.
+
+    Such text has a number in every three bytes. Arithmetic on all bytes at once beats parsing them.
+    """
+    if len(text) and (text.max() > ord("9") or ((text > 32) & (text < ord("0"))).any()):
+        return None
+    padded = np.pad(text, (5, 1))
+    digit = padded >= ord("0")
+    value = (padded - ord("0")) * digit
+    pair, two = value[1:] + 10 * value[:-1], digit[1:] & digit[:-1]
+    three = two[2:] & digit[1:-2]
+    if (three[2:] & three[:-2]).any():
+        return None
+    whole = pair[2:] + (pair[:-2] * three).astype(np.uint16) * 100
+    lasts = np.flatnonzero(digit[5:-1] > digit[6:])
+    return whole[2:].take(lasts), lasts
+
+
+def wholes(text: Array, starts: Array, ends: Array) -> Array | None:
+    """What each range spells, if all are of one to nine digits."""
+    lengths = ends - starts
+    if not len(lengths) or lengths.min() < 1 or (longest := lengths.max()) > 9:
+        return None
+    values = np.zeros(len(lengths), np.int32)
+    for back in range(longest, 0, -1):
+        digits = (text.take(ends - back, mode="clip") - ord("0")) * (lengths >= back)
+        if digits.max() > 9:
+            return None
+        values = values * 10 + digits
+    return values
+
+
 def numbers(text: Array, bounds: Array) -> Array:
     """What each range spells, as float64; NaN where it is no number."""
     if not len(bounds):
