@@ -50,7 +50,7 @@ CONVERTERS: dict[str, Callable[..., Value]] = {}
 
 
 def converts(*ops: str) -> Callable[[Converter], Converter]:
-    """Register a function of the `Call` and the operands, in the order in which the file has them."""
+    """Register a function of the `Call` and the operands, in the file's order."""
 
     def register(converter: Converter) -> Converter:
         CONVERTERS.update(dict.fromkeys(ops, converter))
