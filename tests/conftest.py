@@ -1,6 +1,7 @@
 """Every test runs in an empty folder of its own, with a cache of its own."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -55,3 +56,40 @@ def cli(capfd):
         return outcome
 
     return run
+
+
+TINY = """\
+command: [train, test]
+reader:
+  files:
+    train: ${config_dir}/tiny.ctf
+  holdout: {validation: 0.25, test: 0.25}
+  streams:
+    x: {shape: [2]}
+    labels: {shape: [2]}
+network:
+  vars: {hidden: 4}
+  nodes:
+    h: tanh(dense(x, hidden))
+    z: dense(h, 2)
+    ce: cross_entropy_with_softmax(labels, z)
+    err: classification_error(labels, z)
+  criterion: ce
+  metrics: [err]
+  outputs: [z]
+sgd: {max_epochs: 2, minibatch_size: 8, learning_rate: 0.5}
+"""
+
+
+@pytest.fixture
+def tiny():
+    """Writes tiny.yaml, with any further lines, and its data: is a point above the diagonal?"""
+
+    def write(more=""):
+        points = [(a - 3.5, b - 3.25) for a in range(8) for b in range(8)]
+        lines = (f"|x {a} {b} |labels {int(a > b)} {int(a < b)}\n" for a, b in points)
+        Path("tiny.ctf").write_text("".join(lines))
+        Path("tiny.yaml").write_text(TINY + more)
+        return "tiny.yaml"
+
+    return write

@@ -2,7 +2,7 @@
 vars:
   hidden: 200
 nodes:
-  h: relu(dense(normalize(features), hidden))
+  h: relu(dense(clip(normalize(features), -5, 5), hidden))
   z: dense(h, labels.dim)
   ce: cross_entropy_with_softmax(labels, z)
   err: classification_error(labels, z)

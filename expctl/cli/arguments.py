@@ -8,7 +8,7 @@ from expctl.actions import ACTIONS
 from expctl.cli.main import SUBCOMMANDS
 from expctl.config.bundled import BUNDLED
 from expctl.config.compose import Composer
-from expctl.config.overrides import parse_value
+from expctl.config.overrides import is_sweep, parse_value
 from expctl.core.errors import Refusal, suggestion
 
 _CNTK_SUFFIXES = (".cntk", ".config", ".bs", ".ndl")
@@ -18,6 +18,15 @@ _CNTK_SUFFIXES = (".cntk", ".config", ".bs", ".ndl")
 class Request:
     composer: Composer
     overrides: list[str]
+    multirun: bool | None
+    """What `-m` or `--run` said; None leaves it to the config."""
+
+    @property
+    def is_sweep(self) -> bool:
+        if self.multirun is not None:
+            return self.multirun
+        fixed = [argument for argument in self.overrides if not is_sweep(argument)]
+        return self.composer.compose(fixed).declares_sweep
 
 
 def add_experiment_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +58,8 @@ def read_request(options: argparse.Namespace) -> Request:
         raise Refusal.of(files[-1], "is not of the form key=value, and there is one file already")
     folders = [_folder(options.config_dir)] if options.config_dir else []
     file = _typed_file(files[0]) if files else _named_file(options.config_name, folders)
-    return Request(Composer(file, [*folders, *_search_path(overrides)]), overrides)
+    composer = Composer(file, [*folders, *_search_path(overrides)])
+    return Request(composer, overrides, options.multirun or (False if options.run else None))
 
 
 def _names_file(word: str) -> bool:
@@ -87,7 +97,7 @@ def _folder(typed: str) -> str:
 
 def _named_file(name: str | None, folders: list[str]) -> Path | None:
     """The user's own config.yaml wins over the bundled one."""
-    places = [*folders, ".", BUNDLED] if name else folders
+    places = [*folders, ".", str(BUNDLED)] if name else folders
     names = [f"{name or 'config'}{suffix}" for suffix in ("", ".yaml", ".yml")]
     found = (path for place in places for n in names if (path := Path(place, n)).is_file())
     if (file := next(found, None)) is None and name:

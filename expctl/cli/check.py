@@ -21,8 +21,16 @@ def main(arguments: list[str]) -> int:
     )
     add_experiment_arguments(parser)
     request = read_request(parser.parse_intermixed_args(arguments))
-    config = request.composer.compose(request.overrides).config
-    print(describe(make_plan(config, request.composer.config_dir)))
+    if request.is_sweep:
+        from expctl.sweeps.prepare import prepare
+        from expctl.sweeps.view import outline
+
+        sweep, plan, _ = prepare(request.composer, request.overrides)
+        print(f"{outline(sweep)}\n\nThe first trial:\n")
+    else:
+        config = request.composer.compose(request.overrides).config
+        plan = make_plan(config, request.composer.config_dir)
+    print(describe(plan))
     return 0
 
 
@@ -59,7 +67,7 @@ def _commands(plan: Plan) -> str:
 
 
 def _data_sets(plan: Plan) -> str:
-    rows = {}
+    rows: dict[tuple[str, str], None] = {}
     for outline in plan.outlines:
         reader = outline.command.reader
         carved = dict(reader.holdout)

@@ -1,6 +1,7 @@
 """`expctl [FILE] [key=value ...]`: run an experiment, or a sweep of it."""
 
 import argparse
+import sys
 from importlib import metadata
 
 from expctl.cli.arguments import Request, add_experiment_arguments, read_request
@@ -59,8 +60,15 @@ def main(arguments: list[str]) -> int:
 
 
 def _run(request: Request) -> int:
+    if request.is_sweep:
+        from expctl.sweeps.run import start_sweep
+
+        start_sweep(request.composer, request.overrides)
+        return 0
     config = request.composer.compose(request.overrides).config
     plan = make_plan(config, request.composer.config_dir)
+    for warning in plan.warnings:
+        print(f"WARNING: {warning.key}: {warning.message}", file=sys.stderr)
     from expctl.runner import run_plan
 
     run_plan(plan)

@@ -8,6 +8,7 @@ line, then `key=value`.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from expctl.config import tree
 from expctl.config.bundled import BUNDLED
-from expctl.config.hydra_keys import hydra_problems
-from expctl.config.interpolation import freeze
+from expctl.config.hydra_keys import hydra_group_problems, hydra_problems
+from expctl.config.interpolation import freeze, settle
 from expctl.config.merge import merged, nested
 from expctl.config.overrides import Override, apply_overrides, parse_override
 from expctl.config.schema import SECTIONS, Experiment
@@ -34,12 +35,24 @@ _KINDS = {"~": grammar.OverrideType.DEL, "+": grammar.OverrideType.ADD}
 
 @dataclass(frozen=True)
 class Composition:
-    config: Config
-    """Frozen: what `make_plan` takes and a run's folder keeps."""
+    draft: Config
+    """With keys that still refer to each other, so that a sweep can change them."""
     hydra: Config
     """The `hydra.*` keys that were set."""
     choices: tuple[str, ...]
     """The command line's choices of groups, as Hydra itself takes them."""
+    launcher: str
+    """The option of `hydra/launcher`."""
+
+    @cached_property
+    def config(self) -> Config:
+        """Frozen: what `make_plan` takes and a run's folder keeps."""
+        return freeze(self.draft)
+
+    @property
+    def declares_sweep(self) -> bool:
+        multirun = str(self.hydra.get("mode")).upper() == "MULTIRUN"
+        return multirun or bool(_given(self.draft, "sweep", "params"))
 
 
 def config_dir_of(file: str | Path | None) -> Path:
@@ -88,6 +101,7 @@ class Composer:
             {}, [o for o in changes if o.path[0] == "hydra" and o.prefix != "~"]
         )
         problems = [
+            *hydra_group_problems(defaults.overrides.known_choices),
             *hydra_problems(config.get("hydra") or {}, typed=False),
             *hydra_problems(typed.get("hydra") or {}, typed=True),
         ]
@@ -96,22 +110,24 @@ class Composer:
         config = apply_overrides(config, changes)
         hydra = config.pop("hydra", None) or {}
         written = tuple(_as_typed(choice) for choice in choices)
-        return Composition(self._frozen(config, hydra, defaults), hydra, written)
+        launcher = str(defaults.overrides.known_choices.get("hydra/launcher"))
+        return Composition(self._settled(config, hydra, defaults), hydra, written, launcher)
 
-    def _frozen(self, config: Config, hydra: Config, defaults: DefaultsList) -> Config:
+    def _settled(self, config: Config, hydra: Config, defaults: DefaultsList) -> Config:
         name = config.get("name") or _given(hydra, "job", "name") or self.file.stem
         config = {"name": name, **{key: value for key, value in config.items() if key != "name"}}
         if folder := _given(hydra, "run", "dir"):
             config.setdefault("run_dir", folder)
         runtime = {"cwd": Path.cwd(), "choices": defaults.overrides.known_choices}
         known = {"job": {"name": name}, "runtime": {**runtime, "output_dir": "${run_dir}"}}
-        return freeze(config, self._now, known)
+        return settle(config, self._now, known)
 
     def _defaults(self, choices: list[Override]) -> tuple[DefaultsList, list[Override]]:
         """A choice replaces the file's own for that group, or else is added to its defaults."""
         self.repository.requests = 0
-        choices = [choice for choice in choices if self._checked(choice)]
-        choices.sort(key=lambda choice: not self._is_global(choice))
+        for choice in choices:
+            self._check(choice)
+        choices = sorted(choices, key=lambda choice: not self._is_global(choice))
         for _ in range(len(choices) + 1):
             try:
                 listed = [_for_hydra(choice) for choice in choices]
@@ -128,11 +144,7 @@ class Composer:
             choices = [Override(c.key, c.value, "+") if c in new else c for c in choices]
         raise Refusal.of("defaults", _brief(failure))
 
-    def _checked(self, choice: Override) -> bool:
-        if choice.key.startswith("hydra/") and choice.key != "hydra/launcher":
-            advice = "use the sweep section" if choice.key == "hydra/sweeper" else "leave it out"
-            if _as_typed(choice) != "hydra/sweeper=basic":
-                raise Refusal.of(choice.key, f"has no effect here; {advice}")
+    def _check(self, choice: Override) -> None:
         group, options = choice.key.partition("@")[0], self.options(choice.key)
         for option in choice.value if isinstance(choice.value, list) else [choice.value]:
             if choice.prefix == "~" or self.repository.config_exists(f"{group}/{option}"):
@@ -140,7 +152,6 @@ class Composer:
             hint = "; add -m to sweep" if "," in str(option) else suggestion(str(option), options)
             message = f"has no option {option}; there are {', '.join(options)}{hint}"
             raise Refusal.of(choice.key, message)
-        return True
 
     def _is_global(self, choice: Override) -> bool:
         return self.repository.is_global(choice.key.partition("@")[0], choice.value)
@@ -205,8 +216,8 @@ def _as_typed(choice: Override) -> str:
     return f"{choice.prefix}{choice.key}{value}"
 
 
-def _given(hydra: Config, *path: str) -> Any:
-    value = tree.at(hydra, path)
+def _given(config: Config, *path: str) -> Any:
+    value = tree.at(config, path)
     return None if value is tree.ABSENT else value
 
 

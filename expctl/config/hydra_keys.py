@@ -1,6 +1,6 @@
 """The `hydra.*` keys that mean something here. Others could run code, or would do nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from expctl.config import tree
 from expctl.config.tree import Config
@@ -8,6 +8,7 @@ from expctl.core.errors import Problem
 
 _ANY_VALUE = ("run.dir", "sweep.dir", "job.name", "mode")
 _AS_IT_IS = {"job.chdir": False, "output_subdir": None}
+_NO_CHANGE = (None, "default", "basic", "none", "disabled")
 _LAUNCHER_RESOURCES = frozenset(
     """timeout_min cpus_per_task gpus_per_node tasks_per_node mem_gb nodes name stderr_to_stdout
     partition qos comment constraint exclude gres cpus_per_gpu gpus_per_task mem_per_gpu
@@ -38,3 +39,11 @@ def hydra_problems(hydra: Config, *, typed: bool) -> Iterator[Problem]:
             continue
         advice = _INSTEAD.get(path[0] if path else "", f"there are {', '.join(_ANY_VALUE)}")
         yield Problem(tree.dotted(("hydra", *path)), f"is not allowed; {advice}")
+
+
+def hydra_group_problems(choices: Mapping[str, str | None]) -> Iterator[Problem]:
+    """Of Hydra's own groups, only the launcher can be chosen."""
+    for group, option in choices.items():
+        owner, _, name = group.partition("/")
+        if owner == "hydra" and name not in ("", "launcher") and option not in _NO_CHANGE:
+            yield Problem(group, f"{option} has no effect here; {_INSTEAD.get(name, 'remove it')}")

@@ -131,8 +131,8 @@ class _Resolver:
         return self._charge(resolved[""], origin)
 
 
-def freeze(config: Config, now: datetime, hydra: Config) -> Config:
-    """Resolve all that needs no folder and no environment. `hydra` is what `${hydra:...}` sees."""
+def settle(config: Config, now: datetime, hydra: Config) -> Config:
+    """Fill in `${now:...}` and `${hydra:...}`, which would differ the next time."""
 
     def moment(match: re.Match[str]) -> str:
         if match[1] == "now":
@@ -143,7 +143,12 @@ def freeze(config: Config, now: datetime, hydra: Config) -> Config:
     def settled(text: str, _path: KeyPath) -> str:
         return re.sub(r"(?<!\\)\$\{(now|hydra):([^${}]*)\}", moment, text)
 
-    config = _Resolver(config, None).walk(config, (), settled)
+    result: Config = _Resolver(config, None).walk(config, (), settled)
+    return result
+
+
+def freeze(config: Config) -> Config:
+    """Resolve all that needs no folder and no environment."""
     resolver = _Resolver(_with_defaults(config), None)
 
     def frozen(text: str, path: KeyPath) -> Any:

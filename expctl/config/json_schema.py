@@ -6,6 +6,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 
 from expctl.actions import ACTIONS, ALIASES
 from expctl.config.schema import Block, Experiment
+from expctl.core.options import Options
 
 _INTERPOLATION = {"type": "string", "pattern": r"\$\{|^\?\?\?$"}
 
@@ -20,7 +21,9 @@ class _Generator(GenerateJsonSchema):
 
     def model_field_schema(self, schema: Any) -> JsonSchemaValue:
         field = super().model_field_schema(schema)
-        notes = {key: field.pop(key) for key in ("default", "description") if key in field}
+        notes: dict[str, Any] = {
+            key: field.pop(key) for key in ("default", "description") if key in field
+        }
         return {**notes, "anyOf": [*field.get("anyOf", [field]), _INTERPOLATION]}
 
     def field_is_required(self, field: Any, total: bool) -> bool:
@@ -36,7 +39,7 @@ class _Generator(GenerateJsonSchema):
 
 
 def json_schema() -> dict[str, Any]:
-    classes = [Experiment, Block, *ACTIONS.values()]
+    classes: list[type[Options]] = [Experiment, Block, *ACTIONS.values()]
     references, whole = models_json_schema(
         [(cls, "validation") for cls in classes], schema_generator=_Generator
     )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from hydra.core.override_parser import types as grammar
@@ -56,19 +57,25 @@ def split_argument(argument: str) -> tuple[str, str, str]:
 def parse_override(argument: str) -> Override:
     """One argument of a single run."""
     prefix, key, text = split_argument(argument)
-    parsed = by_hydra(text)
-    if parsed and parsed.is_sweep_override():
-        words = parsed.value_type == grammar.ValueType.SIMPLE_CHOICE_SWEEP
-        if not (words and _may_hold_commas(key, text)):
-            raise Refusal.of(key, _NEEDS_MULTIRUN)
+    if is_sweep(argument) and not _may_hold_commas(key, text):
+        raise Refusal.of(key, _NEEDS_MULTIRUN)
     return Override(key, parse_value(key, text), prefix)
+
+
+def is_sweep(argument: str) -> bool:
+    """Whether the argument gives several values under `-m`."""
+    _, key, text = split_argument(argument)
+    if key_path(key)[:-1] in _DOTTED_NAMES:
+        return False
+    parsed = by_hydra(text)
+    return parsed.is_sweep_override() if parsed else len(split_outside_brackets(text)) > 1
 
 
 def _may_hold_commas(key: str, text: str) -> bool:
     """A name or a path may; a list of numbers is a sweep for which `-m` was forgotten."""
-    kinds = kinds_at(key_path(key))
-    numbers = all(isinstance(_value(part, 0), int | float) for part in split_outside_brackets(text))
-    return kinds == (str,) or not numbers
+    parts = split_outside_brackets(text)
+    numbers = all(isinstance(parse_value(key, part), int | float) for part in parts)
+    return len(parts) > 1 and not numbers
 
 
 def parse_value(key: str, text: str) -> Any:
@@ -95,6 +102,7 @@ def _value(text: str, depth: int) -> Any:
     return parsed.value() if parsed and not parsed.is_sweep_override() else text
 
 
+@lru_cache(maxsize=256)
 def by_hydra(text: str) -> grammar.Override | None:
     """What Hydra's grammar makes of a value, if anything."""
     try:

@@ -1,10 +1,7 @@
 """The plan: a frozen config, checked and resolved into the commands that the runner walks."""
 
-import re
-import secrets
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +17,7 @@ from expctl.config.tree import Config
 from expctl.config.validation import validate
 from expctl.core.errors import Problem, Refusal
 from expctl.core.settings import Settings
+from expctl.runs.folder import new_folder
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ def make_plan(
     """
     folder = choose_run_dir(config, config_dir) if run_dir is None else str(run_dir)
     written = {"model_path": DEFAULT_MODEL_PATH, **config, "run_dir": None}
-    resolved, unresolved = resolve(written, {**_folders(config_dir), "run_dir": folder})
+    resolved, unresolved = resolve(written, {**known_folders(config_dir), "run_dir": folder})
     blocks = Blocks({**resolved, "run_dir": folder})
     preview = Preview()
     found = [*blocks.problems, *_run_dir_problems(folder), *_previewed(preview, blocks, resolved)]
@@ -86,7 +84,7 @@ def make_plan(
 
 def choose_run_dir(config: Mapping[str, Any], config_dir: str | Path) -> str:
     """The config's `run_dir`, or the name of a folder that does not exist yet."""
-    resolved, unresolved = resolve(config, _folders(config_dir))
+    resolved, unresolved = resolve(config, known_folders(config_dir))
     if problem := unresolved.get(("run_dir",)):
         raise Refusal([problem])
     given = resolved.get("run_dir")
@@ -95,20 +93,19 @@ def choose_run_dir(config: Mapping[str, Any], config_dir: str | Path) -> str:
         if faults or settings is None:
             raise Refusal(Problem("run_dir", fault.message) for fault in faults)
         return str(settings.run_dir)
-    name = re.sub(r"[^\w.+-]+", "_", str(resolved.get("name")))[:60].strip("._") or "experiment"
-    return f"outputs/{name}/{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    return str(new_folder(str(resolved.get("name"))[:100]))
 
 
 def resolved_config(config: Mapping[str, Any], config_dir: str | Path) -> Config:
     """The config with every interpolation resolved, secrets too: for showing, never for storing."""
     folder = choose_run_dir(config, config_dir)
-    resolved, unresolved = resolve(config, {**_folders(config_dir), "run_dir": folder})
+    resolved, unresolved = resolve(config, {**known_folders(config_dir), "run_dir": folder})
     if unresolved:
         raise Refusal(unresolved.values())
     return resolved
 
 
-def _folders(config_dir: str | Path) -> dict[str, str]:
+def known_folders(config_dir: str | Path) -> dict[str, str]:
     return {"config_dir": str(Path(config_dir).absolute()), "bundled_data": str(BUNDLED_DATA)}
 
 

@@ -42,10 +42,16 @@ class SweepOptions(Options):
     maximize: bool = False
     """Whether a larger `objective` is better."""
     prune: bool = False
-    """In a search, stop a trial whose validation metric is worse than earlier trials' median."""
+    """Stop a trial whose validation metric is worse than the median of earlier trials."""
     prune_after: NonNegativeInt = 1
     """Epochs that every trial trains before it can be pruned."""
     workers: PositiveInt | None = None
     """Trials that run at once. Default: one for each GPU, or else for each core."""
     fail_fast: bool = False
     """Stop at the first trial that fails."""
+
+    @model_validator(mode="after")
+    def _budget_needs_search(self) -> Self:
+        if self.trials and self.method == "grid":
+            raise ValueError("trials is the budget of a search; set method to random or tpe")
+        return self

@@ -1,0 +1,142 @@
+"""What `expctl init` needs to know about a table: its target, and which columns to leave out."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from expctl.core.errors import ExpctlError
+from expctl.data.formats.delimited import read_rows
+from expctl.data.formats.dialect import with_header
+from expctl.data.formats.table_features import MOST_CATEGORIES
+from expctl.data.formats.table_layout import Header
+from expctl.data.formats.table_numbers import read_numbers
+from expctl.data.formats.table_rows import Rows, texts
+
+FEWEST_ROWS = 10
+MOST_CLASSES = 20
+"""Whole numbers with more values than this are taken for a quantity."""
+
+_SAMPLE = 20_000
+_NAMED_LIKE_ID = re.compile(
+    r"(?i:(^|[\W_])(id|index|key|no|nr|row|uuid)\.?$|^unnamed|^#)|[a-z]I[dD]$"
+)
+
+
+@dataclass
+class _Column:
+    name: str
+    is_text: bool
+    cells: list[str] = field(default_factory=list)
+    """The first that are not empty."""
+    numbers: list[float] = field(default_factory=list)
+    empty: set[int] = field(default_factory=set)
+    """Lines; noted only for the label."""
+    wrong: set[int] = field(default_factory=set)
+    """Lines with something else than a number in a column of numbers."""
+
+    @property
+    def distinct(self) -> int:
+        return len(set(self.cells if self.is_text else self.numbers))
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.is_text and all(number.is_integer() for number in self.numbers)
+
+    def flaw(self) -> str | None:
+        """Why it would not help as a feature."""
+        count, distinct = len(self.cells), self.distinct
+        if distinct < 2:
+            return "it never changes"
+        counts_rows = self.is_whole and set(np.diff(self.numbers)) == {1}
+        named = bool(_NAMED_LIKE_ID.search(self.name)) and (self.is_whole or self.is_text)
+        if counts_rows or (named and distinct > count / 2):
+            return "it looks like an id"
+        if self.is_text and (
+            distinct > min(max(20, count / 2), MOST_CATEGORIES / 2) or distinct == count
+        ):
+            return "it is text with too many different values"
+        return None
+
+
+@dataclass(frozen=True)
+class Survey:
+    label: str
+    classes: int | None
+    """None for a quantity."""
+    features: list[str]
+    left_out: dict[str, str]
+    """Column to reason."""
+    rows: int
+    faulty_lines: list[int]
+
+
+def survey(path: str, label: str | None, task: str | None) -> Survey:
+    """Without a `label`, the last column is the one to predict."""
+    dialect = with_header(path, [label] if label else [], None, None)
+    header = dialect.header
+    named = [position for position, name in enumerate(header.names) if name]
+    header.positions([header.names[position] for position in named], "")  # refuses doubled names
+    target = header.position(label, "--label") if label else named[-1]
+    columns = {at: _Column(header.names[at], at in header.text) for at in named}
+    rows, faulty = _scan(read_rows(dialect, named, None), columns, target, header)
+    goal = columns.pop(target)
+    flaws = {column.name: flaw for column in columns.values() if (flaw := column.flaw())}
+    if not (kept := [column for column in columns.values() if column.name not in flaws]):
+        why = "".join(f"; not {name}, for {flaw}" for name, flaw in flaws.items())
+        raise ExpctlError(f"{path} has no column to predict {goal.name} from{why}")
+    classes = _classes(goal, task)
+    faulty = faulty.union(
+        goal.empty, *(column.wrong for column in kept), () if classes else goal.wrong
+    )
+    if (sound := rows - len(faulty)) < FEWEST_ROWS:
+        raise ExpctlError(f"{path} has {sound} usable rows, and at least {FEWEST_ROWS} are needed")
+    return Survey(goal.name, classes, [c.name for c in kept], flaws, sound, sorted(faulty))
+
+
+def _scan(
+    chunks: Iterable[Rows], columns: dict[int, _Column], target: int, header: Header
+) -> tuple[int, set[int]]:
+    """Fill in the columns. Gives the number of rows, and the lines that are malformed."""
+    count, faulty = 0, set()
+    for rows in chunks:
+        count += len(rows)
+        faulty |= {int(rows.places[row]) for row in rows.faults}
+        for position, column in columns.items():
+            room = _SAMPLE - len(column.cells)
+            written = texts(rows.columns[position])
+            cells = [
+                c.strip()
+                for c in (written if room or position == target else written[:0]).to_pylist()
+            ]
+            present = np.array([bool(cell) for cell in cells], bool)
+            if not column.is_text:
+                numbers, wrong = read_numbers(rows.columns[position], header.numbers)
+                present = np.isfinite(numbers)
+                column.numbers += numbers[present][:room].tolist()
+                column.wrong.update(
+                    rows.places[wrong].tolist(), rows.places[np.isinf(numbers)].tolist()
+                )
+            column.cells += [cell for cell, there in zip(cells, present, strict=False) if there][
+                :room
+            ]
+            if position == target:
+                column.empty.update(rows.places[~present].tolist())
+    return count, faulty
+
+
+def _classes(label: _Column, task: str | None) -> int | None:
+    distinct = label.distinct
+    if distinct < 2:
+        raise ExpctlError(f"{label.name} never changes; name the column to predict with --label")
+    if label.is_text and task == "regression":
+        raise ExpctlError(f"{label.name} holds text, and regression needs numbers")
+    few = distinct <= len(label.cells) / 2
+    if label.is_text and not (few or task):
+        raise ExpctlError(
+            f"{label.name} has {distinct} different texts in {len(label.cells)} rows, too many for "
+            "classes; name the column to predict with --label"
+        )
+    guess = label.is_text or (label.is_whole and few and distinct <= MOST_CLASSES)
+    return distinct if (task == "classification" if task else guess) else None

@@ -1,0 +1,167 @@
+"""From a file and arguments to a sweep whose every trial has been checked. Writes nothing."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from expctl.config import tree
+from expctl.config.compose import Composer, Composition
+from expctl.config.interpolation import resolve
+from expctl.config.objective import VALIDATION, objectives
+from expctl.config.overrides import Override, is_sweep, parse_override, split_argument
+from expctl.config.plan import Plan, choose_run_dir, known_folders, make_plan
+from expctl.config.sweep_options import SweepOptions
+from expctl.config.validation import validate
+from expctl.core.errors import Problem, Refusal
+from expctl.runs.summary import setting
+from expctl.sweeps.launcher import launcher_keys
+from expctl.sweeps.placement import share_machine
+from expctl.sweeps.search import require_optuna
+from expctl.sweeps.space import Axis, Values, declared, grid, read_axis
+from expctl.sweeps.sweep import Draft, Sweep
+
+_ENOUGH_PROBLEMS = 20
+
+
+def prepare(composer: Composer, arguments: Sequence[str]) -> tuple[Sweep, Plan, Path]:
+    """The sweep, its first trial's plan, and the folder that it will have."""
+    fixed = [parse_override(argument) for argument in arguments if not is_sweep(argument)]
+    typed = dict(split_argument(argument)[1:] for argument in arguments if is_sweep(argument))
+    some_groups = [read_axis(k, v, composer, 0) for k, v in typed.items() if composer.options(k)]
+    first = [Override(axis.key, axis.choices[0]) for axis in some_groups if axis.is_group]
+    base = composer.compose([*fixed, *first])
+    options = _options(base, composer.config_dir)
+    pinned = {override.key for override in fixed}
+    written = {key: value for key, value in declared(options.params) if key not in pinned} | typed
+    axes = tuple(read_axis(key, value, composer, options.seed) for key, value in written.items())
+    if options.method != "grid":
+        require_optuna()
+    folder = _folder(base, composer.config_dir)
+    sweep = Sweep(
+        name=str(base.config["name"]),
+        config_dir=str(composer.config_dir),
+        working_dir=str(Path.cwd()),
+        run_dir=str(folder.absolute()),
+        options=options,
+        axes=axes,
+        drafts=tuple(_drafts(composer, fixed, axes)),
+        launcher=launcher_keys(composer, base),
+    )
+    plans = _checked_plans(sweep, folder)
+    return _completed(sweep, plans), plans[0], folder
+
+
+def _options(base: Composition, config_dir: Path) -> SweepOptions:
+    written = resolve(base.config, known_folders(config_dir))[0].get("sweep")
+    options, faults = validate(SweepOptions, written, ("sweep",))
+    if faults or options is None:
+        raise Refusal(Problem(tree.dotted(("sweep", *f.path)), f.message) for f in faults)
+    # Values keep their interpolations, which each trial resolves for itself.
+    sources = (tree.at(base.hydra, ("sweeper", "params")), tree.at(base.draft, ("sweep", "params")))
+    params = [entry for p in sources if isinstance(p, dict) for entry in declared(p)]
+    return options.model_copy(update={"params": dict(params) or options.params})
+
+
+def _folder(base: Composition, config_dir: Path) -> Path:
+    config = base.config
+    given = tree.at(base.hydra, ("sweep", "dir"))
+    if given is not tree.ABSENT and config.get("run_dir") in (
+        None,
+        tree.at(base.hydra, ("run", "dir")),
+    ):
+        config = {**config, "run_dir": given}
+    return Path(choose_run_dir(config, config_dir))
+
+
+def _drafts(composer: Composer, fixed: list[Override], axes: Sequence[Axis]) -> Iterator[Draft]:
+    for groups in grid([axis for axis in axes if axis.is_group]):
+        choices = [Override(key, option) for key, option in groups.items()]
+        draft = composer.compose([*fixed, *choices]).draft
+        config = {key: value for key, value in draft.items() if key not in ("sweep", "run_dir")}
+        yield Draft(groups=groups, config=config)
+
+
+def _points(sweep: Sweep) -> list[Values]:
+    """Every trial of a grid; for a search, each choice and each end of a range."""
+    if not sweep.is_search:
+        return grid(sweep.axes)
+    if not sweep.axes:
+        raise Refusal.of("sweep.params", "a search needs at least one key to vary")
+    first = {axis.key: axis.extremes[0] for axis in sweep.axes}
+    others = [first | {axis.key: value} for axis in sweep.axes for value in axis.extremes[1:]]
+    return [first, *others] if others else [first, first]
+
+
+def _checked_plans(sweep: Sweep, folder: Path) -> list[Plan]:
+    """The first two plans, once all have been checked, alone and against each other."""
+    plans: list[Plan] = []
+    problems: dict[Problem, list[Values]] = {}
+    writers: dict[Path, int] = {}
+    points = _points(sweep)
+    for number, values in enumerate(points):
+        try:
+            plan = make_plan(sweep.config(values), sweep.config_dir, folder / str(number))
+        except Refusal as refusal:
+            found = list(refusal.problems)
+        else:
+            plans += [plan][: 2 - len(plans)]
+            found = [*_collisions(plan, number, writers), *_unfit(plan, sweep)]
+        for problem in found:
+            problems.setdefault(problem, []).append(values)
+        if len(problems) > _ENOUGH_PROBLEMS:
+            break
+    if problems:
+        raise Refusal(_located(p, trials, len(points)) for p, trials in problems.items())
+    return plans
+
+
+def _collisions(plan: Plan, number: int, writers: dict[Path, int]) -> Iterator[Problem]:
+    outputs = {**plan.writes, **({"stderr": plan.settings.stderr} if plan.settings.stderr else {})}
+    for key, path in outputs.items():
+        if writers.setdefault(Path(path).resolve(), number) != number:
+            message = f"two trials would both write {path}; put it under ${{run_dir}}"
+            yield Problem(key, message)
+
+
+def _unfit(plan: Plan, sweep: Sweep) -> Iterator[Problem]:
+    objective, known = plan.settings.objective, objectives(plan.outlines)
+    validated = any(name.startswith(f"{VALIDATION}.") for name in known)
+    sources = [command.name for command in plan.commands] + [VALIDATION] * validated
+    if objective and objective.partition(".")[0] not in sources:
+        yield Problem(
+            "objective", f"there is no {objective}; there are {', '.join(known) or 'none'}"
+        )
+    if sweep.is_search and not (objective or known):
+        yield Problem("objective", "a search needs one, and no command here gives a score")
+    if sweep.options.prune and not validated:
+        yield Problem("sweep.prune", "needs a validation set; add reader.holdout.validation=0.1")
+    if (plan.settings.ranks or 1) > 1:
+        yield Problem("ranks", "a trial is one process; sweep.workers sets how many run at once")
+
+
+def _located(problem: Problem, trials: list[Values], count: int) -> Problem:
+    """Says which values bring the problem about, unless all do or the message shows it."""
+    shared = [key for key, value in trials[0].items() if all(t[key] == value for t in trials)]
+    named = " ".join(f"{key}={setting(trials[0][key])}" for key in shared)
+    if (
+        len(trials) == count
+        or not named
+        or problem.key in shared
+        or "two trials" in problem.message
+    ):
+        return problem
+    return Problem(problem.key, f"{problem.message} (with {named})")
+
+
+def _completed(sweep: Sweep, plans: list[Plan]) -> Sweep:
+    settings, known = plans[0].settings, objectives(plans[0].outlines)
+    objective = settings.objective or next(iter(known), None)
+    facts: dict[str, Any] = {"objective": objective}
+    if sweep.options.prune:
+        node = str(objective).partition(".")[2]
+        if f"{VALIDATION}.{node}" not in known:
+            raise Refusal.of("sweep.prune", f"validation does not score {node}, the objective")
+        facts["pruned_by"] = node
+    if settings.done_file == plans[-1].settings.done_file:
+        facts["done_file"] = settings.done_file
+    return sweep.model_copy(update=facts | share_machine(sweep, settings))

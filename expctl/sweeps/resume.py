@@ -1,0 +1,45 @@
+"""Continuing a sweep from its folder alone."""
+
+from contextlib import chdir, suppress
+from pathlib import Path
+
+from expctl.config.plan import make_plan
+from expctl.core.errors import ExpctlError, Refusal
+from expctl.replay.origin import near
+from expctl.runs.folder import is_live, locked
+from expctl.runs.stored import origins
+from expctl.sweeps.folder import read_sweep, read_trials
+from expctl.sweeps.run import make_slots, run_trials
+from expctl.sweeps.space import Values
+from expctl.sweeps.sweep import Sweep
+
+
+def resume_sweep(folder: str | Path) -> None:
+    """Skip the trials that finished, and continue the others from their checkpoints.
+
+    Raises `ExpctlError` unless all finish.
+    """
+    folder, home = Path(folder).expanduser().resolve(), Path.cwd()
+    try:
+        sweep = read_sweep(folder)
+    except ExpctlError as error:
+        raise Refusal.of("run", str(error)) from error
+    with locked(folder):
+        trials = read_trials(folder)
+        if live := [trial.number for trial in trials if is_live(folder / str(trial.number))]:
+            raise Refusal.of(str(folder), f"trial {live[0]} is still running; wait for it to end")
+        first = {axis.key: axis.extremes[0] for axis in sweep.axes}
+        working_dir, config_dir = _origin(sweep, folder, trials[-1].values if trials else first)
+        sweep = sweep.model_copy(update={"config_dir": str(config_dir)})
+        with chdir(working_dir):
+            run_trials(sweep, near(folder, home), make_slots(sweep, folder))
+
+
+def _origin(sweep: Sweep, folder: Path, values: Values) -> tuple[Path, Path]:
+    """The working folder and `${config_dir}`, which may have moved along with the sweep."""
+    places = origins(folder, *map(Path, (sweep.working_dir, sweep.config_dir, sweep.run_dir)))
+    for working_dir, config_dir in places:
+        with chdir(working_dir), suppress(Refusal):
+            make_plan(sweep.config(values), config_dir, folder / "0")
+            return working_dir, config_dir
+    return places[0]  # Each trial will say what it misses.

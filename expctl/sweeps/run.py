@@ -1,0 +1,72 @@
+"""Running a sweep in its folder, from its first trial or from where it stopped."""
+
+import itertools
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from expctl.config.compose import Composer
+from expctl.core.errors import ExpctlError
+from expctl.core.signals import Interrupted
+from expctl.runs import markers
+from expctl.runs.folder import REPORT, locked
+from expctl.runs.report.writing import write_report
+from expctl.sweeps.folder import begin_sweep, read_trials
+from expctl.sweeps.launcher import Launcher
+from expctl.sweeps.placement import visible_gpus
+from expctl.sweeps.prepare import prepare
+from expctl.sweeps.ranking import rank
+from expctl.sweeps.report import sweep_report
+from expctl.sweeps.schedule import Agenda, Dispatcher
+from expctl.sweeps.slots import Slot, Worker
+from expctl.sweeps.summary import write_summary
+from expctl.sweeps.sweep import Sweep
+from expctl.sweeps.trials import FINISHED, Trial
+from expctl.sweeps.view import View
+
+
+def start_sweep(composer: Composer, arguments: Sequence[str]) -> None:
+    """Check every trial, then run them. Raises `ExpctlError` unless all finish."""
+    sweep, first, folder = prepare(composer, arguments)
+    slots = make_slots(sweep, folder)
+    with locked(folder):
+        sweep = begin_sweep(folder, sweep, afresh=not first.settings.make_mode)
+        run_trials(sweep, folder, slots)
+
+
+def make_slots(sweep: Sweep, folder: Path) -> list[Slot]:
+    if sweep.launcher:
+        return [Launcher(sweep.launcher, sweep.name, folder)] * sweep.workers
+    gpus = itertools.cycle(visible_gpus() or [None])
+    return [Worker(next(gpus)) for _ in range(sweep.workers)]
+
+
+def run_trials(sweep: Sweep, folder: Path, slots: Sequence[Slot]) -> None:
+    """Run what is left to do. The caller holds the folder's lock."""
+    if sweep.done_file:
+        markers.remove_done_file(sweep.done_file)
+    agenda = Agenda(sweep, folder, read_trials(folder))
+    trials, view = agenda.trials, View(sweep, agenda.trials)
+    write_summary(folder, sweep, "running", trials, rank(trials, sweep.options.maximize))
+    try:
+        with ExitStack() as stack, view.showing():
+            for slot in slots:
+                stack.callback(slot.close)
+            Dispatcher(agenda, slots, view, sweep.options.fail_fast).run()
+    except Interrupted:
+        _conclude(folder, sweep, "interrupted", trials, view)
+        raise
+    unfinished = max(sweep.size, len(trials)) - sum(trial.status in FINISHED for trial in trials)
+    _conclude(folder, sweep, "failed" if unfinished else "completed", trials, view)
+    if unfinished:
+        count = f"{unfinished:,} of {sweep.size:,} trials did not finish"
+        raise ExpctlError(f"{count}; try them again with: expctl resume {folder}")
+    if sweep.done_file:
+        markers.write_done_file(sweep.done_file)
+
+
+def _conclude(folder: Path, sweep: Sweep, status: str, trials: list[Trial], view: View) -> None:
+    ranking = rank(trials, sweep.options.maximize)
+    write_summary(folder, sweep, status, trials, ranking)
+    write_report(folder / REPORT, sweep_report(folder))
+    view.conclude(ranking, folder)

@@ -1,0 +1,67 @@
+"""A sweep as a value: all that its trials follow from, so that no file is read again."""
+
+from typing import Any
+
+from expctl.config.interpolation import freeze
+from expctl.config.overrides import Override, apply_overrides
+from expctl.config.sweep_options import SweepOptions
+from expctl.config.tree import Config
+from expctl.core.options import Options
+from expctl.sweeps.space import Axis, Values, grid
+
+DEFAULT_BUDGET = 20
+
+
+class Draft(Options):
+    """The composed config for one combination of the swept groups."""
+
+    groups: dict[str, Any]
+    config: dict[str, Any]
+
+
+class Sweep(Options):
+    """What sweep.json holds."""
+
+    name: str
+    config_dir: str
+    working_dir: str
+    run_dir: str
+    """Absolute: where the sweep's folder was at first."""
+    options: SweepOptions
+    axes: tuple[Axis, ...]
+    drafts: tuple[Draft, ...]
+    objective: str | None = None
+    pruned_by: str | None = None
+    """The node whose validation value decides pruning."""
+    workers: int = 1
+    """A trial learns only from those that are this many before it, so that a search repeats."""
+    cpu_threads: int | None = None
+    """Each trial's share of the cores, if the config leaves that open."""
+    done_file: str | None = None
+    """A done file that all trials would share is the sweep's."""
+    launcher: dict[str, Any] | None = None
+    """The keys of a Hydra launcher plugin; None for workers on this machine."""
+
+    @property
+    def is_search(self) -> bool:
+        return self.options.method != "grid"
+
+    @property
+    def size(self) -> int:
+        return (self.options.trials or DEFAULT_BUDGET) if self.is_search else len(grid(self.axes))
+
+    def config(self, values: Values) -> Config:
+        """The frozen config with these values, to run alone."""
+        groups = {axis.key: values[axis.key] for axis in self.axes if axis.is_group}
+        draft = next(draft for draft in self.drafts if draft.groups == groups)
+        changes = [Override(key, value) for key, value in values.items() if key not in groups]
+        return freeze(apply_overrides(draft.config, changes))
+
+    def trial_config(self, values: Values) -> Config:
+        """The same, as one trial among others."""
+        config = self.config(values)
+        if self.cpu_threads and not config.get("cpu_threads"):
+            config["cpu_threads"] = self.cpu_threads
+        if self.done_file:
+            config.pop("done_file", None)
+        return config

@@ -1,0 +1,109 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from expctl.config.bundled import BUNDLED
+from expctl.config.yaml_files import parse_yaml
+
+
+def test_a_refusal_is_one_table_and_leaves_nothing(cli, tiny):
+    outcome = cli(tiny(), "sgd.maxEpochs=1", "network.nodes.z=h @ x", "stderr=log", status=2)
+    title, first, second = outcome.err.splitlines()
+    assert title == "tiny.yaml has 2 problems"
+    assert first == "  sgd.maxEpochs    CNTK's spelling; write sgd.max_epochs"
+    assert second.startswith("  network.nodes.z  h @ x")
+    assert sorted(path.name for path in Path().iterdir()) == ["tiny.ctf", "tiny.yaml"]
+
+
+def test_quick_commands_never_load_tensorflow(tiny):
+    script = f"""
+import sys
+from expctl.cli.main import main
+lines = [["--help"], ["check"], ["schema"], ["{tiny()}", "sgd.l3=1"], ["-m", "seed=1,x"], ["init"]]
+assert [main(line) for line in lines] == [0, 0, 0, 2, 2, 0]
+assert "tensorflow" not in sys.modules
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_module_is_the_command():
+    done = subprocess.run([sys.executable, "-m", "expctl", "chekc"], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "did you mean check?" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("word", "says"),
+    [
+        ("X.cntk", "expctl import X.cntk -o X.yaml"),
+        ("configFile=lab/X.cntk", "expctl import lab/X.cntk -o X.yaml"),
+        ("iris.csv", "expctl init iris.csv"),
+        ("train", "write command=train"),
+        ("tinny.yaml", "did you mean tiny.yaml?"),
+        ("--resolve", "goes with --cfg"),
+    ],
+)
+def test_a_wrong_start_points_to_the_right_one(cli, tiny, word, says):
+    tiny()
+    assert says in cli(word, status=2).err
+
+
+def test_cfg(cli, tiny, monkeypatch):
+    monkeypatch.setenv("EXPCTL_TEST", "5")
+    line = (tiny(), "sgd.l2=${oc.env:EXPCTL_TEST}", "--cfg", "job")
+    assert parse_yaml(cli(*line).out, "")["sgd"]["l2"] == "${oc.env:EXPCTL_TEST}"
+    assert cli(*line, "--resolve", "-p", "sgd.l2").out == "'5'\n"
+    assert cli(*line, "-p", "network.vars").out == "# @package network.vars\nhidden: 4\n"
+    launcher = ("hydra/launcher=submitit_slurm", "hydra.launcher.mem_gb=3")
+    assert cli(*launcher, "-c", "hydra", "-p", "hydra.launcher.mem_gb").out == "3\n"
+
+
+def test_config_dir_and_name(cli):
+    Path("lab/sgd").mkdir(parents=True)
+    Path("lab/config.yaml").write_text("seed: 7")
+    Path("lab/other.yaml").write_text("seed: 8")
+    Path("lab/sgd/own.yaml").write_text("l2: 9")
+    Path("x.yaml").write_text("")
+    assert cli("--config-dir", "lab", "-c", "job").out == "name: config\nseed: 7\n"
+    assert cli("-cd", "lab", "-cn", "other", "-c", "job").out == "name: other\nseed: 8\n"
+    for more in (["-cd", "lab"], ["hydra.searchpath=[file://lab]"]):
+        assert cli("x.yaml", "sgd=own", *more, "-c", "job", "-p", "sgd.l2").out == "9\n"
+
+
+def test_info_shows_what_was_composed(cli):
+    assert "sgd: adamw" in cli("sgd=adamw", "--info", "defaults-tree").out
+
+
+def test_help(cli):
+    text = cli("--help").out
+    assert all(
+        word in text for word in ("--multirun", "rerun", "fashion_mlp", "adamw", "dump_nodes")
+    )
+    assert "sgd.early_stopping.patience  (integer; default 3)" in cli("--help", "sgd").out
+    assert "write.format.type  (real, category, sparse; default real)" in cli("-h", "write").out
+    assert "submitit_slurm" in cli("--hydra-help").out
+
+
+def test_the_schema_judges_files_as_expctl_does(cli, tiny):
+    schema = json.loads(cli("schema").out)
+    jsonschema.Draft202012Validator.check_schema(schema)
+    validator = jsonschema.Draft202012Validator(schema)
+
+    def faults(path):
+        return [e.message for e in validator.iter_errors(parse_yaml(Path(path).read_text(), ""))]
+
+    for path in [*BUNDLED.glob("experiment/*.yaml"), *BUNDLED.glob("action/*.yaml")]:
+        assert faults(path) == [], path
+    assert faults(tiny("seed: ${vars.s}\nx: {action: train:test, eval_nodes: err}\nwrite:\n")) == []
+    for wrong in (
+        "precision: half",
+        "x: {data: a}",
+        "test: {eval_node: a}",
+        "train: {sgd: {l3: 1}}",
+    ):
+        assert faults(tiny(wrong)), wrong

@@ -1,0 +1,168 @@
+import csv
+import json
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from expctl.sweeps.task import perform
+
+EXPCTL = [sys.executable, "-m", "expctl"]
+
+
+def statuses(summary):
+    return [trial["status"] for trial in summary["trials"]]
+
+
+def model(folder):
+    return Path(folder, "model.safetensors").read_bytes()
+
+
+def test_a_sweep_from_start_to_its_best_config(cli, tiny, slots, summary):
+    def spoiling(task, tell):
+        Path("tiny.yaml").write_text("not an experiment any more")
+        return perform(task, tell)
+
+    slots(spoiling)
+    line = ("-m", tiny(), "sgd.learning_rate=0.001,1", "seed=1,2", "objective=validation.ce")
+    outcome = cli(*line, "run_dir=out", "done_file=done", "sweep.workers=1")
+    best_ce = []
+    for number in range(4):
+        epochs = json.loads(Path(f"out/{number}/results.json").read_text())["results"][0]["epochs"]
+        best_ce.append(min(epoch["validation"]["ce"] for epoch in epochs))
+    first, second = summary()["ranking"]
+    assert first["values"] == {"sgd.learning_rate": 1}
+    assert (first["mean"], second["mean"]) == pytest.approx(
+        (sum(best_ce[2:]) / 2, sum(best_ce[:2]) / 2)
+    )
+    assert " ± " in outcome.out
+    rows = list(csv.DictReader(Path("out/summary.csv").read_text().splitlines()))
+    assert [float(row["validation.ce"]) for row in rows] == best_ce
+    assert [row["rank"] for row in rows] == ["2", "2", "1", "1"]
+    assert "validation.ce by key" in Path("out/report.html").read_text()
+    assert Path("done").exists()
+    cli("out/best.yaml", "run_dir=best")
+    assert model("best") == model(f"out/{first['trials'][0]}")
+
+
+def test_a_failure_is_recorded_and_the_rest_go_on(cli, tiny, slots, summary):
+    slots()
+    line = (
+        "-m",
+        tiny(),
+        "network.nodes.h=log(dense(x, 4) - 99),tanh(dense(x, 4))",
+        "done_file=done",
+    )
+    outcome = cli(*line, "run_dir=out", status=1)
+    assert statuses(summary()) == ["failed", "completed"]
+    assert "epoch 1" in summary()["trials"][0]["error"].lower()
+    assert "1 of 2 trials did not finish" in outcome.err
+    assert not Path("done").exists()
+    cli(*line, "run_dir=fast", "sweep.fail_fast=true", status=1)
+    assert statuses(summary("fast")) == ["failed"]
+    cli("resume", "fast", status=1)
+    assert statuses(summary("fast")) == ["failed", "completed"]
+
+
+def test_pruning(cli, tiny, slots, summary):
+    slots()
+    rates = "sgd.learning_rate=0.3,0.4,0.5,0.0001,1"
+    more = ("sweep.prune=true", "sweep.prune_after=2", "sweep.workers=1", "sgd.max_epochs=3")
+    cli("-m", tiny(), rates, *more, "objective=validation.ce", "run_dir=out")
+    assert statuses(summary()) == ["completed"] * 3 + ["pruned", "completed"]
+    assert Path("out/3/model.epoch2.safetensors").exists()
+    assert not Path("out/3/model.epoch3.safetensors").exists()
+
+
+def test_a_folder_holds_one_sweep(cli, tiny, slots):
+    begun = []
+    slots(lambda task, _: begun.append(task.number) or {"status": "completed", "objective": 1})
+    line = ("-m", tiny(), "run_dir=out", "sweep.workers=1")
+    cli(*line, "seed=1,2")
+    cli(*line, "seed=1,2")
+    assert begun == [0, 1]
+    assert "holds another sweep" in cli(*line, "seed=1,3", status=2).err
+    cli(*line, "seed=1,3", "make_mode=false")
+    assert begun == [0, 1, 0, 1]
+
+
+def test_the_stored_half_finished_sweep_resumes(cli, slots, summary):
+    slots()
+    shutil.copytree(Path(__file__).parent / "stored", ".", dirs_exist_ok=True)
+    finished = Path("sweep/0/results.json").read_bytes()
+    cli("resume", "sweep")
+    assert statuses(summary("sweep")) == ["completed"] * 3
+    assert Path("sweep/0/results.json").read_bytes() == finished
+    cli("tiny.yaml", "seed=2", "run_dir=alone")
+    alone, resumed = (json.loads(Path(f, "results.json").read_text()) for f in ("alone", "sweep/1"))
+    assert resumed["results"][1]["metrics"] == pytest.approx(
+        alone["results"][1]["metrics"], rel=1e-4
+    )
+    assert "resumes" in json.loads(Path("sweep/1/provenance.json").read_text())
+
+
+def test_a_newer_format_is_refused(cli):
+    Path("out").mkdir()
+    Path("out/sweep.json").write_text('{"format": 99}')
+    assert "from a newer expctl" in cli("resume", "out", status=2).err
+
+
+def wait_for(path, process):
+    deadline = time.monotonic() + 200
+    while not Path(path).exists():
+        assert process.poll() is None
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def children(process):
+    tasks = Path(f"/proc/{process.pid}/task").glob("*/children")
+    return [int(pid) for task in tasks for pid in task.read_text().split()]
+
+
+@pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="finds the worker through /proc")
+def test_real_workers_are_killed_interrupted_and_resumed(cli, tiny, slots, summary):
+    line = [tiny(), "sgd.max_epochs=150", "sgd.keep_checkpoints=all"]
+    terminal, screen = pty.openpty()
+    sweep = subprocess.Popen(
+        [*EXPCTL, "-m", *line, "seed=1,2,3,4", "run_dir=out", "sweep.workers=1"],
+        stderr=screen,
+        env={**os.environ, "TERM": "xterm", "COLUMNS": "100", "LINES": "30"},
+    )
+    reader = subprocess.Popen(["cat"], stdin=terminal, stdout=Path("screen").open("w"))  # noqa: SIM115
+    try:
+        wait_for("out/0/model.epoch2.safetensors", sweep)
+        os.kill(*children(sweep), signal.SIGKILL)
+        wait_for("out/2/model.epoch2.safetensors", sweep)
+        sweep.terminate()
+        assert sweep.wait(60) == 128 + signal.SIGTERM
+    finally:
+        sweep.kill()
+        os.close(screen)
+        os.close(terminal)
+        reader.wait(10)
+    assert statuses(summary()) == ["failed", "completed", "interrupted"]
+    assert "killed by SIGKILL" in summary()["trials"][0]["error"]
+    assert "running" in Path("screen").read_text()
+
+    slots()
+    cli("resume", "out")
+    assert statuses(summary()) == ["completed"] * 4
+    for number in range(3):
+        cli(*line, f"seed={number + 1}", f"run_dir=alone{number}")
+        assert model(f"alone{number}") == model(f"out/{number}")
+
+
+def test_hydras_submitit_launcher(cli, tiny, summary):
+    launcher = ("hydra/launcher=submitit_local", "hydra.launcher.timeout_min=5")
+    cli("-m", tiny(), "seed=choice(7)", *launcher, "run_dir=out")
+    assert statuses(summary()) == ["completed"]
+    assert list(Path("out/.submitit").glob("*/*_log.out"))
+    cli("tiny.yaml", "seed=7", "run_dir=alone")
+    assert model("alone") == model("out/0")
