@@ -46,7 +46,7 @@ def main(arguments: list[str]) -> int:
     for column, why in found.left_out.items() if table else ():
         print(f"  {column} is left out: {why}.")
     if lines := found.faulty_lines:
-        print(f"  Skips {len(lines)} with no label or a fault, the first on line {lines[0]}.")
+        print(f"  Rows skipped for no label or a fault: {len(lines)}, first on line {lines[0]}.")
     print(f"Run it with: expctl {typed}")
     return 0
 

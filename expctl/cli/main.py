@@ -1,6 +1,7 @@
 """The `expctl` command: picks the subcommand, and turns errors into messages and exit statuses."""
 
 import importlib
+import io
 import os
 import signal
 import sys
@@ -27,6 +28,8 @@ _KEY_COLUMN = 40
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = _dispatch(words)
         sys.stdout.flush()

@@ -1,16 +1,12 @@
 """The text of the experiments that `expctl init` writes."""
 
-from __future__ import annotations
-
 import json
 import math
 from string import Template
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from expctl.cli.survey import LIKE_AN_ID, Survey
 from expctl.config.yaml_files import dump_yaml
-
-if TYPE_CHECKING:
-    from expctl.cli.survey import Survey
 
 
 class _Text(Template):
@@ -19,10 +15,10 @@ class _Text(Template):
 
 _EXPERIMENT = _Text("""\
 # %purpose
-#   expctl %file          train, test, and write the predictions for the test rows
-#   expctl check %file    print the plan
-#   expctl --help sgd     explain the keys of a section or an action
-# Any key can be changed on the command line: expctl %file sgd.max_epochs=5
+# Train, test, and write the predictions for the test rows:   expctl %file
+# Change any key for one run:                                 expctl %file sgd.max_epochs=5
+# Print the plan and run nothing:                             expctl check %file
+# Explain the keys of a section or an action:                 expctl --help sgd
 command: [train, test, write]
 seed: 1
 objective: validation.%objective  # what a sweep ranks by
@@ -52,7 +48,8 @@ sgd:
   early_stopping: {patience: %patience}  # ends with the best epoch on the validation rows
   keep_checkpoints: 1
 
-# For new rows: expctl %file command=write write.data=new reader.files.new=NEW.csv model_path=MODEL
+# To predict for new rows, with the model.safetensors of a run:
+#   expctl %file command=write model_path=MODEL write.data=new reader.files.new=NEW.csv
 write:
   writer: csv
 %writing
@@ -93,7 +90,7 @@ def starter(file: str, table: Survey, data: str, *, is_csv: bool = True) -> str:
     label = _flow([table.label])
     minibatch = 32 if table.rows < 10_000 else 128
     epochs = min(max(math.ceil(_UPDATES * minibatch / table.rows), 10), 300)
-    ids = [name for name, why in table.left_out.items() if why.endswith(" id")]
+    ids = [name for name, why in table.left_out.items() if why == LIKE_AN_ID]
     writing = f"  input_columns: {_flow(ids[:1])}  # copied beside each prediction\n" * bool(ids)
     if table.classes:
         target, nodes = f"labels: {{columns: {label}, categorical: true}}", _CLASSIFIER

@@ -3,14 +3,18 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from expctl.core.errors import ExpctlError
+from expctl.core.streams import Array
 from expctl.data.formats.delimited import read_rows
 from expctl.data.formats.dialect import with_header
 from expctl.data.formats.table_features import MOST_CATEGORIES
-from expctl.data.formats.table_layout import Header
+from expctl.data.formats.table_layout import Header, Numbers
 from expctl.data.formats.table_numbers import read_numbers
 from expctl.data.formats.table_rows import Rows, texts
 
@@ -18,6 +22,9 @@ FEWEST_ROWS = 10
 MOST_CLASSES = 20
 """Whole numbers with more values than this are taken for a quantity."""
 
+LIKE_AN_ID = "it looks like an id"
+
+_NAME_IT = "name the column to predict with --label"
 _SAMPLE = 20_000
 _NAMED_LIKE_ID = re.compile(
     r"(?i:(^|[\W_])(id|index|key|no|nr|row|uuid)\.?$|^unnamed|^#)|[a-z]I[dD]$"
@@ -28,9 +35,8 @@ _NAMED_LIKE_ID = re.compile(
 class _Column:
     name: str
     is_text: bool
-    cells: list[str] = field(default_factory=list)
-    """The first that are not empty."""
-    numbers: list[float] = field(default_factory=list)
+    values: list[Any] = field(default_factory=list)
+    """Of the first cells that are not empty."""
     empty: set[int] = field(default_factory=set)
     """Lines; noted only for the label."""
     wrong: set[int] = field(default_factory=set)
@@ -38,21 +44,37 @@ class _Column:
 
     @property
     def distinct(self) -> int:
-        return len(set(self.cells if self.is_text else self.numbers))
+        return len(set(self.values))
 
     @property
     def is_whole(self) -> bool:
-        return not self.is_text and all(number.is_integer() for number in self.numbers)
+        return not self.is_text and all(number.is_integer() for number in self.values)
 
-    def flaw(self) -> str | None:
+    def take(self, cells: pa.Array, lines: Array, style: Numbers) -> Array:
+        """Note some more cells, and tell which of them hold a value."""
+        present: Array
+        if self.is_text:
+            trimmed = pc.utf8_trim_whitespace(texts(cells))
+            present = pc.not_equal(trimmed, "").to_numpy(zero_copy_only=False)
+            self.values += trimmed.filter(present)[: _SAMPLE - len(self.values)].to_pylist()
+        else:
+            numbers, wrong = read_numbers(cells, style)
+            present = np.isfinite(numbers)
+            self.values += numbers[present][: _SAMPLE - len(self.values)].tolist()
+            self.wrong.update(lines[wrong].tolist(), lines[np.isinf(numbers)].tolist())
+        return present
+
+    def flaw(self, rows: int) -> str | None:
         """Why it would not help as a feature."""
-        count, distinct = len(self.cells), self.distinct
+        count, distinct = len(self.values), self.distinct
+        if len(self.wrong) > max(1, rows / 20):
+            return f"{len(self.wrong):,} of its cells are not numbers, the first on line {min(self.wrong)}"
         if distinct < 2:
-            return "it never changes"
-        counts_rows = self.is_whole and set(np.diff(self.numbers)) == {1}
+            return "it never changes" if distinct else "it is empty"
+        counts_rows = self.is_whole and set(np.diff(self.values)) == {1}
         named = bool(_NAMED_LIKE_ID.search(self.name)) and (self.is_whole or self.is_text)
         if counts_rows or (named and distinct > count / 2):
-            return "it looks like an id"
+            return LIKE_AN_ID
         if self.is_text and (
             distinct > min(max(20, count / 2), MOST_CATEGORIES / 2) or distinct == count
         ):
@@ -81,8 +103,11 @@ def survey(path: str, label: str | None, task: str | None) -> Survey:
     target = header.position(label, "--label") if label else named[-1]
     columns = {at: _Column(header.names[at], at in header.text) for at in named}
     rows, faulty = _scan(read_rows(dialect, named, None), columns, target, header)
+    _require_rows(path, rows)
     goal = columns.pop(target)
-    flaws = {column.name: flaw for column in columns.values() if (flaw := column.flaw())}
+    if not label and goal.flaw(rows) == LIKE_AN_ID:
+        raise ExpctlError(f"the last column, {goal.name}, is an id; {_NAME_IT}")
+    flaws = {column.name: flaw for column in columns.values() if (flaw := column.flaw(rows))}
     if not (kept := [column for column in columns.values() if column.name not in flaws]):
         why = "".join(f"; not {name}, for {flaw}" for name, flaw in flaws.items())
         raise ExpctlError(f"{path} has no column to predict {goal.name} from{why}")
@@ -90,9 +115,13 @@ def survey(path: str, label: str | None, task: str | None) -> Survey:
     faulty = faulty.union(
         goal.empty, *(column.wrong for column in kept), () if classes else goal.wrong
     )
-    if (sound := rows - len(faulty)) < FEWEST_ROWS:
-        raise ExpctlError(f"{path} has {sound} usable rows, and at least {FEWEST_ROWS} are needed")
+    _require_rows(path, sound := rows - len(faulty))
     return Survey(goal.name, classes, [c.name for c in kept], flaws, sound, sorted(faulty))
+
+
+def _require_rows(path: str, count: int) -> None:
+    if count < FEWEST_ROWS:
+        raise ExpctlError(f"{path} has {count} usable rows, and at least {FEWEST_ROWS} are needed")
 
 
 def _scan(
@@ -104,23 +133,7 @@ def _scan(
         count += len(rows)
         faulty |= {int(rows.places[row]) for row in rows.faults}
         for position, column in columns.items():
-            room = _SAMPLE - len(column.cells)
-            written = texts(rows.columns[position])
-            cells = [
-                c.strip()
-                for c in (written if room or position == target else written[:0]).to_pylist()
-            ]
-            present = np.array([bool(cell) for cell in cells], bool)
-            if not column.is_text:
-                numbers, wrong = read_numbers(rows.columns[position], header.numbers)
-                present = np.isfinite(numbers)
-                column.numbers += numbers[present][:room].tolist()
-                column.wrong.update(
-                    rows.places[wrong].tolist(), rows.places[np.isinf(numbers)].tolist()
-                )
-            column.cells += [cell for cell, there in zip(cells, present, strict=False) if there][
-                :room
-            ]
+            present = column.take(rows.columns[position], rows.places, header.numbers)
             if position == target:
                 column.empty.update(rows.places[~present].tolist())
     return count, faulty
@@ -129,14 +142,14 @@ def _scan(
 def _classes(label: _Column, task: str | None) -> int | None:
     distinct = label.distinct
     if distinct < 2:
-        raise ExpctlError(f"{label.name} never changes; name the column to predict with --label")
+        raise ExpctlError(f"{label.name} never changes; {_NAME_IT}")
     if label.is_text and task == "regression":
         raise ExpctlError(f"{label.name} holds text, and regression needs numbers")
-    few = distinct <= len(label.cells) / 2
+    few = distinct <= len(label.values) / 2
     if label.is_text and not (few or task):
         raise ExpctlError(
-            f"{label.name} has {distinct} different texts in {len(label.cells)} rows, too many for "
-            "classes; name the column to predict with --label"
+            f"{label.name} has {distinct} different texts in {len(label.values)} rows, too many for "
+            f"classes; {_NAME_IT}"
         )
     guess = label.is_text or (label.is_whole and few and distinct <= MOST_CLASSES)
     return distinct if (task == "classification" if task else guess) else None

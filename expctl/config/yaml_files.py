@@ -21,6 +21,7 @@ _SCALARS = {
     "merge": r"<<",
 }
 _HINTS = {
+    "^```": "remove the ``` lines that came with the copied text",
     r"^\s*\t": "YAML is indented with spaces, not tabs",
     "[\u00a0\u2003\u202f]": "this line has a no-break space; type ordinary spaces",
     r'"[^"]*\\': "in double quotes a backslash is an escape; use single quotes, or / in paths",
