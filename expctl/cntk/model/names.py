@@ -52,7 +52,8 @@ class Names:
 
     def _name_stored(self, order: Sequence[str]) -> None:
         owners, numbers = self._owners(), Counter[str]()
-        for variable in filter(None, map(self._network.variables.get, order)):
+        by_layer = sorted(order, key=lambda x: self._places[owners[x].output if x in owners else x])
+        for variable in filter(None, map(self._network.variables.get, by_layer)):
             if variable.kind == Kind.INPUT:
                 continue
             part = variable.name or variable.kind.name.lower()
