@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
 
 from expctl.actions.base import Command
 from expctl.actions.best import resolve_best
@@ -85,3 +86,17 @@ class Job:
         with spending("reading"):
             data = self.source.open(data_set, {name: model.streams[name] for name in streams})
         return replace(model, graph=model.graph.reading(data.streams)), data
+
+    def with_learned_streams(self, model: Model, data_set: str, names: Sequence[str]) -> Model:
+        """A saved model, with classes and encodings for those of its streams that have none."""
+        bare = [
+            n for n in names if model.streams[n].labels is None and not model.streams[n].encoding
+        ]
+        with spending("reading"):
+            learned = self.source.describe(data_set, bare) if bare else {}
+        fitting = {
+            name: replace(stream, shape=model.streams[name].shape)
+            for name, stream in learned.items()
+            if prod(stream.shape or ()) == model.graph[name].size
+        }
+        return replace(model, streams={**model.streams, **fitting})

@@ -61,7 +61,7 @@ class Preview:
         """Dotted key to each file that no earlier command makes."""
         self.files_written: dict[str, str] = {}
         self.outlines: list[Outline] = []
-        self._results = results
+        self.results = results
         self._promised: dict[Path, _Promise] = {}
         self._best: dict[str, tuple[Model | None, Sequence[str]]] = {}
 
@@ -95,7 +95,7 @@ class Preview:
         return Refusal.of(self.key(key), message)
 
     def reads(self, key: str, path: str) -> bool:
-        """Note an input. True if it can be read now; false if it is missing or is yet to be made."""
+        """Note an input. True if it can be read now, and false if it is missing or yet to come."""
         if self.will_be_made(path):
             self.outline.waits = True
             return False
@@ -159,9 +159,9 @@ class Preview:
 
     def model_at(self, key: str, path: str) -> Model:
         """The outline of a model that exists or that an earlier command makes."""
-        if (best := parse_best(path)) and not any(r["command"] == best[0] for r in self._results):
+        if (best := parse_best(path)) and not any(r["command"] == best[0] for r in self.results):
             return self._best_model(key, *best)
-        path = resolve_best(path, self._results)
+        path = resolve_best(path, self.results)
         if promise := self._promise(path):
             self.outline.waits = True
             if promise.model is None:
@@ -222,10 +222,11 @@ class Preview:
                 self.problem(
                     "reader.streams", f"the model needs the stream {name}; there are: {listed}"
                 )
-            elif (given := declared[name].shape) and (wanted := model.graph[name].shape):
-                if model.graph[name].size != prod(given):
-                    message = f"{list(given)}, but the model's {name} is {list(wanted)}"
-                    self.problem(f"reader.streams.{name}.shape", message)
+                continue
+            given, wanted = declared[name].shape, model.graph[name].shape
+            if given and wanted and prod(given) != prod(wanted):
+                message = f"{list(given)}, but the model's {name} is {list(wanted)}"
+                self.problem(f"reader.streams.{name}.shape", message)
         if streams and set(streams) <= declared.keys():
             self.outline.data_sets.append(data_set)
             self._has_streams(data_set, streams)

@@ -1,11 +1,13 @@
-"""The keys that decide how a gradient changes a parameter."""
+"""How a gradient changes a parameter: the keys, and what a backend is told of them."""
 
-from typing import Annotated, Literal
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from expctl.core.options import Options
 from expctl.core.schedules import FractionSchedule, RateSchedule
+from expctl.core.streams import Shape
 
 Optimizer = Literal["sgd", "nesterov", "adagrad", "rmsprop", "fsadagrad", "adam", "adadelta"]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
@@ -67,3 +69,64 @@ class UpdateOptions(Options):
     """fsadagrad: samples over which squared gradients are averaged."""
     target_denominator: PositiveFloat = 1
     """fsadagrad: the size to which gradients are scaled."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The part of the options that decides which ops an update has."""
+
+    optimizer: Optimizer = "sgd"
+    momentum: bool = False
+    clip_by: Literal["value", "norm"] | None = None
+    l1: bool = False
+    l2: bool = False
+    weight_decay: bool = False
+    noise: bool = False
+    normalize: bool = True
+
+    def slots(self, shape: Shape) -> dict[str, Shape]:
+        """The state that the rule keeps for a parameter."""
+        names = _SLOTS.get(self.optimizer, ("velocity",) if self.momentum else ())
+        return {name: () if name == "count" else shape for name in names}
+
+
+_SLOTS = {
+    "adagrad": ("squares",),
+    "rmsprop": ("squares", "factor", "sign", "count"),
+    "fsadagrad": ("squares", "velocity", "count"),
+    "adam": ("squares", "velocity", "count"),
+    "adadelta": ("squares", "steps"),
+}
+
+
+class Coefficients(NamedTuple):
+    """The numbers of one learner's update: arrays over updates, or scalars within a step."""
+
+    samples: Any
+    """n, the real samples of the update."""
+    rate: Any
+    """η, per sample."""
+    step_size: Any
+    """η times the configured samples per update."""
+    momentum: Any
+    """m, for these n samples."""
+    gain: Any
+    """1 − m, or 1 without unit gain."""
+    clip: Any
+    """This and the next two are the options times n."""
+    l1: Any
+    l2: Any
+    variance_share: Any
+    """1 − exp(−n / variance_time_constant)."""
+    epsilon: Any
+    weight_decay: Any
+    noise_std: Any
+    beta1: Any
+    beta2: Any
+    rho: Any
+    rms_gamma: Any
+    rms_increase: Any
+    rms_decrease: Any
+    rms_max: Any
+    rms_min: Any
+    target_denominator: Any

@@ -1,0 +1,98 @@
+"""`adapt`: train a saved model further, held near its own outputs by KL regularisation."""
+
+from dataclasses import replace
+
+from pydantic import Field
+
+from expctl.actions.job import Job
+from expctl.actions.preview import Preview
+from expctl.actions.training_action import TrainingAction, refuse_own_input
+from expctl.actions.training_checks import training_streams
+from expctl.core.options import FilePath
+from expctl.graph.graph import Graph
+from expctl.graph.model import Model, load_model
+from expctl.graph.node import PRECOMPUTED, Node
+from expctl.runs.monitor import Result
+
+_COPY = "original/"
+
+
+class Adapt(TrainingAction):
+    """Train on labels mixed with the original model's posteriors: (1 − λ)·labels + λ·p."""
+
+    original_model_path: FilePath
+    """The model to start from, and to stay near."""
+    reference_node: str | None = None
+    """The node of that model that holds posteriors. No softmax is applied to it."""
+    kl_weight: float = Field(default=0, ge=0, le=1)
+    """λ: 0 is plain training, and 1 keeps the original's outputs."""
+
+    def outline(self, preview: Preview) -> Model:
+        refuse_own_input(preview, "original_model_path", self.original_model_path)
+        model = preview.model_at("original_model_path", self.original_model_path)
+        reference = self.reference_node
+        if reference is None:
+            if self.kl_weight:
+                preview.problem(
+                    "reference_node", "kl_weight needs it: the node that holds posteriors"
+                )
+        elif preview.nodes("reference_node", model, [reference]):
+            labels = _labels(model.graph, reference)
+            if labels is None:
+                message = (
+                    f"{reference} depends on all of the criterion's streams, so none holds labels"
+                )
+                preview.problem("reference_node", message)
+            elif (
+                None not in (shapes := (labels.shape, model.graph[reference].shape))
+                and len({*shapes}) > 1
+            ):
+                message = f"{reference} is {list(shapes[1] or ())} but {labels.name} is {list(shapes[0] or ())}"
+                preview.problem("reference_node", message)
+        return model
+
+    def first_model(self, job: Job) -> tuple[Model, Result]:
+        path = job.resolve(self.original_model_path)
+        model = load_model(path)
+        return job.with_learned_streams(model, self.data, training_streams(model)), {
+            "original_model": path
+        }
+
+    def trained_model(self, model: Model) -> Model:
+        if not self.kl_weight or self.reference_node is None:
+            return model
+        graph, labels = model.graph, _labels(model.graph, self.reference_node)
+        assert labels is not None
+        copied = {n.name: n for n in graph.needed([self.reference_node]) if n.op != "input"}
+        nodes = [_frozen(node, copied) for node in copied.values()]
+        mixed, weight = f"{_COPY}~labels", self.kl_weight
+        for part, source, share in (
+            ("own", labels.name, 1 - weight),
+            ("kept", _COPY + self.reference_node, weight),
+        ):
+            nodes.append(Node(f"{mixed} {part} share", "constant", (), {"value": share}))
+            nodes.append(Node(f"{mixed} {part}", "multiply", (source, nodes[-1].name)))
+        nodes.append(Node(mixed, "add", (f"{mixed} own", f"{mixed} kept")))
+        nodes += [
+            node
+            if node.op in PRECOMPUTED
+            else replace(node, inputs=tuple(mixed if x == labels.name else x for x in node.inputs))
+            for node in graph
+        ]
+        tensors = {_COPY + name: value for name, value in model.tensors.items() if name in copied}
+        return replace(model, graph=graph.with_nodes(nodes), tensors={**model.tensors, **tensors})
+
+
+def _labels(graph: Graph, reference: str) -> Node | None:
+    """The first stream that the criterion needs and the posteriors do not."""
+    features = graph.inputs([reference])
+    return next((graph[x] for x in graph.inputs(graph.reported[:1]) if x not in features), None)
+
+
+def _frozen(node: Node, copied: dict[str, Node]) -> Node:
+    """A copy that neither learns nor drops anything out."""
+    inputs = tuple(_COPY + name if name in copied else name for name in node.inputs)
+    copy = replace(node, name=_COPY + node.name, inputs=inputs)
+    if node.op == "parameter":
+        return replace(copy, attrs={**node.attrs, "learning_rate_multiplier": 0})
+    return replace(copy, op="identity", attrs={}) if node.op == "dropout" else copy

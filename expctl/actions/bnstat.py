@@ -1,0 +1,71 @@
+"""`bnstat`: estimate a model's batch-norm statistics afresh."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from pydantic import NonNegativeInt
+
+from expctl.actions.base import Action
+from expctl.actions.job import Job
+from expctl.actions.preview import Preview
+from expctl.core.options import FilePath
+from expctl.graph.graph import Graph
+from expctl.graph.model import save_model
+from expctl.runs.monitor import Result
+
+logger = logging.getLogger(__name__)
+
+
+def _norms(graph: Graph) -> list[str]:
+    return [node.name for node in graph if node.op == "batch_normalize"]
+
+
+class BnStat(Action):
+    """Replace each batch norm's running statistics by exact ones, from the input side onward."""
+
+    all_ranks = True
+    computes = True
+
+    data: str = "train"
+    """The data set to measure."""
+    epoch_size: NonNegativeInt = 0
+    """Use only so many first samples; 0 is all."""
+    output_model_path: FilePath | None = None
+    """Default: `${run_dir}/<command>.safetensors`."""
+
+    def _output(self, name: str, run_dir: str | None) -> str:
+        return self.output_model_path or str(Path(run_dir or "", f"{name}.safetensors"))
+
+    def check(self, preview: Preview) -> None:
+        output = self._output(preview.command.name, preview.command.settings.run_dir)
+        try:
+            model = preview.model(self.data, _norms)
+        finally:
+            preview.writes("output_model_path", output)
+        preview.makes_model(output, model)
+        if not _norms(model.graph):
+            preview.problem("model_path", "the model has no batch_norm")
+        preview.data(self.data, model, model.graph.inputs(_norms(model.graph)))
+
+    def run(self, job: Job) -> Result:
+        saved = job.model(self.data, _norms)
+        model, data = job.data(self.data, saved, saved.graph.inputs(_norms(saved.graph)))
+        assert data is not None
+        tensors = dict(model.tensors)
+        for name in _norms(model.graph):
+            x, _, _, mean, variance, count = model.graph[name].inputs
+            sizes = {x: model.graph[mean].size}
+            found = job.evaluation.moments(
+                replace(model, tensors=tensors), data, sizes, self.epoch_size
+            )[x]
+            samples = found.count * sizes[x] // model.graph[x].size
+            unbiased = found.variance * found.count / max(found.count - 1, 1)
+            for part, value in ((mean, found.mean), (variance, unbiased), (count, samples)):
+                tensors[part] = np.reshape(value, tensors[part].shape).astype(tensors[part].dtype)
+            logger.info("Estimated %s from %d samples.", model.graph[name].owner, samples)
+        output = self._output(job.command.name, job.command.settings.run_dir)
+        if job.communicator.is_main:
+            save_model(output, replace(saved, tensors=tensors))
+        return {"model": job.model_path, "output_model_path": output, "samples": samples}

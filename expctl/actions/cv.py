@@ -1,0 +1,79 @@
+"""`cv`: score the saved epochs of a training, and find the best for each metric."""
+
+import logging
+import math
+import time
+
+from pydantic import NonNegativeFloat, PositiveInt
+
+from expctl.actions.job import Job
+from expctl.actions.preview import Preview
+from expctl.actions.scoring import ScoringAction
+from expctl.core.errors import ExpctlError
+from expctl.graph.model import load_model
+from expctl.runs.monitor import Result
+from expctl.training.model_files import epoch_path, saved_epochs
+
+logger = logging.getLogger(__name__)
+
+
+class CrossValidate(ScoringAction):
+    """Score each epoch saved beside `model_path`. Later commands can use `best:<this>.<metric>`."""
+
+    data: str = "validation"
+    """The data set to score."""
+    interval: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+    """[first, step, last] of the epochs to score. Default: every saved one."""
+    sleep_between_runs: NonNegativeFloat = 0
+    """Seconds to wait after each model, to follow a training that is still running."""
+
+    def _wanted(self) -> range:
+        first, step, last = self.interval or (1, 1, 10**9)
+        return range(first, last + 1, step)
+
+    def check(self, preview: Preview) -> None:
+        preview.finds_best(None, ())
+        path = preview.command.model_path
+        if path is None:
+            raise preview.refusal("model_path", "cv needs the path beside which epochs were saved")
+        coming = preview.epochs_to_come(path)
+        saved = [epoch for epoch in saved_epochs(path) if epoch in self._wanted()]
+        if not (coming >= self._wanted().start if coming else saved) or not self._wanted():
+            where = " in this interval" if self.interval else ""
+            raise preview.refusal(
+                "interval" if self.interval else "model_path", f"no epoch of {path} is saved{where}"
+            )
+        model = preview.model_at("model_path", path if coming else str(epoch_path(path, saved[0])))
+        preview.outline.model = model
+        self.check_nodes(preview, model)
+        preview.finds_best(model, self.scored(model.graph))
+
+    def run(self, job: Job) -> Result:
+        assert job.model_path is not None
+        models: list[Result] = []
+        for epoch in self._wanted()[:100_000] if self.interval else saved_epochs(job.model_path):
+            path = epoch_path(job.model_path, epoch)
+            if not job.communicator.broadcast(path.exists()):
+                logger.info("Model %s does not exist.", path)
+                continue
+            time.sleep(self.sleep_between_runs if models else 0)
+            model = load_model(path)
+            model, data = job.data(self.data, model, model.graph.inputs(self.scored(model.graph)))
+            totals = self.score(job, model, data, heading=f"Model {path} --> ")
+            models.append({"epoch": epoch, "path": str(path), "metrics": totals.means})
+        if not models:
+            raise ExpctlError(f"none of the epochs of {job.model_path} that cv asks for is saved")
+        return {"samples": totals.samples, "models": models, "best": _best(models)}
+
+
+def _best(models: list[Result]) -> Result:
+    logger.info("Best models:")
+    logger.info("------------")
+    best = {}
+    for number, name in enumerate(models[0]["metrics"]):
+        scored = [(m["metrics"].get(name, math.nan), m["epoch"], m["path"]) for m in models]
+        if finite := [entry for entry in scored if math.isfinite(entry[0])]:
+            value, epoch, path = min(finite)
+            logger.info("Based on Err[%d]: Best model = %s with min err %.8g", number, path, value)
+            best[name] = {"epoch": epoch, "value": value, "path": path}
+    return best

@@ -1,0 +1,135 @@
+"""`devtest`: check a network's gradients against finite differences."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+
+from expctl.actions.base import Action
+from expctl.actions.best import parse_best
+from expctl.actions.job import Job
+from expctl.actions.networks import default_data_set
+from expctl.actions.preview import Preview
+from expctl.core.errors import ExpctlError
+from expctl.core.randomness import generator
+from expctl.core.streams import Array
+from expctl.data.source import Source
+from expctl.graph.graph import Graph
+from expctl.graph.model import Model
+from expctl.runs.monitor import Result
+from expctl.training.evaluation import in_file_order
+
+logger = logging.getLogger(__name__)
+
+_STEPS = (1e-5, 1e-7, 1e-3)
+"""A long step may cross a kink such as relu's, and a short one drowns in rounding."""
+_NUDGE = 1e-3
+"""Moves parameters off the exact zeros at which many functions have no derivative."""
+
+
+class DevTest(Action):
+    """Compare each parameter's gradient with central differences, in double precision.
+
+    It checks `network` as it starts, unless `model_path` holds a model. Batch norm and dropout act
+    as in training, and `stop_gradient` is taken out.
+    """
+
+    computes = True
+
+    data: str | None = None
+    """The data set whose first samples are used. Default: `train`, or the only one."""
+    node: str | None = None
+    """The node whose sum is differentiated. Default: the criterion."""
+    minibatch_size: PositiveInt = 8
+    """How many samples to use."""
+    directions: PositiveInt = 3
+    """How many random directions to try for each parameter."""
+    tolerance: PositiveFloat = 1e-5
+    """The largest error allowed, relative to the gradient's size."""
+
+    def _roots(self, graph: Graph) -> list[str]:
+        return [name for name in [self.node or graph.criterion] if name]
+
+    def _data_set(self, source: Source) -> str:
+        return self.data or default_data_set(source)
+
+    def check(self, preview: Preview) -> None:
+        data_set, path = self._data_set(preview.source), preview.command.model_path
+        fresh = _is_fresh(path, preview.command.network.nodes) and not preview.will_be_made(
+            path or ""
+        )
+        model = (preview.network if fresh else preview.model)(data_set, self._roots)
+        preview.outline.model = model
+        if not self._roots(model.graph):
+            preview.problem("node", "the network has no criterion, so name a node")
+        roots = preview.nodes("node", model, self._roots(model.graph))
+        if roots and not any(node.op == "parameter" for node in model.graph.needed(roots)):
+            preview.problem("node", f"{roots[0]} depends on no parameter")
+        preview.data(data_set, model, model.graph.inputs(roots))
+
+    def run(self, job: Job) -> Result:
+        from expctl.backends.tf.evaluator import Evaluator
+
+        if _is_fresh(job.model_path, job.command.network.nodes):
+            job = replace(job, command=replace(job.command, model_path=None))
+        data_set, seed = self._data_set(job.source), job.command.settings.seed
+        model = _smoothed(job.model(data_set, self._roots), seed)
+        roots = self._roots(model.graph)
+        model, data = job.data(data_set, model, model.graph.inputs(roots))
+        evaluator = Evaluator(model, roots, data, "double", training=True)
+        first = data and data.take(
+            in_file_order(model, data, roots, self.minibatch_size)[:1].records
+        )
+        chunk = evaluator.tensors_of(first or {})
+        errors = {}
+        for name, gradient in evaluator.gradients(chunk)[1].items():
+
+            def total(shift: Array, name: str = name) -> float:
+                evaluator.load({**model.tensors, name: model.tensors[name] + shift})
+                return float(evaluator.values(chunk)[roots[0]].dense().sum())
+
+            if name in model.tensors:
+                errors[name] = self._error(
+                    total, gradient.dense()[0], generator(seed, "devtest", name)
+                )
+                logger.info("Gradient of %s: relative error %.2e", name, errors[name])
+        if wrong := [
+            f"{name} ({error:.1e})" for name, error in errors.items() if not error <= self.tolerance
+        ]:
+            raise ExpctlError(
+                f"the gradient of {roots[0]} differs from finite differences for {', '.join(wrong)}"
+            )
+        return {"model": job.model_path, "node": roots[0], "errors": errors}
+
+    def _error(
+        self, total: Callable[[Array], float], gradient: Array, random: np.random.Generator
+    ) -> float:
+        # Below this size, rounding in the total hides the gradient.
+        floor = 1e-6 * max(abs(total(np.zeros_like(gradient))), 1)
+        size = max(float(np.linalg.norm(gradient)) / np.sqrt(gradient.size), floor)
+        errors = []
+        for _ in range(self.directions):
+            direction = random.normal(size=gradient.shape)
+            direction /= np.linalg.norm(direction)
+            slopes = np.array(
+                [(total(h * direction) - total(-h * direction)) / (2 * h) for h in _STEPS]
+            )
+            errors.append(np.abs(slopes - np.sum(gradient * direction)).min() / size)
+        return float(np.max(errors))
+
+
+def _is_fresh(path: str | None, nodes: dict[str, str]) -> bool:
+    return path is None or (bool(nodes) and not parse_best(path) and not Path(path).exists())
+
+
+def _smoothed(model: Model, seed: int) -> Model:
+    nodes = [replace(n, op="identity") if n.op == "stop_gradient" else n for n in model.graph]
+    tensors = {name: value.astype(np.float64) for name, value in model.tensors.items()}
+    for node in model.graph.parameters:
+        tensors[node.name] += generator(seed, "nudge", node.name).normal(
+            0, _NUDGE, node.known_shape
+        )
+    return replace(model, graph=model.graph.with_nodes(nodes), tensors=tensors)

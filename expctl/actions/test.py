@@ -1,0 +1,60 @@
+"""`test`: average some nodes of a model over a data set."""
+
+from expctl.actions.confusion import MAX_CLASSES, comparing_node, confusion
+from expctl.actions.job import Job
+from expctl.actions.preview import Preview
+from expctl.actions.scoring import ScoringAction
+from expctl.actions.tracing import TraceNodes, trace
+from expctl.graph.graph import Graph
+from expctl.runs.monitor import Result
+
+
+class Test(ScoringAction):
+    """Score the model at `model_path`."""
+
+    confusion: bool | str = False
+    """Also report a confusion matrix, with precision, recall and F1 for each class. A name picks
+    the `classification_error` or `cross_entropy_with_softmax` node whose inputs are compared."""
+    trace_nodes: TraceNodes = {}
+    """Nodes whose values to log, each as `real`, `category` or `sparse`."""
+
+    def _roots(self, graph: Graph) -> list[str]:
+        named = [self.confusion] if isinstance(self.confusion, str) else []
+        return [*self.scored(graph), *self.trace_nodes, *named]
+
+    def check(self, preview: Preview) -> None:
+        model = preview.model(self.data, self._roots)
+        others = preview.nodes("trace_nodes", model, self.trace_nodes)
+        if self.confusion:
+            node = comparing_node(model.graph, self.confusion, self.scored(model.graph))
+            if node is None or node.axis is None:
+                message = "needs a classification_error or cross_entropy_with_softmax node"
+                preview.problem("confusion", message)
+            elif (classes := (model.graph[node.inputs[1]].shape or (1,))[-1]) > MAX_CLASSES:
+                preview.problem("confusion", f"{classes:,} classes; the limit is {MAX_CLASSES:,}")
+            else:
+                others.append(node.name)
+        self.check_nodes(preview, model, others)
+
+    def run(self, job: Job) -> Result:
+        model = job.model(self.data, self._roots)
+        model, data = job.data(self.data, model, model.graph.inputs(self._roots(model.graph)))
+        if self.trace_nodes and job.communicator.is_main:
+            nodes, size = list(self.trace_nodes), self.minibatch_size
+            for part in job.evaluation.predict(
+                model, data, nodes, minibatch_size=size, epoch_size=self.epoch_size
+            ):
+                for name, kind in self.trace_nodes.items():
+                    trace(name, kind, part.values[name])
+        totals = self.score(job, model, data)
+        result: Result = {
+            "model": job.model_path,
+            "samples": totals.samples,
+            "metrics": totals.means,
+        }
+        node = self.confusion and comparing_node(
+            model.graph, self.confusion, self.scored(model.graph)
+        )
+        if node and data:
+            result["confusion"] = confusion(job.evaluation, model, data, node, self.epoch_size)
+        return result

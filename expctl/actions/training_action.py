@@ -1,0 +1,108 @@
+"""What `train` and `adapt` share: from a first model to a finished training."""
+
+from abc import abstractmethod
+from pathlib import Path
+
+from expctl.actions.base import Action
+from expctl.actions.best import parse_best
+from expctl.actions.job import Job
+from expctl.actions.preview import Preview
+from expctl.actions.training_checks import VALIDATION, check_sgd, check_training, training_streams
+from expctl.core.errors import MalformedData
+from expctl.graph.graph import Graph
+from expctl.graph.model import Model
+from expctl.runs.monitor import Result
+from expctl.training.checkpoints import Checkpoints
+from expctl.training.model_files import split_epoch
+from expctl.training.task import Task
+
+
+class TrainingAction(Action):
+    all_ranks = True
+    trains = True
+    computes = True
+
+    data: str = "train"
+    """The data set to train on."""
+
+    @abstractmethod
+    def outline(self, preview: Preview) -> Model:
+        """The outline of the model that training will save."""
+
+    @abstractmethod
+    def first_model(self, job: Job) -> tuple[Model, Result]:
+        """The model with its first values, and what the result says of where they came from."""
+
+    def trained_model(self, model: Model) -> Model:
+        """The model with anything that only its training needs."""
+        return model
+
+    def check(self, preview: Preview) -> None:
+        command, earlier = preview.command, len(preview.problems)
+        check_sgd(preview)
+        path = command.model_path
+        if path is None or parse_best(path):
+            raise preview.refusal(
+                "model_path", "training needs a file to write; see also init_from"
+            )
+        replaced = preview.will_be_made(path)
+        preview.trains_into(path)
+        model = self.outline(preview)
+        preview.makes_model(path, model, epochs=command.sgd.max_epochs or 1)
+        check_training(preview, model, self.data)
+        if not command.settings.make_mode or len(preview.problems) > earlier:
+            return
+        if not Checkpoints(path).files():
+            if Path(path).exists() and not replaced:
+                hint = "set make_mode=false to replace it, or train from it with init_from"
+                preview.problem("model_path", f"{path} has no checkpoint to continue from; {hint}")
+        elif not preview.outline.waits:
+            try:
+                job = Job(command, results=preview.results)
+                self._task(job, self.first_model(job)[0]).check_continues()
+            except MalformedData as error:
+                preview.warn("reader.files", f"{error}; the command will fail there")
+
+    def _task(self, job: Job, first: Model) -> Task:
+        command = job.command
+        model = self.trained_model(first)
+        saved: Graph | None = None if model is first else first.graph
+        model, data = job.data(self.data, model, training_streams(model))
+        validation = None
+        if VALIDATION in job.source.data_sets:
+            _, validation = job.data(VALIDATION, model, model.graph.inputs(model.graph.reported))
+        assert data is not None and command.model_path is not None
+        reader = command.reader
+        return Task(
+            model,
+            data,
+            validation,
+            command.sgd,
+            command.settings,
+            command.model_path,
+            reader.shuffle,
+            reader.bucket,
+            saved,
+        )
+
+    def run(self, job: Job) -> Result:
+        from expctl.training.trainer import Trainer
+
+        model, origin = self.first_model(job)
+        self.announce(origin)
+        return origin | Trainer(self._task(job, model), job.communicator, job.monitor).train()
+
+    def announce(self, origin: Result) -> None:
+        """Log where the first values came from."""
+
+
+def refuse_own_input(preview: Preview, key: str, path: str) -> None:
+    """Training clears its own epochs and model, so it cannot start from one of them."""
+    source, target = Path(path).resolve(), Path(preview.command.model_path or "").resolve()
+    best = parse_best(path)
+    if target in (source, (split_epoch(source) or [None])[0]) or (
+        best and best[0] == preview.command.name
+    ):
+        raise preview.refusal(
+            key, f"{path} is what this command writes; give it another model_path"
+        )

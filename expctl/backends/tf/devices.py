@@ -1,0 +1,89 @@
+"""Threads, determinism and the choice of a device."""
+
+import logging
+import shutil
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+
+import tensorflow as tf
+
+from expctl.backends import Gpu, Hardware
+from expctl.core.errors import Refusal
+from expctl.core.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+
+def choose_gpu(device: str | int, gpus: Sequence[Gpu], local_rank: int) -> int | None:
+    """The GPU that `device` means for a rank: with `auto`, the ranks of a host take them in turn."""
+    if isinstance(device, str):
+        return local_rank % len(gpus) if device == "auto" and gpus else None
+    if device >= len(gpus):
+        listed = "; ".join(["cpu", *map(str, gpus)])
+        raise Refusal.of("device", f"there is no GPU {device}; the devices are: {listed}")
+    return device
+
+
+def configure(settings: Settings, threads: int, local_rank: int) -> Hardware:
+    physical = tf.config.list_physical_devices("GPU")
+    gpus = tuple(_describe(index, device) for index, device in enumerate(physical))
+    if not gpus and settings.device != "cpu" and _driver_memory():
+        logger.warning(
+            "This host has a GPU that TensorFlow cannot use. Install expctl with its gpu extra, "
+            "or set device=cpu."
+        )
+    chosen = choose_gpu(settings.device, gpus, local_rank)
+    with suppress(RuntimeError):  # Too late, in a process that has already computed something.
+        tf.config.threading.set_intra_op_parallelism_threads(threads)
+        tf.config.threading.set_inter_op_parallelism_threads(1)
+        tf.config.set_visible_devices([] if chosen is None else [physical[chosen]], "GPU")
+        if chosen is not None:
+            tf.config.experimental.set_memory_growth(physical[chosen], True)
+    # TensorFloat-32 would round `float` products to 10 bits, which is what `mixed` is for.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    if settings.deterministic:
+        tf.config.experimental.enable_op_determinism()
+    visible = tf.config.get_visible_devices("GPU")
+    in_use = physical.index(visible[0]) if visible else None
+    fixed = tf.config.threading.get_intra_op_parallelism_threads()
+    if (fixed, in_use) != (threads, chosen) and (settings.cpu_threads or settings.device != "auto"):
+        logger.warning(
+            "TensorFlow is already running in this process, and keeps its threads and device."
+        )
+    return Hardware(tf.__version__, fixed or threads, in_use, gpus)
+
+
+def on_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
+def half_type() -> tf.DType:
+    """The type of products under `precision: mixed`. GPUs before Ampere have no fast bfloat16."""
+    details = [
+        tf.config.experimental.get_device_details(d) for d in tf.config.get_visible_devices("GPU")
+    ]
+    old = any(each.get("compute_capability", (8, 0)) < (8, 0) for each in details)
+    return tf.float16 if old else tf.bfloat16
+
+
+def _describe(index: int, device: tf.config.PhysicalDevice) -> Gpu:
+    details = tf.config.experimental.get_device_details(device)
+    name = details.get("device_name", device.name)
+    capability = ".".join(map(str, details.get("compute_capability", "?")))
+    return Gpu(index, name, capability, _driver_memory().get(name))
+
+
+@cache
+def _driver_memory() -> dict[str, int]:
+    """Bytes of memory by GPU name, from NVIDIA's driver; TensorFlow does not tell."""
+    if not (program := shutil.which("nvidia-smi")):
+        return {}
+    query = [program, "--query-gpu=name,memory.total", "--format=csv,noheader,nounits"]
+    try:
+        lines = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True).stdout
+        rows = [line.rpartition(",") for line in lines.splitlines()]
+        return {name.strip(): int(mebibytes) * 2**20 for name, _, mebibytes in rows}
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return {}

@@ -1,0 +1,146 @@
+"""Computes nodes of a model for one minibatch at a time."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from expctl.backends.tf.feeds import Feed, Span, Tensors, feed_arrays, feed_specs, open_feeds
+from expctl.backends.tf.frame import Frame, Training
+from expctl.backends.tf.lowering import lower
+from expctl.backends.tf.numerics import Numerics
+from expctl.backends.tf.rewrites import Pass, prepare
+from expctl.backends.tf.tracing import structure, traced
+from expctl.backends.tf.values import Sparse, Value, dense, map_rows
+from expctl.core.errors import ExpctlError
+from expctl.core.settings import Precision, stored_type
+from expctl.core.streams import Array
+from expctl.data.columns import Batch, Column, SparseRows, offsets_of
+from expctl.data.dataset import DataSet
+from expctl.graph.model import Model
+from expctl.graph.node import STORED, Node
+
+
+class Evaluator:
+    """With `training`, batch norm and dropout act as in training, with masks that never change."""
+
+    def __init__(
+        self,
+        model: Model,
+        roots: Sequence[str],
+        data: DataSet | None,
+        precision: Precision,
+        *,
+        training: bool = False,
+        passes: Sequence[Pass] | None = None,
+    ) -> None:
+        self._roots, self._training = tuple(roots), training
+        self._stages = prepare(model.graph, roots, training=training, passes=passes)
+        self._nodes = {node.name: node for stage in self._stages for node in stage}
+        self._dtype, self._numerics = stored_type(precision), Numerics.of(precision)
+        self._feeds = Feed.all_of(self._nodes.values(), data, self._dtype)
+        self._dense = [f.name for f in self._feeds if data and not data.streams[f.name].sparse]
+        self._key = (
+            structure(self._stages),
+            self._roots,
+            self._feeds,
+            *self._dense,
+            precision,
+            training,
+        )
+        self._functions: dict[str, Any] = {}
+        self.load(model.tensors)
+
+    def load(self, tensors: Mapping[str, Array]) -> None:
+        """Use other values of the same model's stored nodes."""
+        stored = [name for name, node in self._nodes.items() if node.op in STORED]
+        for name in set(stored) - tensors.keys():
+            raise ExpctlError(f"the statistic {name} has not been computed; train the model first")
+        self._tensors = {
+            name: tf.constant(np.asarray(tensors[name], self._dtype)) for name in stored
+        }
+
+    def tensors_of(self, batch: Batch) -> Tensors:
+        """A minibatch as the other methods take it. Safe in any thread."""
+        return {key: tf.constant(x) for key, x in feed_arrays(self._feeds, batch).items()}
+
+    def totals(self, chunk: Tensors) -> Array:
+        """For each root, its sum and its count of samples."""
+        return np.asarray(self._call(self._totals, chunk))
+
+    def values(self, chunk: Tensors) -> dict[str, Column]:
+        return self._columns(self._call(self._values, chunk))
+
+    def gradients(self, chunk: Tensors) -> tuple[dict[str, Column], dict[str, Column]]:
+        """The roots' values, and their sum's gradient for each dense input and each parameter."""
+        values, gradients = self._call(self._gradients, chunk)
+        return self._columns(values), self._columns(gradients)
+
+    def _call(self, function: Any, chunk: Tensors) -> Any:
+        if (name := function.__name__) not in self._functions:
+            stored = {name: tf.TensorSpec.from_tensor(x) for name, x in self._tensors.items()}
+            specs = (stored, feed_specs(self._feeds))
+            self._functions[name] = traced(
+                (name, self._key), function, specs, xla=False, phase="scoring"
+            )
+        return self._functions[name](self._tensors, chunk)
+
+    def _open(self, chunk: Tensors) -> tuple[Frame, dict[str, Value]]:
+        frame, inputs = open_feeds(self._feeds, chunk, Span(), self._numerics)
+        if self._training:
+            keys = tf.cast(tf.range(frame.records + 1), tf.uint32) * np.uint32(0x9E3779B9)
+            frame.training = Training(keys[1:], keys[0], tf.zeros([], self._dtype))
+        return frame, inputs
+
+    def _totals(self, tensors: Tensors, chunk: Tensors) -> tf.Tensor:
+        frame, inputs = self._open(chunk)
+        values = lower(self._stages, self._roots, frame, inputs, tensors)
+        precise = {name: tf.cast(dense(x), tf.float64) for name, x in values.items()}
+        return tf.stack([frame.total(self._nodes[name], precise[name]) for name in self._roots])
+
+    def _values(self, tensors: Tensors, chunk: Tensors) -> dict[str, Tensors]:
+        frame, inputs = self._open(chunk)
+        return self._flat(frame, lower(self._stages, self._roots, frame, inputs, tensors))
+
+    def _gradients(self, tensors: Tensors, chunk: Tensors) -> Any:
+        frame, inputs = self._open(chunk)
+        inputs |= {name: dense(inputs[name]) for name in self._dense}
+        values = lower(self._stages, self._roots, frame, inputs, tensors)
+        sources = {name: inputs[name] for name in self._dense}
+        sources |= {name: x for name, x in tensors.items() if self._nodes[name].op == "parameter"}
+        total = tf.add_n([tf.reduce_sum(dense(x)) for x in values.values()])
+        found = tf.gradients(total, list(sources.values()), unconnected_gradients="zero")
+        gradients = dict(zip(sources, map(tf.convert_to_tensor, found), strict=True))
+        gradients |= {name: gradients[name][None] for name in gradients if name in tensors}
+        return self._flat(frame, values), self._flat(frame, gradients)
+
+    def _flat(self, frame: Frame, values: Mapping[str, Value]) -> dict[str, Tensors]:
+        flat = {}
+        for name, value in values.items():
+            node, x = self._nodes[name], map_rows(tf.identity, value)
+            flat[name] = (
+                {"indices": x.indices, "values": x.values}
+                if isinstance(x, Sparse)
+                else {"values": x}
+            )
+            if node.is_sequence:
+                flat[name]["lengths"] = frame.axes[node.axis].lengths
+        return flat
+
+    def _columns(self, flat: Mapping[str, Tensors]) -> dict[str, Column]:
+        return {
+            name: _column(self._nodes[name], **{key: x.numpy() for key, x in parts.items()})
+            for name, parts in flat.items()
+        }
+
+
+def _column(
+    node: Node, values: Array, indices: Array | None = None, lengths: Array | None = None
+) -> Column:
+    offsets = None if lengths is None else offsets_of(lengths)
+    if indices is None:
+        return Column(values, offsets)
+    used = values != 0
+    rows = SparseRows(offsets_of(used.sum(1)), indices[used], values[used], node.known_shape)
+    return Column(rows, offsets)

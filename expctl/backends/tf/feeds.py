@@ -1,0 +1,134 @@
+"""How minibatches reach a traced function: as a chunk of arrays, which the function slices."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+import tensorflow as tf
+
+from expctl.backends.tf.frame import Frame
+from expctl.backends.tf.numerics import Numerics
+from expctl.backends.tf.values import Axis, Sparse, Value, shaped
+from expctl.core.streams import Array, Shape
+from expctl.data.columns import Batch, Column, SparseRows
+from expctl.data.dataset import DataSet
+from expctl.graph.node import Node
+
+Tensors = dict[str, tf.Tensor]
+
+
+@dataclass(frozen=True)
+class Feed:
+    """How one stream arrives."""
+
+    name: str
+    shape: Shape
+    axis: str | None
+    dtype: str
+    """Bytes travel as bytes; everything else in the type of the arithmetic."""
+    width: int | None
+    """Entries per row, if the rows are sparse."""
+
+    @classmethod
+    def all_of(cls, nodes: Iterable[Node], data: DataSet | None, dtype: str) -> tuple["Feed", ...]:
+        inputs = [node for node in nodes if node.op == "input"]
+        if data is None or not inputs:
+            return ()
+        sample, feeds = data.take(np.zeros(1, np.int64)), []
+        for node in inputs:
+            rows = sample[node.name].rows
+            small = isinstance(rows, np.ndarray) and rows.dtype == np.uint8
+            axis, width = node.axis if node.is_sequence else None, data.width(node.name)
+            feeds.append(cls(node.name, node.known_shape, axis, "uint8" if small else dtype, width))
+        return tuple(feeds)
+
+    @property
+    def row_bytes(self) -> int:
+        size = np.dtype(self.dtype).itemsize
+        return size * prod(self.shape) if self.width is None else (size + 4) * self.width
+
+    def specs(self) -> dict[str, tf.TensorSpec]:
+        row = self.shape if self.width is None else (self.width,)
+        specs = {f"values {self.name}": tf.TensorSpec([None, *row], self.dtype)}
+        if self.width is not None:
+            specs[f"indices {self.name}"] = tf.TensorSpec([None, *row], tf.int32)
+        if self.axis:
+            specs[f"offsets {self.axis}"] = tf.TensorSpec([None], tf.int32)
+        return specs
+
+    def arrays(self, column: Column) -> dict[str, Array]:
+        if isinstance(column.rows, SparseRows):
+            indices, values = _equal_rows(column.rows, self.width or 1)
+            arrays = {f"indices {self.name}": indices}
+        else:
+            arrays, values = {}, column.rows.reshape(len(column.rows), *self.shape)
+        arrays[f"values {self.name}"] = values.astype(self.dtype, copy=False)
+        if self.axis:
+            offsets = np.arange(len(column) + 1) if column.offsets is None else column.offsets
+            arrays[f"offsets {self.axis}"] = offsets.astype(np.int32)
+        return arrays
+
+
+def _equal_rows(rows: SparseRows, width: int) -> tuple[Array, Array]:
+    shape = (len(rows), width)
+    if len(rows.indices) == prod(shape):
+        return rows.indices.astype(np.int32).reshape(shape), rows.values.reshape(shape)
+    indices, values = np.zeros(shape, np.int32), np.zeros(shape, rows.values.dtype)
+    used = np.arange(width) < np.diff(rows.offsets)[:, None]
+    indices[used], values[used] = rows.indices, rows.values
+    return indices, values
+
+
+def feed_specs(feeds: Iterable[Feed]) -> dict[str, tf.TensorSpec]:
+    return {key: spec for feed in feeds for key, spec in feed.specs().items()}
+
+
+def feed_arrays(feeds: Iterable[Feed], batch: Batch) -> dict[str, Array]:
+    return {key: x for feed in feeds for key, x in feed.arrays(batch[feed.name]).items()}
+
+
+@dataclass(frozen=True)
+class Span:
+    """Records `first` to `stop` of a chunk; all of them if there are no bounds.
+
+    With `lanes`, copies of the last fill the span up to that many, so that its shape is fixed.
+    """
+
+    first: tf.Tensor | None = None
+    stop: tf.Tensor | None = None
+    lanes: int | None = None
+
+    def of(self, x: tf.Tensor) -> tf.Tensor:
+        if self.first is None or self.stop is None:
+            return x
+        if self.lanes is None:
+            return x[self.first : self.stop]
+        return tf.gather(x, tf.minimum(self.first + tf.range(self.lanes), self.stop - 1))
+
+
+def open_feeds(
+    feeds: Iterable[Feed], chunk: Mapping[str, tf.Tensor], span: Span, numerics: Numerics
+) -> tuple[Frame, dict[str, Value]]:
+    """The frame of one minibatch, and its streams' values."""
+    frame, inputs = Frame(numerics, records=1), {}
+    for feed in feeds:
+        rows = span
+        if feed.axis:
+            offsets = chunk[f"offsets {feed.axis}"]
+            if span.stop is not None:
+                offsets = offsets[span.first : span.stop + 1]
+                rows = Span(offsets[0], offsets[-1])
+            if feed.axis not in frame.axes:
+                frame.axes[feed.axis] = Axis(offsets[1:] - offsets[:-1])
+        value = tf.cast(rows.of(chunk[f"values {feed.name}"]), numerics.dtype)
+        frame.records = (
+            frame.axes[feed.axis].records if feed.axis else span.lanes or tf.shape(value)[0]
+        )
+        if feed.width is None:
+            inputs[feed.name] = shaped(value, feed.shape)
+        else:
+            inputs[feed.name] = Sparse(rows.of(chunk[f"indices {feed.name}"]), value, feed.shape)
+    if span.lanes:
+        frame.mask = tf.cast(span.first + tf.range(span.lanes) < span.stop, numerics.dtype)
+    return frame, inputs

@@ -1,0 +1,66 @@
+"""Criteria that align one sequence with another."""
+
+import tensorflow as tf
+
+from expctl.backends.tf.frame import Site, lowering
+from expctl.backends.tf.ops.criteria import classes_of
+from expctl.backends.tf.values import Axis, Value, dense, take
+
+_IMPOSSIBLE = -1e30
+"""Stands for log 0, whose gradients would not be numbers."""
+
+
+@lowering(sparse=True)
+def ctc(site: Site, labels: Value, z: Value, blank: int) -> tf.Tensor:
+    """Graves's forward algorithm, over the labels with a blank before, between and after them."""
+    text, frames = site.axis_of(0), site.axis_of(1)
+    blank %= site.inputs[1].size
+    places = tf.range(2 * text.longest + 1)
+    is_label = tf.equal(places % 2, 1) & (places < 2 * text.lengths[:, None])
+    states = take(classes_of(labels), text.starts[:, None] + places // 2, is_label)
+    states = tf.where(is_label, states, blank)
+    may_skip = is_label & tf.not_equal(states, tf.pad(states, [(0, 0), (2, 0)])[:, :-2])
+    logs = tf.nn.log_softmax(dense(z))
+    emitted = frames.padded(tf.gather(logs, tf.gather(states, frames.record), batch_dims=1))
+
+    def advance(alpha: tf.Tensor, step: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        time, emission = step
+        moved = tf.pad(alpha, [(0, 0), (2, 0)], constant_values=_IMPOSSIBLE)
+        ways = [alpha, moved[:, 1:-1], tf.where(may_skip, moved[:, :-2], _IMPOSSIBLE)]
+        reached = tf.reduce_logsumexp(tf.stack(ways), 0) + emission
+        return tf.ensure_shape(
+            tf.where(time < frames.lengths[:, None], reached, alpha), [None, None]
+        )
+
+    start = tf.where(tf.equal(places, 0), tf.zeros_like(states, site.dtype), _IMPOSSIBLE)
+    alpha = tf.foldl(advance, (tf.range(frames.longest), tf.transpose(emitted, [1, 0, 2])), start)
+    last = 2 * text.lengths[:, None]
+    finished = tf.where(tf.equal(places, last) | tf.equal(places, last - 1), alpha, _IMPOSSIBLE)
+    total = tf.reduce_logsumexp(finished, 1)
+    return tf.where(total > _IMPOSSIBLE / 2, -total, 0)
+
+
+@lowering(sparse=True, aligned=False)
+def edit_distance_error(
+    site: Site, labels: Value, z: Value, collapse: bool, ignore: tuple[int, ...]
+) -> tf.Tensor:
+    text, frames = site.axis_of(0), site.axis_of(1)
+    ignored = tf.constant([index % site.inputs[1].size for index in ignore], tf.int32)
+    truth, guess = classes_of(labels), classes_of(z)
+    keep_truth, keep_guess = (
+        ~tf.reduce_any(tf.equal(x[:, None], ignored), 1) for x in (truth, guess)
+    )
+    if collapse:
+        keep_guess &= tf.equal(frames.position, 0) | tf.not_equal(guess, tf.roll(guess, 1, 0))
+    edits = tf.edit_distance(
+        _kept(frames, guess, keep_guess), _kept(text, truth, keep_truth), normalize=False
+    )
+    per_label = tf.cast(edits, site.dtype) / tf.cast(text.lengths, site.dtype)
+    return tf.stop_gradient(tf.gather(per_label, text.record))
+
+
+def _kept(axis: Axis, classes: tf.Tensor, keep: tf.Tensor) -> tf.SparseTensor:
+    kept = Axis(axis.sum(tf.cast(keep, tf.int32)))
+    indices = tf.cast(tf.stack([kept.record, kept.position], 1), tf.int64)
+    shape = tf.cast([kept.records, kept.longest + 1], tf.int64)
+    return tf.SparseTensor(indices, tf.boolean_mask(classes, keep), shape)

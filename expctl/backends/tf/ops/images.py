@@ -1,0 +1,111 @@
+"""Convolution and pooling."""
+
+from functools import partial
+
+import tensorflow as tf
+
+from expctl.backends.tf.frame import Site, lowering
+from expctl.backends.tf.values import row_count
+from expctl.core.streams import Shape
+from expctl.graph.ops.images import Padding, dilated, margins
+
+
+def _padded(
+    x: tf.Tensor, window: Shape, stride: Shape, pad: Padding, fill: float = 0
+) -> tuple[tf.Tensor, str]:
+    """The image and TensorFlow's padding mode; the image is padded here only if no mode fits."""
+    image = tuple(x.shape[1:])
+    sides = margins(image, window, stride, pad)
+    if not any(map(any, sides)):
+        return x, "VALID"
+    if sides == margins(image, window, stride, True):
+        return x, "SAME"
+    return tf.pad(x, [(0, 0), *sides, (0, 0)], constant_values=fill), "VALID"
+
+
+@lowering()
+def convolution(
+    site: Site,
+    x: tf.Tensor,
+    kernel: tf.Tensor,
+    stride: Shape,
+    pad: Padding,
+    dilation: Shape,
+    groups: int,
+) -> tf.Tensor:
+    shape = site.inputs[1].known_shape
+    x, mode = _padded(x, dilated(shape, dilation), stride, pad)
+    kernel = tf.reshape(kernel, shape)
+    if dilation != (1, 1):
+        kernel = _spread(kernel, dilation)
+    product = site.frame.numerics.product
+    if groups > 1 and shape[2] == 1 and stride[0] == stride[1]:
+        kernel = tf.reshape(kernel, [*kernel.shape[:2], groups, -1])
+        return product(
+            partial(tf.nn.depthwise_conv2d, strides=(1, *stride, 1), padding=mode), x, kernel
+        )
+    slide = partial(tf.nn.conv2d, strides=stride, padding=mode)
+    if groups == 1:
+        return product(slide, x, kernel)
+    pairs = zip(tf.split(x, groups, -1), tf.split(kernel, groups, -1), strict=True)
+    return tf.concat([product(slide, *pair) for pair in pairs], -1)
+
+
+def _spread(kernel: tf.Tensor, dilation: Shape) -> tf.Tensor:
+    """Zeros between a kernel's taps. TensorFlow's own dilation has no gradient on the CPU."""
+    height, width, *channels = kernel.shape
+    taps = tf.reshape(kernel, [height, 1, width, 1, -1])
+    gaps = tf.pad(taps, [(0, 0), (0, dilation[0] - 1), (0, 0), (0, dilation[1] - 1), (0, 0)])
+    rows, columns = dilated((height, width), dilation)
+    return tf.reshape(gaps, [height * dilation[0], width * dilation[1], *channels])[:rows, :columns]
+
+
+@lowering()
+def convolution_transpose(
+    site: Site, x: tf.Tensor, kernel: tf.Tensor, stride: Shape, pad: Padding
+) -> tf.Tensor:
+    kernel = tf.reshape(kernel, site.inputs[1].known_shape)
+    height, width, filters = site.node.known_shape
+    (top, bottom), (left, right) = ((0, 0), (0, 0)) if isinstance(pad, bool) else pad
+    whole = [row_count(x), top + height + bottom, left + width + right, filters]
+    mode = "SAME" if pad is True else "VALID"
+    spread = partial(tf.nn.conv2d_transpose, output_shape=whole, strides=stride, padding=mode)
+    return site.frame.numerics.product(spread, x, kernel)[
+        :, top : top + height, left : left + width
+    ]
+
+
+@lowering()
+def max_pool(
+    _site: Site, x: tf.Tensor, window: Shape, stride: Shape | None, pad: Padding
+) -> tf.Tensor:
+    x, mode = _padded(x, window, stride or window, pad, x.dtype.min)
+    return tf.nn.max_pool2d(x, window, stride or window, mode)
+
+
+@lowering()
+def avg_pool(
+    _site: Site, x: tf.Tensor, window: Shape, stride: Shape | None, pad: Padding
+) -> tf.Tensor:
+    def pooled(image: tf.Tensor) -> tf.Tensor:
+        image, mode = _padded(image, window, stride or window, pad)
+        return tf.nn.avg_pool2d(image, window, stride or window, mode)
+
+    if isinstance(pad, bool):
+        return pooled(x)
+    return pooled(x) / pooled(tf.ones([1, *x.shape[1:3], 1], x.dtype))
+
+
+@lowering()
+def global_avg_pool(_site: Site, x: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_mean(x, [1, 2])
+
+
+@lowering()
+def local_response_norm(
+    _site: Site, x: tf.Tensor, radius: int, bias: float, alpha: float, beta: float
+) -> tf.Tensor:
+    channels = tf.range(x.shape[-1])
+    near = tf.cast(tf.abs(channels[:, None] - channels) <= radius, x.dtype)
+    sums = tf.tensordot(tf.square(x), near, 1)
+    return x * (sums * (alpha / (2 * radius + 1)) + bias) ** -beta

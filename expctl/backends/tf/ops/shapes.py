@@ -1,0 +1,110 @@
+"""Products, and ops that rearrange a sample."""
+
+import builtins
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import tensorflow as tf
+
+from expctl.backends.tf.frame import Site, lowering
+from expctl.backends.tf.ops.axes import row_axis
+from expctl.backends.tf.values import Sparse, Value, dense, row_count, shaped, take
+from expctl.core.streams import Shape
+from expctl.graph.ops.shapes import Bounds
+
+_DENSE_BELOW = 64
+"""So few rows of a table are multiplied faster than they are looked up."""
+
+
+def as_matrix(site: Site, weights: tf.Tensor) -> tf.Tensor:
+    """The right side of a product, when it does not depend on the data."""
+    return tf.reshape(weights, [site.inputs[1].known_shape[0], -1])
+
+
+@lowering(sparse=True)
+def matmul(site: Site, a: Value, b: Value) -> tf.Tensor:
+    left, right = site.inputs
+    inner, shape, product = right.known_shape[0], site.node.known_shape, site.frame.numerics.product
+    if right.axis is not None:
+        lhs = site.filled(shaped(dense(a), (left.size // inner, inner)))
+        return shaped(
+            product(tf.matmul, lhs, shaped(dense(b), (inner, right.size // inner))), shape
+        )
+    weights = as_matrix(site, dense(b))
+    if isinstance(a, Sparse) and left.size == inner >= _DENSE_BELOW:
+        return shaped(_looked_up(a, weights), shape)
+    lhs = dense(a) if left.shape == (inner,) else tf.reshape(dense(a), [-1, inner])
+    result = product(tf.matmul, lhs, weights)
+    return shaped(result, shape) if left.size == inner else tf.reshape(result, [-1, *shape])
+
+
+def _looked_up(a: Sparse, table: tf.Tensor) -> tf.Tensor:
+    if a.is_one_hot:
+        return tf.gather(table, a.indices[:, 0]) * a.values
+    used = tf.where(tf.not_equal(a.values, 0))
+    terms = tf.gather(table, tf.gather_nd(a.indices, used)) * tf.gather_nd(a.values, used)[:, None]
+    return tf.math.unsorted_segment_sum(terms, used[:, 0], row_count(a))
+
+
+@lowering()
+def slice(_site: Site, x: tf.Tensor, bounds: tuple[Bounds, ...]) -> tf.Tensor:
+    return x[:, *(each if isinstance(each, int) else builtins.slice(*each) for each in bounds)]
+
+
+@lowering()
+def split(site: Site, x: tf.Tensor, sizes: Shape, part: int) -> tf.Tensor:
+    """One of some slices that a rewrite found to share a vector between them."""
+    key = (x.ref(), sizes)
+    if key not in site.frame.splits:
+        site.frame.splits[key] = tf.split(x, len(sizes) if len(set(sizes)) == 1 else sizes, axis=1)
+    return site.frame.splits[key][part]
+
+
+@lowering("reshape", "flatten", "squeeze", "expand_dims", sparse=True)
+def reshape(site: Site, x: Value, **_attrs: Any) -> Value:
+    shape = site.node.known_shape
+    return replace(x, shape=shape) if isinstance(x, Sparse) else shaped(x, shape)
+
+
+@lowering()
+def transpose(_site: Site, x: tf.Tensor, perm: Shape | None) -> tf.Tensor:
+    order = range(x.shape.rank - 1)[::-1] if perm is None else perm
+    return tf.transpose(x, [0, *(row_axis(x, axis) for axis in order)])
+
+
+@lowering()
+def concat(site: Site, *xs: tf.Tensor, axis: int) -> tf.Tensor:
+    return tf.concat([site.filled(x) for x in xs], row_axis(xs[0], axis))
+
+
+@lowering()
+def pad(_site: Site, x: tf.Tensor, widths: tuple[tuple[int, int], ...]) -> tf.Tensor:
+    return tf.pad(x, [(0, 0), *widths])
+
+
+def _indices(x: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """Whole numbers, with 0 for those out of range, and which are in range."""
+    rounded = tf.round(x)
+    inside = (rounded >= 0) & (rounded < size)
+    return tf.cast(tf.where(inside, rounded, 0), tf.int32), inside
+
+
+@lowering()
+def one_hot(site: Site, x: tf.Tensor, n: int) -> Value:
+    indices, inside = _indices(x, n)
+    if site.inputs[0].size > 1 or site.node.axis is None:
+        return tf.one_hot(tf.where(inside, indices, -1), n, dtype=x.dtype)
+    values = tf.cast(inside, x.dtype)
+    return Sparse(shaped(indices, (1,)), shaped(values, (1,)), site.node.known_shape)
+
+
+@lowering()
+def gather(site: Site, table: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+    size, *entry = site.inputs[0].known_shape
+    rows, inside = _indices(site.filled(indices), size)
+    rows, inside = (shaped(x, (site.inputs[1].size,)) for x in (rows, inside))
+    if site.inputs[0].axis is not None:
+        rows += size * tf.range(row_count(rows))[:, None]
+    picked = take(tf.reshape(table, [-1, prod(entry)]), rows)
+    return shaped(tf.where(inside[..., None], picked, 0), site.node.known_shape)

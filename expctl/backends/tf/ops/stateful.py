@@ -1,0 +1,102 @@
+"""Dropout and batch normalisation."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from expctl.backends.tf.frame import Site, lowering
+from expctl.backends.tf.values import per_row, row_count, shaped, with_rank
+from expctl.core.randomness import generator
+
+
+def _mixed(bits: tf.Tensor) -> tf.Tensor:
+    """A hash of 32 bits, whose high bits depend on all of them."""
+    bits *= np.uint32(0x9E3779B1)
+    return tf.bitwise.bitwise_xor(bits, tf.bitwise.right_shift(bits, 15)) * np.uint32(0x85EBCA6B)
+
+
+@lowering(aligned=False, sparse=True)
+def dropout_mask(site: Site, *_anchor: object, rate: float | None, of: str) -> tf.Tensor:
+    """A hash of the record's place, the step, the node and the element, and of nothing else."""
+    frame, node = site.frame, site.node
+    assert frame.training is not None
+    keys = frame.training.record_keys if node.axis else frame.training.update_key[None]
+    if node.is_sequence:
+        steps = site.axis.position
+        steps += tf.gather(frame.windows.begins, site.axis.record) if frame.windows else 0
+        keys = _mixed(
+            tf.bitwise.bitwise_xor(
+                tf.gather(keys, site.axis.record), _mixed(tf.cast(steps, tf.uint32))
+            )
+        )
+    elements = generator(0, "dropout", of).integers(2**32, size=node.size, dtype=np.uint32)
+    bits = tf.bitwise.right_shift(_mixed(tf.bitwise.bitwise_xor(keys[:, None], elements)), 8)
+    share = frame.training.dropout_rate if rate is None else site.constant(rate)
+    kept = tf.cast(tf.bitcast(bits, tf.int32), site.dtype) >= share * 2**24
+    return shaped(tf.cast(kept, site.dtype) / (1 - share), node.known_shape)
+
+
+@lowering()
+def batch_normalize(
+    site: Site,
+    x: tf.Tensor,
+    scale: tf.Tensor,
+    bias: tf.Tensor,
+    mean: tf.Tensor,
+    variance: tf.Tensor,
+    _count: tf.Tensor,
+    time_constant: float,
+    epsilon: float,
+    learning: bool = False,
+) -> tf.Tensor:
+    """With `learning`, which a rewrite sets, by the minibatch's own statistics."""
+    rank = x.shape.rank - 1
+    if not learning:
+        factor = scale * tf.math.rsqrt(variance + epsilon)
+        return x * with_rank(factor, rank) + with_rank(bias - mean * factor, rank)
+    channels, mask = site.inputs[3].size, site.frame.mask
+    flat = shaped(x, (site.node.size // channels, channels))
+    rows = tf.cast(row_count(x), x.dtype) if mask is None else tf.reduce_sum(mask)
+    count = tf.maximum(rows, 1) * flat.shape[1]
+    scale, bias = tf.reshape(scale, [-1]), tf.reshape(bias, [-1])
+    y, mean, variance = _normalized(flat, scale, bias, mask, count, epsilon)
+    unbiased = variance * count / tf.maximum(count - 1, 1)
+    moments = tf.concat([tf.ones([1], x.dtype), mean, unbiased], 0)
+    site.frame.statistics[site.node.name] = tf.stop_gradient(rows * moments)
+    return shaped(y, site.node.known_shape)
+
+
+def _normalized(
+    x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, mask: Any, count: tf.Tensor, epsilon: float
+) -> Any:
+    """[rows, places, channels] normalised per channel, with its mean and variance."""
+
+    def average(values: tf.Tensor) -> tf.Tensor:
+        counted = values if mask is None else values * per_row(mask, values)
+        return tf.reduce_sum(counted, [0, 1]) / count
+
+    mean = average(x)
+    centred = x - mean
+    variance = average(tf.square(centred))
+    return centred * (scale * tf.math.rsqrt(variance + epsilon)) + bias, mean, variance
+
+
+def running_statistics(
+    moments: tf.Tensor, buffers: list[tf.Tensor], time_constant: float
+) -> list[tf.Tensor]:
+    """The next mean, variance and count, from the moments that `batch_normalize` collected."""
+    mean, variance, seen = buffers
+    rows, size = moments[0], prod(mean.shape)
+    if time_constant < 0:
+        share = tf.math.divide_no_nan(rows, rows + seen)
+    else:
+        decayed = 1 - tf.exp(-rows / time_constant) if time_constant else tf.sign(rows)
+        share = tf.where(seen > 0, decayed, tf.sign(rows))
+    latest = tf.split(moments[1:] / tf.maximum(rows, 1), [size, size])
+    moved = [
+        old + share * (tf.reshape(new, old.shape) - old)
+        for old, new in zip((mean, variance), latest, strict=True)
+    ]
+    return [*moved, seen + rows]

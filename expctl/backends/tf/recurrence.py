@@ -1,0 +1,247 @@
+"""A cycle through `past_value` or `future_value`, run one step at a time.
+
+The records are sorted by falling length, so each step works on just the sequences that are still
+running. Whatever is not part of the cycle has been computed before it, for all steps at once. The
+backward pass is a second loop, written here so that a weight's gradient is one product after it
+and not one in each step.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import tensorflow as tf
+
+from expctl.backends.tf.frame import Frame, Site, find_lowering
+from expctl.backends.tf.ops.delays import carry_on, history
+from expctl.backends.tf.values import Axis, Value, dense, pad_rows, row_count
+from expctl.graph.node import DELAYS, Node
+
+Tensors = dict[str, tf.Tensor]
+
+
+class Timeline:
+    """The rows of an axis in the order of the loop's steps."""
+
+    def __init__(self, axis: Axis, backwards: bool) -> None:
+        self.steps = axis.longest
+        self.by_length = tf.argsort(axis.lengths, direction="DESCENDING", stable=True)
+        time = axis.remaining if backwards else axis.position
+        self.running = tf.math.unsorted_segment_sum(tf.ones_like(time), time, self.steps)
+        """How many sequences each step works on."""
+        rank = tf.gather(tf.math.invert_permutation(self.by_length), axis.record)
+        self._places = tf.gather(tf.cumsum(self.running, exclusive=True), time) + rank
+        self._rows = tf.math.invert_permutation(self._places)
+
+    def array(self, like: Node, dtype: tf.DType) -> tf.TensorArray:
+        shape = [None, *like.known_shape]
+        return tf.TensorArray(dtype, self.steps, element_shape=shape, infer_shape=False)
+
+    def split(self, node: Node, x: tf.Tensor) -> tf.TensorArray:
+        return self.array(node, x.dtype).split(tf.gather(x, self._rows), self.running)
+
+    def joined(self, steps: tf.TensorArray) -> tf.Tensor:
+        return tf.gather(steps.concat(), self._places)
+
+
+@dataclass
+class Loop:
+    stage: Sequence[Node]
+    nodes: Mapping[str, Node]
+    shared: Collection[str]
+    """The nodes whose values are used outside their own stage."""
+    frame: Frame
+
+    def __post_init__(self) -> None:
+        inside = {node.name for node in self.stage}
+        self.delays = [node for node in self.stage if node.op in DELAYS]
+        self.body = [node for node in self.stage if node.op not in DELAYS]
+        self.products = [node for node in self.body if self._has_weights(node)]
+        self.outside = list(
+            dict.fromkeys(x for n in self.body for x in n.inputs if x not in inside)
+        )
+        wanted = {node.inputs[0] for node in self.delays if self.frame.windows}
+        self.results = [n for n in self.stage if n.name in self.shared or n.name in wanted]
+        backwards = self.delays[0].op == "future_value"
+        self.timeline = Timeline(self.frame.axes[self.delays[0].axis], backwards)
+
+    def _has_weights(self, node: Node) -> bool:
+        """Whether it is a vector times a matrix that does not depend on the data."""
+        a, b = (self.nodes[name] for name in (node.inputs * 2)[:2])
+        flat = (len(a.known_shape), len(b.known_shape)) == (1, 2)
+        return node.op == "matmul" and b.axis is None and flat
+
+    def _site(self, node: Node, frame: Frame) -> Site:
+        return Site(node, tuple(self.nodes[name] for name in node.inputs), frame)
+
+    def run(self, values: Mapping[str, Value]) -> Tensors:
+        """The values of the loop's nodes that are needed after it."""
+        sites = [self._site(node, self.frame) for node in self.delays]
+        before = {s.node.name: history(s, dense(values[s.node.inputs[1]])) for s in sites}
+        given = {name: dense(values[name]) for name in self.outside}
+        given |= {
+            n.name: before[n.name][:, 0] if _is_short(n) else before[n.name] for n in self.delays
+        }
+        for name, x in given.items():
+            if self.nodes[name].axis and (name in before or not self.nodes[name].is_sequence):
+                given[name] = tf.gather(x, self.timeline.by_length)
+
+        def solve(*flat: tf.Tensor) -> Any:
+            inputs = dict(zip(given, flat, strict=True))
+            results, saved = self._forward(inputs)
+            return results, lambda *gradients: self._backward(inputs, saved, gradients)
+
+        solved = tf.nest.flatten(tf.custom_gradient(solve)(*given.values()))
+        results = {node.name: x for node, x in zip(self.results, solved, strict=True)}
+        for site in sites if self.frame.windows else ():
+            carry_on(site, before[site.node.name], results[site.node.inputs[0]])
+        return results
+
+    def _step(self, values: Tensors, rows: tf.Tensor, known: Tensors | None = None) -> Tensors:
+        """All the loop's nodes at one step, and under a delay's name its next state.
+
+        `values` are the inputs and the states. `known` products are not computed again.
+        """
+        frame = replace(self.frame, records=rows, stepping=True, splits={})
+        now = values | {n.name: values[n.name][:, 0] for n in self.delays if not _is_short(n)}
+        for node in self.body:
+            inputs = [now[name] for name in node.inputs]
+            if known and node.name in known:
+                now[node.name] = self._known_product(known[node.name], *inputs)
+            else:
+                now[node.name] = dense(find_lowering(node.op)(self._site(node, frame), inputs))
+        for node in self.delays:
+            latest = now[node.inputs[0]]
+            if not _is_short(node):
+                latest = tf.concat([values[node.name][:, 1:], latest[:, None]], 1)
+            now[_next(node)] = latest
+        return now
+
+    def _known_product(self, result: tf.Tensor, x: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        times = partial(self.frame.numerics.product, partial(tf.matmul, transpose_b=True))
+        matrix = tf.reshape(weights, weights.shape[1:])
+        return tf.custom_gradient(lambda _x: (result, lambda gradient: times(gradient, matrix)))(x)
+
+    def _inputs_at(self, inputs: Mapping[str, Any], step: tf.Tensor, rows: tf.Tensor) -> Tensors:
+        def now(node: Node, x: Any) -> tf.Tensor:
+            return x.read(step) if node.is_sequence else x[:rows] if node.axis else x
+
+        return {name: now(self.nodes[name], inputs[name]) for name in self.outside}
+
+    def _forward(self, given: Tensors) -> tuple[list[tf.Tensor], dict[str, Any]]:
+        """The results, and the inputs, states and products of every step."""
+        timeline, dtype = self.timeline, self.frame.numerics.dtype
+        inputs = {
+            name: timeline.split(self.nodes[name], given[name])
+            if self.nodes[name].is_sequence
+            else given[name]
+            for name in self.outside
+        }
+        kept = {node.name: node for node in (*self.results, *self.products)}
+        kept |= {_state(n): replace(n, shape=tuple(given[n.name].shape[1:])) for n in self.delays}
+
+        def body(step: tf.Tensor, states: Tensors, arrays: dict[str, Any]) -> Any:
+            rows = tf.gather(timeline.running, step)
+            states = {name: state[:rows] for name, state in states.items()}
+            now = self._step(self._inputs_at(inputs, step, rows) | states, rows)
+            now |= {_state(node): states[node.name] for node in self.delays}
+            arrays = {name: array.write(step, now[name]) for name, array in arrays.items()}
+            return step + 1, {n.name: now[_next(n)] for n in self.delays}, arrays
+
+        states = {node.name: given[node.name] for node in self.delays}
+        arrays = {name: timeline.array(node, dtype) for name, node in kept.items()}
+        _, _, arrays = _while(lambda step: step < timeline.steps, body, 0, states, arrays)
+        return [timeline.joined(arrays[node.name]) for node in self.results], inputs | arrays
+
+    def _backward(
+        self, given: Tensors, saved: dict[str, Any], gradients: Sequence[Any]
+    ) -> list[tf.Tensor]:
+        timeline, dtype = self.timeline, self.frame.numerics.dtype
+        arriving = {
+            node.name: timeline.split(node, tf.convert_to_tensor(gradient))
+            for node, gradient in zip(self.results, gradients, strict=True)
+        }
+        # Weights that only the products use have no gradient to sum within the loop.
+        direct = {x for n in self.body for x in n.inputs[: 1 if n in self.products else None]}
+        stepped = [name for name in self.outside if self.nodes[name].is_sequence]
+        summed = [name for name in self.outside if name in direct and name not in stepped]
+
+        def body(step: tf.Tensor, carried: Tensors, arrays: dict[str, Any]) -> Any:
+            rows = tf.gather(timeline.running, step)
+            values = self._inputs_at(saved, step, rows)
+            values |= {node.name: saved[_state(node)].read(step) for node in self.delays}
+            # A gradient with respect to a tensor from outside the loop's body needs a copy in it.
+            values |= {name: tf.identity(values[name]) for name in summed}
+            now = self._step(
+                values, rows, {n.name: saved[n.name].read(step) for n in self.products}
+            )
+            ends = [(now[name], array.read(step)) for name, array in arriving.items()]
+            ends += [(now[_next(n)], _grown(carried[n.name], rows)) for n in self.delays]
+            sources = {name: values[name] for name in (*stepped, *carried)}
+            sources |= {node.name: now[node.name] for node in self.products}
+            found = _gradients(ends, sources)
+            found |= {_left(node): now[node.inputs[0]] for node in self.products}
+            totals = {x: carried[x] + _grown(found[x], row_count(given[x])) for x in summed}
+            states = {node.name: found[node.name] for node in self.delays}
+            arrays = {name: array.write(step, found[name]) for name, array in arrays.items()}
+            return step - 1, totals | states, arrays
+
+        carried = {name: tf.zeros_like(given[name]) for name in summed}
+        carried |= {node.name: given[node.name][:0] for node in self.delays}
+        kept = {name: self.nodes[name] for name in stepped} | {n.name: n for n in self.products}
+        kept |= {_left(node): self.nodes[node.inputs[0]] for node in self.products}
+        arrays = {name: timeline.array(node, dtype) for name, node in kept.items()}
+        _, carried, arrays = _while(
+            lambda step: step >= 0, body, timeline.steps - 1, carried, arrays
+        )
+
+        found = {name: _grown(x, row_count(given[name])) for name, x in carried.items()}
+        found |= {name: timeline.joined(arrays[name]) for name in stepped}
+        for node in self.products:
+            sides = arrays[_left(node)].concat(), arrays[node.name].concat()
+            product = self.frame.numerics.product(partial(tf.matmul, transpose_a=True), *sides)
+            name, gradient = node.inputs[1], tf.expand_dims(product, 0)
+            found[name] = found[name] + gradient if name in found else gradient
+        return [tf.ensure_shape(found[name], x.shape) for name, x in given.items()]
+
+
+def _is_short(delay: Node) -> bool:
+    """A delay of one step has its value as its state; a longer one, [rows, steps, ...]."""
+    return bool(delay.attrs["steps"] == 1)
+
+
+def _state(delay: Node) -> str:
+    return f"{delay.name}~state"
+
+
+def _next(delay: Node) -> str:
+    return f"{delay.name}~next"
+
+
+def _left(product: Node) -> str:
+    return f"{product.name}~left"
+
+
+def _grown(x: tf.Tensor, rows: tf.Tensor | int) -> tf.Tensor:
+    """With rows of zeros for the sequences that have ended."""
+    if isinstance(rows, int) and x.shape[0] == rows:
+        return x
+    return tf.ensure_shape(pad_rows(x, 0, rows - tf.shape(x)[0]), [None, *x.shape[1:]])
+
+
+def _gradients(ends: list[tuple[tf.Tensor, tf.Tensor]], sources: Tensors) -> Tensors:
+    outputs, incoming = zip(*ends, strict=True)
+    found = tf.gradients(list(outputs), list(sources.values()), list(incoming))
+    return {
+        name: tf.zeros_like(x) if gradient is None else tf.convert_to_tensor(gradient)
+        for (name, x), gradient in zip(sources.items(), found, strict=True)
+    }
+
+
+def _while(goes_on: Any, body: Any, step: Any, carried: Tensors, arrays: dict[str, Any]) -> Any:
+    """A loop whose carried values change their number of rows."""
+    shapes = {name: tf.TensorShape([None, *x.shape[1:]]) for name, x in carried.items()}
+    invariants = (tf.TensorShape([]), shapes, dict.fromkeys(arrays, tf.TensorShape(None)))
+    state = (tf.convert_to_tensor(step), carried, arrays)
+    return tf.while_loop(lambda step, *_: goes_on(step), body, state, invariants)

@@ -1,0 +1,244 @@
+"""The training step: `gradients` and `apply`, two pure functions, and many of both in one call."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from expctl.backends.tf.chunks import Chunk, ChunkLayout
+from expctl.backends.tf.feeds import Feed, Tensors
+from expctl.backends.tf.lowering import lower
+from expctl.backends.tf.numerics import Numerics
+from expctl.backends.tf.ops.stateful import running_statistics
+from expctl.backends.tf.rewrites import prepare
+from expctl.backends.tf.strategy import compiles_whole, work_per_sample
+from expctl.backends.tf.tracing import structure, traced
+from expctl.backends.tf.updates import update
+from expctl.core.randomness import key
+from expctl.core.settings import Precision, stored_type
+from expctl.core.streams import Array, Shape
+from expctl.core.updates import Coefficients, Rule
+from expctl.data.dataset import DataSet
+from expctl.graph.graph import Graph
+from expctl.graph.node import STORED
+
+MODEL, SLOT, CARRY = "model/", "slot/", "carry/"
+"""The state's keys are `model/<node>`, `slot/<parameter>/<name>` and `carry/<delay>`."""
+
+State = Mapping[str, Any]
+"""NumPy arrays or tensors on the device; `np.asarray` reads either."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What shapes the step, beside the graph and the data."""
+
+    rules: tuple[Rule, ...]
+    learner_of: tuple[tuple[str, int], ...]
+    """Each parameter that is trained, with the number of its rule."""
+    precision: Precision = "float"
+    accumulates: bool = False
+    slots: int = 0
+    """Under truncation, how many sequences can be in progress."""
+
+
+class Stepper:
+    def __init__(self, graph: Graph, data: DataSet, recipe: Recipe) -> None:
+        self._recipe, self._roots = recipe, graph.reported
+        self._stages = prepare(graph, self._roots, training=True)
+        self._nodes = {node.name: node for stage in self._stages for node in stage}
+        self._trained = {name: rule for name, rule in recipe.learner_of if name in self._nodes}
+        self._norms = [node for node in self._nodes.values() if node.attrs.get("learning")]
+        self._dtype, self._numerics = stored_type(recipe.precision), Numerics.of(recipe.precision)
+        feeds = Feed.all_of(self._nodes.values(), data, self._dtype)
+        fixed = compiles_whole(self._nodes.values(), feeds)
+        self.layout = ChunkLayout(feeds, self._dtype, len(recipe.rules), fixed, bool(recipe.slots))
+        self.work_per_sample = work_per_sample(self._nodes)
+        self._key = (structure(self._stages), self._roots, recipe, self.layout)
+        self._functions: dict[Any, Any] = {}
+
+    @property
+    def state_shapes(self) -> dict[str, Shape]:
+        shapes = {MODEL + n.name: n.known_shape for n in self._nodes.values() if n.op in STORED}
+        for name, rule in self._trained.items():
+            slots = self._recipe.rules[rule].slots(shapes[MODEL + name])
+            shapes |= {f"{SLOT}{name}/{slot}": shape for slot, shape in slots.items()}
+        for node in self._nodes.values():
+            if node.op == "past_value" and self._recipe.slots:
+                shapes[CARRY + node.name] = (
+                    self._recipe.slots,
+                    node.attrs["steps"],
+                    *node.known_shape,
+                )
+        return shapes
+
+    @property
+    def gradient_shapes(self) -> dict[str, Shape]:
+        """The start of the flat totals. Batch norm's moments follow."""
+        return {name: self._nodes[name].known_shape for name in self._trained}
+
+    @property
+    def total_shapes(self) -> dict[str, Shape]:
+        moments = {n.name: (1 + 2 * self._nodes[n.inputs[3]].size,) for n in self._norms}
+        return self.gradient_shapes | moments
+
+    def initial_state(self, tensors: Mapping[str, Array]) -> dict[str, Array]:
+        """The model's values that the step uses, and zeros for the rest."""
+        return {
+            name: np.asarray(tensors[name.removeprefix(MODEL)], self._dtype)
+            if name.startswith(MODEL)
+            else np.zeros(shape, self._dtype)
+            for name, shape in self.state_shapes.items()
+        }
+
+    def run(self, state: State, chunk: Chunk) -> tuple[State, Array]:
+        """All the updates of a chunk. Also gives [minibatch, reported node, (sum, count)]."""
+        state, sums = self._call(self._run, chunk.lanes, state, chunk.tensors)
+        return state, np.asarray(sums)[: chunk.minibatches]
+
+    def gradients(self, state: State, chunk: Chunk, number: int) -> tuple[State, Array, Array]:
+        """For one update of a chunk: the state with its new carry, flat totals, and `run`'s sums.
+
+        Totals of different ranks add up.
+        """
+        carry, totals, sums = self._call(
+            self._flat_gradients, chunk.lanes, state, chunk.tensors, np.int32(number)
+        )
+        count = chunk.updates[number + 1] - chunk.updates[number]
+        return {**state, **carry}, totals.numpy(), sums.numpy()[:count]
+
+    def apply(self, state: State, chunk: Chunk, number: int, totals: Array) -> State:
+        """One update of a chunk, from flat totals."""
+        numbers = chunk.coefficients[number], chunk.update_keys[number]
+        applied: State = self._call(self._flat_apply, None, state, totals, *numbers)
+        return applied
+
+    def _call(self, function: Any, lanes: int | None, state: State, *rest: Any) -> Any:
+        if (name := (function.__name__, lanes)) not in self._functions:
+            specs = [{k: tf.TensorSpec(s, self._dtype) for k, s in self.state_shapes.items()}]
+            specs += [
+                self.layout.specs() if isinstance(x, dict) else tf.TensorSpec(x.shape, x.dtype)
+                for x in rest
+            ]
+            xla = self.layout.fixed or function == self._flat_apply
+            body = partial(function, lanes)
+            self._functions[name] = traced(
+                (name, self._key), body, specs, xla=xla, phase="stepping"
+            )
+        arguments = tf.nest.map_structure(tf.convert_to_tensor, (dict(state), *rest))
+        return self._functions[name](*arguments)
+
+    def _minibatch(
+        self,
+        lanes: int | None,
+        state: Tensors,
+        chunk: Tensors,
+        number: tf.Tensor,
+        update: tf.Tensor,
+    ) -> tuple[Tensors, Tensors, tf.Tensor]:
+        """The carry, totals and sums of one minibatch."""
+        stored, carried = _under(MODEL, state), _under(CARRY, state)
+        # A gradient with respect to a tensor from outside a loop's body needs a copy in it.
+        weights = {name: tf.identity(stored[name]) for name in self._trained}
+        frame, inputs = self.layout.open(chunk, number, update, lanes, self._numerics, carried)
+        values = lower(self._stages, self._roots, frame, inputs, stored | weights)
+        sums = [frame.total(self._nodes[name], values[name]) for name in self._roots]
+        found = tf.gradients(sums[0][0], list(weights.values()), unconnected_gradients="zero")
+        totals = {
+            name: tf.reshape(tf.convert_to_tensor(gradient), weights[name].shape)
+            for name, gradient in zip(weights, found, strict=True)
+        }
+        carry = {
+            CARRY + name: tf.ensure_shape(x, carried[name].shape)
+            for name, x in frame.carried.items()
+        }
+        return carry, totals | frame.statistics, tf.stack(sums)
+
+    def _gradients(
+        self,
+        lanes: int | None,
+        state: Tensors,
+        chunk: Tensors,
+        update: tf.Tensor,
+        sums: Any,
+        origin: Any,
+    ) -> Any:
+        """The carry and totals of one update. Its minibatches' sums are written to `sums`."""
+        first, stop = chunk["updates"][update], chunk["updates"][update + 1]
+        if not self._recipe.accumulates:
+            carry, totals, latest = self._minibatch(lanes, state, chunk, first, update)
+            return carry, totals, sums.write(first - origin, latest)
+
+        def add(number: tf.Tensor, carry: Tensors, totals: Tensors, sums: Any) -> Any:
+            carry, more, latest = self._minibatch(lanes, state | carry, chunk, number, update)
+            totals = {name: x + more[name] for name, x in totals.items()}
+            return number + 1, carry, totals, sums.write(number - origin, latest)
+
+        carry = {name: x for name, x in state.items() if name.startswith(CARRY)}
+        zeros = {name: tf.zeros(shape, self._dtype) for name, shape in self.total_shapes.items()}
+        return tf.while_loop(lambda number, *_: number < stop, add, (first, carry, zeros, sums))[1:]
+
+    def _apply(self, state: Tensors, totals: Tensors, table: tf.Tensor, seed: tf.Tensor) -> Tensors:
+        state = dict(state)
+        learners = [Coefficients(*tf.unstack(row)) for row in tf.unstack(table)]
+        for name, number in self._trained.items():
+            c, rule, prefix = learners[number], self._recipe.rules[number], f"{SLOT}{name}/"
+            if (factor := self._nodes[name].attrs["learning_rate_multiplier"]) != 1:
+                c = c._replace(rate=c.rate * factor, step_size=c.step_size * factor)
+            seeds = tf.stack([tf.bitcast(seed, tf.int32), key("noise", name) >> 33])
+            slots = {slot: state[prefix + slot] for slot in rule.slots(())}
+            state[MODEL + name], slots = update(
+                state[MODEL + name], totals[name], slots, c, rule, seeds
+            )
+            state |= {prefix + slot: x for slot, x in slots.items()}
+        for node in self._norms:
+            names = [MODEL + name for name in node.inputs[3:]]
+            moved = running_statistics(
+                totals[node.name], [state[name] for name in names], node.attrs["time_constant"]
+            )
+            state |= dict(zip(names, moved, strict=True))
+        return state
+
+    def _sums(self, size: tf.Tensor) -> tf.TensorArray:
+        return tf.TensorArray(self._dtype, size, element_shape=[len(self._roots), 2])
+
+    def _run(self, lanes: int | None, state: Tensors, chunk: Tensors) -> Any:
+        # Where the whole loop cannot be compiled, the update still is: its shapes never change.
+        apply = (
+            self._apply if lanes else tf.function(self._apply, autograph=False, jit_compile=True)
+        )
+
+        def step(update: tf.Tensor, state: Tensors, sums: Any) -> Any:
+            carry, totals, sums = self._gradients(lanes, state, chunk, update, sums, 0)
+            numbers = chunk["coefficients"][update], chunk["update keys"][update]
+            return update + 1, apply(state | carry, totals, *numbers), sums
+
+        start = (tf.constant(0), state, self._sums(tf.size(chunk["dropout"])))
+        _, state, sums = tf.while_loop(lambda update, *_: update < chunk["count"], step, start)
+        return state, sums.stack()
+
+    def _flat_gradients(
+        self, lanes: int | None, state: Tensors, chunk: Tensors, update: tf.Tensor
+    ) -> Any:
+        sums = self._sums(tf.size(chunk["dropout"]) if self._recipe.accumulates else 1)
+        carry, totals, sums = self._gradients(
+            lanes, state, chunk, update, sums, chunk["updates"][update]
+        )
+        flat = [tf.reshape(totals[name], [-1]) for name in self.total_shapes]
+        return carry, tf.concat([*flat, tf.zeros([0], self._dtype)], 0), sums.stack()
+
+    def _flat_apply(
+        self, _lanes: None, state: Tensors, flat: tf.Tensor, table: tf.Tensor, seed: tf.Tensor
+    ) -> Tensors:
+        shapes = self.total_shapes
+        parts = tf.split(flat, [prod(shape) for shape in shapes.values()])
+        totals = {name: tf.reshape(x, shapes[name]) for name, x in zip(shapes, parts, strict=True)}
+        return self._apply(state, totals, table, seed)
+
+
+def _under(prefix: str, state: Tensors) -> Tensors:
+    return {name.removeprefix(prefix): x for name, x in state.items() if name.startswith(prefix)}

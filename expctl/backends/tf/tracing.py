@@ -1,0 +1,64 @@
+"""Traced functions: shared between equal graphs, timed, and with errors that users can act on."""
+
+import re
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from expctl.core.errors import ExpctlError
+from expctl.core.timing import Phase, spending
+from expctl.graph.node import Node
+
+_KEPT = 32
+_traced: OrderedDict[Hashable, "Traced"] = OrderedDict()
+
+
+def structure(stages: Iterable[Sequence[Node]]) -> Hashable:
+    """All that a traced function takes from a graph; first values, for one, are not part of it."""
+    return tuple(
+        (n.name, n.op, n.inputs, repr(n.attrs), n.shape, n.axis) for stage in stages for n in stage
+    )
+
+
+class Traced:
+    def __init__(self, function: Callable[..., Any], specs: Any, xla: bool, phase: Phase) -> None:
+        with spending("compiling"):
+            traced = tf.function(function, autograph=False, jit_compile=xla)
+            self.concrete = traced.get_concrete_function(*specs)
+        self._phase: Phase = phase
+        self._called = False
+
+    def __call__(self, *arguments: Any) -> Any:
+        # TensorFlow optimises and compiles a function in its first call.
+        phase, self._called = self._phase if self._called else "compiling", True
+        try:
+            with spending(phase):
+                return self.concrete(*arguments)
+        except tf.errors.ResourceExhaustedError as error:
+            raise ExpctlError(
+                "The device ran out of memory. Use a smaller minibatch_size; with "
+                "sgd.accumulate, several small minibatches make the same update as a large one."
+            ) from error
+        except tf.errors.InvalidArgumentError as error:
+            if ours := re.search("<<(.+?)>>", error.message):
+                raise ExpctlError(ours[1]) from error
+            raise
+        except tf.errors.UnimplementedError as error:
+            if "determinis" not in error.message.lower():
+                raise
+            raise ExpctlError(
+                "This network needs a kernel that does not repeat bit for bit on this device. "
+                "Set deterministic=false, or device=cpu."
+            ) from error
+
+
+def traced(
+    key: Hashable, function: Callable[..., Any], specs: Any, *, xla: bool, phase: Phase
+) -> Traced:
+    """The function traced for these specs, or an earlier one that had the same key."""
+    _traced[key] = _traced.pop(key, None) or Traced(function, specs, xla, phase)
+    if len(_traced) > _KEPT:
+        _traced.popitem(last=False)
+    return _traced[key]

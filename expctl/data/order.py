@@ -1,0 +1,220 @@
+"""Which records go into which minibatch. It depends on the seed and the epoch alone.
+
+The data is an endless line of sweeps, each in its own order. An epoch is a stretch of that line,
+and a minibatch ends where an epoch or a sweep does.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from expctl.core.randomness import generator
+from expctl.core.schedules import Moment, Steps
+from expctl.core.streams import Array
+from expctl.data.columns import offsets_of, spans
+from expctl.data.dataset import DataSet
+
+
+@dataclass(frozen=True)
+class Minibatches:
+    """Minibatch k holds entries bounds[k] to bounds[k + 1] of `records`, `places` and `windows`."""
+
+    records: Array
+    places: Array
+    """Each record's number in the whole line of sweeps."""
+    bounds: Array
+    samples: Array
+    """Each minibatch's real samples over all ranks: those of its longest stream."""
+    sizes: Array
+    """Each minibatch's configured size."""
+    starts: Array
+    """The samples seen before each minibatch, since training began."""
+    windows: Array | None = None
+    """Under truncation, for each entry: first step, end, whether it goes on, and its slot."""
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, chosen: slice | Array) -> "Minibatches":
+        if isinstance(chosen, slice):
+            first, stop, _ = chosen.indices(len(self))
+            bounds = self.bounds[first : stop + 1]
+            entries: slice | Array = slice(bounds[0], bounds[-1])
+            bounds = bounds - bounds[0]
+        else:
+            entries, bounds = spans(self.bounds[chosen], self.bounds[chosen + 1])
+        picked = self._entries(entries, bounds)
+        return replace(
+            picked,
+            samples=self.samples[chosen],
+            sizes=self.sizes[chosen],
+            starts=self.starts[chosen],
+        )
+
+    def share(self, rank: int, ranks: int) -> "Minibatches":
+        """One rank's records of each minibatch, dealt in turn. Some minibatches may be empty."""
+        mine = (self.places if self.windows is None else self.windows[:, 3]) % ranks == rank
+        return self._entries(mine, offsets_of(mine)[self.bounds])
+
+    def _entries(self, entries: slice | Array, bounds: Array) -> "Minibatches":
+        windows = None if self.windows is None else self.windows[entries]
+        records, places = self.records[entries], self.places[entries]
+        return replace(self, records=records, places=places, bounds=bounds, windows=windows)
+
+
+@dataclass
+class Order:
+    data: DataSet
+    epoch_size: int = 0
+    seed: int | None = None
+    """None keeps the file's order."""
+    bucket: bool = False
+    truncation: int | None = None
+
+    def __post_init__(self) -> None:
+        by_axis = {s.axis: self.data.lengths(name) for name, s in self.data.streams.items()}
+        self._axes = [lengths for lengths in by_axis.values() if lengths is not None]
+        if self._axes and None in by_axis:
+            self._axes.append(np.ones(len(self.data), np.int64))
+        self._swept: tuple[int, Array, Array | None] | None = None
+
+    @cached_property
+    def lengths(self) -> Array | None:
+        """Each record's samples, by its longest stream; None if there are no sequences."""
+        return np.maximum.reduce([*self._axes, np.ones_like(self._axes[0])]) if self._axes else None
+
+    @cached_property
+    def sweep_samples(self) -> int:
+        return len(self.data) if self.lengths is None else int(self.lengths.sum())
+
+    @property
+    def epoch_samples(self) -> int:
+        return self.epoch_size or self.sweep_samples
+
+    def epoch(self, epoch: int, sizes: Steps) -> Minibatches:
+        """The minibatches of an epoch, counted from 0. A sequence belongs where it starts."""
+        begin, end = epoch * self.epoch_samples, (epoch + 1) * self.epoch_samples
+        sweeps = range(begin // self.sweep_samples, (end - 1) // self.sweep_samples + 1)
+        pieces = [self._piece(sweep, begin, end) for sweep in sweeps]
+        records = np.concatenate([piece[0] for piece in pieces])
+        (_, first_place, first_sample), fixed = pieces[0], sizes.every is None
+
+        def size_at(sample: int) -> int:
+            return int(sizes.at(Moment(epoch, np.array([sample]), np.zeros(1), 0))[0])
+
+        size = size_at(first_sample)
+        sizing = (lambda _sample: size) if fixed else size_at
+        if self.truncation:
+            return self._windows(records, first_place, first_sample, sizing)
+        parts = [self._cut(*piece, size if fixed else size_at) for piece in pieces]
+        return parts[0] if len(parts) == 1 else _joined(parts)
+
+    def _piece(self, sweep: int, begin: int, end: int) -> tuple[Array, int, int]:
+        """The records of a sweep that start in [begin, end), and the first's place and sample."""
+        if self._swept is None or self._swept[0] != sweep:
+            count = len(self.data)
+            shuffled = self.seed is not None
+            order = (
+                generator(self.seed or 0, "shuffle", sweep).permutation(count)
+                if shuffled
+                else np.arange(count)
+            )
+            self._swept = (
+                sweep,
+                order,
+                None if self.lengths is None else offsets_of(self.lengths[order]),
+            )
+        _, order, offsets = self._swept
+        origin = sweep * self.sweep_samples
+        span = np.clip([begin - origin, end - origin], 0, self.sweep_samples)
+        first, stop = map(int, span if offsets is None else np.searchsorted(offsets, span))
+        sample = first if offsets is None else int(offsets[first])
+        return order[first:stop], sweep * len(order) + first, origin + sample
+
+    def _cut(
+        self, records: Array, place: int, sample: int, size: int | Callable[[int], int]
+    ) -> Minibatches:
+        """Whole records are added while every stream stays within the size; at least one is."""
+        places = place + np.arange(len(records))
+        if self.lengths is None and isinstance(size, int):
+            bounds = np.append(np.arange(0, len(records), size), len(records))
+            sizes = np.full(len(bounds) - 1, size)
+            return Minibatches(
+                records, places, bounds, np.diff(bounds), sizes, sample + bounds[:-1]
+            )
+        bucketed = self.bucket and self.seed is not None and self.lengths is not None
+        lengths = np.ones(len(records), np.int64) if self.lengths is None else self.lengths[records]
+        if bucketed:
+            by_length = np.argsort(lengths, kind="stable")
+            records, lengths = records[by_length], lengths[by_length]
+        seen = offsets_of(lengths)
+        filled = [offsets_of(axis[records]) for axis in self._axes] or [seen]
+        cuts, configured = [0], []
+        while (first := cuts[-1]) < len(records):
+            configured.append(size if isinstance(size, int) else size(sample + int(seen[first])))
+            fitting = min(int(f.searchsorted(f[first] + configured[-1], "right")) for f in filled)
+            cuts.append(max(fitting - 1, first + 1))
+        bounds = np.array(cuts)
+        samples = np.maximum(np.maximum.reduce([np.diff(f[bounds]) for f in filled]), 1)
+        cut = Minibatches(
+            records,
+            places,
+            bounds,
+            samples,
+            np.array(configured, np.int64),
+            sample + seen[bounds[:-1]],
+        )
+        if not bucketed:
+            return cut
+        mixed = generator(self.seed or 0, "buckets", place).permutation(len(cut))
+        starts = sample + offsets_of(np.diff(seen[bounds])[mixed])[:-1]
+        return replace(cut[mixed], places=places, starts=starts)
+
+    def _windows(
+        self, records: Array, place: int, sample: int, size_at: Callable[[int], int]
+    ) -> Minibatches:
+        """Each slot is a queue of sequences laid end to end; a minibatch takes a window of each."""
+        assert self.truncation is not None
+        lengths = self._axes[0][records].tolist()
+        running: dict[int, tuple[int, int]] = {}
+        entries: list[tuple[int, int, int, bool, int]] = []
+        bounds, samples, sizes, waiting = [0], [], [], 0
+        while running or waiting < len(records):
+            sizes.append(size_at(sample))
+            slots, steps = max(1, sizes[-1] // self.truncation), 0
+            for slot in sorted({*range(min(slots, len(records))), *running}):
+                room = self.truncation
+                while room and (slot in running or (slot < slots and waiting < len(records))):
+                    if slot not in running:
+                        running[slot], waiting = (waiting, 0), waiting + 1
+                    number, begin = running.pop(slot)
+                    end = min(begin + room, lengths[number])
+                    entries.append((number, begin, end, end < lengths[number], slot))
+                    if end < lengths[number]:
+                        running[slot] = number, end
+                    room -= end - begin
+                steps += self.truncation - room
+            bounds.append(len(entries))
+            samples.append(max(steps, 1))
+            sample += steps
+        table, counts = np.array(entries, np.int64).reshape(-1, 5), np.array(samples, np.int64)
+        starts = sample - counts.sum() + offsets_of(counts)[:-1]
+        numbers, configured = table[:, 0], np.array(sizes, np.int64)
+        return Minibatches(
+            records[numbers],
+            place + numbers,
+            np.array(bounds),
+            counts,
+            configured,
+            starts,
+            table[:, 1:],
+        )
+
+
+def _joined(parts: list[Minibatches]) -> Minibatches:
+    names = ("records", "places", "samples", "sizes", "starts")
+    fields = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    counts = np.concatenate([np.diff(part.bounds) for part in parts])
+    return Minibatches(bounds=offsets_of(counts), **fields)

@@ -1,0 +1,67 @@
+"""What the log says about one epoch of training."""
+
+import logging
+import math
+import time
+
+from expctl.core.streams import Array
+from expctl.core.updates import Coefficients
+from expctl.training.lines import Spans, Totals
+from expctl.training.worker import Epoch, Worker
+
+logger = logging.getLogger(__name__)
+
+
+class EpochLog:
+    def __init__(self, worker: Worker, epoch: Epoch, done: int) -> None:
+        task, self._epoch = worker.task, epoch
+        self._graph, sgd = task.model.graph, task.sgd
+        self._label = f"Epoch[{epoch.number + 1:2d} of {task.max_epochs}]"
+        every = sgd.log_every if sgd.log_every is not None else 10 * (task.settings.trace_level > 0)
+        self._spans, self._clock = Spans(every, sgd.log_first, done), time.perf_counter()
+        self._rate = 0.0
+        if len(epoch.minibatches):
+            first = Coefficients(*worker.updates(epoch, 0, sgd.accumulate).coefficients[0, 0])
+            self._rate = first.rate
+            constant = -first.samples / math.log(first.momentum) if 0 < first.momentum < 1 else 0
+            size = epoch.configured[0] * sgd.accumulate
+            logger.debug(
+                "Starting Epoch %d: learning rate per sample = %f  effective momentum = %f  "
+                "momentum as time constant = %.1f samples",
+                epoch.number + 1,
+                first.rate,
+                first.momentum ** (size / first.samples),
+                constant,
+            )
+
+    def minibatches(self, done: int, sums: Array) -> None:
+        """Log the spans that end among the minibatches after `done`, which one call computed."""
+        now = time.perf_counter()
+        each, self._clock = (now - self._clock) / len(sums), now
+        for first, last, table in self._spans.add(done, sums):
+            totals = Totals(self._graph, self._graph.reported, table)
+            seconds = each * (last - first + 1)
+            logger.info(
+                " %s-Minibatch[%4d-%4d, %2.2f%%]: %s; time = %.4fs; samplesPerSecond = %.1f",
+                self._label,
+                first,
+                last,
+                100 * last / len(self._epoch.minibatches),
+                totals.items(),
+                seconds,
+                totals.samples / seconds,
+            )
+
+    def trained(self, totals: Totals, seen: int, seconds: float) -> None:
+        logger.info(
+            "Finished %s: [Training] %s; totalSamplesSeen = %d; learningRatePerSample = %.8g; "
+            "epochTime=%.6gs",
+            self._label,
+            totals.items(),
+            seen,
+            self._rate,
+            seconds,
+        )
+
+    def validated(self, totals: Totals) -> None:
+        logger.info("Finished %s: [Validate] %s", self._label, totals.items())

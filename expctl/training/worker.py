@@ -1,0 +1,128 @@
+"""Runs an epoch's minibatches on the backend, a bounded chunk at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from expctl.backends.tf.chunks import Chunk, Updates
+from expctl.backends.tf.stepper import Recipe, State, Stepper
+from expctl.core.schedules import Moment, constant
+from expctl.core.streams import Array
+from expctl.data.order import Minibatches, Order
+from expctl.training.learners import Learners
+from expctl.training.read_ahead import read_ahead
+from expctl.training.task import Task
+
+CHUNK_BYTES = 2**24
+CHUNK_WORK = 4 * 10**9
+"""Multiplications in a chunk's forward passes: it ends, and a signal is heard, within a second."""
+CHUNK_MINIBATCHES = 2048
+
+
+@dataclass(frozen=True)
+class Epoch:
+    number: int
+    """Counted from 0."""
+    minibatches: Minibatches
+    configured: Array
+    """For each minibatch, the size that rates and momentum refer to."""
+    rate: float | None
+    """Per sample, in place of the schedule's."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Minibatches `first` to `stop` of an epoch: whole updates, all of one size."""
+
+    first: int
+    stop: int
+    capacity: int
+
+
+class Worker:
+    def __init__(self, task: Task) -> None:
+        self.task, sgd, graph = task, task.sgd, task.model.graph
+        seed = task.settings.seed if task.shuffle else None
+        self.order = Order(task.data, sgd.epoch_size, seed, task.bucket, sgd.truncation_length)
+        self.learners = Learners.of(sgd, graph)
+        largest = int(max(sgd.minibatch_size.values))
+        recipe = Recipe(
+            self.learners.rules,
+            tuple(self.learners.learner_of.items()),
+            task.settings.precision,
+            accumulates=sgd.accumulate > 1,
+            slots=max(1, largest // sgd.truncation_length) if sgd.truncation_length else 0,
+        )
+        self.stepper = Stepper(graph, task.data, recipe)
+
+    def epoch(self, number: int, rate: float | None = None, size: int | None = None) -> Epoch:
+        """An epoch as scheduled, or with the rate or size that `auto_adjust` chose."""
+        scheduled = self.task.sgd.minibatch_size
+        minibatches = self.order.epoch(number, scheduled if size is None else constant(size))
+        return Epoch(
+            number, minibatches, scheduled.at(self.moment(number, minibatches.starts)), rate
+        )
+
+    def moment(self, epoch: int, samples: Array) -> Moment:
+        fraction = samples / self.order.epoch_samples - epoch
+        return Moment(epoch, samples, fraction, self.task.max_epochs)
+
+    def run(
+        self, state: State, epoch: Epoch, first: int = 0, stop: int | None = None
+    ) -> Iterator[tuple[State, Array]]:
+        """After each chunk: the state, and [minibatch, reported node, (sum, count)]."""
+        pieces = self.pieces(epoch, first, len(epoch.minibatches) if stop is None else stop)
+        for chunk in read_ahead(lambda piece: self.chunk(epoch, piece), pieces):
+            state, sums = self.stepper.run(state, chunk)
+            yield state, sums
+
+    def pieces(self, epoch: Epoch, first: int, stop: int) -> list[Piece]:
+        """Cut where a checkpoint is due, where the size changes, and where a chunk is full."""
+        group, sizes = self.task.sgd.accumulate, epoch.minibatches.sizes
+        if first >= stop:
+            return []
+        largest = np.maximum.reduceat(sizes, np.arange(0, len(sizes), group))
+        cuts = set((np.flatnonzero(np.diff(largest)) + 1) * group)
+        if every := self.task.sgd.checkpoint_every:
+            cuts.update(-(-np.arange(every, stop, every) // group) * group)
+        pieces = []
+        for begin, end in pairwise(
+            sorted({first, stop, *(int(c) for c in cuts if first < c < stop)})
+        ):
+            capacity = self._capacity(int(largest[begin // group]))
+            pieces += [
+                Piece(at, min(at + capacity, end), capacity) for at in range(begin, end, capacity)
+            ]
+        return pieces
+
+    def _capacity(self, size: int) -> int:
+        """Minibatches per chunk: an even share of an epoch, and the same in every epoch."""
+        sgd, order = self.task.sgd, self.order
+        row_bytes = sum(feed.row_bytes for feed in self.stepper.layout.feeds)
+        samples = min(CHUNK_BYTES // row_bytes, CHUNK_WORK // self.stepper.work_per_sample)
+        most = max(1, min(samples // size, CHUNK_MINIBATCHES, sgd.checkpoint_every or samples))
+        needed = -(-order.epoch_samples // min(size, order.sweep_samples))
+        capacity = -(-needed // -(-needed // most))
+        return -(-capacity // sgd.accumulate) * sgd.accumulate
+
+    def updates(self, epoch: Epoch, first: int, stop: int) -> Updates:
+        sgd, minibatches = self.task.sgd, epoch.minibatches[first:stop]
+        firsts = np.arange(0, len(minibatches), sgd.accumulate)
+        starts, samples = minibatches.starts[firsts], np.add.reduceat(minibatches.samples, firsts)
+        sizes = epoch.configured[first + firsts] * sgd.accumulate
+        table = self.learners.coefficients(
+            self.moment(epoch.number, starts), samples, sizes, epoch.rate
+        )
+        dropout = (sgd.dropout_rate or constant(0)).at(
+            self.moment(epoch.number, minibatches.starts)
+        )
+        return Updates(minibatches, np.append(firsts, len(minibatches)), table, starts, dropout)
+
+    def chunk(self, epoch: Epoch, piece: Piece) -> Chunk:
+        task, updates = self.task, self.updates(epoch, piece.first, piece.stop)
+        lanes = min(int(updates.minibatches.sizes.max()), len(task.data), self.order.epoch_samples)
+        return self.stepper.layout.pack(
+            task.data, updates, task.settings.seed, lanes, piece.capacity
+        )
