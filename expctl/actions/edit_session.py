@@ -99,9 +99,8 @@ class Session:
         path = copy.model_path
         other = self.model_at(f"{key}.model_path", path) if path else self.editor.model()
         chosen = surgery.matching(other.graph, copy.nodes)
-        for there, here in copy.inputs.items():
-            surgery.matches(other.graph, there)
-            surgery.matches(self.editor.graph, here)
+        surgery.require(other.graph, *copy.inputs)
+        surgery.require(self.editor.graph, *copy.inputs.values())
         nodes = surgery.selection(other.graph, chosen, subtree, stops=copy.inputs)
         named = [node.name for node in nodes if node.is_named] if "*" in copy.to else chosen
         wanted = [name for name in named if other.graph[name].op != "input"]

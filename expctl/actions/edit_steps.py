@@ -29,7 +29,10 @@ class Step(Options):
     add: dict[str, str] | None = None
     """New nodes, as in `network.nodes`. They see the model's nodes, streams, vars and macros."""
     replace: dict[str, str] | None = None
-    """New expressions, with fresh parameters, for nodes that exist. Their users stay."""
+    """New expressions for nodes that exist, whose users stay.
+
+    Their parameters start afresh, but for those that the new expression names, such as `z.W`.
+    """
     remove: OneOrMore[str] | None = None
     """Nodes that no other node reads."""
     rename: dict[str, str] | None = None

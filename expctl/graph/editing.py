@@ -12,7 +12,7 @@ from expctl.graph.model import Model
 from expctl.graph.node import STORED, Node
 from expctl.graph.options import NetworkOptions
 
-_OLD = "(old)"
+_OLD = "_replaced_"
 """Begins the names of nodes while they are being replaced."""
 
 
@@ -76,11 +76,10 @@ class Editor:
 
     def replace(self, network: NetworkOptions, streams: Streams) -> list[Node]:
         """Like `add`, in the place of nodes of the same names, whose users read the new ones."""
-        for name in network.nodes:
-            surgery.matches(self.graph, name)
-        old = {
-            node.name: _OLD + node.name for node in surgery.with_parts(self.graph, network.nodes)
-        }
+        surgery.require(self.graph, *network.nodes)
+        reused = surgery.mentioned(network.nodes.values()) - network.nodes.keys()
+        parts = surgery.with_parts(self.graph, network.nodes)
+        old = {node.name: _OLD + node.name for node in parts if node.name not in reused}
         self._rename(old)
         fresh = self.add(network, streams)
         successors = {
@@ -137,8 +136,8 @@ class Editor:
         self._streams |= {names.get(n.name, n.name): other.streams[n.name] for n in lacking}
 
     def stored(self, name: str) -> Node:
-        surgery.matches(self.graph, name)
-        if name not in self.graph or self.graph[name].op not in STORED:
+        surgery.require(self.graph, name)
+        if self.graph[name].op not in STORED:
             parts = [n.name for n in surgery.with_parts(self.graph, [name]) if n.op in STORED]
             hint = f"; it has {', '.join(parts)}" if parts else ""
             raise ExpctlError(f"{name} is no parameter{hint}")

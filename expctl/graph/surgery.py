@@ -42,12 +42,22 @@ def selection(
     return [node for node in nodes if node.name not in stops]
 
 
+def require(graph: Graph, *names: str) -> None:
+    for name in names:
+        if name not in graph:
+            raise _no_node(graph, name)
+
+
+def _no_node(graph: Graph, name: str) -> ExpctlError:
+    return ExpctlError(f"there is no node {name}{suggestion(name, graph.names)}")
+
+
 def matches(graph: Graph, pattern: str) -> dict[str, tuple[str, ...]]:
     """The named nodes that a pattern matches, each with the text that its `*`s stand for."""
     regex = re.compile("(.*)".join(map(re.escape, re.split(r"\*+", pattern))))
     found = {name: match.groups() for name in graph.names if (match := regex.fullmatch(name))}
     if not found:
-        raise ExpctlError(f"there is no node {pattern}{suggestion(pattern, graph.names)}")
+        raise _no_node(graph, pattern)
     return found
 
 
@@ -83,6 +93,11 @@ def new_names(nodes: Iterable[Node], renames: Mapping[str, str]) -> dict[str, st
     return names
 
 
+def mentioned(expressions: Iterable[str]) -> set[str]:
+    """The words of expressions that may be names of nodes."""
+    return {name for text in expressions for name in _NAME_IN_SOURCE.findall(text)}
+
+
 def reading(node: Node, names: Mapping[str, str]) -> Node:
     """The node with other inputs, which its displayed expression then shows too."""
     source = _NAME_IN_SOURCE.sub(lambda found: names.get(found[0], found[0]), node.source)
@@ -103,8 +118,7 @@ def rewired(graph: Graph, pattern: str, inputs: Mapping[str, str]) -> dict[str, 
     """The nodes that change when the matched ones read other inputs, by name or by position."""
     chosen, changed = matches(graph, pattern), {}
     by_name = {old: new for old, new in inputs.items() if old in graph or not old.isdecimal()}
-    for new in inputs.values():
-        matches(graph, new)
+    require(graph, *inputs.values())
     unread = dict(by_name)
     for node in with_parts(graph, chosen):
         # With a pattern, a node that was put in after another must go on reading that one.
