@@ -1,5 +1,5 @@
 """Layers: functions that expand into primitive ops. Importing them registers them."""
 
-from expctl.graph.layers import attention, feedforward, leaves, normalization, recurrent
+from expctl.graph.layers import attention, feedforward, leaves, normalization, recurrent, unpooling
 
-__all__ = ["attention", "feedforward", "leaves", "normalization", "recurrent"]
+__all__ = ["attention", "feedforward", "leaves", "normalization", "recurrent", "unpooling"]
