@@ -56,7 +56,8 @@ class Htk(Format[Options, HtkKeys]):
         return not any(keys.axis for keys in self.streams.values())
 
     def location_problem(self) -> str | None:
-        if "scp" not in self._parts or not self._parts.keys() <= {"scp", "mlf"}:
+        labels = [name for name, keys in self.streams.items() if keys.categorical]
+        if "scp" not in self._parts or self._parts.keys() - {"scp", "mlf", *labels}:
             return "give {scp: ..., mlf: ...}"
         if self._labelled and "mlf" not in self._parts:
             return f"has no mlf for the labels {self._labelled[0]}; give {{scp: ..., mlf: ...}}"
@@ -96,7 +97,8 @@ class Htk(Format[Options, HtkKeys]):
         return streams
 
     def blocks(self, advance: Advance) -> Iterator[Block]:
-        labels = {n: LabelFile(self._parts["mlf"], self._by_number(n)) for n in self._labelled}
+        files = {n: self._parts.get(n, self._parts["mlf"]) for n in self._labelled}
+        labels = {n: LabelFile(file, self._by_number(n)) for n, file in files.items()}
         group: list[tuple[Utterance, dict[str, Array] | str]] = []
         size = dimension = 0
         for utterance in self._utterances:
