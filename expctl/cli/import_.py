@@ -1,0 +1,81 @@
+"""`expctl import`: convert a CNTK config or model."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from expctl.core.errors import Refusal
+
+_CONFIG_SUFFIXES = (".cntk", ".config", ".cfg", ".conf")
+_YAML_SUFFIXES = (".yaml", ".yml")
+
+
+def main(arguments: list[str]) -> int:
+    options = _parser().parse_intermixed_args(arguments)
+    first, *more = options.source.removeprefix("configFile=").split("+")
+    source = Path(options.source) if Path(options.source[:255]).is_file() else Path(first)
+    overrides = [
+        f"include={name}" for name in more if str(source) == str(Path(first))
+    ] + options.overrides
+    if source.suffix.lower() in (".bs", ".ndl", ".mel"):
+        raise Refusal.of(str(source), "is a part of a config; import the .cntk file that names it")
+    if not source.is_file():
+        raise Refusal.of(str(source), "there is no such file")
+    output: Path | None = options.output
+    is_config = source.suffix.lower() in _CONFIG_SUFFIXES or (
+        output and output.suffix in _YAML_SUFFIXES
+    )
+    target = output or Path(source.stem + (".yaml" if is_config else ".safetensors"))
+    if target.exists() and (target.samefile(source) or not output):
+        raise Refusal.of(str(target), "exists; name the file to write with -o")
+    for word in overrides:
+        if "=" not in word:
+            raise Refusal.of(word, "is not of the form name=value")
+    if is_config:
+        _config(source, target, overrides, options.cntk_weights)
+    elif overrides or options.cntk_weights:
+        raise Refusal.of(
+            str(source), "is taken for a model; name=value and --cntk-weights are for configs"
+        )
+    else:
+        from expctl.cntk.model import import_model
+
+        graph = import_model(source, target).graph
+        inputs = ", ".join(node.name for node in graph if node.op == "input")
+        print(f"Wrote {target}\n  inputs: {inputs}\n  outputs: {', '.join(graph.outputs)}")
+    return 0
+
+
+def _config(source: Path, target: Path, overrides: list[str], cntk_weights: bool) -> None:
+    from expctl.cntk.configs import import_config
+
+    if target.suffix not in _YAML_SUFFIXES:
+        raise Refusal.of(str(target), "an experiment's name ends in .yaml")
+    imported = import_config(source, target, overrides, cntk_weights=cntk_weights)
+    for remark in imported.remarks:
+        print(remark, file=sys.stderr)
+    arrays = (
+        f" and {len(imported.arrays)} arrays in {target.stem}.weights/" if imported.arrays else ""
+    )
+    needed = "".join(f" vars.{name}=..." for name in imported.missing)
+    print(f"Wrote {target}{arrays}. Next: expctl check {target}{needed}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="expctl import",
+        description="Convert a CNTK config to an experiment, or a CNTK v2 model to one of ours.",
+    )
+    parser.add_argument("source", help="X.cntk or X.model; A.cntk+B.cntk reads two configs as one")
+    parser.add_argument(
+        "overrides", nargs="*", metavar="name=value", help="for a config, as on CNTK's command line"
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="default: X.yaml or X.safetensors, here"
+    )
+    parser.add_argument(
+        "--cntk-weights",
+        action="store_true",
+        help="start from the weights that CNTK draws on a CPU, written as .npy files",
+    )
+    return parser

@@ -1,0 +1,1 @@
+"""The rest of a config: commands, readers and SGD."""

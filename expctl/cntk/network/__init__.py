@@ -1,0 +1,1 @@
+"""A CNTK network as a graph, and its translation into the `network` section."""

@@ -1,0 +1,195 @@
+"""The walk over a CNTK graph that gives every node its shape and its expression."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from expctl.cntk.network import idioms, layers, operations
+from expctl.cntk.network.parameters import Parameter, parameter, stream
+from expctl.cntk.network.tensors import Tensor, made_by, plain, trimmed
+from expctl.cntk.network.terms import Node, Unsupported
+
+MAX_NODES = 50_000
+MAX_PASSES = 30
+_STATISTICS = {"mean", "inv_std", "log_prior"}
+
+
+def walk(roots: Iterable[Node]) -> Iterator[tuple[Node, bool]]:
+    """Each node as it is entered (true) and left, in the order in which CNTK evaluates them.
+
+    What a delay reads comes last, so that every other input is left before its user.
+    """
+    seen: set[Node] = set()
+    queue = list(roots)
+    for root in queue:
+        path = [(root, True)]
+        while path:
+            node, entering = path.pop()
+            if entering and node in seen:
+                continue
+            seen.add(node)
+            if len(seen) > MAX_NODES:
+                raise Unsupported(f"the network has more than {MAX_NODES:,} nodes")
+            yield node, entering
+            if entering:
+                for x in node.inputs:
+                    x.place, x.construct = x.place or node.place, x.construct or node.construct
+                late = _is_delay(node) and not node.pending
+                queue += node.inputs[:late]
+                path += [(node, False), *((x, True) for x in reversed(node.inputs[late:]))]
+
+
+def ordered(roots: Iterable[Node]) -> list[Node]:
+    return [node for node, entering in walk(roots) if not entering]
+
+
+def close_loops(roots: Iterable[Node]) -> None:
+    for node, entering in walk(roots):
+        if entering and node.pending:
+            read, node.pending = node.pending, None
+            with reporting(node):
+                node.inputs.insert(0, read())
+
+
+def _is_delay(node: Node) -> bool:
+    return made_by(node, operations.delay)
+
+
+@contextmanager
+def reporting(node: Node) -> Iterator[None]:
+    try:
+        yield
+    except Unsupported as error:
+        if node.place is None:
+            raise
+        raise node.place.error(f"{node.construct}: {error}") from None
+
+
+@dataclass
+class Translation:
+    tensors: dict[Node, Tensor] = field(default_factory=dict)
+    sequences: set[object] = field(default_factory=set)
+    """The dynamic axes along which some node works."""
+
+
+def translate(
+    roots: list[Node],
+    outputs: Iterable[Node] = (),
+    *,
+    layered: bool = True,
+    tentative: bool = False,
+) -> Translation:
+    """`outputs` keep CNTK's order of elements. Unless `layered`, no layer owns random weights.
+
+    A `tentative` translation, for the shapes of a network that is still growing, changes no node.
+    """
+    for node in [] if tentative else ordered(roots):
+        idioms.recognise(node)
+    nodes = ordered(roots)
+    windows = [node.attributes["window"] for node in nodes if "window" in node.attributes]
+    all_square = all(window.is_square for window in windows)
+    for window in windows:
+        window.all_square = all_square
+    free = _free_parameters(nodes, layered)
+
+    # A loop's shape is guessed, until a pass confirms every guess.
+    tensors: dict[Node, Tensor] = {}
+    for _ in range(MAX_PASSES):
+        earlier, tensors = tensors, _translated(nodes, free, set(outputs), tensors)
+        read = [node.inputs[0] for node in nodes if _is_delay(node) and not node.pending]
+        if all(x in earlier and earlier[x].like("") == tensors[x].like("") for x in read):
+            return Translation(tensors, _sequences(nodes))
+    raise Unsupported("the shapes in a loop of the network do not settle")
+
+
+def _free_parameters(nodes: list[Node], layered: bool) -> dict[Node, Parameter]:
+    """Those whose users all do the same with them, and so can choose their layout."""
+    uses = defaultdict(list)
+    for node in nodes:
+        for position, x in enumerate(node.inputs):
+            uses[x].append((node.rule, position))
+    free = {}
+    for node in nodes:
+        if made_by(node, parameter):
+            own: Parameter = node.attributes["of"]
+            own.users = len(uses[node])
+            own.sole = own.users == 1 and node.name is None and (layered or not own.init)
+            own.layout = None
+            if len(set(uses[node])) == 1:
+                free[node] = own
+    return free
+
+
+def _translated(
+    nodes: list[Node], free: dict[Node, Parameter], outputs: set[Node], earlier: dict[Node, Tensor]
+) -> dict[Node, Tensor]:
+    tensors: dict[Node, Tensor] = {}
+    for own in free.values():
+        own.layout = None
+
+    def seen(x: Node | None, delay: Node) -> Tensor:
+        known = tensors.get(x) or earlier.get(x) if x else None
+        if x and known:
+            return replace(known, term=x, parameter=free.get(x))
+        declared = trimmed([max(size.integer(), 1) for size in delay.attributes["dims"]])
+        return Tensor(x or "", declared[::-1])
+
+    for node in nodes:
+        with reporting(node):
+            inputs = [*([None] if node.pending else []), *node.inputs]
+            tensor = node.rule(*(seen(x, node) for x in inputs), **node.attributes)
+            tensors[node] = plain(tensor) if node in outputs and _is_interleaved(tensor) else tensor
+    return tensors
+
+
+def _is_interleaved(x: Tensor) -> bool:
+    return x.image and 1 < x.dims[2] < x.size
+
+
+def _sequences(nodes: list[Node]) -> set[object]:
+    axes: dict[Node, set[object]] = defaultdict(set)
+    found: set[object] = set()
+    for _ in range(2):
+        for node in nodes:
+            function = node.attributes.get("function")
+            reads = {axis for x in node.inputs for axis in axes[x]}
+            if function in ("broadcast_as", "sequence_scatter"):
+                reads = axes[node.inputs[1]]
+            if any(
+                made_by(node, op) for op in (operations.delay, operations.over_steps, layers.lstm)
+            ):
+                found |= reads
+            if made_by(node, stream):
+                axes[node] = {node.attributes["of"].axis}
+            elif function not in ("first", "last"):
+                axes[node] = reads
+    return found
+
+
+def check_sums(nodes: list[Node]) -> None:
+    """CNTK's criteria are sums over the minibatch, ours are per sample.
+
+    That makes no difference as long as they are only scaled, or added to each other.
+    """
+    sums: set[Node] = set()
+    varying: set[Node] = set()
+    for node in nodes:
+        function = node.attributes.get("function")
+        if made_by(node, stream) or _is_delay(node) or varying.intersection(node.inputs):
+            varying |= set() if function in _STATISTICS else {node}
+        summed = [x in sums for x in node.inputs]
+        fixed = [x not in varying for x in node.inputs]
+        if function in ("+", "-", "negative") or made_by(node, operations.same):
+            linear = all(summed)
+        else:
+            scales = function == "*" or made_by(node, operations.times)
+            linear = (scales and any(fixed)) or (function == "/" and fixed[1])
+        if any(summed) and not linear:
+            with reporting(node):
+                raise Unsupported(
+                    "works on a criterion's sum over the minibatch; here criteria are per sample, "
+                    "so they can only be scaled and added to each other"
+                )
+        if any(summed) or (node in varying and node.totals):
+            sums.add(node)

@@ -1,0 +1,102 @@
+"""Import every example of a CNTK checkout that defines a network, and print what came of each.
+
+    python scripts/cntk_examples.py PATH_OF_CNTK [--keep FOLDER] [--train PATTERN]
+
+A file counts as converted when the YAML that was written reads back and its networks validate.
+"""
+
+import argparse
+import contextlib
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from expctl.cntk.configs import import_config
+from expctl.config.blocks import Blocks
+from expctl.config.compose import compose
+from expctl.config.plan import resolved_config
+from expctl.core.errors import Refusal
+from expctl.data.source import Source
+from expctl.graph.builder import build_graph
+
+BUILDER = re.compile(r"^[^#\n]*(Simple|NDL|BrainScript)NetworkBuilder", re.MULTILINE)
+# What the recipes of the AMI example pass on CNTK's command line. Their paths are not opened.
+AMI = ["featDim=560", "labelDim=2053", "numThreads=1", "ndlfile=dnn_3layer.ndl"]
+AMI += ["action=TrainDNN", "command=TrainModel"]
+
+
+def examples(checkout: Path) -> list[Path]:
+    files = (f for part in ("Examples", "Tutorials") for f in (checkout / part).rglob("*.cntk"))
+    return sorted(f for f in files if BUILDER.search(f.read_text(errors="replace")))
+
+
+def overrides_of(source: Path) -> list[str]:
+    if "AMI" not in source.parts:
+        return []
+    return AMI if "$command$" in source.read_text() else AMI[:-1]
+
+
+def count_parameters(target: Path, missing: list[str]) -> int:
+    """Of the networks in an experiment file, which are validated on the way."""
+    config = resolved_config(compose(target, [f"vars.{name}=x" for name in missing]), target.parent)
+    blocks = Blocks(config)
+    if blocks.problems:
+        raise Refusal(blocks.problems)
+    graphs = [
+        build_graph(command.network, Source(command.reader, 1, "float").declared())
+        for command in blocks.commands
+        if command.action_name == "train"
+    ]
+    return sum(node.size for graph in graphs for node in graph.parameters)
+
+
+def train(source: Path, target: Path) -> str:
+    """Run the experiment on a copy of the example's data, and give its last test's figures."""
+    run_dir = target.with_suffix("")
+    command = [sys.executable, "-m", "expctl", str(target), f"run_dir={run_dir}"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        return f"did not run: {done.stderr.strip().splitlines()[-1].strip()}"
+    results = json.loads((run_dir / "results.json").read_text())["results"]
+    metrics = [result["metrics"] for result in results if "metrics" in result][-1]
+    return ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())
+
+
+def outcome(source: Path, target: Path) -> tuple[str, str]:
+    try:
+        imported = import_config(source, target, overrides_of(source))
+    except Refusal as refusal:
+        return "refused", str(refusal.problems[0].key).rpartition("/")[
+            2
+        ] + f": {refusal.problems[0].message}"
+    try:
+        return "converted", f"{count_parameters(target, imported.missing):,} parameters"
+    except Refusal as refusal:
+        return "INVALID", str(refusal).splitlines()[0]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("checkout", type=Path)
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="write the YAML files here")
+    options = parser.parse_args()
+    checkout, counts = options.checkout.absolute(), Counter[str]()
+    print("| file | result | detail |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (options.keep or Path(scratch)).absolute()
+        for source in examples(checkout):
+            name = source.relative_to(checkout)
+            with contextlib.chdir(source.parent):
+                result, detail = outcome(source, folder / name.with_suffix(".yaml"))
+            counts[result] += 1
+            print(f"| {name} | {result} | {detail} |", flush=True)
+    print("\n" + ", ".join(f"{n} {result}" for result, n in counts.items()), f"of {counts.total()}")
+    return 1 if counts["INVALID"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
