@@ -47,7 +47,9 @@ class Adapt(TrainingAction):
                 None not in (shapes := (labels.shape, model.graph[reference].shape))
                 and len({*shapes}) > 1
             ):
-                message = f"{reference} is {list(shapes[1] or ())} but {labels.name} is {list(shapes[0] or ())}"
+                message = (
+                    f"{reference} does not have the shape of {labels.name}, {list(shapes[0] or ())}"
+                )
                 preview.problem("reference_node", message)
         return model
 

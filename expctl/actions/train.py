@@ -93,7 +93,8 @@ class Train(TrainingAction):
             )
         if found["unused"]:
             logger.warning(
-                "%s also holds %s, which the network does not use; init_graph: true trains its own graph.",
+                "%s also holds %s, which the network does not use; "
+                "init_graph: true trains its own graph.",
                 found["path"],
                 ", ".join(found["unused"]),
             )

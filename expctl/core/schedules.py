@@ -86,7 +86,7 @@ class Curve(Options):
             fallen = {"cosine": (1 - np.cos(np.pi * done)) / 2, "linear": done, "none": 0 * done}
             decayed = self.peak + (self.final - self.peak) * fallen[self.decay]
         rising = self.start + (self.peak - self.start) * now / max(self.warmup, 1e-12)
-        return np.where(now < self.warmup, rising, decayed)
+        return np.asarray(np.where(now < self.warmup, rising, decayed))
 
     def written(self) -> Any:
         return self.model_dump()

@@ -46,7 +46,7 @@ def infer(
     """The nodes in order, with shapes and axes. `scalars` lists the reported nodes by role."""
     given = _by_name(nodes)
     done: dict[str, Node] = {}
-    problems = []
+    problems: list[Problem] = []
     for stage in node_stages(given):
         names = {node.name for node in stage}
         if all(name in done or name in names for node in stage for name in node.inputs):

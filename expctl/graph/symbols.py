@@ -141,7 +141,7 @@ class Scope:
 
     def find(self, name: str) -> Symbol | None:
         node = self.draft.nodes.get(name)
-        return node and Symbol(name, node.shape, self, name)
+        return Symbol(name, node.shape, self, name) if node else None
 
     def stored(self, op: str, part: str | None, initial: Initializer, **attrs: Any) -> Symbol:
         """A parameter or buffer named `<prefix>.<part>`, or after its op if there is no part."""

@@ -22,7 +22,8 @@ class Learners:
 
     @classmethod
     def of(cls, sgd: SgdOptions, graph: Graph) -> "Learners":
-        problems, chosen = [], {}
+        problems = []
+        chosen: dict[str, int] = {}
         names = [node.name for node in graph.parameters]
         for number, learner in enumerate(sgd.learners):
             key = f"sgd.learners.{number}.parameters"

@@ -44,7 +44,7 @@ class Task:
     def identity(self) -> dict[str, Any]:
         """By dotted key, all that decides the course of training. Defaults are left out."""
         sgd, graph = self.sgd, self.model.graph
-        identity = {
+        identity: dict[str, Any] = {
             "seed": self.settings.seed,
             "precision": self.settings.precision,
             "reader.shuffle": self.shuffle,

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 def choose_gpu(device: str | int, gpus: Sequence[Gpu], local_rank: int) -> int | None:
-    """The GPU that `device` means for a rank: with `auto`, the ranks of a host take them in turn."""
+    """The GPU that `device` means for a rank: with `auto`, a host's ranks take them in turn."""
     if isinstance(device, str):
         return local_rank % len(gpus) if device == "auto" and gpus else None
     if device >= len(gpus):

@@ -120,7 +120,7 @@ def split_slices(nodes: Nodes, _roots: Collection[str]) -> Nodes:
 
 
 def fuse_sigmoid_loss(nodes: Nodes, _roots: Collection[str]) -> Nodes:
-    """binary_cross_entropy(y, sigmoid(z)) works on z, and so keeps its gradient when p rounds to 1."""
+    """binary_cross_entropy(y, sigmoid(z)) works on z, to keep its gradient when p rounds to 1."""
     changed = {
         name: replace(node, op=f"{node.op}_with_sigmoid", inputs=(node.inputs[0], *p.inputs))
         for name, node in nodes.items()

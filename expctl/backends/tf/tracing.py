@@ -58,7 +58,7 @@ def traced(
     key: Hashable, function: Callable[..., Any], specs: Any, *, xla: bool, phase: Phase
 ) -> Traced:
     """The function traced for these specs, or an earlier one that had the same key."""
-    _traced[key] = _traced.pop(key, None) or Traced(function, specs, xla, phase)
+    _traced[key] = _traced.pop(key) if key in _traced else Traced(function, specs, xla, phase)
     if len(_traced) > _KEPT:
         _traced.popitem(last=False)
     return _traced[key]

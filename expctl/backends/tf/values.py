@@ -7,6 +7,7 @@ record, or one per step with the sequences end to end. So there is no padding to
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
+from typing import TypeAlias
 
 import tensorflow as tf
 
@@ -26,7 +27,7 @@ class Sparse:
         return bool(self.indices.shape[1] == 1)
 
 
-Value = tf.Tensor | Sparse
+Value: TypeAlias = tf.Tensor | Sparse
 
 
 def dense(value: Value) -> tf.Tensor:

@@ -44,7 +44,7 @@ def parameter(
 
 @layer(owns=False)
 def constant(net: Scope, value: Any = None, file: FilePath | None = None) -> Symbol:
-    """A number, a nested list, or the array in a `.npy` or text file, which the model then holds."""
+    """A number, a nested list, or the array in a `.npy` or text file, which the model keeps."""
     if (value is None) == (file is None):
         raise Misuse("give either a value or a file")
     if file is None:

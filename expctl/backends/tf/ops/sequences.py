@@ -98,7 +98,7 @@ def _holds(condition: Value) -> tf.Tensor:
 @lowering(sparse=True, aligned=False)
 def sequence_gather(site: Site, x: Value, condition: Value) -> Value:
     whole, holds = site.axis_of(1), _holds(condition)
-    axis = _new_axis(site, whole.sum(tf.cast(holds, tf.int32)))
+    _new_axis(site, whole.sum(tf.cast(holds, tf.int32)))
     if site.inputs[0].is_sequence:
         return take(x, tf.where(holds)[:, 0])
     return map_rows(site.filled, site.aligned(0, x))
