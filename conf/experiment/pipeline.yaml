@@ -34,5 +34,5 @@ svd:
 retrain:
   action: train
   init_from: ${svd.output_model_path}
-  network: {nodes: null}  # the network is the compressed model's
+  init_graph: true  # the compressed model's network, not the one above
   sgd: {max_epochs: 5, learning_rate: 0.1}

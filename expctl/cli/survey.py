@@ -68,7 +68,7 @@ class _Column:
         """Why it would not help as a feature."""
         count, distinct = len(self.values), self.distinct
         if len(self.wrong) > max(1, rows / 20):
-            return f"{len(self.wrong):,} of its cells are not numbers, the first on line {min(self.wrong)}"
+            return f"{len(self.wrong):,} cells are not numbers, first on line {min(self.wrong)}"
         if distinct < 2:
             return "it never changes" if distinct else "it is empty"
         counts_rows = self.is_whole and set(np.diff(self.values)) == {1}
@@ -148,8 +148,8 @@ def _classes(label: _Column, task: str | None) -> int | None:
     few = distinct <= len(label.values) / 2
     if label.is_text and not (few or task):
         raise ExpctlError(
-            f"{label.name} has {distinct} different texts in {len(label.values)} rows, too many for "
-            f"classes; {_NAME_IT}"
+            f"{label.name} has {distinct} different texts in {len(label.values)} rows, "
+            f"too many for classes; {_NAME_IT}"
         )
     guess = label.is_text or (label.is_whole and few and distinct <= MOST_CLASSES)
     return distinct if (task == "classification" if task else guess) else None

@@ -148,11 +148,13 @@ class Blocks:
             return None
         written = inherited if own is None else merged(inherited, own, (section,))
         options, faults = validate(SECTIONS[section], written, (section,))
-        for fault in faults:
-            if own is not None and _is_own(own, fault):
-                self._note((name, section), [fault] if listed or fault.kind != "missing" else [])
-            elif listed:
-                self._note((section,), [fault])
+        if faults and own is not None:
+            in_block = validate(SECTIONS[section], written, (name, section))[1]
+            in_block = [f for f in in_block if _is_own(own, f) and (listed or f.kind != "missing")]
+            self._note((name, section), in_block)
+        self._note(
+            (section,), [f for f in faults if listed and (own is None or not _is_own(own, f))]
+        )
         return options
 
 

@@ -14,7 +14,6 @@ from expctl.config.compose import Composer
 from expctl.config.overrides import (
     Override,
     by_hydra,
-    is_sweep,
     key_path,
     parse_value,
     split_outside_brackets,
@@ -86,10 +85,9 @@ def read_axis(key: str, written: Any, composer: Composer, seed: int) -> Axis:
 
 
 def _by_grammar(key: str, text: str, composer: Composer, seed: int) -> Any:
-    parsed = by_hydra(text)
-    simple = parsed is None or parsed.value_type == grammar.ValueType.SIMPLE_CHOICE_SWEEP
-    if parsed is None or simple or not is_sweep(f"key={text}"):
-        return [parse_value(key, part) for part in split_outside_brackets(text)]
+    parsed, parts = by_hydra(text), split_outside_brackets(text)
+    if len(parts) > 1 or parsed is None or not parsed.is_sweep_override():
+        return [parse_value(key, part) for part in parts]
     sweep: Any = parsed.value()
     if isinstance(sweep, grammar.IntervalSweep):
         return {"low": sweep.start, "high": sweep.end, "log": "log" in sweep.tags}

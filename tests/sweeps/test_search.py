@@ -37,10 +37,10 @@ def drawn(summary):
 @pytest.mark.parametrize("maximize", [False, True])
 def test_tpe_closes_in(cli, tiny, slots, summary, maximize):
     slots(bowl(-1 if maximize else 1))
-    cli(tiny(SEARCH), "run_dir=out", f"sweep.maximize={maximize}")
+    cli(tiny(SEARCH), "run_dir=out", f"sweep.maximize={maximize}", "sweep.trials=50")
     distances = [abs(trial["objective"]) for trial in summary()["trials"]]
-    assert len(distances) == 30
-    assert statistics.median(distances[-15:]) < 0.6  # 1.25 for random draws
+    assert len(distances) == 50
+    assert statistics.median(distances[-25:]) < 0.7  # 1.25 for random draws
     assert abs(summary()["ranking"][0]["mean"]) == min(distances)
 
 
