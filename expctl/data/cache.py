@@ -130,10 +130,14 @@ class Entry:
     used: float
 
 
+def _versions() -> list[Path]:
+    return [path for path in folder().parent.glob("data-v*/") if path.name[6:].isdecimal()]
+
+
 def entries() -> list[Entry]:
     """What the cache holds, of any version, most recently used first."""
     found = []
-    for entry in folder().parent.glob("data-v[0-9]*/*/"):
+    for entry in (entry for version in _versions() for entry in version.glob("*/")):
         if entry.name == "hashes":
             continue
         with suppress(OSError):  # Another process may be replacing it.
@@ -150,5 +154,5 @@ def entries() -> list[Entry]:
 def clear() -> None:
     """Remove all that expctl put in the cache. Runs keep the data that they have open."""
     _in_memory.clear()
-    for version in folder().parent.glob("data-v[0-9]*/"):
+    for version in _versions():
         shutil.rmtree(version)

@@ -122,6 +122,14 @@ class Source(Declarations):
                     f"reader.streams.{name} has shape {list(declared.shape)}, "
                     f"but the model takes {list(stream.shape)}"
                 )
+            given, taken = declared.shape or (), stream.shape or ()
+            if len(given) == 3 and given[-1] > 1 and given != taken == (given[-1], *given[:-1]):
+                log.warning(
+                    "reader.streams.%s has its channels last but the model takes %s, so the pixels "
+                    "are mixed up; for pictures, set that shape and channels_first: true",
+                    name,
+                    list(taken),
+                )
             complete[name] = replace(stream, sparse=declared.sparse, axis=declared.axis)
         if lacking := [name for name, stream in complete.items() if file.lacks(name, stream)]:
             for name, learned in self._describe(data_set, lacking, complete).items():

@@ -184,12 +184,15 @@ class _Samples:
 
     def _note_padding(self, counts: Array) -> None:
         name, size = self._stream.name, self._stream.size
-        for sample in np.flatnonzero(counts < size)[:1]:
+        if len(counts) * size - counts.sum() > _MOST_PADDING:
+            line = self.lines[counts.argmin()] + self._all.first_line
+            found = f"{name} has {counts.min()} values, not {size}"
+            raise MostlyPadding(line, f"{found}, and most are as short; is its shape right?")
+        malformed = np.isin(self._all.records[self.lines], list(self._all.block.faults))
+        for sample in np.flatnonzero((counts < size) & ~malformed)[:1]:
+            found = f"{name} has {counts[sample]} values, not {size}"
             line = int(self.lines[sample]) + self._all.first_line
-            short = f"{name} has {counts[sample]} values, not {size}"
-            if len(counts) * size - counts.sum() > _MOST_PADDING:
-                raise MostlyPadding(line, f"{short}, and most are as short; is its shape right?")
-            warning = (line, f"{short}; this and any later short sample are padded with zeros")
+            warning = (line, f"{found}; this and any later short sample are padded with zeros")
             warnings = self._all.block.warnings
             warnings["padding"] = min(warning, warnings.get("padding", warning))
 

@@ -18,6 +18,7 @@ MISSING = frozenset(["", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null"])
 """What a numeric cell with no value says, in lower case."""
 
 _SAMPLE_LINES, _SAMPLE_BYTES, _MOST_TITLE_ROWS, _JUDGED_CELLS = 1000, 1 << 16, 30, 200
+_SEPARATORS = "\t;,|"
 _NUMBER_LIKE = re.compile(r"[-+−$€£]{0,2}\s?[.,]?\d[\d.,'’\s]*([eE][+-]?\d+)?\s?[%$€£]?", re.I)
 _TELLING = {
     # The numbers whose decimal mark can only be this one.
@@ -97,12 +98,14 @@ def with_header(
     """`wanted` are the names of the columns that the config asks for."""
     wanted = set(map(loose, wanted))
 
-    def merit(guess: _Guess) -> tuple[int, bool, bool, int]:
+    def merit(guess: _Guess) -> tuple[int, ...]:
         row, named = guess.header_row(wanted)
         end, cells = guess.rows[row]
-        return named, not _mostly_numbers(cells), guess.regular and len(cells) > 1, -end
+        split = len(cells) > 1 or not set(cells[0]).intersection(_SEPARATORS)
+        tabular = guess.regular and len(cells) > 1
+        return named, split, not _mostly_numbers(cells), tabular, len(cells) == guess.width, -end
 
-    guess = max(_guesses(path, separator or "\t;,|"), key=merit)
+    guess = max(_guesses(path, separator or _SEPARATORS), key=merit)
     row, named = guess.header_row(wanted)
     end, names = guess.rows[row]
     if not named and _mostly_numbers(names) and names != list(map(str, range(len(names)))):

@@ -24,9 +24,9 @@ def plain_sentences(lines: Iterable[str]) -> Iterator[Sentence]:
 def conll_sentences(lines: Iterable[str], columns: Sequence[int], ud: bool) -> Iterator[Sentence]:
     """`ud`: whether it is CoNLL-U, whose comments and extra tokens are left out."""
     width = None
+    needed = max(-1, *columns) + 1 - min(0, *columns)  # from the left, and from the right
     for rows in _paragraphs(lines, ud):
         width = width or len(rows[0][1])
-        needed = max(column + 1 if column >= 0 else -column for column in columns)
         wrong = ((n, len(row)) for n, row in rows if len(row) != width or len(row) < needed)
         if first := next(wrong, None):
             fault = f"expected {max(width, needed)} columns, but found {first[1]}"
