@@ -174,6 +174,10 @@ class Format(ABC, Generic[R, S]):
         """`DataSet.cells` for all records of the file."""
         return DataSet({}, {}).cells(columns)
 
+    def check_cells(self, columns: Sequence[str | int]) -> None:
+        """Raise what `cells` would for columns that the file lacks, from its header alone."""
+        self.cells(columns)
+
     def labelled(self, name: str, stream: Stream, labels: tuple[str, ...]) -> Stream:
         stream = replace(stream, shape=stream.shape or (len(labels),), labels=labels)
         origin = self.side_files(name).get("label_mapping_file")

@@ -64,6 +64,10 @@ class Source(Declarations):
             )
             return file.finish(view)
 
+    def check_cells(self, data_set: str, columns: Sequence[str | int]) -> None:
+        """Raise an `ExpctlError` unless the data set is a table with these columns."""
+        self._file(data_set, ()).check_cells(columns)
+
     def _checked_file(
         self, data_set: str, names: Iterable[str], known: Mapping[str, Stream]
     ) -> AnyFormat:

@@ -106,6 +106,9 @@ class Table(Format[R, TableKeys]):
             return super().decoder(name, stream, parsed)
         return Features(name, stream, parsed)
 
+    def check_cells(self, columns: Sequence[str | int]) -> None:
+        self.header.positions(columns, "passing through")
+
     def cells(self, columns: Sequence[str | int]) -> dict[str, Column]:
         from expctl.data.formats.table_cells import text_columns
 
