@@ -29,15 +29,9 @@ def untranslatable(graph: Graph, outputs: Sequence[str]) -> list[Node]:
 
 
 def to_onnx(model: Model, outputs: Sequence[str]) -> ModelProto:
-    signature = Signature.of(model.graph, outputs)
-    translation = _Translation(model, signature)
-    write = translation.write
-    inputs, results = translation.declare_inputs(), translation.run()
-    graph = helper.make_graph(
-        write.nodes, "expctl", inputs, results, list(write.constants.values())
-    )
+    translation = _Translation(model, Signature.of(model.graph, outputs))
     proto = helper.make_model(
-        graph,
+        translation.write.graph("expctl", translation.declare_inputs(), translation.run()),
         producer_name="expctl",
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET)],

@@ -1,11 +1,12 @@
 """Collects ONNX nodes, and the constants that they use."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 
@@ -48,6 +49,19 @@ class Writer:
     def inner(self) -> "Writer":
         """For the body of a loop, which sees the names and constants outside it."""
         return Writer(self.owner, [], self.constants, self.numbers)
+
+    def graph(
+        self, name: str, inputs: Sequence[ValueInfoProto], outputs: Sequence[ValueInfoProto]
+    ) -> GraphProto:
+        """The nodes and constants that the outputs need. Runtimes warn of any others."""
+        used, kept = {value.name for value in (*inputs, *outputs)}, []
+        for node in reversed(self.nodes):
+            if not used.isdisjoint(node.output):
+                kept.append(node)
+                inner = [each for attribute in node.attribute for each in attribute.g.node]
+                used.update(x for each in (node, *inner) for x in each.input)
+        constants = [tensor for key, tensor in self.constants.items() if key in used]
+        return helper.make_graph(kept[::-1], name, inputs, outputs, constants)
 
     def to_float(self, x: str) -> str:
         return self("Cast", x, to=FLOAT)

@@ -7,6 +7,7 @@ from expctl.cntk.model.conversion import convert
 from expctl.cntk.model.network import read_network
 from expctl.cntk.model.wire import Damaged, read_dictionary
 from expctl.core.errors import ExpctlError
+from expctl.graph.functions import Misuse
 from expctl.graph.model import Model, save_model
 
 __all__ = ["import_model"]
@@ -18,7 +19,7 @@ def import_model(source: str | Path, target: str | Path) -> Model:
         model = convert(read_network(read_dictionary(source)))
     except Damaged as error:
         raise ExpctlError(f"{source} is damaged, or is not a CNTK v2 model: {error}") from error
-    except Unsupported as error:
+    except (Unsupported, Misuse) as error:
         raise ExpctlError(f"{source} cannot be converted: {error}") from error
     save_model(target, model)
     return model

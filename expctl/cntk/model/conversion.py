@@ -35,7 +35,8 @@ def convert(network: Network) -> Model:
     sparse = {
         conversion.names.variables.get(v.uid): v.is_sparse for v in network.variables.values()
     }
-    graph = _graph(_without_idle_axis(nodes), outputs)
+    roles = {role: conversion.names.given[uid][-1] for role, uid in network.roles.items()}
+    graph = _graph(_without_idle_axis(nodes), outputs, roles)
     streams = {
         node.name: Stream(node.shape, sparse[node.name], node.attrs["axis"])
         for node in graph
@@ -90,7 +91,7 @@ class _Conversion:
     def close_loops(self) -> Mapping[str, Node]:
         nodes = self.net.nodes
         for uid, early in self._awaited.items():
-            if self.values[uid].shape != early.shape:
+            if uid not in self.values or self.values[uid].shape != early.shape:
                 raise Damaged(f"{uid} does not have the shape that the file states")
             source = self.net.plain(self.values[uid]).node
             nodes[early.node] = replace(nodes[early.node], inputs=(source,))
@@ -159,15 +160,22 @@ def _uses_sequence(node: Node) -> bool:
     return find_op(node.op).axis is not common_axis and node.op != "batch_normalize"
 
 
-def _graph(nodes: list[Node], outputs: list[str]) -> Graph:
-    """Outputs that are criteria become the criterion and the metrics."""
-    ops = {node.name: node.op for node in nodes}
-    criterion = next((name for name in outputs if ops[name] in _CRITERIA), None)
-    scores = [name for name in outputs if ops[name] in (*_CRITERIA, "classification_error")]
-    metrics = [name for name in scores if name != criterion]
+def _graph(nodes: list[Node], outputs: list[str], roles: Mapping[str, str]) -> Graph:
+    """A trainer's loss and metric, or else the outputs that are criteria, are scores."""
     try:
-        return Graph.of(
-            nodes, criterion, metrics, [n for n in outputs if n not in scores] or scores
-        )
+        graph = Graph.of(nodes)
     except Refusal as refusal:
         raise Unsupported(str(refusal).replace("network.nodes.", "node ")) from refusal
+    losses = [roles.get("loss", ""), *(name for name in outputs if graph[name].op in _CRITERIA)]
+    others = [
+        roles.get("metric", ""),
+        *(n for n in outputs if graph[n].op == "classification_error"),
+    ]
+    scores = [name for name in dict.fromkeys(losses + others) if name and graph[name].size == 1]
+    criterion = next((name for name in scores if name in losses), None)
+    return replace(
+        graph,
+        criterion=criterion,
+        metrics=tuple(name for name in scores if name != criterion),
+        outputs=tuple([name for name in outputs if name not in scores] or scores),
+    )

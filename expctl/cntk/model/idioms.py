@@ -6,6 +6,7 @@ from dataclasses import replace
 from expctl.cntk.model.network import Block, Function, Network
 
 _CRITERIA = ("CrossEntropyWithSoftmax", "ClassificationError")
+_TOTALS = {"aggregateLoss": "loss", "aggregateEvalMetric": "metric"}
 _UNARY = ("Sequence::ReduceElements", "Sequence::Softmax", "Sequence::IsFirst", "Sequence::IsLast")
 
 
@@ -21,7 +22,19 @@ def with_idioms(network: Network) -> Network:
                 inputs = tuple(block.arguments.values())
             if inputs:
                 functions[block.output] = replace(root, op=block.layer, inputs=inputs)
-    return replace(network, functions=functions)
+    return _without_totals(replace(network, functions=functions))
+
+
+def _without_totals(network: Network) -> Network:
+    """A trainer's checkpoint also sums its loss and its metric over the minibatch."""
+    totals = {
+        uid: function
+        for uid in network.outputs
+        if (function := network.functions.get(uid)) and function.name in _TOTALS and function.inputs
+    }
+    outputs = [totals[uid].inputs[0] if uid in totals else uid for uid in network.outputs]
+    roles = {_TOTALS[function.name]: function.inputs[0] for function in totals.values()}
+    return replace(network, outputs=outputs, roles=roles)
 
 
 def _criterion_inputs(block: Block, root: Function, network: Network) -> tuple[str, ...]:

@@ -20,13 +20,18 @@ class Names:
         self.given: dict[str, list[str]] = defaultdict(list)
         """The names of a value that must be in CNTK's element order."""
         self.layers: dict[str, str] = {}
-        """Names such as dense1, for the outputs of unnamed layers that have parameters."""
+        """Names such as dense1, for the outputs of unnamed layers."""
         self._taken: set[str] = set()
         self._network = network
         self._places = {uid: place for place, uid in enumerate(order)}
+        blocks = [block for block in network.blocks if block.output in self._places]
+        self._blocks = sorted(blocks, key=lambda b: (len(b.captured), self._places[b.output]))
+        # A stored value belongs to the innermost block around it, which holds the fewest.
+        owners = {uid: block for block in reversed(self._blocks) for uid in block.captured}
         self._name_inputs(order)
         self._name_functions()
-        self._name_stored(order)
+        self._name_layers(owners)
+        self._name_stored(order, owners)
 
     def unique(self, wish: str) -> str:
         wish = re.sub(r"[~/]", "_", wish)
@@ -46,28 +51,29 @@ class Names:
         for uid, name in sorted(named, key=lambda p: (p[0] not in outputs, self._places[p[0]])):
             if not name.endswith(_INTERNAL):
                 self.given[uid].append(self.unique(name))
-        for uid in outputs:
+        for role, uid in [*self._network.roles.items(), *(("output", uid) for uid in outputs)]:
             if not self.given[uid]:
-                self.given[uid].append(self.unique("output"))
+                self.given[uid].append(self.unique(role))
 
-    def _name_stored(self, order: Sequence[str]) -> None:
-        owners, numbers = self._owners(), Counter[str]()
-        by_layer = sorted(order, key=lambda x: self._places[owners[x].output if x in owners else x])
-        for variable in filter(None, map(self._network.variables.get, by_layer)):
-            if variable.kind == Kind.INPUT:
-                continue
-            part = variable.name or variable.kind.name.lower()
-            block = owners.get(variable.uid)
-            if block and (variable.name or variable.kind == Kind.PARAMETER):
-                if not self.given[block.output] and block.output not in self.layers:
-                    kind = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", block.layer).lower()
-                    numbers[kind] += 1
-                    self.layers[block.output] = self.unique(f"{kind}{numbers[kind]}")
-                part = f"{self.layers.get(block.output) or self.given[block.output][0]}.{part}"
-            self.variables[variable.uid] = self.unique(part)
+    def _name_layers(self, owners: Mapping[str, Block]) -> None:
+        owning = {id(block) for uid, block in owners.items() if self._belongs(uid)}
+        numbers = Counter[str]()
+        for block in sorted(self._blocks, key=lambda block: self._places[block.output]):
+            is_layer = id(block) in owning or block.layer.endswith("Pooling")
+            if is_layer and not self.given[block.output] and block.output not in self.layers:
+                kind = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", block.layer).lower()
+                numbers[kind] += 1
+                self.layers[block.output] = self.unique(f"{kind}{numbers[kind]}")
 
-    def _owners(self) -> Mapping[str, Block]:
-        """The innermost block around each parameter and constant."""
-        blocks = [block for block in self._network.blocks if block.output in self._places]
-        blocks.sort(key=lambda block: (len(block.captured), self._places[block.output]))
-        return {uid: block for block in reversed(blocks) for uid in block.captured}
+    def _belongs(self, uid: str) -> bool:
+        """Whether it is a parameter or a named constant, and so is named after its layer."""
+        variable = self._network.variables.get(uid)
+        return variable is not None and (bool(variable.name) or variable.kind == Kind.PARAMETER)
+
+    def _name_stored(self, order: Sequence[str], owners: Mapping[str, Block]) -> None:
+        for variable in filter(None, map(self._network.variables.get, order)):
+            if variable.kind != Kind.INPUT:
+                part = variable.name or variable.kind.name.lower()
+                if self._belongs(variable.uid) and (block := owners.get(variable.uid)):
+                    part = f"{self.layers.get(block.output) or self.given[block.output][0]}.{part}"
+                self.variables[variable.uid] = self.unique(part)

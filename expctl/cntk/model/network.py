@@ -115,6 +115,8 @@ class Network:
     """Each named function's output and name."""
     shapes: Mapping[str, Shape]
     """Of the outputs for which the file states one. Every loop has such an output."""
+    roles: Mapping[str, str] = field(default_factory=dict)
+    """In a trainer's checkpoint, the outputs that are its `loss` and its `metric`."""
 
     def producer(self, uid: str) -> Function:
         """The function of which this is any output."""
@@ -125,7 +127,7 @@ class Network:
 
 
 def read_network(dictionary: Mapping[str, Any]) -> Network:
-    if "learners" in dictionary:
+    if "Learners" in dictionary:
         raise Damaged("it is a trainer's state; the model is the file without .ckp")
     try:
         saved = _SavedModel.model_validate(dictionary)
@@ -171,7 +173,7 @@ class _Links:
             if block.body:
                 self._next.update(zip(block.placeholders, block.arguments, strict=False))
                 self._next.update(
-                    zip(self.outputs(block.uid), self.outputs(block.body.root), strict=True)
+                    zip(self.outputs(block.uid), self.outputs(block.body.root), strict=False)
                 )
 
     def outputs(self, uid: str) -> list[str]:

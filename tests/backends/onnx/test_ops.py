@@ -139,6 +139,11 @@ def test_every_op_is_compared_or_is_known_to_have_no_translation():
     assert missing == {"ctc", "edit_distance_error", "class_based_cross_entropy"}
 
 
+def test_no_constant_is_left_unused():
+    graph = to_onnx(model_of(["batch_norm(v)"]), ["y0"]).graph
+    assert {x.name for x in graph.initializer} <= {x for node in graph.node for x in node.input}
+
+
 def test_lengths_default_to_the_whole_time_axis():
     run = onnx_runner(to_onnx(model_of(["sequence_sum(s)"]), ["y0"]).SerializeToString())
     for shape in [(1, 2, 4), (5, 3, 4)]:

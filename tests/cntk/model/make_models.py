@@ -64,6 +64,13 @@ def classifier(x, y):
     return [z, C.cross_entropy_with_softmax(z, labels, name="ce"), error]
 
 
+def trained(x, y):
+    """As a trainer's checkpoint holds it."""
+    z = L.Dense(2, name="z")(x)
+    loss, metric = C.reduce_sum(C.abs(z - y)), C.reduce_max(C.abs(z - y))
+    return C.Trainer(z, (loss, metric), [C.sgd(z.parameters, 0.1)])
+
+
 def bidirectional(cell):
     def build(x):
         h = L.Embedding(3)(x)
@@ -174,6 +181,7 @@ def window_networks():
         lambda x, k, s: C.pooling(x, C.AVG_POOLING, k, s, [False, True, True], include_pad=True),
     )
     sized = L.ConvolutionTranspose2D((3, 4), 2, strides=2, pad=True, output_shape=(6, 8))
+    network("deconv_line", chain(L.ConvolutionTranspose1D(3, 2, strides=2)), (2, 4))
     network("deconv_sized", chain(sized), (3, 3, 4))
 
 
@@ -316,8 +324,18 @@ def record(name):
     }
 
 
+def checkpoint():
+    trainer = trained(C.input_variable(3, name="x"), C.input_variable(2, name="y"))
+    with tempfile.TemporaryDirectory() as folder:
+        trainer.save_checkpoint(f"{folder}/model")
+        files = [np.fromfile(f"{folder}/{name}", np.uint8) for name in ("model", "model.ckp")]
+    return {"checkpoint": files[0].tobytes().hex(), "trainer_state": files[1].tobytes().hex()}
+
+
 if __name__ == "__main__":
     for define in (layer_networks, window_networks, sequence_networks, primitive_networks):
         define()
+    recorded = {name: record(name) for name in NETWORKS}
+    recorded.update({name: {"file": file} for name, file in checkpoint().items()})
     with lzma.open(sys.argv[1], "wt") as archive:
-        json.dump({name: record(name) for name in NETWORKS}, archive, separators=(",", ":"))
+        json.dump(recorded, archive, separators=(",", ":"))

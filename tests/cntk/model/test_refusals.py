@@ -22,9 +22,10 @@ from tests.cntk.model.recorded import saved
         (b"", "damaged, or is not a CNTK v2 model"),
         (b"command = train:test\n", "damaged, or is not a CNTK v2 model"),
         ("BCN\0BVersion\0".encode("utf-16-le"), "v1 format.*load_model"),
+        (saved("trainer_state"), r"the file without \.ckp"),
         (b"ktnc\x10\0\0\0", "over 2 GB"),
     ],
-    ids=["op", "attention", "cut", "empty", "text", "v1", "oversized"],
+    ids=["op", "attention", "cut", "empty", "text", "v1", "state", "oversized"],
 )
 def test_refused(content, message):
     Path("x.model").write_bytes(content)

@@ -16,6 +16,12 @@ def test_names_and_roles_are_kept():
     assert graph["errs"].op == "classification_error"
 
 
+def test_a_checkpoint_gives_its_loss_and_metric():
+    graph = imported("checkpoint").graph
+    assert (graph.criterion, graph.metrics, graph.outputs) == ("loss", ("metric",), ("z",))
+    assert (graph["loss"].op, graph["metric"].op) == ("reduce_sum", "reduce_max")
+
+
 def test_unnamed_layers_are_numbered_from_the_input():
     graph = imported("mlp").graph
     assert (graph["dense1.W"].shape, graph["dense2.W"].shape) == ((4, 5), (5, 3))

@@ -1,5 +1,7 @@
 """Imported models compute what CNTK 2.7 did."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -9,10 +11,11 @@ from expctl.graph.model import load_model
 from tests.backends.exported import onnx_samples, written
 from tests.cntk.model.recorded import RECORDED, assert_as_cntk, imported
 
-REFUSED = {"attention", "top"}
+REFUSED = {"attention", "top", "trainer_state"}
+COMPARED = sorted(name for name in RECORDED.keys() - REFUSED if "outputs" in RECORDED[name])
 
 
-@pytest.mark.parametrize("name", sorted(RECORDED.keys() - REFUSED))
+@pytest.mark.parametrize("name", COMPARED)
 def test_outputs_are_cntks(name):
     imported(name)
     model, expected = load_model("x.safetensors"), RECORDED[name]["outputs"]
@@ -37,3 +40,11 @@ def test_parameters_hold_the_same_numbers(name):
     theirs = [v.value.ravel() for v in variables if v.kind == Kind.PARAMETER]
     ours = [model.tensors[node.name].ravel() for node in model.graph.parameters]
     np.testing.assert_array_equal(np.sort(np.concatenate(ours)), np.sort(np.concatenate(theirs)))
+
+
+def test_images_with_their_channels_last_get_a_warning(cli):
+    imported("pool_global")
+    np.savez("x.npz", x=np.zeros((1, 7, 6, 2), np.float32))
+    reader = "reader: {files: {test: x.npz}, streams: {x: {shape: [7, 6, 2]}}}"
+    Path("x.yaml").write_text(f"command: write\nmodel_path: x.safetensors\n{reader}")
+    assert "channels_first" in cli("x.yaml").text
