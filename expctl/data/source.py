@@ -1,7 +1,7 @@
 """The data sets of one `reader` section: what they hold, and their records."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from math import prod
