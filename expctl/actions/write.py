@@ -11,8 +11,8 @@ from expctl.actions.job import Job
 from expctl.actions.outputs import data_files, declare_output, default_path
 from expctl.actions.preview import Preview
 from expctl.actions.tracing import TraceNodes, trace
+from expctl.actions.write_checks import check_keys, check_nodes
 from expctl.actions.write_outputs import GRADIENT, describe_output, differentiated
-from expctl.core.errors import ExpctlError
 from expctl.core.options import FilePath, OneOrMore
 from expctl.core.progress import bar
 from expctl.data.dataset import DataSet
@@ -26,8 +26,6 @@ from expctl.graph.model import Model
 from expctl.runs.monitor import Result
 
 log = logging.getLogger(__name__)
-
-_MAPPING = "format.label_mapping_file"
 
 
 class Write(Action):
@@ -62,24 +60,15 @@ class Write(Action):
     """Nodes whose values are logged, each as `real`, `category` or `sparse`."""
 
     def check(self, preview: Preview) -> None:
-        self._check_keys(preview)
+        check_keys(self, preview)
         self._declare(preview, self.output_nodes)
         model = preview.model(self.data, self._roots)
         if not self._nodes(model.graph):
             raise preview.refusal("output_nodes", "name the nodes here or in network.outputs")
         nodes = preview.nodes("output_nodes", model, self._nodes(model.graph))
         traced = preview.nodes("trace_nodes", model, self.trace_nodes)
-        typed = self.format.type if isinstance(self.format.type, dict) else {}
-        for name in typed.keys() - set(self._nodes(model.graph)):
-            preview.problem("format.type", f"{name} is not among the nodes that are written")
-        if self.gradients and len(nodes) > 1:
-            preview.problem("gradients", f"needs one output node, not {', '.join(nodes)}")
-        gradients = differentiated(model, nodes) if self.gradients else []
-        self._declare(preview, [*nodes, *(name + GRADIENT for name in gradients)])
-        axes = {model.graph[name].axis for name in nodes if model.graph[name].is_sequence}
-        if WRITERS[self.writer].is_table and len(axes) > 1:
-            message = f"{self.writer} has one row for each step, but these nodes' steps differ"
-            preview.problem("output_nodes", f"{message}; write them in separate commands")
+        check_nodes(self, preview, model.graph, nodes)
+        self._declare(preview, [*nodes, *(n + GRADIENT for n in self._gradients(model, nodes))])
         preview.data(self.data, model, model.graph.inputs([*nodes, *traced]))
 
     def run(self, job: Job) -> Result:
@@ -106,6 +95,9 @@ class Write(Action):
     def _roots(self, graph: Graph) -> list[str]:
         return list(dict.fromkeys([*self._nodes(graph), *self.trace_nodes]))
 
+    def _gradients(self, model: Model, nodes: Sequence[str]) -> list[str]:
+        return differentiated(model, nodes) if self.gradients else []
+
     def _path(self, command: Command) -> str:
         return self.output_path or default_path(command)
 
@@ -120,36 +112,11 @@ class Write(Action):
             key = f"output_path.{names[index]}" if self.writer == "text" else "output_path"
             declare_output(preview, key, file, *inputs)
 
-    def _check_keys(self, preview: Preview) -> None:
-        writer, options = WRITERS[self.writer], self.format
-        unused = options.model_dump(exclude_defaults=True).keys() - {"type", *writer.format_keys}
-        for key in sorted(unused):
-            preview.problem(f"format.{key}", f"does nothing for the {self.writer} writer")
-        kinds = options.type.values() if isinstance(options.type, dict) else [options.type]
-        if not set(kinds) <= set(writer.kinds):
-            preview.problem("format.type", f"{self.writer} takes {' or '.join(writer.kinds)}")
-        if self.gradients and self.writer != "text":
-            preview.problem("gradients", "only the text writer writes gradients")
-        if self.input_columns and not writer.is_table:
-            preview.problem("input_columns", "only the csv and parquet writers copy columns")
-        if self.output_path == STANDARD_OUTPUT and not writer.is_text:
-            preview.problem("output_path", f"{self.writer} cannot go to standard output")
-        suffix = (self.output_path or "").rpartition(".")[2]
-        if "writer" not in self.model_fields_set and suffix in ("csv", "npz", "parquet"):
-            preview.warn("writer", f"the default is text; for a .{suffix} file set it to {suffix}")
-        if "%k" in options.model_dump_json() and not self.sequence_keys:
-            preview.warn("sequence_keys", "%k stays as it is unless this is true")
-        if (file := options.label_mapping_file) and preview.reads(_MAPPING, file):
-            try:
-                read_labels(file)
-            except ExpctlError as error:
-                preview.problem(_MAPPING, str(error))
-
     def _outputs(self, model: Model) -> list[Output]:
         file, nodes = self.format.label_mapping_file, self._nodes(model.graph)
         mapping = read_labels(file) if file else None
         learned = WRITERS[self.writer].is_table
-        gradients = differentiated(model, nodes) if self.gradients else []
+        gradients = self._gradients(model, nodes)
         return [
             describe_output(model, node, suffix, self.format.kind(node), mapping, learned=learned)
             for names, suffix in ((nodes, ""), (gradients, GRADIENT))
@@ -162,7 +129,7 @@ class Write(Action):
         """Each with its number of samples."""
         graph, nodes = model.graph, self._nodes(model.graph)
         cells = data.cells(self.input_columns) if data and self.input_columns else {}
-        gradients = differentiated(model, nodes) if self.gradients else []
+        gradients = self._gradients(model, nodes)
         predictions = job.evaluation.predict(
             model,
             data,

@@ -1,0 +1,79 @@
+"""The package of docs/extending.md adds an op, a layer, a format and an action."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from tests.actions.tools import experiment, results, sigmoid
+
+PAGE = Path(__file__).parents[2] / "docs" / "extending.md"
+EXPERIMENT = """
+    command: [train, prune, write]
+    reader:
+      files: {train: data.jsonl, test: data.jsonl}
+      streams: {x: {field: in}, y: {}}
+    network:
+      nodes:
+        z: highway(x, snake(dense(x, 2), frequency=2))
+        loss: squared_error(y, z)
+      criterion: loss
+      outputs: [z]
+    sgd: {max_epochs: 3, minibatch_size: 8, learning_rate: 0.1}
+    prune: {threshold: 0.2, output_model_path: pruned.safetensors}
+    write: {model_path: pruned.safetensors}
+"""
+
+
+@pytest.fixture
+def expctl():
+    """Runs the command with the package and its metadata on the path, as pip would leave them."""
+    site = Path("site").absolute()
+    for name, code in re.findall(r"```\w+\n# (\S+)\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL):
+        (site / name).parent.mkdir(parents=True, exist_ok=True)
+        (site / name).write_text(code, encoding="utf-8")
+    groups = tomllib.loads((site / "pyproject.toml").read_text())["project"]["entry-points"]
+    (info := site / "lab-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: lab\nVersion: 1.0\n")
+    with (info / "entry_points.txt").open("w") as file:
+        for group, entries in groups.items():
+            print(f"[{group}]", *(f"{k} = {v}" for k, v in entries.items()), sep="\n", file=file)
+
+    def run(*arguments, status=0):
+        done = subprocess.run(
+            [sys.executable, "-m", "expctl", *arguments],
+            env={**os.environ, "PYTHONPATH": str(site)},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == status, done.stderr
+        return done.stdout + done.stderr
+
+    return run
+
+
+def test_a_separate_package_extends_expctl(expctl):
+    x = np.random.default_rng(0).normal(size=(32, 2))
+    records = (json.dumps({"in": row, "y": row[::-1]}) for row in x.tolist())
+    Path("data.jsonl").write_text("\n".join(records))
+    file = experiment(EXPERIMENT)
+
+    assert "threshold" in expctl(file, "prune.treshold=1", status=2)
+    assert "frequency cannot be -1" in expctl(file, "network.nodes.z=snake(x, -1)", status=2)
+    expctl(file)
+
+    losses = [epoch["metrics"]["loss"] for epoch in results()["train"]["epochs"]]
+    assert losses[-1] < losses[0]
+    trained = load_file("out/model.safetensors")
+    w = {name: np.where(abs(value) < 0.2, 0, value) for name, value in trained.items()}
+    assert results()["prune"]["zeros"] == sum((value == 0).sum() for value in w.values()) > 0
+    h = x @ w["z.dense.W"] + w["z.dense.b"]
+    expected = x + sigmoid(w["z.gate"]) * (h + np.sin(2 * h) ** 2 / 2 - x)
+    assert np.loadtxt("out/write.z") == pytest.approx(expected, abs=1e-5)
