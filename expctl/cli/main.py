@@ -61,6 +61,8 @@ def _dispatch(words: list[str]) -> int:
 
 
 def _subject(words: list[str]) -> str:
+    if words[:1] == ["import"]:  # its YAML file is the output
+        return ""
     files = (word for word in words if word.lower().endswith((".yaml", ".yml")) and "=" not in word)
     return next(files, "The experiment" if words[:1] == ["check"] or not _is_tool(words) else "")
 
