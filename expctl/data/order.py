@@ -53,9 +53,13 @@ class Minibatches:
             starts=self.starts[chosen],
         )
 
+    def owners(self, ranks: int) -> Array:
+        """The rank of each entry: records, or under truncation slots, are dealt in turn."""
+        return (self.places if self.windows is None else self.windows[:, 3]) % ranks
+
     def share(self, rank: int, ranks: int) -> "Minibatches":
-        """One rank's records of each minibatch, dealt in turn. Some minibatches may be empty."""
-        mine = (self.places if self.windows is None else self.windows[:, 3]) % ranks == rank
+        """One rank's records of each minibatch. Some minibatches may be empty."""
+        mine = self.owners(ranks) == rank
         return self._entries(mine, offsets_of(mine)[self.bounds])
 
     def _entries(self, entries: slice | Array, bounds: Array) -> "Minibatches":

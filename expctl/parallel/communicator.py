@@ -1,5 +1,7 @@
 """What ranks can do together. One process is a communicator of size 1."""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from expctl.core.streams import Array
@@ -8,7 +10,7 @@ T = TypeVar("T")
 
 
 class Communicator:
-    """A single process. The MPI communicator overrides every method."""
+    """A single process. The MPI communicator overrides what several would do otherwise."""
 
     rank = 0
     size = 1
@@ -17,6 +19,8 @@ class Communicator:
     local_size = 1
     launched = False
     """Whether an MPI launcher started this process, even as the only rank."""
+    last_words: Callable[[str], None] | None = None
+    """Is told the cause, before a rank that does not respond to another's fault is ended."""
 
     @property
     def is_main(self) -> bool:
@@ -36,3 +40,21 @@ class Communicator:
     def sum(self, values: Array) -> Array:
         """The elementwise sum over ranks, the same on each."""
         return values
+
+    def gather_bytes(self, own: Array, sizes: Sequence[int]) -> Array:
+        """Every rank's bytes, joined. Rank r has `sizes[r]` of them."""
+        return own
+
+    def deal_bytes(self, parts: Array, sizes: Sequence[int]) -> Array:
+        """Send consecutive parts of these sizes to the ranks in turn. Gives [sender, byte]."""
+        return parts[None]
+
+    @contextmanager
+    def for_one_run(self) -> Iterator["Communicator"]:
+        """The same ranks, on which a fault can be shared. It spoils no later run."""
+        yield self
+
+    @contextmanager
+    def sharing_faults(self) -> Iterator[None]:
+        """Whatever a rank raises in the block is raised on all, wherever they are."""
+        yield

@@ -2,11 +2,26 @@
 
 from typing import Literal
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt, field_validator
 
 from expctl.core.options import Options
-from expctl.core.schedules import SizeSchedule
+from expctl.core.schedules import SizeSchedule, Steps
 from expctl.core.updates import Fraction
+
+_BITS = (1, 2, 4, 8, 16, 32, 64)
+_BLOCKS = ("block_size", "block_size_per_rank")
+_KEYS_OF = {
+    "data_parallel": ("gradient_bits", "zero_threshold", "buffered_async"),
+    "model_averaging": _BLOCKS,
+    "block_momentum": (
+        *_BLOCKS,
+        "block_momentum",
+        "block_momentum_time_constant",
+        "block_learning_rate",
+        "nesterov",
+        "reset_momentum",
+    ),
+}
 
 
 class ParallelOptions(Options):
@@ -41,3 +56,24 @@ class ParallelOptions(Options):
     """block_momentum: look ahead by the block's velocity."""
     reset_momentum: bool = True
     """block_momentum: clear each rank's optimiser state at every meeting."""
+
+    @field_validator("gradient_bits")
+    @classmethod
+    def _powers_of_two(cls, bits: Steps | None) -> Steps | None:
+        for value in bits.values if bits else ():
+            if value not in _BITS:
+                raise ValueError(f"must be 1, 2, 4, 8, 16, 32 or 64, not {value:g}")
+        return bits
+
+    @property
+    def changed(self) -> list[str]:
+        """The keys that are not at their defaults."""
+        return [key for key, value in self if value != type(self).model_fields[key].default]
+
+    def idle_keys(self) -> dict[str, str]:
+        """Each key that is set to no effect, and why."""
+        used = ("method", "start_epoch", *_KEYS_OF[self.method])
+        idle = {key: f"on {self.method}" for key in self.changed if key not in used}
+        if not (self.zero_threshold or (self.gradient_bits and 1 in self.gradient_bits.values)):
+            idle.setdefault("zero_threshold", "without gradient_bits: 1")
+        return idle

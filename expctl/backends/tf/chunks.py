@@ -62,6 +62,13 @@ class ChunkLayout:
         }
         return specs | ({"windows": tf.TensorSpec([None, 4], tf.int32)} if self.windowed else {})
 
+    def without_records(self, updates: Updates, seed: int) -> Chunk:
+        """Enough to apply the updates, from totals that were computed elsewhere."""
+        with np.errstate(over="ignore"):  # A rate beyond float's range is reported as divergence.
+            coefficients = updates.coefficients.astype(self.dtype)
+        keys = keys_for(seed, "update", updates.starts)
+        return Chunk({}, None, 0, updates.bounds, coefficients, keys)
+
     def pack(self, data: DataSet, updates: Updates, seed: int, lanes: int, capacity: int) -> Chunk:
         """Fetch the records. There is room for `capacity` minibatches of `lanes` records each."""
 
@@ -80,9 +87,8 @@ class ChunkLayout:
         arrays |= feed_arrays(self.feeds, batch)
         arrays["record keys"] = keys_for(seed, "record", minibatches.places)
         arrays = {name: filled(x, lanes * capacity) for name, x in arrays.items()}
-        with np.errstate(over="ignore"):  # A rate beyond float's range is reported as divergence.
-            coefficients = updates.coefficients.astype(self.dtype)
-        update_keys = keys_for(seed, "update", updates.starts)
+        numbers = self.without_records(updates, seed)
+        coefficients, update_keys = numbers.coefficients, numbers.update_keys
         arrays |= {
             "count": np.array(len(update_keys), np.int32),
             "bounds": filled(minibatches.bounds.astype(np.int32), capacity + 1),

@@ -1,0 +1,145 @@
+"""Sums of gradients that travel with few bits per element, with error feedback.
+
+Each row of a tensor, along its last axis, is sent as a base, a step and packed whole numbers k,
+which stand for base + k·step. What that loses is kept as a residual and added to the next sum.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from expctl.core.streams import Array, Shape
+from expctl.parallel.communicator import Communicator
+
+Residuals = tuple[Array, Array]
+"""Of this rank's gradient, and of the stripe of the total that this rank sums."""
+
+
+@dataclass(frozen=True)
+class Code:
+    """[row, element] to [row, byte] and back."""
+
+    bits: int
+    dtype: np.dtype[np.floating]
+    zero_threshold: bool = True
+
+    def row_bytes(self, width: int) -> int:
+        return 2 * self.dtype.itemsize + -(-width * self.bits // 8)
+
+    def encode(self, x: Array) -> Array:
+        base, step, k = self._two_levels(x) if self.bits == 1 else self._even_levels(x)
+        levels = np.concatenate([base, step], axis=1, dtype=self.dtype)
+        return np.concatenate([levels.view(np.uint8), self._packed(k)], axis=1)
+
+    def decode(self, rows: Array, width: int) -> Array:
+        head = 2 * self.dtype.itemsize
+        levels = np.ascontiguousarray(rows[:, :head]).view(self.dtype)
+        x: Array = self._unpacked(rows[:, head:], width).astype(self.dtype)
+        x *= levels[:, 1:]
+        x += levels[:, :1]
+        return x
+
+    def _two_levels(self, x: Array) -> tuple[Array, Array, Array]:
+        """The means on either side of 0; or the mean, less and plus the mean distance from it."""
+        if not self.zero_threshold:
+            centre = x.mean(1, keepdims=True)
+            distance = np.abs(x - centre).mean(1, keepdims=True)
+            return centre - distance, 2 * distance, x >= centre
+        upper = x >= 0
+        count = upper.sum(1, keepdims=True)
+        high = np.maximum(x, 0).sum(1, keepdims=True) / np.maximum(count, 1)
+        low = np.minimum(x, 0).sum(1, keepdims=True) / np.maximum(x.shape[1] - count, 1)
+        return low, high - low, upper
+
+    def _even_levels(self, x: Array) -> tuple[Array, Array, Array]:
+        """Even steps over four times the root mean square, on either side of 0."""
+        reach, top = 4 * np.sqrt(np.square(x).mean(1, keepdims=True)), 2**self.bits - 1
+        step = 2 * reach / top
+        k = np.clip((x + reach) / np.where(step > 0, step, 1), 0, top)
+        return step / 2 - reach, step, k.astype(self._whole)
+
+    @property
+    def _whole(self) -> str:
+        return f"<u{max(self.bits // 8, 1)}"
+
+    def _packed(self, k: Array) -> Array:
+        if self.bits == 1:
+            return np.packbits(k, axis=1)
+        if self.bits >= 8:
+            return k.view(np.uint8)
+        each = 8 // self.bits
+        packed = np.zeros((len(k), -(-k.shape[1] // each)), np.uint8)
+        for place in range(each):
+            some = k[:, place::each]
+            packed[:, : some.shape[1]] |= some << place * self.bits
+        return packed
+
+    def _unpacked(self, packed: Array, width: int) -> Array:
+        if self.bits == 1:
+            return np.unpackbits(packed, axis=1, count=width)
+        if self.bits >= 8:
+            return np.ascontiguousarray(packed).view(self._whole)
+        parts = [packed >> shift & 2**self.bits - 1 for shift in range(0, 8, self.bits)]
+        return np.stack(parts, axis=2).reshape(len(packed), len(parts) * packed.shape[1])[:, :width]
+
+
+class QuantisedSum:
+    """Rank r receives stripe r of everyone's rows, sums them, and sends that sum to everyone."""
+
+    def __init__(self, shapes: Sequence[Shape], ranks: Communicator) -> None:
+        self._ranks = ranks
+        self._widths = [shape[-1] if shape else 1 for shape in shapes]
+        rows = np.array([prod(shape[:-1]) for shape in shapes])
+        self._stripes = rows // ranks.size + (np.arange(ranks.size)[:, None] < rows % ranks.size)
+        """[rank, tensor]: how many consecutive rows."""
+        self._rows = rows
+        self.size = int(rows @ self._widths)
+
+    def no_residuals(self, dtype: np.dtype[np.floating]) -> Residuals:
+        stripe = self._stripes[self._ranks.rank] @ self._widths
+        return np.zeros(self.size, dtype), np.zeros(stripe, dtype)
+
+    def __call__(
+        self, gradient: Array, residuals: Residuals, code: Code
+    ) -> tuple[Array, Residuals]:
+        """The total over ranks, the same on each, and the next residuals."""
+        ranks, own = self._ranks, self._stripes[self._ranks.rank]
+        row_bytes = np.array([code.row_bytes(width) for width in self._widths])
+        sizes = (self._stripes @ row_bytes).tolist()
+        with np.errstate(all="ignore"):  # Divergence shows in the total.
+            coded, lost = self._coded(gradient + residuals[0], self._rows, code)
+            stripes = [np.split(x, np.cumsum(self._stripes[:-1, n])) for n, x in enumerate(coded)]
+            dealt = _joined([parts[rank] for rank in range(ranks.size) for parts in stripes])
+            received = np.split(ranks.deal_bytes(dealt, sizes), np.cumsum(own * row_bytes)[:-1], 1)
+            stripe = _joined(
+                [
+                    x.reshape(ranks.size, x.size // ranks.size).sum(0)
+                    for x in self._decoded(received, code)
+                ]
+            )
+            coded, stripe_lost = self._coded(stripe + residuals[1], own, code)
+            gathered = ranks.gather_bytes(_joined(coded), sizes)
+            parts = np.split(gathered, np.cumsum(self._stripes * row_bytes)[:-1])
+            tensors = [_joined(parts[number :: len(own)]) for number in range(len(own))]
+            return _joined(self._decoded(tensors, code)), (lost, stripe_lost)
+
+    def _coded(self, flat: Array, rows: Array, code: Code) -> tuple[list[Array], Array]:
+        """Each tensor's coded rows; `flat` becomes what they lose."""
+        coded = []
+        parts = np.split(flat, np.cumsum(rows * self._widths)[:-1])
+        for part, width in zip(parts, self._widths, strict=True):
+            coded.append(code.encode(part.reshape(-1, width)))
+            part -= code.decode(coded[-1], width).ravel()
+        return coded, flat
+
+    def _decoded(self, tensors: Sequence[Array], code: Code) -> list[Array]:
+        return [
+            code.decode(x.reshape(-1, code.row_bytes(width)), width)
+            for x, width in zip(tensors, self._widths, strict=True)
+        ]
+
+
+def _joined(parts: Sequence[Array]) -> Array:
+    return np.concatenate(parts, axis=None)
