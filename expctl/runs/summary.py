@@ -103,6 +103,8 @@ def _lines(entry: Result) -> list[_Line]:
         metrics = _with_epochs(lowest(rows, "metrics"))
     elif "epoch" in last:
         what.append(f"epoch {last['epoch']}")
+    if entry.get("final_epoch", last.get("epoch")) != last.get("epoch"):
+        what.append(f"keeps epoch {entry['final_epoch']}")
     if entry.get("status", "completed") != "completed":
         what.append(entry["status"])
     tail = figure(last.get("samples")), duration(entry.get("seconds"))

@@ -1,7 +1,8 @@
-"""Real processes, stopped at random times, end as if they had never been."""
+"""Runs that are killed, at random times or between any two writes, end as unbroken ones."""
 
 import json
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,10 +14,10 @@ from tests.runs.support import figures, read_json, write_data, write_experiment
 
 EXPCTL = [sys.executable, "-c", "import sys; from expctl.cli.main import main; sys.exit(main())"]
 CONTROLLED = [
-    "sgd.max_epochs=60",
-    "sgd.checkpoint_every=10",
-    "sgd.early_stopping={patience:40}",
-    "sgd.auto_adjust={rate:after_epoch,decrease_factor:0.95}",
+    "sgd.max_epochs=30",
+    "sgd.checkpoint_every=25",
+    "sgd.early_stopping={patience:20}",
+    "sgd.auto_adjust={rate:after_epoch,decrease_factor:0.95,rollback:false}",
     "test.model_path=best:train",
 ]
 
@@ -37,6 +38,11 @@ def stop(arguments, number, delay):
     return process.returncode
 
 
+def outcome(folder):
+    lines = len(Path(folder, "metrics.jsonl").read_text().splitlines())
+    return figures(folder), lines, Path(folder, "model.safetensors").read_bytes()
+
+
 def status(capfd):
     capfd.readouterr()
     main(["runs", "cut", "--format", "json"])
@@ -49,12 +55,28 @@ def test_a_run_survives_kills_at_random_times(capfd):
     assert main([file, *CONTROLLED, "run_dir=whole"]) == 0
     arguments = [file, *CONTROLLED, "run_dir=cut"]
     for number in (signal.SIGKILL, signal.SIGUSR1, signal.SIGKILL):
-        code = stop(arguments, number, chance.uniform(0, 0.04))
+        code = stop(arguments, number, chance.uniform(0, 0.03))
         expected = (-number, "died") if number == signal.SIGKILL else (128 + number, "interrupted")
         assert (code, status(capfd)) == expected
         assert read_json("cut/results.json")["results"][0]["command"] == "train"
         arguments = ["resume", "cut"]
     assert main(arguments) == 0
-    assert figures("cut") == figures("whole")
-    models = [Path(folder, "model.safetensors").read_bytes() for folder in ("cut", "whole")]
-    assert models[0] == models[1]
+    assert outcome("cut") == outcome("whole")
+
+
+def test_a_run_resumes_from_its_folder_as_it_was_before_each_write(monkeypatch):
+    copies, replace = [], Path.replace
+
+    def copy_then_replace(source, target):
+        if Path("whole/provenance.json").exists():
+            copies.append(shutil.copytree("whole", f"copy{len(copies)}"))
+        return replace(source, target)
+
+    shorter = ["sgd.max_epochs=2", "sgd.checkpoint_every=4", "make_mode=false"]
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", copy_then_replace)
+        assert main([write_experiment(), *CONTROLLED, *shorter, "run_dir=whole"]) == 0
+    assert len(copies) > 10
+    for copy in copies:
+        assert main(["resume", copy]) == 0
+        assert outcome(copy) == outcome("whole"), copy
