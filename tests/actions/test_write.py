@@ -5,8 +5,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
+from expctl.data.writers import WRITERS
 from tests.actions.tools import blobs, experiment, results
 
 X = np.array([[1, 2], [3, 4], [5, 6], [7, 8.0]]) / 10
@@ -49,7 +51,7 @@ def test_what_needs_no_data_is_written_once(cli, file):
     cli(file, "write={output_nodes: [total, W], minibatch_size: 1}")
     assert np.array_equal(np.loadtxt("out/write.W"), W)
     assert np.loadtxt("out/write.total") == pytest.approx(np.array([X[0] + X[1], X[2], X[3]]))
-    cli(file, "write={output_nodes: W, output_path: alone}", "~reader")
+    cli(file, "write={output_nodes: W, output_path: alone}", "reader.files.test=null")
     assert np.array_equal(np.loadtxt("alone.W"), W)
 
 
@@ -133,3 +135,15 @@ def test_a_mapping_of_another_size_gives_indices(cli, file):
 def test_refusals(cli, file, keys, words):
     assert words in " ".join(cli(file, f"write={{{keys}}}", status=2).err.split())
     assert not Path("out").exists()
+
+
+def test_sequences_with_no_steps_have_no_rows(cli, file):
+    blocks = [f"{w}={{action: write, writer: {w}, minibatch_size: 1}}" for w in WRITERS]
+    later = "network.nodes.y=sequence_gather(x, x[0] > 0.6)"
+    cli(file, f"command=[{','.join(WRITERS)}]", later, *(f"+{block}" for block in blocks))
+    assert Path("out/text.y").read_text() == "\n\n0.700000 0.800000\n"
+    assert Path("out/csv.csv").read_text() == "key,step,y.0,y.1\n2,0,0.7,0.8\n"
+    assert Path("out/ctf.ctf").read_text() == "2 |y 0.7 0.8\n"
+    assert pq.read_table("out/parquet.parquet")["key"].to_pylist() == [2]
+    with np.load("out/npz.npz") as arrays:
+        assert (arrays["y.lengths"].tolist(), arrays["y"].shape) == ([0, 0, 1], (1, 2))
