@@ -1,9 +1,11 @@
 """`export`: a model's outputs as ONNX or as a TensorFlow SavedModel."""
 
 import logging
+import re
 import shutil
 import tempfile
 from importlib.util import find_spec
+from keyword import iskeyword
 from math import prod
 from pathlib import Path
 from typing import Literal, Self
@@ -75,6 +77,8 @@ class Export(Action):
                 preview.problem("output_nodes", f"{name} is needed for lengths; rename that node")
         if self._is_onnx:
             _check_onnx(preview, model.graph, nodes)
+        else:
+            _check_saved_model(preview, signature)
 
     def run(self, job: Job) -> Result:
         model, path = job.model(None, self._nodes), self._path(job.command)
@@ -109,6 +113,13 @@ def _check_onnx(preview: Preview, graph: Graph, nodes: list[str]) -> None:
     if size > MAX_BYTES:
         message = f"the weights take {size / 1e9:.1f} GB and an ONNX file holds 2; use saved_model"
         preview.problem("format", message)
+
+
+def _check_saved_model(preview: Preview, signature: Signature) -> None:
+    for name in (*(node.name for node in signature.inputs), *signature.lengths_in):
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or iskeyword(name) or name == "self":
+            message = f"TensorFlow does not take {name!r} as an input's name"
+            preview.problem("format", f"{message}; rename it with edit, or export to ONNX")
 
 
 def _obstacle(folder: Path) -> str | None:

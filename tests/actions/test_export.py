@@ -120,6 +120,11 @@ def test_refusals(export, overrides, message):
     assert message in " ".join(export(*overrides, status=2).err.split())
 
 
+def test_a_name_that_tensorflow_cannot_take_is_refused(export):
+    save(Stream((2,), axis="time steps"), {"y": "2 * x"})
+    assert "'time steps_lengths'" in " ".join(export("format=saved_model", status=2).err.split())
+
+
 def test_a_missing_onnx_package_is_named(export, monkeypatch):
     save(Stream((2,)), {"y": "2 * x"})
     monkeypatch.setitem(sys.modules, "onnx", None)

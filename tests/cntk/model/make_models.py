@@ -3,7 +3,8 @@
 usage: python make_models.py models.json.xz
 
 For each network the result has `file`, the bytes that CNTK saved, in hexadecimal; and `inputs` and
-`outputs`, which give a list of records for each name. Weights and inputs are random.
+`outputs`, which give a list of records for each name, where CNTK computed any.
+Weights and inputs are random.
 """
 
 import json
@@ -324,6 +325,18 @@ def record(name):
     }
 
 
+def gpu_only():
+    """Files alone, since CNTK cannot compute these on a CPU."""
+    x, steps = C.input_variable((2, 7, 6), name="x"), S.input_variable(4, name="x")
+    dilated = L.Convolution2D((3, 2), 2, dilation=(2, 3), bias=False)(x)
+    files = {}
+    for name, built in [("dilated", dilated), ("cudnn_gru", cudnn_stack("gru", 1, False)(steps))]:
+        with tempfile.NamedTemporaryFile() as file:
+            random_model(built, np.random.RandomState(1)).save(file.name)
+            files[name] = np.fromfile(file.name, np.uint8).tobytes().hex()
+    return files
+
+
 def checkpoint():
     trainer = trained(C.input_variable(3, name="x"), C.input_variable(2, name="y"))
     with tempfile.TemporaryDirectory() as folder:
@@ -336,6 +349,6 @@ if __name__ == "__main__":
     for define in (layer_networks, window_networks, sequence_networks, primitive_networks):
         define()
     recorded = {name: record(name) for name in NETWORKS}
-    recorded.update({name: {"file": file} for name, file in checkpoint().items()})
+    recorded.update({name: {"file": file} for name, file in {**checkpoint(), **gpu_only()}.items()})
     with lzma.open(sys.argv[1], "wt") as archive:
         json.dump(recorded, archive, separators=(",", ":"))

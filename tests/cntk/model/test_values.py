@@ -36,10 +36,35 @@ def test_write_gives_cntks_outputs(cli, name):
 @pytest.mark.parametrize("name", ["residual", "shared", "lstm_full", "cudnn_lstm", "conv_cube"])
 def test_parameters_hold_the_same_numbers(name):
     model = imported(name)
-    variables = read_network(read_dictionary("x.model")).variables.values()
-    theirs = [v.value.ravel() for v in variables if v.kind == Kind.PARAMETER]
+    theirs = [array.ravel() for array in weights_in_file()]
     ours = [model.tensors[node.name].ravel() for node in model.graph.parameters]
     np.testing.assert_array_equal(np.sort(np.concatenate(ours)), np.sort(np.concatenate(theirs)))
+
+
+def weights_in_file():
+    variables = read_network(read_dictionary("x.model")).variables.values()
+    return [v.value for v in variables if v.kind == Kind.PARAMETER]
+
+
+def test_dilation_skips_rows_and_columns():
+    model, x = imported("dilated"), np.random.default_rng(1).normal(size=(2, 7, 6))
+    taps = np.lib.stride_tricks.sliding_window_view(x, (5, 4), (1, 2))[..., ::2, ::3]
+    expected = np.einsum("cyxhw,ochw->oyx", taps, *weights_in_file())
+    found = onnx_samples(model, ["out0"], {"x": [x]})["out0"]
+    np.testing.assert_allclose(found[0], expected, 1e-4, 1e-5)
+
+
+def test_the_gru_of_a_stack_follows_cudnns_formula():
+    model, xs = imported("cudnn_gru"), np.random.default_rng(1).normal(size=(5, 4))
+    W, R, b, b_recurrent = np.split(weights_in_file()[0].ravel(), [36, 63, 72])
+    states = [np.zeros(3)]
+    for x in xs:
+        now = (W.reshape(9, 4) @ x + b).reshape(3, 3)
+        past = (R.reshape(9, 3) @ states[-1] + b_recurrent).reshape(3, 3)
+        reset, update = 1 / (1 + np.exp(-now[:2] - past[:2]))
+        states.append((1 - update) * np.tanh(now[2] + reset * past[2]) + update * states[-1])
+    found = onnx_samples(model, ["out0"], {"x": [xs]})["out0"]
+    np.testing.assert_allclose(found, states[1:], 1e-4, 1e-5)
 
 
 def test_images_with_their_channels_last_get_a_warning(cli):
