@@ -24,10 +24,12 @@ SECONDS_BETWEEN_TRACES = 10
 
 
 def announce_run(folder: Path, platform: Mapping[str, Any], config_text: str) -> None:
-    """The log's header. A terminal shows its first lines, and not the config."""
-    for line in platform_lines(platform):
-        logging.getLogger("expctl").info("%s", line)
-    log.info("Run folder: %s\n\nConfig:\n%s", folder, textwrap.indent(config_text, "  "))
+    """The log's header. A terminal, which hides this module's lines, shows the first ones."""
+    software, *hardware = platform_lines(platform)
+    chief = (f"{name} {platform['versions'].get(name)}" for name in ("expctl", "tensorflow"))
+    logging.getLogger("expctl").info("%s", "\n".join([", ".join(chief), *hardware]))
+    log.info("Software: %s\nRun folder: %s\n", software, folder)
+    log.info("Config:\n%s", textwrap.indent(config_text, "  "))
 
 
 def announce_training(trainings: Sequence[tuple[str, str | None, int]]) -> None:

@@ -13,7 +13,7 @@ from expctl.runs.summary import Grid
 
 MOST_BOXES = 80
 MOST_ROWS = 1000
-LONGEST_TEXT = 52
+LONGEST_TEXT = 64
 BOX_HEIGHT, ROW_HEIGHT, GAP, LETTER = 46, 74, 20, 7.3
 
 
@@ -29,7 +29,8 @@ class _Box:
     @property
     def lines(self) -> tuple[str, str, str]:
         assert self.node is not None
-        shape = str(list(self.node.known_shape)) + (" per step" if self.node.is_sequence else "")
+        shape = str(list(self.node.known_shape) or "scalar")
+        shape += " per step" if self.node.is_sequence else ""
         return self.node.name, shape, self.node.source or self.node.op
 
     @property

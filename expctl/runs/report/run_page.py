@@ -18,6 +18,7 @@ from expctl.runs.stored import StoredRun
 from expctl.runs.summary import Grid, duration, figure, moment, profile_grid, results_grid
 
 MOST_TILES = 4
+LONGEST_DIFF = 20_000
 
 
 def run_page(run: StoredRun) -> str:
@@ -30,7 +31,7 @@ def run_page(run: StoredRun) -> str:
         tag("h1", run.name, status_badge(run.status)),
         tag("p.note", when),
         tag("p.error", run.record["error"]) if "error" in run.record else None,
-        tiles((name, figure(run.scores[name])) for name in common_scores([run])[:MOST_TILES]),
+        tiles(_headlines(run)),
         section("Learning curves", gallery(_curves(results))),
         section("Results", table(results_grid(results)) if results else None),
         section("Time", table(profile_grid(run.record["profile"])))
@@ -38,6 +39,11 @@ def run_page(run: StoredRun) -> str:
         else None,
         details(run),
     )
+
+
+def _headlines(run: StoredRun) -> Iterator[tuple[str, str]]:
+    for name in common_scores([run])[:MOST_TILES]:
+        yield f"lowest {name}" if name.startswith("validation.") else name, figure(run.scores[name])
 
 
 def details(run: StoredRun, suffix: str = "") -> Content:
@@ -121,5 +127,6 @@ def _provenance(facts_of: dict[str, Any]) -> Iterator[Content]:
     ]
     if files:
         yield table(Grid(["", "key", "file", "SHA-256"], files, text_columns=4))
-    if git.get("diff"):
-        yield folded("Uncommitted changes", tag("pre", git["diff"]))
+    if diff := git.get("diff"):
+        rest = "\n[provenance.json has more]" if len(diff) > LONGEST_DIFF else ""
+        yield folded("Uncommitted changes", tag("pre", diff[:LONGEST_DIFF], rest))
