@@ -20,8 +20,8 @@ from expctl.core.signals import Interrupted
 from expctl.core.streams import Array, Shape
 from expctl.data.in_memory import data_set_of
 from expctl.graph import model as model_files
+from expctl.launch import launch
 from expctl.parallel.communicator import Communicator
-from expctl.runner import run_plan
 from expctl.runs.stored import open_run
 from expctl.training.evaluation import Evaluation
 
@@ -76,7 +76,7 @@ def run(
     *,
     quiet: bool = False,
 ) -> Run:
-    """Run an experiment file once, or the bundled experiment, in this process.
+    """Run an experiment file once, or the bundled experiment, in this process or on `ranks` others.
 
     `overrides` are `key=value` texts as on the command line, or a mapping of dotted keys.
     Raises `Refusal` before anything has run, and `ExpctlError` if the run fails.
@@ -86,15 +86,13 @@ def run(
     if isinstance(overrides, Mapping):
         changes = [Override(key, _plain(value)) for key, value in overrides.items()]
     plan = make_plan(compose(path, changes), config_dir_of(path))
-    if (plan.settings.ranks or 1) > 1:
-        raise Refusal.of("ranks", "several ranks are launched from the command line")
     try:
-        run_plan(plan, quiet=quiet)
+        folder = launch(plan, quiet=quiet)
     except Interrupted as stop:
         if stop.number == signal.SIGINT:
             raise KeyboardInterrupt from None
         raise SystemExit(stop.exit_status) from None
-    return load_run(plan.run_dir)
+    return load_run(folder)
 
 
 def _plain(value: object) -> Any:

@@ -24,6 +24,7 @@ from expctl.runs.ending import Ending
 from expctl.runs.log import RunLog, run_log
 from expctl.runs.monitor import Monitor, Monitors, Result
 from expctl.runs.screen import open_screen
+from expctl.runs.witness import witnessed
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,7 @@ def run_plan(
         ending = Ending(settings, began, books, screen)
         tracer = markers.ProgressTracer(run.count) if shown and settings.progress_tracing else None
         watchers = [books.recorder, screen.monitor, tracer, monitor] if books else []
-        with ending.recorded():
+        with ending.recorded(), ranks.sharing_faults():
             run.walk(books, Monitors(ending, run.count, *watchers))
     return run.results
 
@@ -98,11 +99,14 @@ class _Run:
         with self._together():
             own = plan.run_dir / "logs" / f"rank{self.ranks.rank}.log"
             rank_log.keep_in(own, self._stderr_file(), resumed=self.resumed)
+        held.enter_context(witnessed(plan.run_dir, self.ranks, rank_log.screen))
         markers.announce_run(plan.run_dir, platform, opening.config_text)
         trainings = [command for command in plan.commands if command.action.trains]
         markers.announce_training([(c.name, c.model_path, _epochs(c)) for c in trainings])
         for warning in plan.warnings:
             log.warning("%s: %s", warning.key, warning.message)
+        if self.ranks.launched and plan.settings.ranks not in (None, self.ranks.size):
+            log.warning("ranks: the launcher started %d, and that holds", self.ranks.size)
         for entry in self.results:
             log.info("Skipping %s (%s), which has finished.", entry["command"], entry["action"])
         return books

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.signals import Interrupted
+from expctl.parallel.launcher import join, launched_as
 
 SUBCOMMANDS = {
     "check": "validate an experiment and print its plan; runs nothing",
@@ -31,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _dispatch(words)
+        status = _dispatch(words) if launched_as() is None else _on_a_rank(words)
         sys.stdout.flush()
     except Refusal as refusal:
         print(describe(refusal, _subject(words)), file=sys.stderr)
@@ -49,6 +50,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"expctl: {place}{error.strerror or error}", file=sys.stderr)
         return 1
     return status
+
+
+def _on_a_rank(words: list[str]) -> int:
+    """Rank 0 reads the command line, reports and gives the status. The others follow its orders."""
+    ranks = join()
+    if not ranks.is_main:
+        from expctl.launch import follow
+
+        follow(ranks)
+        return 0
+    try:
+        return _dispatch(words)
+    finally:
+        ranks.broadcast(None)
 
 
 def _dispatch(words: list[str]) -> int:

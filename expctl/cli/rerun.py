@@ -27,12 +27,12 @@ def parser() -> argparse.ArgumentParser:
 def main(arguments: list[str]) -> int:
     options = parser().parse_intermixed_args(arguments)
     first = named_run(options.folder)
+    from expctl.launch import launch
     from expctl.replay.rerun import rerun_folder, rerunning
-    from expctl.runner import run_plan
 
     folder = rerun_folder(first, options.overrides)
     with rerunning(first, folder, options.overrides) as plan:
-        run_plan(plan)
+        launch(plan)
     return _judge(first, open_run(folder), options.tolerance)
 
 

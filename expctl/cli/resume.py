@@ -25,8 +25,8 @@ def main(arguments: list[str]) -> int:
     if is_sweep(Path(options.folder).expanduser()):
         return _resume_sweep(options.folder, options.overrides)
     run = named_run(options.folder)
+    from expctl.launch import launch
     from expctl.replay.resume import resuming
-    from expctl.runner import run_plan
 
     with resuming(run, options.overrides) as (plan, earlier):
         finished = [entry for entry in earlier if entry.get("status") == "completed"]
@@ -34,7 +34,7 @@ def main(arguments: list[str]) -> int:
         if run.status == "completed" and len(finished) == len(plan.commands) and marked:
             print(f"{run.folder} has completed; there is nothing to resume.")
         else:
-            run_plan(plan, earlier=earlier)
+            launch(plan, earlier=earlier)
     return 0
 
 

@@ -69,7 +69,7 @@ def _run(request: Request) -> int:
     plan = make_plan(config, request.composer.config_dir)
     for warning in plan.warnings:
         print(f"WARNING: {warning.key}: {warning.message}", file=sys.stderr)
-    from expctl.runner import run_plan
+    from expctl.launch import launch
 
-    run_plan(plan)
+    launch(plan)
     return 0

@@ -1,7 +1,7 @@
 """The plan: a frozen config, checked and resolved into the commands that the runner walks."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,12 @@ class Plan:
     @property
     def total_epochs(self) -> int:
         return sum(c.sgd.max_epochs or 0 for c in self.commands if c.action.trains)
+
+    def with_settings(self, **changes: Any) -> "Plan":
+        """For settings that say where it runs, and that no check depends on."""
+        settings = self.settings.model_copy(update=changes)
+        commands = tuple(replace(command, settings=settings) for command in self.commands)
+        return replace(self, settings=settings, commands=commands)
 
 
 def make_plan(

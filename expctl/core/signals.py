@@ -2,9 +2,8 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FrameType
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 
@@ -28,7 +27,7 @@ class StopRequest:
         self.number = 0
         self._wait = wait
 
-    def __call__(self, number: int, _frame: FrameType | None) -> None:
+    def __call__(self, number: int) -> None:
         if not self._wait or self.number == number == signal.SIGINT:
             raise Interrupted(number)
         self.number = number
@@ -38,10 +37,17 @@ class StopRequest:
 def stop_signals(*, wait: bool = False) -> Iterator[StopRequest]:
     """Within the block a stop signal raises `Interrupted`, or with `wait` is only noted."""
     request = StopRequest(wait)
-    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, request) for number in numbers}
-    try:
+    with passing_on_signals(request):
         yield request
+
+
+@contextmanager
+def passing_on_signals(handler: Callable[[int], None]) -> Iterator[None]:
+    """Within the block the handler is called with the number of each stop signal."""
+    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, lambda n, _: handler(n)) for number in numbers}
+    try:
+        yield
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)

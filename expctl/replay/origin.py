@@ -11,6 +11,7 @@ from expctl.config.plan import Plan
 from expctl.config.tree import Config
 from expctl.config.yaml_files import read_yaml
 from expctl.core.errors import Refusal
+from expctl.parallel.launcher import launched_as
 from expctl.runs.folder import CONFIG
 from expctl.runs.provenance import machine
 from expctl.runs.stored import StoredRun
@@ -67,11 +68,10 @@ def as_placed(plan: Plan, run: StoredRun) -> Plan:
     facts = run.latest
     ranks, hardware = facts.get("ranks", 1), facts["hardware"]
     changes = {}
-    if ranks > 1 and plan.settings.ranks is None:
-        changes["ranks"] = ranks
-    alike = (plan.settings.ranks or ranks) == ranks and hardware.get("cores") == machine()["cores"]
+    now = place[1] if (place := launched_as()) else plan.settings.ranks or ranks
+    if now > 1:
+        changes["ranks"] = now
+    alike = now == ranks and hardware.get("cores") == machine()["cores"]
     if alike and "cpu_threads" not in plan.config and hardware.get("threads"):
         changes["cpu_threads"] = hardware["threads"]
-    settings = plan.settings.model_copy(update=changes)
-    commands = tuple(replace(command, settings=settings) for command in plan.commands)
-    return replace(plan, settings=settings, commands=commands)
+    return plan.with_settings(**changes)

@@ -6,8 +6,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from expctl.config.compose import Composer
-from expctl.core.errors import ExpctlError
+from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.signals import Interrupted
+from expctl.parallel.launcher import launched_as
 from expctl.runs import markers
 from expctl.runs.folder import REPORT, locked
 from expctl.runs.report.writing import write_report
@@ -35,6 +36,8 @@ def start_sweep(composer: Composer, arguments: Sequence[str]) -> None:
 
 
 def make_slots(sweep: Sweep, folder: Path) -> list[Slot]:
+    if (place := launched_as()) and place[1] > 1:
+        raise Refusal.of("ranks", "a trial is one process; start a sweep without a launcher")
     if sweep.launcher:
         return [Launcher(sweep.launcher, sweep.name, folder)] * sweep.workers
     gpus = itertools.cycle(visible_gpus() or [None])

@@ -6,6 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+OF_METHOD = "parallel/"
+"""Begins the names of the tensors that a parallel method keeps beside the stepper's."""
+OF_RANK = OF_METHOD + "rank/"
+"""Those of them that mean nothing on another number of ranks."""
+
 
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
@@ -60,7 +65,7 @@ class Progress(_Record):
 @dataclass(frozen=True)
 class TrainingState:
     tensors: Mapping[str, Any]
-    """The stepper's state: parameters, optimiser slots, and what truncation carries on."""
+    """This rank's parameters, optimiser slots, truncation carries, and its parallel method's."""
     progress: Progress
     anchor: "TrainingState | None" = None
     """Where a rollback would return to, if that is an earlier state."""

@@ -14,6 +14,7 @@ from expctl.training.checkpoints import Checkpoints
 from expctl.training.model_files import epoch_path, saved_epochs
 from expctl.training.state import TrainingState
 from expctl.training.task import Task
+from expctl.training.team import Team
 
 
 def model_at(model: Model, state: TrainingState) -> Model:
@@ -28,12 +29,14 @@ def model_at(model: Model, state: TrainingState) -> Model:
 
 @dataclass
 class Store:
+    """All ranks call it. Only rank 0 changes files, but for their own parts of a checkpoint."""
+
     task: Task
-    writes: bool
-    """Whether this rank is the one that changes files."""
+    team: Team
 
     def __post_init__(self) -> None:
-        self.checkpoints = Checkpoints(self.task.model_path)
+        self.writes = self.team.ranks.is_main
+        self.checkpoints = Checkpoints(self.task.model_path, self.team.ranks)
         self._saved: set[int] = set()
 
     def begin(self, state: TrainingState | None) -> None:
@@ -55,18 +58,16 @@ class Store:
             raise ExpctlError(f"cannot remove {error.filename}: {error.strerror}") from error
 
     def checkpoint(self, state: TrainingState) -> None:
-        if self.writes:
-            with spending("saving"):
-                self.checkpoints.save(state, self.task.identity)
+        with spending("saving"):
+            self.checkpoints.save(state, self.task.identity, self.team.own)
 
     def epoch(self, model: Model, result: Result, state: TrainingState) -> None:
         """Save an epoch that has ended, and drop the models that are no longer kept."""
-        if not self.writes:
-            return
         number, keep = state.progress.epoch, self.task.sgd.keep_checkpoints
-        self._save(epoch_path(self.task.model_path, number), model)
-        self._saved.add(number)
-        self.checkpoints.record(result)
+        if self.writes:
+            self._save(epoch_path(self.task.model_path, number), model)
+            self._saved.add(number)
+            self.checkpoints.record(result)
         self.checkpoint(state)
         if keep != "all":
             states = filter(None, (state, state.anchor))

@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 
-from expctl.core.errors import ExpctlError
 from expctl.core.signals import Interrupted, StopRequest, stop_signals
 from expctl.graph.model import Model
 from expctl.parallel.communicator import Communicator
@@ -23,6 +22,7 @@ from expctl.training.selection import after_validation
 from expctl.training.state import Control, Progress, TrainingState
 from expctl.training.store import Store, model_at
 from expctl.training.task import Task
+from expctl.training.team import Team
 from expctl.training.worker import Epoch, Worker
 
 logger = logging.getLogger(__name__)
@@ -33,8 +33,9 @@ class Trainer:
         self.task, self.monitor, self.graph = task, monitor, task.model.graph
         self.evaluation = Evaluation(task.settings.precision, communicator)
         self.controller = Controller(task.sgd, task.sgd.auto_adjust or AutoAdjust())
-        self.store = Store(task, writes=communicator.is_main)
         self.worker = Worker(task)
+        self.team = Team(self.worker, communicator)
+        self.store = Store(task, self.team)
         self.model = task.model
         self.epochs: list[Result] = []
 
@@ -44,12 +45,13 @@ class Trainer:
         with stop_signals(wait=True) as stop:
             while state.progress.epoch < self.task.max_epochs and not state.progress.stopped:
                 state = self._epoch(state, stop)
-                if stop.number:
-                    raise Interrupted(stop.number)
+                if signal := self.team.stop_signal(stop):
+                    raise Interrupted(signal)
         return self._finish(state)
 
     def _first_state(self) -> TrainingState:
         task, state = self.task, None
+        self.team.check_alike()
         if task.settings.make_mode:
             task.check_continues()
             state = self.store.checkpoints.load()
@@ -61,7 +63,7 @@ class Trainer:
                 logger.info("No further training is necessary.")
             else:
                 logger.info("Continuing with epoch %d, minibatch %d.", epoch + 1, minibatch + 1)
-        self.evaluation.communicator.barrier()
+        self.team.ranks.barrier()
         self.store.begin(state)
         statistics = [node.name for node in self.graph.precomputed]
         self.model = self.evaluation.precomputed(self.model, task.data, statistics)
@@ -86,7 +88,7 @@ class Trainer:
         model, progress = model_at(self.model, state), state.progress
         finite = _is_finite(totals) and all(np.isfinite(x).all() for x in model.tensors.values())
         if not finite and not (state.anchor and self.controller.judges(number)):
-            raise _diverged(progress, criterion=not _is_finite(totals))
+            raise self.team.divergence(progress, criterion=not _is_finite(totals))
         result = {
             "epoch": number + 1,
             "samples": totals.samples,
@@ -138,7 +140,7 @@ class Trainer:
             self.graph, names, np.array(state.progress.sums or [[0.0, 0.0]] * len(names))
         )
         began, count = time.perf_counter() - state.progress.seconds, len(epoch.minibatches)
-        for tensors, sums in self.worker.run(state.tensors, epoch, done):
+        for tensors, sums in self.team.run(state.tensors, epoch, done):
             before, totals = totals, replace(totals, table=added_up(totals.table, sums)[-1])
             log.minibatches(done, sums)
             first, done, seconds = done, done + len(sums), time.perf_counter() - began
@@ -150,10 +152,11 @@ class Trainer:
             self.monitor.stepped(
                 epoch.number + 1, done / count, totals.samples - before.samples, totals.means
             )
-            if done < count and (stop.number or (every and done // every > first // every)):
+            signal = self.team.stop_signal(stop)
+            if done < count and (signal or (every and done // every > first // every)):
                 self.store.checkpoint(state)
-                if stop.number:
-                    raise Interrupted(stop.number)
+                if signal:
+                    raise Interrupted(signal)
         return state, totals
 
     def _trial(self, state: TrainingState, rate: float, size: int | None, samples: int) -> float:
@@ -162,7 +165,7 @@ class Trainer:
         starts = epoch.minibatches.starts
         stop = int(np.searchsorted(starts, starts[:1].sum() + samples))
         table = np.zeros((len(self.graph.reported), 2))
-        for _, sums in self.worker.run(state.tensors, epoch, 0, stop):
+        for _, sums in self.team.run(state.tensors, epoch, 0, stop):
             table = added_up(table, sums)[-1]
         mean = float(table[0, 0]) / max(float(table[0, 1]), 1)
         logger.debug(
@@ -215,16 +218,3 @@ class Trainer:
 
 def _is_finite(totals: Totals) -> bool:
     return math.isfinite(totals.table[0, 0])
-
-
-def _diverged(progress: Progress, *, criterion: bool) -> ExpctlError:
-    what = (
-        "The training criterion is not a number (NAN) or is infinite"
-        if criterion
-        else "A parameter is no longer finite"
-    )
-    kept = f" The checkpoint of epoch {progress.epoch} is kept." if progress.epoch else ""
-    return ExpctlError(
-        f"{what} in epoch {progress.epoch + 1}. Try a lower learning rate, sgd.clip_threshold, or "
-        f"normalize() on the inputs.{kept}"
-    )

@@ -1,6 +1,6 @@
 """Runs an epoch's minibatches on the backend, a bounded chunk at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -70,39 +70,45 @@ class Worker:
         return Moment(epoch, samples, fraction, self.task.max_epochs)
 
     def run(
-        self, state: State, epoch: Epoch, first: int = 0, stop: int | None = None
+        self, state: State, epoch: Epoch, first: int, stop: int
     ) -> Iterator[tuple[State, Array]]:
         """After each chunk: the state, and [minibatch, reported node, (sum, count)]."""
-        pieces = self.pieces(epoch, first, len(epoch.minibatches) if stop is None else stop)
-        for chunk in read_ahead(lambda piece: self.chunk(epoch, piece), pieces):
+
+        def read(piece: Piece) -> Chunk:
+            return self.pack(self.updates(epoch, piece.first, piece.stop), piece.capacity)
+
+        for chunk in read_ahead(read, self.pieces(epoch, first, stop)):
             state, sums = self.stepper.run(state, chunk)
             yield state, sums
 
-    def pieces(self, epoch: Epoch, first: int, stop: int) -> list[Piece]:
-        """Cut where a checkpoint is due, where the size changes, and where a chunk is full."""
+    def pieces(
+        self, epoch: Epoch, first: int, stop: int, meetings: Sequence[int] = ()
+    ) -> list[Piece]:
+        """Cut where ranks meet, a checkpoint is due, the size changes, or a chunk is full."""
         group, sizes = self.task.sgd.accumulate, epoch.minibatches.sizes
         if first >= stop:
             return []
         largest = np.maximum.reduceat(sizes, np.arange(0, len(sizes), group))
-        cuts = set((np.flatnonzero(np.diff(largest)) + 1) * group)
+        cuts = {*(np.flatnonzero(np.diff(largest)) + 1) * group, *meetings}
+        block = int(np.diff([0, *meetings]).max()) if meetings else CHUNK_MINIBATCHES
         if every := self.task.sgd.checkpoint_every:
             cuts.update(-(-np.arange(every, stop, every) // group) * group)
         pieces = []
         for begin, end in pairwise(
             sorted({first, stop, *(int(c) for c in cuts if first < c < stop)})
         ):
-            capacity = self._capacity(int(largest[begin // group]))
+            capacity = self._capacity(int(largest[begin // group]), min(block, CHUNK_MINIBATCHES))
             pieces += [
                 Piece(at, min(at + capacity, end), capacity) for at in range(begin, end, capacity)
             ]
         return pieces
 
-    def _capacity(self, size: int) -> int:
+    def _capacity(self, size: int, limit: int) -> int:
         """Minibatches per chunk: an even share of an epoch, and the same in every epoch."""
         sgd, order = self.task.sgd, self.order
         row_bytes = sum(feed.row_bytes for feed in self.stepper.layout.feeds)
         samples = min(CHUNK_BYTES // row_bytes, CHUNK_WORK // self.stepper.work_per_sample)
-        most = max(1, min(samples // size, CHUNK_MINIBATCHES, sgd.checkpoint_every or samples))
+        most = max(1, min(samples // size, limit, sgd.checkpoint_every or samples))
         needed = -(-order.epoch_samples // min(size, order.sweep_samples))
         capacity = -(-needed // -(-needed // most))
         return -(-capacity // sgd.accumulate) * sgd.accumulate
@@ -120,9 +126,11 @@ class Worker:
         )
         return Updates(minibatches, np.append(firsts, len(minibatches)), table, starts, dropout)
 
-    def chunk(self, epoch: Epoch, piece: Piece) -> Chunk:
-        task, updates = self.task, self.updates(epoch, piece.first, piece.stop)
-        lanes = min(int(updates.minibatches.sizes.max()), len(task.data), self.order.epoch_samples)
-        return self.stepper.layout.pack(
-            task.data, updates, task.settings.seed, lanes, piece.capacity
+    def pack(self, updates: Updates, capacity: int, ranks: int = 1) -> Chunk:
+        """The chunk of these updates, which hold the share of one of so many ranks."""
+        task = self.task
+        records = min(
+            int(updates.minibatches.sizes.max()), len(task.data), self.order.epoch_samples
         )
+        lanes = -(-records // ranks)
+        return self.stepper.layout.pack(task.data, updates, task.settings.seed, lanes, capacity)
