@@ -39,6 +39,8 @@ class Draft:
     nodes: dict[str, Node] = field(default_factory=dict)
     guessing: bool = False
     """Whether an op with an unknown input guesses its shape from the others, to close a loop."""
+    guessed: set[str] = field(default_factory=set)
+    """The nodes whose shapes rest on a guess."""
 
 
 @dataclass(frozen=True)
@@ -168,16 +170,28 @@ class Scope:
             if op in ("sequence_slice", "attend"):  # Their axis rules read their attributes.
                 attrs = {key: 1 if value is UNKNOWN else value for key, value in attrs.items()}
             attrs, shape = {**attrs, "pending": True}, None
-        elif any(x.shape is None for x in inputs):
-            shape = _guess(op, inputs) if self.draft.guessing else None
         else:
-            operands = [Operand(x.label, x.shape or ()) for x in inputs]
-            shape = checked_size(find_op(op).shape(operands, attrs))
+            shape = self._shape(op, inputs, attrs)
         if op in DELAYS and shape is not None:  # It may turn out to be part of a loop.
             attrs = {**attrs, "shape": shape}
         name = name or (self._part(op) if op in STORED else self._fresh_name())
         node = Node(name, op, tuple(x.name for x in inputs), attrs, initial=initial)
+        if any(x.shape is None or x.name in self.draft.guessed for x in inputs):
+            self.draft.guessed.add(name)
         return self._insert(node, shape)
+
+    def _shape(self, op: str, inputs: Sequence[Symbol], attrs: Mapping[str, Any]) -> Shape | None:
+        if any(x.shape is None for x in inputs):
+            return _guess(op, inputs) if self.draft.guessing else None
+        operands = [Operand(x.label, x.shape or ()) for x in inputs]
+        try:
+            return checked_size(find_op(op).shape(operands, attrs))
+        except Misuse:
+            if not any(x.name in self.draft.guessed for x in inputs):
+                raise
+        # The guess may be what is wrong, so go by the other inputs.
+        sure = [replace(x, shape=None) if x.name in self.draft.guessed else x for x in inputs]
+        return _guess(op, sure)
 
     def open_delay(self, op: str, initial: Any, steps: Any, shape: Any) -> Symbol:
         """A `past_value` or `future_value` whose input does not exist yet."""

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
-from expctl.backends.tf.ops.criteria import classes_of
+from expctl.backends.tf.ops.criteria import classes_of, columns_of
 from expctl.backends.tf.values import Axis, Value, dense, take
 
 _IMPOSSIBLE = -1e30
@@ -21,7 +21,7 @@ def ctc(site: Site, labels: Value, z: Value, blank: int) -> tf.Tensor:
     states = tf.where(is_label, states, blank)
     may_skip = is_label & tf.not_equal(states, tf.pad(states, [(0, 0), (2, 0)])[:, :-2])
     logs = tf.nn.log_softmax(dense(z))
-    emitted = frames.padded(tf.gather(logs, tf.gather(states, frames.record), batch_dims=1))
+    emitted = frames.padded(columns_of(logs, tf.gather(states, frames.record)))
 
     def advance(alpha: tf.Tensor, step: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         time, emission = step
@@ -36,7 +36,7 @@ def ctc(site: Site, labels: Value, z: Value, blank: int) -> tf.Tensor:
     alpha = tf.foldl(advance, (tf.range(frames.longest), tf.transpose(emitted, [1, 0, 2])), start)
     last = 2 * text.lengths[:, None]
     finished = tf.where(tf.equal(places, last) | tf.equal(places, last - 1), alpha, _IMPOSSIBLE)
-    total = tf.reduce_logsumexp(finished, 1)
+    total = tf.ensure_shape(tf.reduce_logsumexp(finished, 1), [None])
     return tf.where(total > _IMPOSSIBLE / 2, -total, 0)
 
 

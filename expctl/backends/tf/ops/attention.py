@@ -10,8 +10,10 @@ from expctl.backends.tf.values import Value, take
 
 @lowering()
 def memory(site: Site, x: tf.Tensor) -> tf.Tensor:
-    """A sequence as [records, longest, size]."""
-    return site.axis_of(0).padded(x)
+    """A sequence as [records, longest, size]; softmax needs one step even if all are empty."""
+    axis = site.axis_of(0)
+    steps = tf.range(tf.maximum(axis.longest, 1))
+    return take(x, axis.starts[:, None] + steps, steps < axis.lengths[:, None])
 
 
 @lowering(sparse=True)

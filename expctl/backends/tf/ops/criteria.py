@@ -31,7 +31,7 @@ def _paired(site: Site, a: Value, b: Value) -> tuple[tf.Tensor, tf.Tensor]:
     return with_rank(dense(a), len(shape)) * ones, with_rank(dense(b), len(shape)) * ones
 
 
-def _at(x: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+def columns_of(x: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
     """x[row, columns[row, i]] for each row and i."""
     return tf.gather(tf.reshape(x, [-1]), columns + x.shape[1] * tf.range(row_count(x))[:, None])
 
@@ -49,7 +49,9 @@ def cross_entropy_with_softmax(site: Site, labels: Value, z: Value) -> tf.Tensor
     logs = tf.nn.log_softmax(site.filled(dense(z)))
     # XLA, which a mask implies, fuses a one-hot label into the sum and never builds it.
     if isinstance(labels, Sparse) and not (labels.is_one_hot and site.frame.mask is not None):
-        return -_summed(labels.values * _at(shaped(logs, (site.inputs[1].size,)), labels.indices))
+        return -_summed(
+            labels.values * columns_of(shaped(logs, (site.inputs[1].size,)), labels.indices)
+        )
     return -_summed(shaped(dense(labels), site.inputs[1].known_shape) * logs)
 
 
@@ -120,4 +122,4 @@ def class_based_cross_entropy(
     top = tf.stop_gradient(tf.math.unsorted_segment_max(z, rivals.record, rivals.records))
     normaliser = top + tf.math.log(rivals.sum(tf.exp(z - tf.gather(top, rivals.record))))
     within = _summed(tf.gather(table, words) * hidden) - normaliser
-    return -within - _at(tf.nn.log_softmax(scores), classes[:, None])[:, 0]
+    return -within - columns_of(tf.nn.log_softmax(scores), classes[:, None])[:, 0]
