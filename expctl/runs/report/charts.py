@@ -75,13 +75,13 @@ def drawable(value: object) -> bool:
 
 
 def chart(title: str, x_name: str, series: Sequence[Series], x_axis: Axis | None = None) -> Html:
-    """Nothing, if there are no points. By default the x axis counts, as epochs do."""
+    """Nothing, if there are no points. The first series is on top. By default x counts."""
     series = [one for one in series if one.points]
     if not series:
         return Html()
     xs, ys = zip(*(point for one in series for point in one.points), strict=True)
     x, y = x_axis or Axis.over(xs, whole=True, span=math.inf), Axis.over(ys)
-    drawn = [_draw(one, x, y) for one in sorted(series, key=lambda one: one.colour is not None)]
+    drawn = [_draw(one, x, y) for one in reversed(series)]
     name = tag("text.middle", x_name, x=(LEFT + RIGHT) // 2, y=HEIGHT - 4)
     box = f"0 0 {WIDTH} {HEIGHT}"
     picture = tag("svg.chart", _grid(x, y), name, drawn, viewBox=box, role="img", aria_label=title)

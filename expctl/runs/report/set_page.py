@@ -39,6 +39,10 @@ class Member:
     cause: str = ""
     """Why it did not complete."""
 
+    @property
+    def title(self) -> str:
+        return f"trial {self.label}" if self.label.isdecimal() else self.label
+
 
 @dataclass(frozen=True)
 class RunSet:
@@ -79,32 +83,47 @@ def set_page(runs: RunSet, folder: Path) -> str:
     keys = list(dict.fromkeys(key for member in members for key in member.keys))[:MOST_KEYS]
     counts = Counter(member.status for member in members)
     note = f"{len(members):,} runs: " + ", ".join(f"{n:,} {word}" for word, n in counts.items())
-    best = next((member for member in members if member.value is not None), None)
-    leading = []
-    if best is not None:
+    if any(member.value is not None for member in members):
         note += f". Ranked by {runs.objective}, {'highest' if runs.maximize else 'lowest'} first."
-        leading = [(f"best {runs.objective}", figure(best.value))]
-        leading += [(key, _brief(best.keys.get(key))) for key in keys[:3]]
-    ranking = _ranking(members, keys, runs.objective, folder)
-    causes = [[member.label, member.status, member.cause] for member in members if member.cause]
+    ranking: Content = _ranking(members, keys, runs.objective, folder)
+    if runs.groups:
+        means = [[cell.partition(" ±")[0] for cell in row] for row in runs.groups.rows]
+        ranking = table(runs.groups, means), folded("Every trial", ranking)
     shown = next((member for member in members if member.run), None)
     return document(
         runs.title,
         tag("h1", runs.title),
         tag("p.note", note),
-        tiles(leading),
+        tiles(_headlines(runs, members[0], keys)) if members else None,
         (tag("p.remark", remark) for remark in runs.remarks),
-        section(
-            "Ranking",
-            (table(runs.groups), folded("Every run", ranking)) if runs.groups else ranking,
-        ),
+        section("Ranking", ranking),
         section(f"{runs.objective} by key", gallery(_against(members, key) for key in keys)),
         section("Learning curves", gallery(_curves(members))),
-        section("Not completed", table(Grid(["run", "status", "cause"], causes, 3)))
-        if causes
-        else None,
-        details(shown.run, f" ({shown.label})") if shown and shown.run else None,
+        section("Not completed", _causes(members)),
+        details(shown.run, f" ({shown.title})") if shown and shown.run else None,
     )
+
+
+def _headlines(runs: RunSet, best: Member, keys: Sequence[str]) -> list[tuple[str, str]]:
+    """The leader's objective and keys: over all its seeds, and not those of the luckiest."""
+    if best.value is None:
+        return []
+    cells = {key: _brief(best.keys.get(key)) for key in keys}
+    value = figure(best.value)
+    if runs.groups and runs.groups.rows:
+        cells = dict(zip(runs.groups.header, runs.groups.rows[0], strict=True))
+        value = cells.get(runs.objective or "", value)
+    chosen = [(key, cells[key]) for key in keys if key in cells]
+    return [(f"best {runs.objective}", value), *chosen[:3]]
+
+
+def _causes(members: Sequence[Member]) -> Html | None:
+    labels = defaultdict(list)
+    for member in members:
+        if member.cause:
+            labels[member.status, member.cause].append(member.label)
+    rows = [[", ".join(names), *why] for why, names in labels.items()]
+    return table(Grid(["runs", "status", "cause"], rows, text_columns=3)) if rows else None
 
 
 def _brief(value: Any) -> str:
@@ -151,17 +170,17 @@ def _against(members: Sequence[Member], key: str) -> Html:
         names.sort(key=float if numbers else str)
         axis, xs = Axis.of_names(names), [names.index(_brief(v) or "not set") for v in given]
     points = [(x, value) for x, (_, value) in zip(xs, scored, strict=True)]
-    notes = [f"{m.label}, {key}={_brief(m.keys.get(key))}: {figure(v)}" for m, v in scored]
+    notes = [f"{m.title}, {key}={_brief(m.keys.get(key))}: {figure(v)}" for m, v in scored]
     shared = defaultdict(list)
     for x, value in points:
         shared[x].append(value)
     means = sorted((x, fmean(values)) for x, values in shared.items())
     series = [
-        Series("runs", points, 0, line=False, notes=notes),
-        Series("mean", means if 2 * len(means) <= len(points) else [], 2, line=numbers),
         Series("best run", points[:1], 1, line=False, notes=notes[:1]),
+        Series("mean", means if 2 * len(means) <= len(points) else [], 2, line=numbers),
+        Series("runs", points, 0, line=False, notes=notes),
     ]
-    return chart(key, key, series, axis)
+    return chart(key, "", series, axis)
 
 
 def _curves(members: Sequence[Member]) -> Iterator[Content]:
@@ -175,6 +194,6 @@ def _curves(members: Sequence[Member]) -> Iterator[Content]:
             for node in epochs[0].get(key, ()):
                 name = f"{title}: {'validation ' if key == 'validation' else ''}{node}"
                 colour = place if place < 5 or len(members) <= COLOURS else None
-                charts[name].append(Series(member.label, curve(epochs, key, node), colour))
+                charts[name].append(Series(member.title, curve(epochs, key, node), colour))
     for name, series in charts.items():
         yield chart(name, "epoch", series)
