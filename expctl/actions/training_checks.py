@@ -48,6 +48,8 @@ def check_sgd(preview: Preview) -> None:
         preview.problem("sgd.max_epochs", "training needs it")
     for key, reason in sgd.parallel.idle_keys().items():
         preview.warn(f"sgd.parallel.{key}", f"has no effect {reason}")
+    if sgd.max_epochs and sgd.parallel.start_epoch > sgd.max_epochs:
+        preview.warn("sgd.parallel.start_epoch", "is after the last epoch")
     if sgd.early_stopping and VALIDATION not in preview.source.data_sets:
         hint = "add reader.files.validation or reader.holdout.validation"
         preview.problem("sgd.early_stopping", f"needs a validation set; {hint}")
