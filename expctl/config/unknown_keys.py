@@ -6,9 +6,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from expctl.config import legacy, tree
-from expctl.config.schema import Experiment, classes_at
+from expctl.config.schema import SECTIONS, Experiment, classes_at
 from expctl.config.tree import KeyPath
 
+_MOST_LISTED = 12
 COMMA_IN_BRACES = "is what is left of a value cut at a comma; inside {...}, put quotes around it"
 
 
@@ -37,6 +38,8 @@ def advise(key: str, value: Any, parent: KeyPath, valid: Collection[str]) -> Adv
             return Advice(f"unknown key; did you mean {nearest[0]}?", nearest[0])
         if home := home_of(key):
             return Advice(f"does not belong here; write {home}")
+    if len(valid) > _MOST_LISTED and parent[-1:] and parent[-1] in SECTIONS:
+        return Advice(f"unknown key; expctl --help {parent[-1]} lists them")
     return Advice(f"unknown key; there are {', '.join(valid)}")
 
 

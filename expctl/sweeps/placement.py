@@ -31,11 +31,12 @@ def share_machine(sweep: Sweep, settings: Settings) -> dict[str, Any]:
     if sweep.launcher and (jobs := sweep.launcher.get("array_parallelism")):
         learns = options.method == "tpe" or options.prune
         return {"workers": min(options.workers or (_SEARCH_JOBS if learns else jobs), sweep.size)}
-    cores = usable_cores()
+    cores, ranks = usable_cores(), settings.ranks or 1
     threads = settings.cpu_threads if settings.cpu_threads >= 0 else cores + settings.cpu_threads
-    if settings.device == "cpu" or (settings.device == "auto" and not visible_gpus()):
-        room = cores // max(threads, 1)
+    gpus = [] if settings.device == "cpu" else visible_gpus()
+    if settings.device == "cpu" or (settings.device == "auto" and not gpus):
+        room = cores // (max(threads, 1) * ranks)
     else:
-        room = len(visible_gpus()) if settings.device == "auto" else 1
+        room = len(gpus) if settings.device == "auto" and ranks == 1 else 1
     workers = min(options.workers or max(room, 1), sweep.size)
-    return {"workers": workers, "cpu_threads": max(cores // workers, 1)}
+    return {"workers": workers, "cpu_threads": max(cores // (workers * ranks), 1)}

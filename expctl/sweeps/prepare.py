@@ -135,8 +135,8 @@ def _unfit(plan: Plan, sweep: Sweep) -> Iterator[Problem]:
         yield Problem("objective", "a search needs one, and no command here gives a score")
     if sweep.options.prune and not validated:
         yield Problem("sweep.prune", "needs a validation set; add reader.holdout.validation=0.1")
-    if (plan.settings.ranks or 1) > 1:
-        yield Problem("ranks", "a trial is one process; sweep.workers sets how many run at once")
+    if sweep.options.prune and (plan.settings.ranks or 1) > 1:
+        yield Problem("sweep.prune", "works only for trials of one rank")
 
 
 def _located(problem: Problem, trials: list[Values], count: int) -> Problem:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 if TYPE_CHECKING:
     from expctl.sweeps.task import News, Task
 
-_PER_PROCESS = ("cpu_threads", "device", "deterministic")
+_PER_PROCESS = ("cpu_threads", "device", "deterministic", "ranks")
 """What TensorFlow takes only when it starts."""
 
 
@@ -57,6 +57,7 @@ class _Process:
         self.child.kill()
         with suppress(OSError):
             self.child.communicate()
+        self.news.close()
         self.errors.close()
 
 
@@ -67,28 +68,35 @@ class Worker:
         self.gpu = gpu
         self._process: _Process | None = None
         self._started_with: list[Any] = []
+        self._interrupted = False
 
     def run(self, task: "Task", tell: Callable[["News"], None]) -> "News":
         needs = [task.config.get(key) for key in _PER_PROCESS]
         process = self._process
         if process is None or needs != self._started_with or process.child.poll() is not None:
             self.close()
-            picks_gpu = task.config.get("device", "auto") == "auto"
+            picks_gpu = task.config.get("device", "auto") == "auto" and task.config.get(
+                "ranks"
+            ) in (None, 1)
             process = self._process = _Process(self.gpu if picks_gpu else None)
             self._started_with = needs
+        if self._interrupted:
+            return {"status": "interrupted"}
         assert process.child.stdin is not None
         with suppress(OSError, ValueError):  # A death shows below, as the end of the news.
             print(json.dumps(dataclasses.asdict(task)), file=process.child.stdin, flush=True)
         for line in process.news:
-            if line.endswith("\n") and "status" in (news := json.loads(line)):
+            if not line.endswith("\n"):
+                break
+            if "status" in (news := json.loads(line)):
                 return dict(news)
-            if line.endswith("\n"):
-                tell(news)
+            tell(news)
         return {"status": "failed", "error": process.cause_of_death()}
 
     def interrupt(self) -> bool:
-        if self._process:
-            self._process.child.terminate()
+        self._interrupted = True
+        if process := self._process:
+            process.child.terminate()
         return True
 
     def close(self) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from expctl.config.plan import make_plan
 from expctl.core.errors import ExpctlError
 from expctl.core.signals import Interrupted
+from expctl.launch import launch
 from expctl.runner import run_plan
 from expctl.runs.monitor import Monitor, Result, Stopped
 from expctl.runs.results import scores
@@ -106,7 +107,10 @@ def _results(task: Task, watch: _Watch) -> list[Result]:
                 watch.training_began(0, entry["epochs"])
         return earlier.results
     plan = make_plan(task.config, task.config_dir, folder)
-    return run_plan(plan, quiet=True, monitor=watch, earlier=earlier.results if earlier else None)
+    done = earlier.results if earlier else None
+    if (plan.settings.ranks or 1) > 1:
+        return open_run(launch(plan, quiet=True, earlier=done)).results
+    return run_plan(plan, quiet=True, monitor=watch, earlier=done)
 
 
 def _scored(task: Task, results: list[Result]) -> News:

@@ -98,7 +98,7 @@ def test_the_default_objective_is_never_the_test_set(tiny):
         (["sweep.params={hydra.launcher.setup:[a]}"], "cannot be swept"),
         (["seed=1,2", "objective=cv.err"], "objective: there is no cv.err"),
         (["seed=1,2", "sweep.prune=true", "~reader.holdout.validation"], "needs a validation set"),
-        (["seed=1,2", "ranks=2"], "a trial is one process"),
+        (["seed=1,2", "ranks=2", "sweep.prune=true"], "trials of one rank"),
         (["seed=1,2", "hydra/launcher=submitit_local", "hydra.launcher.memory=1"], "memory"),
     ],
 )
@@ -114,6 +114,7 @@ def test_refusals(tiny, arguments, says):
         ("", [], 4, 2),
         ("", ["cpu_threads=4"], 2, 4),
         ("", ["sweep.workers=1"], 1, 8),
+        ("", ["ranks=4"], 2, 1),
         ("3,5", [], 2, 4),
         ("3,5", ["device=cpu"], 4, 2),
         ("3,5", ["device=1"], 1, 8),
