@@ -1,7 +1,6 @@
 """`expctl [FILE] [key=value ...]`: run an experiment, or a sweep of it."""
 
 import argparse
-import sys
 from importlib import metadata
 
 from expctl.cli.arguments import Request, add_experiment_arguments, read_request
@@ -67,8 +66,6 @@ def _run(request: Request) -> int:
         return 0
     config = request.composer.compose(request.overrides).config
     plan = make_plan(config, request.composer.config_dir)
-    for warning in plan.warnings:
-        print(f"WARNING: {warning.key}: {warning.message}", file=sys.stderr)
     from expctl.launch import launch
 
     launch(plan)

@@ -107,7 +107,7 @@ def _results(task: Task, watch: _Watch) -> list[Result]:
                 watch.training_began(0, entry["epochs"])
         return earlier.results
     plan = make_plan(task.config, task.config_dir, folder)
-    done = earlier.results if earlier else None
+    done = earlier.results_in(folder) if earlier else None
     if (plan.settings.ranks or 1) > 1:
         return open_run(launch(plan, quiet=True, earlier=done)).results
     return run_plan(plan, quiet=True, monitor=watch, earlier=done)
