@@ -54,8 +54,11 @@ def _config(source: Path, target: Path, overrides: list[str], cntk_weights: bool
     imported = import_config(source, target, overrides, cntk_weights=cntk_weights)
     for remark in imported.remarks:
         print(remark, file=sys.stderr)
+    count = len(imported.arrays)
     arrays = (
-        f" and {len(imported.arrays)} arrays in {target.stem}.weights/" if imported.arrays else ""
+        f" and {count} array{'s' * (count > 1)} in {target.with_suffix('.weights')}/"
+        if count
+        else ""
     )
     needed = "".join(f" vars.{name}=..." for name in imported.missing)
     print(f"Wrote {target}{arrays}. Next: expctl check {target}{needed}")

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from expctl.cntk.classic import Section, read_config
-from expctl.cntk.experiment.commands import Conversion
+from expctl.cntk.experiment.commands import convert_commands
 from expctl.cntk.experiment.document import document
 from expctl.cntk.experiment.remarks import note_unused, remarks
 from expctl.cntk.experiment.variables import MISSING, literal
-from expctl.cntk.network.writer import Names
+from expctl.cntk.network.names import Names
 from expctl.core.errors import Refusal
 from expctl.core.files import write_file
 from expctl.core.streams import Array
@@ -55,7 +55,7 @@ def convert_config(
             arrays[path] = array
             return f"${{config_dir}}/{literal(path)}"
 
-        experiment = Conversion(config).experiment(_listed(config), others, store, weights)
+        experiment = convert_commands(config, _listed(config), others, store, cntk_weights=weights)
         for name, refusal in skipped.items():
             block = config.need(name)
             block.parts = None

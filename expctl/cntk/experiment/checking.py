@@ -1,4 +1,4 @@
-"""Checks a written network as a run would, and reports its problems at their place in the config."""
+"""Checks a written network as a run would, and finds its problems' places in the config."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The experiment as YAML that reads well: a line for each node and stream, a gap between sections."""
+"""YAML that reads well: a line for each node and stream, and a gap between sections."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

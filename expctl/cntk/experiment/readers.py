@@ -30,6 +30,10 @@ class Reader:
     planar: set[str] = field(default_factory=set)
     """The streams of pictures that CNTK delivers as planes."""
 
+    @property
+    def is_legacy(self) -> bool:
+        return self.section.find("deserializers") is None
+
     def stream(self, section: Section, size_key: str | None = None) -> Keys:
         assert section.parent
         section.parent.own(section.name)
@@ -119,13 +123,13 @@ def _images(reader: Reader, section: Section) -> None:
         if given.own("labelDim"):
             reader.stream(given, "labelDim")["categorical"] = True
         elif given.own("transforms") or given.own("width"):
-            if picture_keys(reader.stream(given)):
-                reader.planar.add(given.name)
+            planar = picture_keys(reader.stream(given))
+            reader.planar |= {given.name} if planar else set()
 
 
 def _htk(reader: Reader, section: Section) -> None:
     reader.format = "htk"
-    reader.sequences = not section.flag("frameMode", True)
+    reader.sequences = not section.flag("frameMode", reader.is_legacy)
     for given in (section.section("input") or section).children():
         if script := given.own("scpFile"):
             reader.add_file("scp", given.name, script)

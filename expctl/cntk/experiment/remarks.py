@@ -14,8 +14,10 @@ _REASONS = {
         multiThreadedDeserialization wfile wsize wrecords windowSize
     """,
     "the log has its own detail": "verbosity traceLevel syncPerfStats perfTraceLevel",
-    "minibatches are logged only with traceLevel above 0": "numMBsToShowResult firstMBsToShowResult",
-    "all the data is shuffled, by `seed`": "randomizationWindow randomizationSeed sampleBasedRandomizationWindow",
+    "CNTK logs minibatches only if traceLevel > 0": ("numMBsToShowResult firstMBsToShowResult"),
+    "all the data is shuffled, by `seed`": """
+        randomizationWindow randomizationSeed sampleBasedRandomizationWindow
+    """,
     "every epoch's model is kept": "keepCheckPointFiles",
     "a short last minibatch is always used": "miniBatchMode",
     "first values are the same on every device": "initOnCPUOnly",
@@ -24,7 +26,9 @@ _REASONS = {
     "write model_path: best:<command>.<metric>": "saveBestModelPerCriterion",
     "parallelTrain is false": "ParallelTrain",
     "expctl calls Graphviz itself": "renderCmd",
-    "test and write have trace_nodes; training has not": "traceNodeNamesReal traceNodeNamesCategory traceNodeNamesSparse",
+    "test and write have trace_nodes; training has not": """
+        traceNodeNamesReal traceNodeNamesCategory traceNodeNamesSparse
+    """,
 }
 _REASON_FOR = {key.lower(): reason for reason, keys in _REASONS.items() for key in keys.split()}
 _UNREAD = "nothing that was converted reads it"

@@ -1,12 +1,11 @@
 """`SGD`, with `AutoAdjust` and `ParallelTrain`."""
 
 import math
-from itertools import groupby
 from typing import Any
 
 from expctl.cntk.classic import Section, Value
 from expctl.cntk.experiment.keys import Keys
-from expctl.cntk.experiment.variables import Variables
+from expctl.cntk.experiment.variables import Variables, schedule_of
 from expctl.cntk.network import layers
 from expctl.cntk.network.description import Network
 from expctl.cntk.network.tensors import made_by
@@ -95,12 +94,6 @@ def _time_constants(value: Value) -> Any:
     return schedule_of([m and float(f"{-1 / math.log(m):.9g}") for m in value.numbers()])
 
 
-def schedule_of(numbers: list[float]) -> Any:
-    runs = [(number, len(list(run))) for number, run in groupby(numbers)]
-    text = ":".join(f"{number}*{count}" if count > 1 else f"{number}" for number, count in runs)
-    return numbers[0] if len(numbers) == 1 else text
-
-
 def _regularisation(sgd: Keys, network: Network | None) -> None:
     section, variables = sgd.section, sgd.variables
     nodes = ordered(network.roots) if network else []
@@ -118,9 +111,9 @@ def _regularisation(sgd: Keys, network: Network | None) -> None:
         else:
             rate.note("no effect; the network has no Dropout")
     norms = [node for node in nodes if made_by(node, layers.batch_norm)]
-    if (norms or not network) and section.flag("disableRegInBatchNormalization", False):
-        if penalties := {key: 0 for key in ("l1", "l2") if key in sgd}:
-            sgd["learners"] = [{"parameters": ["*.scale", "*.bias"], **penalties}]
+    penalties = {key: 0 for key in ("l1", "l2") if key in sgd}
+    if penalties and norms and section.flag("disableRegInBatchNormalization", False):
+        sgd["learners"] = [{"parameters": ["*.scale", "*.bias"], **penalties}]
     constant = section.find("batchNormalizationTimeConstant")
     if constant and any(constant.numbers()):
         if len(set(constant.numbers())) > 1 or network is None:

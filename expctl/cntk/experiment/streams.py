@@ -1,4 +1,4 @@
-"""A reader's streams, as the network that they feed needs them; and one `reader` for many commands."""
+"""A reader's streams as the network needs them, and one `reader` for many commands."""
 
 from math import prod
 from typing import Any
@@ -36,12 +36,10 @@ def reader_section(reader: Reader, network: Network | None, data_set: str) -> Ke
             streams[name] = _for_unknown_model(reader, name, keys)
     else:
         for given in network.inputs():
-            name = _feeding(reader, given)
-            if name is None and reader.format == "cbf":
-                name = given.spelling
-                reader.streams[name] = Keys(reader.section, reader.variables)
-            if name is not None:
-                streams[given.name] = _for_input(reader, name, given, network)
+            if reader.format == "cbf" and not _feeding(reader, given):
+                reader.streams[given.spelling] = Keys(reader.section, reader.variables)
+            if spelled := _feeding(reader, given):
+                streams[given.name] = _for_input(reader, spelled, given, network)
         for name, keys in reader.streams.items():
             if not any(keys is used for used in streams.values()):
                 keys.section.sources.note(

@@ -2,7 +2,7 @@
 
 from expctl.cntk.experiment.keys import Keys
 from expctl.cntk.experiment.readers import Reader
-from expctl.cntk.experiment.sgd import schedule_of
+from expctl.cntk.experiment.variables import schedule_of
 
 CNTK_MINIBATCH = 256
 
@@ -14,7 +14,9 @@ def truncate(sgd: Keys, reader: Reader) -> None:
     if truncated and section.find("truncationLength"):
         sgd.take({"truncationLength": "truncation_length"}, sgd.variables.number, section)
         return
-    if not truncated and not (reader.sequences and reader.format in ("htk", "text")):
+    if not truncated and not (
+        reader.is_legacy and reader.sequences and reader.format in ("htk", "text")
+    ):
         return
     rows, size = section.find("nbruttsineachrecurrentiter"), sgd.section.find("minibatchSize")
     counts, steps = rows.numbers() if rows else [1], size.numbers() if size else [CNTK_MINIBATCH]

@@ -3,10 +3,11 @@
 import math
 import re
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any
 
 from expctl.cntk.classic import VARIABLE, Value, as_number
-from expctl.cntk.network.writer import Names
+from expctl.cntk.network.names import Names
 
 MISSING = "???"
 _REFERENCE = re.compile(r"(?<!\\)\$\{vars\.(\w+)\}")
@@ -78,9 +79,9 @@ class Variables:
         numbers = value.numbers()
         if len(numbers) == 1 and as_number(value.text()) is not None:
             return self.number(value)
-        if re.fullmatch(r"[\d\s.:*eE+-]+", value.text()):
+        if re.fullmatch(r"[\d\s.*eE+-]+(:[\d\s.*eE+-]+)*", value.text()):
             return re.sub(r"\s", "", self.interpolated(value))
-        return numbers
+        return schedule_of(numbers)
 
     def resolved(self, written: Any) -> Any:
         """With the variables filled in, to be checked."""
@@ -107,6 +108,12 @@ def _ending(path: str) -> re.Match[str] | None:
     return next(
         (m for m in reversed([*_REFERENCE.finditer(path)]) if "/" not in path[m.end() :]), None
     )
+
+
+def schedule_of(numbers: list[float]) -> Any:
+    runs = [(number, len(list(run))) for number, run in groupby(numbers)]
+    text = ":".join(f"{number}*{count}" if count > 1 else f"{number}" for number, count in runs)
+    return numbers[0] if len(numbers) == 1 else text
 
 
 def literal(text: str) -> str:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from expctl.cntk.languages import operators
 from expctl.cntk.languages.brainscript_grammar import GRAMMAR
 from expctl.cntk.languages.preparation import Context
+from expctl.cntk.languages.scopes import Library, Scope
 from expctl.cntk.library.arrays import counted
 from expctl.cntk.library.values import (
     Array,
@@ -17,6 +17,7 @@ from expctl.cntk.library.values import (
     Function,
     Lazy,
     Record,
+    argument,
     array_of,
     as_const,
     as_function,
@@ -28,55 +29,6 @@ from expctl.cntk.network.terms import Call, Const, Frame, Label, Node, Unsupport
 from expctl.cntk.network.translation import translate
 from expctl.cntk.source import Syntax, Text
 from expctl.core.errors import suggestion
-
-
-@dataclass(frozen=True)
-class Library:
-    """The standard names that begin with a prefix, such as `BS.Loop.`."""
-
-    names: Mapping[str, Any]
-    prefix: str = ""
-
-    def get(self, name: str, others: Sequence[str] = ()) -> Any:
-        full = self.prefix + name
-        if full in self.names:
-            return self.names[full]
-        if any(known.startswith(f"{full}.") for known in self.names):
-            return Library(self.names, f"{full}.")
-        hint = suggestion(full, [*others, *self.names] if not self.prefix else [])
-        raise Unsupported(
-            f"{full} is not defined, or is one of CNTK's that cannot be converted{hint}"
-        )
-
-
-@dataclass(frozen=True)
-class Scope:
-    """Where an expression stands."""
-
-    text: Text
-    context: Context
-    library: Library
-    names: Mapping[str, Lazy]
-    outer: Scope | None = None
-    frame: Frame | None = None
-
-    def within(
-        self, names: Mapping[str, Lazy], frame: Frame | None = None, text: Text | None = None
-    ) -> Scope:
-        return Scope(
-            text or self.text, self.context, self.library, names, self, frame or self.frame
-        )
-
-    def lookup(self, name: str) -> Any:
-        scope: Scope | None = self
-        while scope:
-            if name in scope.names:
-                return scope.names[name].get()
-            scope = scope.outer
-        return self.library.get(name, list(self.names))
-
-    def later(self, syntax: Syntax) -> Lazy:
-        return Lazy(lambda: evaluate(syntax, self))
 
 
 @dataclass(eq=False)
@@ -104,15 +56,11 @@ class Closure(Function):
             raise Unsupported(f"its argument {key} is unknown{suggestion(key, self.defaults)}")
         frame, names = Frame((*self.positional, *self.defaults)), dict[str, Lazy]()
         inner = self.scope.within(names, frame)
-        given = {key: inner.later(default) for key, default in self.defaults.items()}
+        given = {key: Lazy(evaluate, default, inner) for key, default in self.defaults.items()}
         given |= {**dict(zip(self.positional, arguments, strict=True)), **named}
         for key, value in given.items():
-            names[key] = Lazy(partial(_bound, frame, key, value))
+            names[key] = argument(frame, key, value)
         return _remembered(evaluate(self.body, inner), name, (frame, *earlier))
-
-
-def _bound(frame: Frame, key: str, value: Lazy) -> Any:
-    return frame.bind(key, value.get())
 
 
 @dataclass(eq=False)
@@ -128,7 +76,7 @@ class Layer(Function):
             return self.inner.traced(arguments, named, self.name, self.frames)
         frame = Frame(tuple("x" if i == 0 else f"x{i + 1}" for i in range(len(arguments))))
         pairs = zip(frame.parameters, arguments, strict=True)
-        result = self.inner.call([Lazy(partial(_bound, frame, *pair)) for pair in pairs], named)
+        result = self.inner.call([argument(frame, *pair) for pair in pairs], named)
         return _remembered(result, self.name, (frame, *self.frames))
 
 
@@ -191,15 +139,13 @@ def record_of(
     for text, member in members:
         scope.context.step()
         name = str(member.children[0])
-        record.members[name] = Lazy(
-            partial(value, name, member, scope.within(record.members, text=text))
-        )
+        record.members[name] = Lazy(value, name, member, scope.within(record.members, text=text))
     return record
 
 
 def _function(syntax: Syntax, scope: Scope) -> Closure:
     name, arguments, body = _parts(syntax)
-    if any(argument.data not in ("name", "keyword") for argument in arguments.children):
+    if any(a.data not in ("name", "keyword") for a in arguments.children):
         raise Unsupported(f"the arguments of {name} must be names")
     positional = [str(a.children[0]) for a in arguments.children if a.data == "name"]
     defaults = {
@@ -214,7 +160,7 @@ def _generated(first: Syntax, last: Syntax, make: Function, scope: Scope) -> Arr
     )
     indices = counted(Const(high - low + 1))
     scope.context.step(len(indices))
-    return Array([Lazy(partial(make.of, Const(low + i))) for i in indices], low)
+    return Array([Lazy(make.of, Const(low + i)) for i in indices], low)
 
 
 def _indexed(syntax: Syntax, scope: Scope) -> Array:
@@ -238,9 +184,9 @@ def _listed(syntax: Syntax, scope: Scope) -> Any:
 def _call(syntax: Syntax, scope: Scope) -> Any:
     callee, arguments = _parts(syntax)
     function = evaluate(callee, scope)
-    positional = [scope.later(a) for a in arguments.children if a.data != "keyword"]
+    positional = [Lazy(evaluate, a, scope) for a in arguments.children if a.data != "keyword"]
     named = {
-        str(a.children[0]): scope.later(a.children[1])
+        str(a.children[0]): Lazy(evaluate, a.children[1], scope)
         for a in arguments.children
         if a.data == "keyword"
     }

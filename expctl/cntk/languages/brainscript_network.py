@@ -5,14 +5,13 @@ from functools import reduce
 from typing import Any
 
 from expctl.cntk.languages.brainscript import (
-    Library,
-    Scope,
     evaluate,
     members_of,
     parse_members,
     record_of,
 )
 from expctl.cntk.languages.preparation import Context, at
+from expctl.cntk.languages.scopes import Library, Scope
 from expctl.cntk.library import LIBRARY
 from expctl.cntk.library.values import Axis, Builtin, Record, as_node, elements, ready
 from expctl.cntk.network.description import ROLES, Network

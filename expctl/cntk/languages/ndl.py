@@ -4,13 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from expctl.cntk.classic import Section
 from expctl.cntk.languages.ndl_functions import find_function
 from expctl.cntk.languages.preparation import Context, at
-from expctl.cntk.library.values import Lazy, array_of, as_node, as_text, elements, stamped, tag
+from expctl.cntk.library.values import (
+    Lazy,
+    argument,
+    array_of,
+    as_node,
+    as_text,
+    elements,
+    stamped,
+    tag,
+)
 from expctl.cntk.network.description import ROLES, Network
 from expctl.cntk.network.parameters import parameter
 from expctl.cntk.network.tensors import made_by
@@ -75,7 +83,7 @@ class Scope:
     """For each name that a macro call gave, that call."""
 
     def define(self, statements: list[Statement]) -> list[Lazy]:
-        values = [Lazy(partial(self._statement, *statement)) for statement in statements]
+        values = [Lazy(self._statement, *statement) for statement in statements]
         for (_, syntax), value in zip(statements, values, strict=True):
             if syntax.data == "assignment":
                 self.names[syntax.children[0].lower()] = value
@@ -129,9 +137,9 @@ class Scope:
 
     def _call(self, text: Text, syntax: Any, name: str) -> Any:
         callee, *given = syntax.children
-        positional = [Lazy(partial(self.evaluate, text, a)) for a in given if a.data != "keyword"]
+        positional = [Lazy(self.evaluate, text, a) for a in given if a.data != "keyword"]
         keywords = {
-            str(a.children[0]): Lazy(partial(self._keyword, text, *a.children))
+            str(a.children[0]): Lazy(self._keyword, text, *a.children)
             for a in given
             if a.data == "keyword"
         }
@@ -174,14 +182,14 @@ class Scope:
         inner = Scope(self.script, frame, f"{self.path}{name}_" if name else self.path)
         self.inner[name.lower()] = inner
         given = {
-            str(a.children[0]): Lazy(partial(self._keyword, text, *a.children))
+            str(a.children[0]): Lazy(self._keyword, text, *a.children)
             for a in declared
             if a.data == "keyword"
         }
         spelled = {key.lower(): key for key in given}
         given |= {spelled.get(key.lower(), key): value for key, value in keywords.items()}
         for key, value in (given | dict(zip(required, positional, strict=True))).items():
-            inner.names[key.lower()] = Lazy(partial(_bound, frame, key, value))
+            inner.names[key.lower()] = argument(frame, key, value)
         marked = inner.names.pop("tag", None) if "tag" not in spelled else None
         statements = body.children if body.data == "block" else [body]
         values = [
@@ -196,22 +204,18 @@ class Scope:
         return result
 
 
-def _bound(frame: Frame, key: str, value: Lazy) -> Any:
-    return frame.bind(key, value.get())
-
-
 def _parsed(text: Text, context: Context) -> list[Statement]:
     text = context.substituted(text)
     return [(text, syntax) for syntax in text.parse(GRAMMAR, "NDL").children]
 
 
-def _statements(builder: Section, script: Script) -> list[Statement]:
-    """Load the macros, and give the statements of the section that `run` names."""
-    context = script.context
+def _statements(builder: Section, scope: Scope) -> list[Statement]:
+    """Load macros and their variables, and give the statements of the section that `run` names."""
+    script, context = scope.script, scope.script.context
     files = builder.find("ndlMacros")
     for name in files.text(missing=lambda _: ".").split("+") if files else []:
         assert files
-        script.load(_parsed(context.sources.include(name, files.place), context))
+        scope.define(script.load(_parsed(context.sources.include(name, files.place), context)))
     description = builder.find("networkDescription")
     found: list[Statement] = []
     if description:
@@ -237,7 +241,7 @@ def _statements(builder: Section, script: Script) -> list[Statement]:
 
     rest = script.load(found)
     for name in listed("load"):
-        script.load(section(name))
+        scope.define(script.load(section(name)))
     return [s for name in listed("run") for s in script.load(section(name))] or rest
 
 
@@ -253,7 +257,7 @@ def read_ndl(builder: Section, context: Context, seeds: Iterator[int]) -> Networ
 
     network = Network(context.key.place, lookup)
     with context.evaluating():
-        statements = _statements(builder, script)
+        statements = _statements(builder, scope)
         for (text, syntax), lazy in zip(statements, scope.define(statements), strict=True):
             name = str(syntax.children[0])
             with at(text.place_of(syntax), name):

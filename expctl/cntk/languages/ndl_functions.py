@@ -1,6 +1,8 @@
 """NDL's functions: the standard ones in any letter case, and those that it calls differently."""
 
 import inspect
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from expctl.cntk.languages.preparation import Context
@@ -14,6 +16,7 @@ from expctl.cntk.library.values import (
     Function,
     Lazy,
     as_const,
+    as_text,
     ready,
 )
 from expctl.cntk.network.terms import Const, Node, Unsupported
@@ -87,17 +90,35 @@ def _convolution(
     )
 
 
+class _ImageParameter(Function):
+    """A parameter whose last three axes are given as an image's."""
+
+    inner = LIBRARY["ParameterTensor"]
+
+    def call(self, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> Any:
+        if len(arguments) < 3:
+            raise Unsupported("it needs a width, a height and a number of channels")
+        keywords = dict(named)
+        *rows, width, height, channels = arguments
+        planar = leaves.is_planar(as_text(keywords.pop("imageLayout").get()))
+        dims = (width, height, channels) if planar else (channels, width, height)
+        return leaves.ByDims("ParameterTensor").call([*rows, *dims], keywords)
+
+
 _OWN: dict[str, Function] = {
     "Input": leaves.ByDims("Input"),
     "InputValue": leaves.ByDims("Input"),
     "SparseInput": leaves.ByDims("Input"),
+    "ImageParameter": _ImageParameter(),
     "PastValue": _delay("past_value"),
     "Delay": _delay("past_value"),
     "FutureValue": _delay("future_value"),
     "Convolution": Builtin(_convolution, "Convolution"),
 }
 _STANDARD = {
-    name: f for name, f in LIBRARY.items() if isinstance(f, Function) and "Layer" not in name
+    name: f
+    for name, f in LIBRARY.items()
+    if isinstance(f, Function) and not re.search(r"Layer|BFF|\.", name)
 }
 _ALL = _STANDARD | {alias: LIBRARY[name] for alias, name in _ALIASES.items()} | _OWN
 _FUNCTIONS = {name.lower(): function for name, function in _ALL.items()}
@@ -114,7 +135,8 @@ def find_function(name: str, keywords: dict[str, Lazy], context: Context, place:
     }
     given, learns = dict(keywords), "learningratemultiplier" in known
     keywords.clear()
-    if builtin.name in _LEGACY_LAYOUT:
+    if builtin.name in _LEGACY_LAYOUT or isinstance(function, _ImageParameter):
+        known["imagelayout"] = "imageLayout"
         keywords["imageLayout"] = ready(Const("HWC"))
     for key, value in sorted(given.items(), key=lambda item: item[0].lower() in _NEEDS_GRADIENT):
         spelled = known.get(_RENAMED.get(key.lower(), key).lower())

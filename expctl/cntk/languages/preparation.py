@@ -13,8 +13,8 @@ from expctl.cntk.library.values import NO_EFFECT
 from expctl.cntk.network.terms import Const, Unsupported, Word
 from expctl.cntk.source import MAX_CHARACTERS, Place, Sources, Text
 
-MAX_STEPS = 500_000
-MAX_DEPTH = 1_000
+MAX_STEPS = 100_000
+MAX_DEPTH = 3_000
 _MAX_MATRIX = 1_000_000_000
 _STRING_OR_VARIABLE = re.compile(
     r"""("[^"\n]*"|'[^'\n]*')|(?<![\w.$])(\$[A-Za-z_]\w*\$)(?![\w.$])"""
@@ -55,9 +55,11 @@ class Context:
         def substitute(match: re.Match[str]) -> str:
             nonlocal room
             value = self.key.variable(match[1])
+            if value is None and line[match.end() : match.end() + 1] in ("/", "\\"):
+                return match[1].lower()  # A folder: files are also sought beside the config.
             if value is None:
                 raise place.error(undefined(match[1]))
-            content = value.text()
+            content = value.text(missing=None if match.start() in kept else str.lower)
             room -= len(content) + len(value.raw)
             if room < 0:
                 raise place.error("its variables expand to too much text")

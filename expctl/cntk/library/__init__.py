@@ -1,6 +1,16 @@
 """What CNTK's standard functions mean, under their names and with their arguments' names."""
 
-from expctl.cntk.library import arrays, core, images, layers, leaves, recurrent, sequences
+from expctl.cntk.library import arrays, core, images, layers, leaves, lstmp, recurrent, sequences
 from expctl.cntk.library.values import LIBRARY
 
-__all__ = ["LIBRARY", "arrays", "core", "images", "layers", "leaves", "recurrent", "sequences"]
+__all__ = [
+    "LIBRARY",
+    "arrays",
+    "core",
+    "images",
+    "layers",
+    "leaves",
+    "lstmp",
+    "recurrent",
+    "sequences",
+]

@@ -13,8 +13,10 @@ from expctl.cntk.library.values import (
     ZERO,
     Builtin,
     Function,
+    Record,
     as_macro,
     define,
+    ready,
 )
 from expctl.cntk.network import layers, operations
 from expctl.cntk.network.terms import Const, Node, Unsupported
@@ -209,6 +211,17 @@ def stabilizer_layer(*, steepness: Const = STEEPNESS) -> Builtin:
 @define("BS.Parameters.Stabilize")
 def stabilize(x: Node, *, enabled: bool = True) -> Node:
     return stabilizer(STEEPNESS)(x) if enabled else x
+
+
+@define("BFF")
+def affine(x: Node, rows: Const, cols: Const) -> Record:
+    b, w = tensor(rows, initValue=ZERO), tensor(Const((rows, cols)))
+    return Record({"B": ready(b), "W": ready(w), "z": ready(each("+", operations.times(w, x), b))})
+
+
+@define("SBFF")
+def sigmoid_affine(x: Node, rows: Const, cols: Const) -> Record:
+    return Record({"Eh": ready(each("sigmoid", affine(x, rows, cols).get("z")))})
 
 
 @define("FeatureMVNLayer")

@@ -126,6 +126,7 @@ class ByDims(Function):
 
     def __init__(self, name: str) -> None:
         self.inner: Builtin = LIBRARY[name]
+        self.name = name.removesuffix("Tensor")
 
     def call(self, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> Any:
         dims = array_of([size for argument in arguments for size in elements(argument.get())])

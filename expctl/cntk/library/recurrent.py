@@ -3,24 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from expctl.cntk.library import leaves
 from expctl.cntk.library.arrays import sequential
-from expctl.cntk.library.core import each, splice
-from expctl.cntk.library.layers import GLOROT, STEEPNESS, layer, stabilize, stabilizer
+from expctl.cntk.library.core import each
+from expctl.cntk.library.layers import GLOROT, STEEPNESS, layer, stabilizer
 from expctl.cntk.library.sequences import START, delayed
 from expctl.cntk.library.values import (
-    LIBRARY,
     ONE,
     ZERO,
     Builtin,
     Lazy,
-    Record,
     array_of,
     as_macro,
     define,
-    ready,
 )
 from expctl.cntk.network import layers, operations
 from expctl.cntk.network.terms import Const, Label, Node, Unsupported, formula
@@ -77,7 +73,7 @@ class Cell:
         return h, c
 
 
-def _times(n: int, size: Const) -> Const:
+def multiple(n: int, size: Const) -> Const:
     return ZERO if n == 0 else size if n == 1 else formula(n * size.integer(), Const(n), "*", size)
 
 
@@ -98,19 +94,19 @@ def lstm_layer(
 
     projects = cellShape is not None and cellShape.integer() != outputDim.integer()
     if not (projects or usePeepholes or trainInitialState or enableSelfStabilization):
-        width = _times(4, outputDim)
+        width = multiple(4, outputDim)
         w, r, b = drawn("W", width, ZERO), drawn("R", width, outputDim), leaves.bias(width)
         return layer(lambda x: layers.lstm(w, x, r, b, dim=outputDim, reverse=goBackwards))
 
     def build(x: Node, dim: Const, cells: Const) -> Node:
-        width, joined = _times(4, cells), {}
+        width, joined = multiple(4, cells), {}
 
         def gate(index: int, before: Node) -> Node:
             if before not in joined:
                 now = each("+", leaves.bias(width), operations.times(drawn("W", width, ZERO), x))
                 past = operations.times(drawn("R", width, dim), before)
                 joined[before] = named("gates", each("+", now, past))
-            begin, end = _times(index, cells), _times(index + 1, cells)
+            begin, end = multiple(index, cells), multiple(index + 1, cells)
             return operations.part(joined[before], begin=begin, end=end, axis=1)
 
         steady = [stabilizer(STEEPNESS) if enableSelfStabilization else _same for _ in range(4)]
@@ -151,113 +147,12 @@ def lstm_layer_stack(
         initValueScale=initValueScale,
         enableSelfStabilization=enableSelfStabilization,
     )
-    sizes = _sizes(layerDims, cellShapes)
+    sizes = layer_sizes(layerDims, cellShapes)
     return sequential(array_of([make(dim, cellShape=cells) for dim, cells in sizes]))
 
 
-def _sizes(layerDims: Const, cellDims: Const | None) -> list[tuple[Const, Const]]:
+def layer_sizes(layerDims: Const, cellDims: Const | None) -> list[tuple[Const, Const]]:
     dims, cells = layerDims.items(), (cellDims or layerDims).items()
     if len(dims) != len(cells) or len(dims) > 100:
         raise Unsupported("it needs one cell size for each layer, and at most 100 layers")
     return list(zip(dims, cells, strict=True))
-
-
-def _hook(*_arguments: Any) -> None:
-    raise Unsupported("this hook can only be passed to the LSTMP functions")
-
-
-define("BS.RNNs.PreviousHC", "BS.RNNs.NextHC", "BS.RNNs.NoAuxInputHook")(_hook)
-_BACKWARDS = {LIBRARY["BS.RNNs.PreviousHC"]: False, LIBRARY["BS.RNNs.NextHC"]: True}
-
-
-def _lstmp(x: Node, dim: Const, cells: Const, reverse: bool, stabilized: bool) -> Record:
-    """An LSTM with peepholes and separate weights for each gate."""
-    steady, state = partial(stabilize, enabled=stabilized), {"dim": ready(dim)}
-
-    def build(x: Node, dim: Const, cells: Const) -> Node:
-        def gate(index: int, before: Node) -> Node:
-            b = called(f"b{GATES[index]}", leaves.bias(cells))
-            w = called(f"W{GATES[index]}", leaves.weight(cells, ZERO))
-            r = called(f"R{GATES[index]}", leaves.weight(cells, dim))
-            return each("+", each("+", b, operations.times(w, x)), operations.times(r, before))
-
-        def peephole(index: int) -> Node:
-            return called(f"C{GATES[index]}", leaves.diagonal(cells))
-
-        cell = Cell(gate, peephole, steady=(steady, steady, steady))
-        if dim.integer() != cells.integer():
-            cell.project = lambda h: operations.times(
-                called("P", leaves.weight(dim, cells)), steady(h)
-            )
-        h, c = cell.loop(dim, cells, reverse)
-        state["c"] = ready(c)
-        return h
-
-    state["h"] = ready(as_macro("LSTMP", build, x=x, dim=dim, cells=cells))
-    return Record(state)
-
-
-def _direction(previous: Any, augment: Any = None) -> bool:
-    if previous not in (None, *_BACKWARDS) or augment not in (
-        None,
-        LIBRARY["BS.RNNs.NoAuxInputHook"],
-    ):
-        raise Unsupported("only the hooks PreviousHC, NextHC and NoAuxInputHook can be converted")
-    return _BACKWARDS.get(previous, False)
-
-
-@define("BS.RNNs.RecurrentLSTMP")
-def lstmp(
-    outputDim: Const,
-    x: Node,
-    *,
-    cellDim: Const | None = None,
-    inputDim: Const = ZERO,
-    previousHook: Any = None,
-    augmentInputHook: Any = None,
-    augmentInputDim: Const = ZERO,
-    layerIndex: Const = ZERO,
-    enableSelfStabilization: bool = False,
-) -> Record:
-    """`inputDim` is inferred, and `augmentInputDim` and `layerIndex` concern other hooks."""
-    reverse = _direction(previousHook, augmentInputHook)
-    return _lstmp(x, outputDim, cellDim or outputDim, reverse, enableSelfStabilization)
-
-
-@define("BS.RNNs.RecurrentLSTMPStack")
-def lstmp_stack(
-    layerDims: Const,
-    x: Node,
-    *,
-    cellDims: Const | None = None,
-    inputDim: Const = ZERO,
-    previousHook: Any = None,
-    augmentInputHook: Any = None,
-    augmentInputDim: Const = ZERO,
-    enableSelfStabilization: bool = False,
-) -> Any:
-    reverse, states = _direction(previousHook, augmentInputHook), []
-    for dim, cells in _sizes(layerDims, cellDims):
-        states.append(_lstmp(x, dim, cells, reverse, enableSelfStabilization))
-        x = stabilize(states[-1].get("h"), enabled=enableSelfStabilization)
-    return array_of(states)
-
-
-@define("BS.RNNs.RecurrentBidirectionalLSTMPStack")
-def bidirectional_stack(
-    layerDims: Const,
-    x: Node,
-    *,
-    cellDims: Const | None = None,
-    inputDim: Const = ZERO,
-    enableSelfStabilization: bool = False,
-) -> Any:
-    states = []
-    for dim, cells in _sizes(layerDims, cellDims):
-        both = [
-            _lstmp(x, dim, cells, reverse, enableSelfStabilization) for reverse in (False, True)
-        ]
-        joined = {key: ready(splice(array_of([one.get(key) for one in both]))) for key in "hc"}
-        states.append(Record({**joined, "dim": ready(_times(2, dim))}))
-        x = stabilize(states[-1].get("h"), enabled=enableSelfStabilization)
-    return array_of(states)

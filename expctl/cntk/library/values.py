@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from expctl.cntk.network.description import ROLES
 from expctl.cntk.network.parameters import constant
+from expctl.cntk.network.tensors import made_by
 from expctl.cntk.network.terms import Call, Const, Frame, Node, Unsupported
 from expctl.cntk.source import Place
 from expctl.core.errors import suggestion
@@ -27,14 +28,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Lazy:
     """A value that is computed when it is first needed."""
 
-    def __init__(self, compute: Callable[[], Any]) -> None:
-        self._compute: Callable[[], Any] | None = compute
+    def __init__(self, compute: Callable[..., Any], *arguments: Any) -> None:
+        self._compute: Callable[..., Any] | None = compute
+        self._arguments = arguments
         self._value: Any = None
 
     def get(self) -> Any:
         if self._compute:
             compute, self._compute = self._compute, None
-            self._value = compute()
+            self._value = compute(*self._arguments)
         if self._value is None:
             raise Unsupported("a value depends on itself, and not through PastValue or FutureValue")
         return self._value
@@ -42,6 +44,11 @@ class Lazy:
 
 def ready(value: Any) -> Lazy:
     return value if isinstance(value, Lazy) else Lazy(lambda: value)
+
+
+def argument(frame: Frame, name: str, value: Lazy) -> Lazy:
+    """A value as the function that it is passed to sees it."""
+    return Lazy(lambda: frame.bind(name, value.get()))
 
 
 @dataclass(eq=False)
@@ -109,6 +116,8 @@ def as_node(value: Any) -> Node:
 
 def as_const(value: Any) -> Const:
     value = array_of(elements(value)) if isinstance(value, Array) else value
+    if isinstance(value, Node) and made_by(value, constant):
+        value = value.attributes["value"]
     if not isinstance(value, Const):
         raise Unsupported(f"expected a constant, not {kind(value)}")
     return value
@@ -117,6 +126,12 @@ def as_const(value: Any) -> Const:
 def as_function(value: Any) -> Function:
     if not isinstance(value, Function):
         raise Unsupported(f"expected a function, not {kind(value)}")
+    return value
+
+
+def as_record(value: Any) -> Record:
+    if not isinstance(value, Record):
+        raise Unsupported(f"expected a record, not {kind(value)}")
     return value
 
 

@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 from expctl.cntk.network import generator
+from expctl.cntk.network.names import Names
 from expctl.cntk.network.parameters import Input, Parameter, parameter, stream
 from expctl.cntk.network.tensors import made_by
 from expctl.cntk.network.terms import Node, Unsupported
@@ -17,9 +18,12 @@ from expctl.cntk.network.translation import (
     translate,
     walk,
 )
-from expctl.cntk.network.writer import Names, Writer
+from expctl.cntk.network.writer import Writer
 from expctl.cntk.source import Place
 from expctl.core.streams import Array
+
+Store = Callable[[str, Array], str]
+"""Keeps an array under a name, and gives the path to write for it."""
 
 MAX_WEIGHTS = 500_000_000
 ROLES = {
@@ -88,51 +92,44 @@ class Network:
     def inputs(self) -> list[Input]:
         return [node.attributes["of"] for node in self.roots if made_by(node, stream)]
 
-    def write(self, store: Callable[[str, Array], str], *, cntk_weights: bool) -> dict[str, Any]:
-        """The section. `store` keeps an array under a name, and gives the path to write for it."""
+    def write(self, store: Store, *, cntk_weights: bool) -> dict[str, Any]:
+        """The section. With `cntk_weights`, parameters start from files of what CNTK draws."""
         try:
             return self._write(store, cntk_weights)
         except Unsupported as error:
             raise self.place.error(str(error)) from None
 
-    def _write(self, store: Callable[[str, Array], str], cntk_weights: bool) -> dict[str, Any]:
-        outputs = [
-            x for x in (*self.groups.get("output", []), *self.written) if not made_by(x, stream)
-        ]
-        translation = translate(self.roots, outputs, layered=not cntk_weights)
+    def _write(self, store: Store, cntk_weights: bool) -> dict[str, Any]:
+        outputs = [*self.groups.get("output", []), *self.written]
+        computed = [node for node in outputs if not made_by(node, stream)]
+        translation = translate(self.roots, computed, layered=not cntk_weights)
         check_sums(list(translation.tensors))
-        self.sequences = translation.sequences
         terms = {node: tensor.term for node, tensor in translation.tensors.items()}
         stored = {node: node.attributes["of"] for node in terms if made_by(node, parameter)}
-        filed = [
-            x for x, own in stored.items() if own.array is not None or (cntk_weights and own.init)
-        ]
-        if sum(prod(stored[node].chosen.dims) for node in filed) > MAX_WEIGHTS:
-            raise Unsupported(f"more than {MAX_WEIGHTS:,} weights would have to be written")
-        for node in filed:
-            own: Parameter = stored[node]
-            name = self.add(node, node.label or own.stem)
-            with reporting(node):
-                own.check_size()
-            own.file = store(name, generator.first_value(own))
-        for node, own in stored.items():
-            terms[node] = own.term()
+        self._store(stored, store, cntk_weights)
+        terms |= {node: own.term() for node, own in stored.items()}
         writer = Writer(terms, self.names, use_macros=not cntk_weights)
-        nodes = writer.write([node for node in self.roots if node not in filed or node.tags])
-        for node in writer.users.keys() & stored.keys():
-            with reporting(node):
-                stored[node].check_size()
-        self.lines = writer.written
-        self.reads = {
-            x.name or "" for x, users in writer.users.items() if users and made_by(x, stream)
-        }
-        criterion, *_ = [*self.role("criterion"), None]
         section = {
-            "vars": writer.values,
+            "vars": writer.variables.values,
             "macros": writer.macros,
-            "nodes": nodes,
-            "criterion": criterion,
-            "metrics": [name for name in self.role("evaluation") if name != criterion],
+            "nodes": writer.write(self.roots),
+            "criterion": "".join(self.role("criterion")[:1]),
+            "metrics": [x for x in self.role("evaluation") if x not in self.role("criterion")[:1]],
             "outputs": self.role("output"),
         }
+        self.sequences = translation.sequences
+        self.lines = {name: node for node, name in writer.top.named.items()}
+        self.reads = {x.name or "" for x in self.roots if made_by(x, stream) and writer.users[x]}
         return {key: value for key, value in section.items() if value}
+
+    def _store(self, stored: dict[Node, Parameter], store: Store, cntk_weights: bool) -> None:
+        total = 0
+        for node, own in stored.items():
+            with reporting(node):
+                own.check_size()
+                if own.array is not None or (cntk_weights and own.init):
+                    total += prod(own.chosen.dims)
+                    if total > MAX_WEIGHTS:
+                        raise Unsupported(f"more than {MAX_WEIGHTS:,} weights would be written")
+                    name = self.add(node, node.label or own.stem)
+                    own.file = store(name, generator.first_value(own))

@@ -34,7 +34,7 @@ def twister(seed: int) -> Iterator[Array]:
 def uniform(seed: int, count: int) -> Array:
     """In [−1, 1)."""
     outputs = np.concatenate(list(islice(twister(seed), count // _WORDS + 1)))[:count]
-    return 2 * (outputs / 2.0**64) - 1
+    return np.asarray(2 * (outputs / 2.0**64) - 1)
 
 
 def _density(t: float) -> float:

@@ -1,4 +1,6 @@
-"""How CNTK's layers are written here: as our layers, unless their weights need a line of their own."""
+"""How CNTK's layers are written here: as ours, unless their weights need lines of their own."""
+
+from typing import Any
 
 from expctl.cntk.network.operations import combined, product
 from expctl.cntk.network.parameters import weights
@@ -19,7 +21,7 @@ def _layer(
     function: str, arguments: list[Term], w: Tensor, b: Tensor | None, **keywords: Term | None
 ) -> Term | None:
     """A call of a layer that owns w and b, or None if it cannot own w."""
-    drawn = w.parameter and w.parameter.layer_keywords()
+    drawn = w.parameter.layer_keywords() if w.parameter else None
     if drawn is None:
         return None
     owned = b and b.parameter and b.parameter.sole and _starts_at(b).value == 0
@@ -47,7 +49,7 @@ def dense(
 @operation
 def embedding(w: Tensor, x: Tensor) -> Tensor:
     y = product(w, x)
-    drawn = w.parameter and w.parameter.layer_keywords()
+    drawn = w.parameter.layer_keywords() if w.parameter else None
     if w.parameter and drawn is not None and not x.image and x.size > 1:
         return y.like(apply("embedding", x.term, w.parameter.dims[0], **drawn, stem="embedding"))
     return y
@@ -87,9 +89,10 @@ def convolution(
         "pad": window.padding(x.shape),
         "dilation": window.keyword(window.dilation),
     }
-    term = apply("convolution", x.term, kernel.term, **keywords, stem="conv")
+    seen = window.cropped(x.term, x.shape)
+    term = apply("convolution", seen, kernel.term, **keywords, stem="conv")
     y = Tensor(term, (*window.margins(x.shape)[1], filters.integer()), window.planar)
-    arguments: list[Term] = [x.term, filters, window.written(window.kernel)]
+    arguments: list[Term] = [seen, filters, window.written(window.kernel)]
     owning = layer and _layer("conv", arguments, w, b, **keywords)
     result = _with_bias(y, b)
     return y.like(owning) if owning else result
@@ -139,9 +142,10 @@ def pooling(x: Tensor, *, window: Window, function: str, include_pad: bool = Fal
     x = _image(x, window)
     window.check_channels(x.shape[2], 1)
     sides, counts = window.margins(x.shape)
-    term, pad = x.term, window.padding(x.shape)
+    term, pad = window.cropped(x.term, x.shape), window.padding(x.shape)
     if include_pad and any(map(any, sides)):
-        term, pad = apply("pad", term, [*map(list, sides), [0, 0]]), None
+        widths: list[Term] = [[max(before, 0), after] for before, after in (*sides, (0, 0))]
+        term, pad = apply("pad", term, widths), None
     size, stride = window.written(window.kernel), window.written(window.stride)
     tiles = counts == (1, 1) == (x.shape[0] // window.size[0], x.shape[1] // window.size[1])
     implied = size.origin is stride.origin is None and (window.size == window.steps or tiles)
@@ -164,6 +168,9 @@ def batch_norm(
 ) -> Tensor:
     if any(not part.parameter or part.parameter.users > 1 for part in (scale, bias)):
         raise Unsupported("its scale and bias cannot be shared with other nodes")
+    for part in (scale, bias):
+        assert part.parameter
+        part.parameter.filled(part, x.dims)
     if spatial and len(trimmed(x.dims)) == 3:
         x = as_image(x)
     if spatial and not x.image and not x.is_vector:
@@ -184,7 +191,8 @@ def batch_norm(
 @operation
 def lstm(w: Tensor, x: Tensor, r: Tensor, b: Tensor, *, dim: Const, reverse: bool) -> Tensor:
     """CNTK's gates are input, cell, forget, output, and both states start at 0.1."""
-    n, given = dim.integer(), {}
+    n = dim.integer()
+    given: dict[str, Any] = {}
     x = reshaped(plain(x), (x.size,))
     for key, part, rows in (("W", w, x.dim), ("R", r, dim)):
         own = part.parameter

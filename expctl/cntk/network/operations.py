@@ -194,14 +194,22 @@ def class_based(labels: Tensor, h: Tensor, w: Tensor, scores: Tensor, *, classes
 
 @operation
 def delay(
-    x: Tensor, initial: Tensor, *, function: str, steps: Const, dims: tuple[Const, ...]
+    x: Tensor,
+    initial: Tensor,
+    *,
+    function: str,
+    steps: Const,
+    dims: tuple[Const, ...],
+    loops: bool = False,
 ) -> Tensor:
+    """One that `loops` states its shape."""
     declared = trimmed([size.integer() for size in dims])
-    shape: Term | None = list(dims[:1]) if declared == x.shape and len(declared) == 1 else None
+    sizes: list[Term] = [dims[0]] if declared == x.shape == declared[:1] else [*x.shape]
+    shape = sizes if loops and sizes else None
     start = initial.constant or aligned([x, initial])[1].term
     plain_zero = isinstance(start, Const) and unless(start, 0) is None
     keywords = {"steps": unless(steps, 1), "initial": None if plain_zero else start, "shape": shape}
-    return x.like(apply(function, x.term, stem=None, **keywords))
+    return x.like(apply(function, x.term, **keywords))
 
 
 @operation

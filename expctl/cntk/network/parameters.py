@@ -79,6 +79,8 @@ class Parameter:
 
     layout: Layout | None = None
     """Set by the translation, as are the following."""
+    misfit: str | None = None
+    """What is wrong with its use, which counts only once the shapes in loops are known."""
     gates: Shape = (0,)
     """The order in which we keep the equal parts of its last axis."""
     users: int = 0
@@ -99,9 +101,9 @@ class Parameter:
     def laid_out(self, w: Tensor, dims: Shape, order: Shape, sizes: Sequence[Const]) -> Tensor:
         layout = Layout(dims, order, tuple(sizes))
         if 0 not in self.declared and prod(self.declared) != prod(dims):
-            raise Unsupported(f"needs weights of shape {show(dims)}, not {show(self.declared)}")
-        if self.layout not in (None, layout):
-            raise Unsupported("shares its weights with a node that needs them in another shape")
+            self.misfit = f"is {show(self.declared)}, but its use needs {show(dims)}"
+        elif self.layout not in (None, layout):
+            self.misfit = "is shared by nodes that need it in different shapes"
         self.layout = self.layout or layout
         return Tensor(w.term, layout.shape)
 
@@ -145,6 +147,8 @@ class Parameter:
         return self.drawn() | ({"init": None} if self.init == "glorot_uniform" else {})
 
     def check_size(self) -> None:
+        if self.misfit:
+            raise Unsupported(self.misfit)
         if 0 in self.chosen.shape:
             raise Unsupported(
                 f"the size of this {show(self.declared)} parameter cannot be inferred"

@@ -173,10 +173,9 @@ ATOM = 9
 _PRECEDENCE = {"+": 3, "-": 3, "*": 4, "/": 4, "//": 4, "%": 4, "@": 4, "**": 6}
 
 
-def apply(
-    function: str, *arguments: Term, stem: str | None = None, **keywords: Term | None
-) -> Form:
-    """A call, without the keywords that are None."""
+def apply(function: str, *arguments: Term, **keywords: Term | None) -> Form:
+    """A call, without the keywords that are None. The keyword `stem` is the form's."""
+    stem = str(keywords.pop("stem", None) or "") or None
     given = {key: term for key, term in keywords.items() if term is not None}
     slots = ["{}"] * len(arguments) + [f"{key}={{}}" for key in given]
     parts = (*arguments, *given.values())

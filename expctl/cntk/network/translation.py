@@ -9,6 +9,7 @@ from expctl.cntk.network import idioms, layers, operations
 from expctl.cntk.network.parameters import Parameter, parameter, stream
 from expctl.cntk.network.tensors import Tensor, made_by, plain, trimmed
 from expctl.cntk.network.terms import Node, Unsupported
+from expctl.graph.ordering import components
 
 MAX_NODES = 50_000
 MAX_PASSES = 30
@@ -91,6 +92,7 @@ def translate(
     all_square = all(window.is_square for window in windows)
     for window in windows:
         window.all_square = all_square
+    _mark_loops(nodes)
     free = _free_parameters(nodes, layered)
 
     # A loop's shape is guessed, until a pass confirms every guess.
@@ -101,6 +103,14 @@ def translate(
         if all(x in earlier and earlier[x].like("") == tensors[x].like("") for x in read):
             return Translation(tensors, _sequences(nodes))
     raise Unsupported("the shapes in a loop of the network do not settle")
+
+
+def _mark_loops(nodes: list[Node]) -> None:
+    by_key = {str(node.serial): node for node in nodes}
+    needs = {key: [str(x.serial) for x in node.inputs] for key, node in by_key.items()}
+    for group in components(needs):
+        for node in filter(_is_delay, map(by_key.__getitem__, group)):
+            node.attributes["loops"] = len(group) > 1
 
 
 def _free_parameters(nodes: list[Node], layered: bool) -> dict[Node, Parameter]:
@@ -115,7 +125,7 @@ def _free_parameters(nodes: list[Node], layered: bool) -> dict[Node, Parameter]:
             own: Parameter = node.attributes["of"]
             own.users = len(uses[node])
             own.sole = own.users == 1 and node.name is None and (layered or not own.init)
-            own.layout = None
+            own.layout = own.misfit = None
             if len(set(uses[node])) == 1:
                 free[node] = own
     return free
@@ -126,7 +136,7 @@ def _translated(
 ) -> dict[Node, Tensor]:
     tensors: dict[Node, Tensor] = {}
     for own in free.values():
-        own.layout = None
+        own.layout = own.misfit = None
 
     def seen(x: Node | None, delay: Node) -> Tensor:
         known = tensors.get(x) or earlier.get(x) if x else None

@@ -85,7 +85,7 @@ class Window:
         return unless(self.written(given), 1)
 
     def margins(self, image: Shape) -> tuple[Margins, Shape]:
-        """CNTK's padding on each side, and the height and width of the result."""
+        """CNTK's padding on each side, which may be negative, and the result's size."""
         sides, counts = [], []
         for axis, n in enumerate(image[:2]):
             span, step = self._span[axis], self.steps[axis]
@@ -95,15 +95,16 @@ class Window:
             count = max(-(-spare // step) if self.round_up else spare // step, 0) + 1
             if padded:
                 before, after = (span - 1) // 2 - max(n - (count - 1) * step - 1, 0) // 2, 0
-            if before < 0:
-                raise Unsupported(
-                    f"with a stride of {step}, a padded window skips the first pixels"
-                )
             if spare >= 0:
                 after = max(after, (count - 1) * step + span - n - before)
             sides.append((before, after))
             counts.append(count)
         return sides, tuple(counts)
+
+    def cropped(self, x: Term, image: Shape) -> Term:
+        """Without the first rows and columns that widely spaced, centred windows skip."""
+        top, left = (max(-before, 0) for before, _ in self.margins(image)[0])
+        return suffix(x, "[{}:, {}:]", top, left) if top or left else x
 
     def transposed_cut(self) -> Shape:
         """The rows and columns that padding takes off a transposed convolution."""
@@ -138,7 +139,7 @@ class Window:
             )
         if automatic and same:
             return switch or True
-        return switch if unpadded else [list(side) for side in sides]
+        return switch if unpadded else [[max(before, 0), after] for before, after in sides]
 
     def _halves(self) -> Const:
         height, width = (formula(k.integer() // 2, k, "//", 2) for k in _pair(self.kernel))
