@@ -43,22 +43,23 @@ class Code:
 
     def _two_levels(self, x: Array) -> tuple[Array, Array, Array]:
         """The means on either side of 0; or the mean, less and plus the mean distance from it."""
+        width, total = x.shape[1], _row_sums(x)
         if not self.zero_threshold:
-            centre = x.mean(1, keepdims=True)
-            distance = np.abs(x - centre).mean(1, keepdims=True)
+            centre = total / width
+            distance = _row_sums(np.abs(x - centre)) / width
             return centre - distance, 2 * distance, x >= centre
         upper = x >= 0
-        count = upper.sum(1, keepdims=True)
-        high = np.maximum(x, 0).sum(1, keepdims=True) / np.maximum(count, 1)
-        low = np.minimum(x, 0).sum(1, keepdims=True) / np.maximum(x.shape[1] - count, 1)
-        return low, high - low, upper
+        chosen = upper.astype(self.dtype)
+        count, above = _row_sums(chosen), _row_sums(x, chosen)
+        low = (total - above) / np.maximum(width - count, 1)
+        return low, above / np.maximum(count, 1) - low, upper
 
     def _even_levels(self, x: Array) -> tuple[Array, Array, Array]:
         """Even steps over four times the root mean square, on either side of 0."""
-        reach, top = 4 * np.sqrt(np.square(x).mean(1, keepdims=True)), 2**self.bits - 1
-        step = 2 * reach / top
-        k = np.clip((x + reach) / np.where(step > 0, step, 1), 0, top)
-        return step / 2 - reach, step, k.astype(self._whole)
+        reach, top = 4 * np.sqrt(_row_sums(x, x) / x.shape[1]), 2**self.bits - 1
+        step, k = 2 * reach / top, x + reach
+        k /= np.where(step > 0, step, 1)
+        return step / 2 - reach, step, k.clip(0, top, out=k).astype(self._whole)
 
     @property
     def _whole(self) -> str:
@@ -110,26 +111,20 @@ class QuantisedSum:
         sizes = (self._stripes @ row_bytes).tolist()
         with np.errstate(all="ignore"):  # Divergence shows in the total.
             coded, lost = self._coded(gradient + residuals[0], self._rows, code)
-            stripes = [np.split(x, np.cumsum(self._stripes[:-1, n])) for n, x in enumerate(coded)]
+            stripes = [_cut(x, rows) for x, rows in zip(coded, self._stripes.T, strict=True)]
             dealt = _joined([parts[rank] for rank in range(ranks.size) for parts in stripes])
-            received = np.split(ranks.deal_bytes(dealt, sizes), np.cumsum(own * row_bytes)[:-1], 1)
-            stripe = _joined(
-                [
-                    x.reshape(ranks.size, x.size // ranks.size).sum(0)
-                    for x in self._decoded(received, code)
-                ]
-            )
-            coded, stripe_lost = self._coded(stripe + residuals[1], own, code)
-            gathered = ranks.gather_bytes(_joined(coded), sizes)
-            parts = np.split(gathered, np.cumsum(self._stripes * row_bytes)[:-1])
+            received = self._decoded(_cut(ranks.deal_bytes(dealt, sizes), own * row_bytes, 1), code)
+            summed = _joined([x.reshape(ranks.size, x.size // ranks.size).sum(0) for x in received])
+
+            coded, stripe_lost = self._coded(summed + residuals[1], own, code)
+            parts = _cut(ranks.gather_bytes(_joined(coded), sizes), self._stripes * row_bytes)
             tensors = [_joined(parts[number :: len(own)]) for number in range(len(own))]
             return _joined(self._decoded(tensors, code)), (lost, stripe_lost)
 
     def _coded(self, flat: Array, rows: Array, code: Code) -> tuple[list[Array], Array]:
         """Each tensor's coded rows; `flat` becomes what they lose."""
         coded = []
-        parts = np.split(flat, np.cumsum(rows * self._widths)[:-1])
-        for part, width in zip(parts, self._widths, strict=True):
+        for part, width in zip(_cut(flat, rows * self._widths), self._widths, strict=True):
             coded.append(code.encode(part.reshape(-1, width)))
             part -= code.decode(coded[-1], width).ravel()
         return coded, flat
@@ -139,6 +134,16 @@ class QuantisedSum:
             code.decode(x.reshape(-1, code.row_bytes(width)), width)
             for x, width in zip(tensors, self._widths, strict=True)
         ]
+
+
+def _row_sums(*factors: Array) -> Array:
+    """Of their product, as a column. On short rows this is several times as fast as `sum`."""
+    sums: Array = np.einsum(",".join(["ij"] * len(factors)) + "->i", *factors)
+    return sums[:, None]
+
+
+def _cut(x: Array, sizes: Array, axis: int = 0) -> list[Array]:
+    return np.split(x, np.cumsum(sizes)[:-1].tolist(), axis)
 
 
 def _joined(parts: Sequence[Array]) -> Array:

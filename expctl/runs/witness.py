@@ -40,12 +40,9 @@ def witnessed(folder: Path, ranks: "Communicator", screen: TextIO) -> Iterator[N
         earlier.unlink(missing_ok=True)
     marker = folder.absolute() / f".death-{ranks.broadcast(secrets.token_hex(4))}"
     command = [sys.executable, "-P", "-m", __name__, str(marker), str(ranks.rank), str(os.getpid())]
+    pipe, errors = subprocess.PIPE, _descriptor(screen)
     with subprocess.Popen(
-        command,
-        bufsize=0,
-        stdin=subprocess.PIPE,
-        stderr=_descriptor(screen),
-        start_new_session=True,
+        command, bufsize=0, stdin=pipe, stdout=pipe, stderr=errors, start_new_session=True
     ) as witness:
 
         def tell(words: bytes) -> None:
@@ -55,6 +52,8 @@ def witnessed(folder: Path, ranks: "Communicator", screen: TextIO) -> Iterator[N
 
         ranks.last_words = lambda cause: tell(cause.encode(errors="replace"))
         try:
+            assert witness.stdout is not None
+            witness.stdout.read(1)  # One that is still starting would not be the first to notice.
             yield
         finally:
             tell(_FAREWELL)
@@ -68,6 +67,7 @@ def _descriptor(screen: TextIO) -> int | None:
 
 def _watch(marker: Path, rank: str, process: int) -> None:
     words = b""
+    print(flush=True)
     while not words.endswith(_FAREWELL):
         if not select.select([0], [], [], _LOOKING_SECONDS)[0]:
             # Listing the folder gets past what a network file system remembers of it.

@@ -62,7 +62,7 @@ class Checkpoints:
         ranks.barrier()
         if not ranks.is_main:
             return
-        content = {"identity": identity, "progress": state.progress.model_dump()}
+        content: dict[str, Any] = {"identity": identity, "progress": state.progress.model_dump()}
         content |= {"ranks": ranks.size, "parts": bool(part)}
         if state.anchor:
             content["anchor"] = state.anchor.progress.model_dump()
@@ -127,7 +127,7 @@ class Checkpoints:
         for name, value in tensors.items():
             if content.ranks == self.ranks.size or not name.startswith(OF_RANK):
                 (earlier if name.startswith(_ANCHOR) else own)[name.removeprefix(_ANCHOR)] = value
-        anchor = content.anchor and TrainingState(earlier, content.anchor)
+        anchor = None if content.anchor is None else TrainingState(earlier, content.anchor)
         return TrainingState(own, content.progress, anchor)
 
     def clear(self) -> None:
