@@ -20,8 +20,8 @@ def titles(results: Sequence[Result]) -> list[str]:
 def scored_rows(entry: Result) -> list[Result]:
     """Whatever has `metrics`: training's epochs, the models of `cv`, or the one score of a test."""
     for key in ("epochs", "models"):
-        if isinstance(rows := entry.get(key), list | tuple):
-            return rows if isinstance(rows, list) else list(rows)
+        if isinstance(rows := entry.get(key), list) and all(isinstance(r, dict) for r in rows[:1]):
+            return rows
     if "metrics" in entry:
         return [{key: entry[key] for key in ("samples", "metrics") if key in entry}]
     return []

@@ -1,6 +1,7 @@
 """Runs as their folders hold them, whether going, finished or dead."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 MODEL_SUFFIX = ".safetensors"
 _PROVENANCE_TYPES = {
     **dict.fromkeys(("name", "started", "working_dir", "config_dir", "run_dir"), str),
-    **dict.fromkeys(("config", "inputs", "versions", "hardware"), dict),
+    **dict.fromkeys(("config", "inputs", "outputs", "versions", "hardware"), dict),
 }
 
 
@@ -60,6 +61,7 @@ class StoredRun:
         """Where a path of provenance.json is now."""
         if path.startswith("${run_dir}/"):
             return self.folder / path.removeprefix("${run_dir}/")
+        path = re.sub(r"\$\{oc\.env:(\w+)\}", lambda name: os.environ.get(name[1], name[0]), path)
         places = [folder / path for folder, _ in self.origins()]
         return next((place for place in places if place.exists()), places[0])
 
@@ -139,13 +141,17 @@ def open_run(folder: str | Path) -> StoredRun:
     for key, kind in _PROVENANCE_TYPES.items():
         if not isinstance(provenance.get(key), kind):
             raise ExpctlError(f"{folder / PROVENANCE} is damaged: it has no {key}")
-    record = _read_results(folder)
+    record, dead = _read_results(folder), False
     if record["status"] == "running" and not is_live(folder):
         # The run may have ended in good order since its results were read.
         record = _read_results(folder)
-        status = "died" if record["status"] == "running" else record["status"]
-        return StoredRun(folder, provenance, record, status)
-    return StoredRun(folder, provenance, record, record["status"])
+        dead = record["status"] == "running"
+    run = StoredRun(folder, provenance, record, "died" if dead else record["status"])
+    try:
+        sum(run.scores.values())
+    except (TypeError, AttributeError) as error:
+        raise ExpctlError(f"{folder / RESULTS} is damaged: a score is not a number") from error
+    return run
 
 
 def _read_results(folder: Path) -> dict[str, Any]:

@@ -28,8 +28,9 @@ def findings(first: StoredRun, second: StoredRun, tolerance: float) -> list[Find
         old_path, new_path = first.locate(file["path"]), second.locate(new["path"])
         # A folder, such as a SavedModel, holds identifiers that differ each time.
         if new_path.is_file() and (known := file["sha256"] or path_hash(old_path)):
+            name = file["path"].removeprefix("${run_dir}/")
             same = _compare_files(old_path, known, new_path, tolerance)
-            found.append(Finding(same.likeness, f"{old_path.name}: {same.text}"))
+            found.append(Finding(same.likeness, f"{name}: {same.text}"))
     return found
 
 
@@ -47,7 +48,8 @@ def _compare_scores(old: Result, new: Result, tolerance: float) -> Finding:
         return Finding(Likeness.DIFFERENT, text)
     if gaps:
         return Finding(Likeness.CLOSE, f"equal within {tolerance:g}; first differs at {gaps[0][1]}")
-    what = f"all {len(before):,} epochs" if len(before) > 1 else "the scores"
+    unit = "epochs" if "epochs" in old else "models' scores"
+    what = f"all {len(before):,} {unit}" if len(before) > 1 else "the scores"
     return Finding(Likeness.IDENTICAL, f"{what} are identical")
 
 

@@ -96,6 +96,12 @@ def test_a_run_that_cannot_be_read_is_named(three, capsys, name, content, messag
         assert main([command, "outputs/mlp/a"]) == 2 and message in capsys.readouterr().err
 
 
+def test_a_score_that_is_no_number_is_damage(three, capsys):
+    path = Path("outputs/mlp/a/results.json")
+    path.write_text(path.read_text().replace('"err": 0.3', '"err": "low"'))
+    assert main(["runs"]) == 0 and "a score is not a number" in capsys.readouterr().err
+
+
 def test_a_folder_of_runs_is_not_taken_for_one(three, capsys):
     assert main(["resume", "outputs/mlp"]) == 2
     assert "such as outputs/mlp/b" in capsys.readouterr().err

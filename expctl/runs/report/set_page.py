@@ -193,7 +193,7 @@ def _curves(members: Sequence[Member]) -> Iterator[Content]:
             key = "validation" if epochs[0].get("validation") else "metrics"
             for node in epochs[0].get(key, ()):
                 name = f"{title}: {'validation ' if key == 'validation' else ''}{node}"
-                colour = place if place < 5 or len(members) <= COLOURS else None
+                colour = place if place < 3 or len(members) <= COLOURS else None
                 charts[name].append(Series(member.title, curve(epochs, key, node), colour))
     for name, series in charts.items():
         yield chart(name, "epoch", series)
