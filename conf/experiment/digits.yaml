@@ -17,4 +17,4 @@ reader:
 sgd:
   max_epochs: 15
   minibatch_size: 32
-  learning_rate: {peak: 0.4, warmup: 1, epochs: 15, final: 0.02}  # up, then down along a cosine
+  learning_rate: {peak: 0.2, warmup: 1, epochs: 15, final: 0.005}  # up, then down along a cosine

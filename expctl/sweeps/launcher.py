@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -66,7 +67,7 @@ class Launcher:
             hydra.sweep.dir = str(folder.absolute())
             hydra.sweep.subdir = "."
             hydra.output_subdir = None
-            hydra.job_logging = hydra.hydra_logging = {"version": 1, "incremental": True}
+            hydra.job_logging = hydra.hydra_logging = {"root": None}  # leave logging alone
         try:
             self._plugin(lambda _config: None)
         except (HydraException, ImportError, RuntimeError) as error:
@@ -93,4 +94,6 @@ class Launcher:
 
 
 def _brief(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]
+    """The last exception named in the text, which may be a job's whole traceback."""
+    named = re.findall(r"^[\w.]*(?:Error|Exception)\b.*", str(error), re.MULTILINE)
+    return " ".join((named[-1] if named else str(error)).split())[:300]

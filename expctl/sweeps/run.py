@@ -37,8 +37,8 @@ def start_sweep(composer: Composer, arguments: Sequence[str]) -> None:
 
 def make_slots(sweep: Sweep, folder: Path) -> list[Slot]:
     if (place := launched_as()) and place[1] > 1:
-        advice = f"start it without one, and give ranks={place[1]} for trials of that many"
-        raise Refusal.of("sweep", f"does not run under an MPI launcher; {advice}")
+        advice = f"ranks={place[1]} gives each trial that many"
+        raise Refusal.of("ranks", f"start a sweep without a launcher; {advice}")
     if sweep.launcher:
         return [Launcher(sweep.launcher, sweep.name, folder)] * sweep.workers
     gpus = itertools.cycle(visible_gpus() or [None])

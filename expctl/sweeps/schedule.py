@@ -18,7 +18,7 @@ from expctl.sweeps.task import News, Task
 from expctl.sweeps.trials import FINISHED, Trial
 from expctl.sweeps.view import View
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.05
 
 
 class Agenda:

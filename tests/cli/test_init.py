@@ -43,7 +43,7 @@ def test_classification(cli):
 
 def test_regression_in_the_targets_own_unit(cli):
     cli("init", houses(), "--label", "PRICE", "-o", "lab/x.yaml")
-    cli("lab/x.yaml", "run_dir=out", "sgd.max_epochs=40")
+    cli("lab/x.yaml", "run_dir=out", "sgd.max_epochs=25")
     assert score("mae") < 10_000  # guessing the mean gives about 90,000
 
 

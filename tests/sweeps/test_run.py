@@ -113,12 +113,13 @@ def test_a_newer_format_is_refused(cli):
     assert "from a newer expctl" in cli("resume", "out", status=2).err
 
 
-def wait_for(path, process):
+def wait_for(condition, process):
     deadline = time.monotonic() + 200
-    while not Path(path).exists():
+    while not (found := condition()):
         assert process.poll() is None
         assert time.monotonic() < deadline
         time.sleep(0.02)
+    return found
 
 
 def children(process):
@@ -128,18 +129,17 @@ def children(process):
 
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="finds the worker through /proc")
 def test_real_workers_are_killed_interrupted_and_resumed(cli, tiny, slots, summary):
-    line = [tiny(), "sgd.max_epochs=150", "sgd.keep_checkpoints=all"]
     terminal, screen = pty.openpty()
     sweep = subprocess.Popen(
-        [*EXPCTL, "-m", *line, "seed=1,2,3,4", "run_dir=out", "sweep.workers=1"],
+        [*EXPCTL, "-m", tiny(), "sgd.max_epochs=1,2,100,3", "run_dir=out", "sweep.workers=1"],
         stderr=screen,
         env={**os.environ, "TERM": "xterm", "COLUMNS": "100", "LINES": "30"},
     )
     reader = subprocess.Popen(["cat"], stdin=terminal, stdout=Path("screen").open("w"))  # noqa: SIM115
     try:
-        wait_for("out/0/model.epoch2.safetensors", sweep)
-        os.kill(*children(sweep), signal.SIGKILL)
-        wait_for("out/2/model.epoch2.safetensors", sweep)
+        wait_for(Path("out/trials.jsonl").exists, sweep)
+        os.kill(*wait_for(lambda: children(sweep), sweep), signal.SIGKILL)
+        wait_for(Path("out/2/model.epoch1.safetensors").exists, sweep)
         sweep.terminate()
         assert sweep.wait(60) == 128 + signal.SIGTERM
     finally:
@@ -154,8 +154,8 @@ def test_real_workers_are_killed_interrupted_and_resumed(cli, tiny, slots, summa
     slots()
     cli("resume", "out")
     assert statuses(summary()) == ["completed"] * 4
-    for number in range(3):
-        cli(*line, f"seed={number + 1}", f"run_dir=alone{number}")
+    for number, epochs in [(1, 2), (2, 100)]:
+        cli("tiny.yaml", f"sgd.max_epochs={epochs}", f"run_dir=alone{number}")
         assert model(f"alone{number}") == model(f"out/{number}")
 
 
