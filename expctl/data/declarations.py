@@ -15,6 +15,8 @@ from expctl.data.options import ReaderOptions
 T = TypeVar("T", bound=Options)
 AnyFormat = Format[Any, Any]
 
+_KINDS = dict(FORMATS)
+
 
 class Declarations:
     """The part of a `Source` that needs only the config."""
@@ -80,7 +82,7 @@ class Declarations:
 
     def _format_name(self, origin: str) -> str | None:
         location = self.reader.files[origin]
-        claimed = (name for name, kind in FORMATS.items() if kind.claims(location))
+        claimed = (name for name, kind in _KINDS.items() if kind.claims(location))
         return self.reader.format or next(claimed, None)
 
     def _file(
@@ -98,7 +100,7 @@ class Declarations:
                 f"the name {reader.files[origin]} does not tell the format; "
                 f"give one of {', '.join(FORMATS)}",
             )
-        kind = FORMATS[format_name]
+        kind = _KINDS[format_name]
         streams = {
             name: _own(kind.stream_keys, keys, f"reader.streams.{name}")
             for name, keys in reader.streams.items()
@@ -123,9 +125,7 @@ class Declarations:
             sections.append((f"reader.streams.{name}", keys, "stream_keys"))
         for prefix, section, attribute in sections:
             for key in section.model_dump(exclude_defaults=True):
-                takers = [
-                    n for n, f in FORMATS.items() if key in getattr(f, attribute).model_fields
-                ]
+                takers = [n for n, f in _KINDS.items() if key in getattr(f, attribute).model_fields]
                 if takers and not set(takers) & set(used):
                     message = f"does nothing for {' or '.join(used)}; it is for {', '.join(takers)}"
                     yield Problem(f"{prefix}.{key}", message)

@@ -17,7 +17,7 @@ from expctl.data.columns import Column
 from expctl.data.dataset import DataSet
 from expctl.data.decoders import Decoder, OneHot, shape_of
 from expctl.data.keys import ClassKeys, StreamKeys
-from expctl.data.labels import Vocabulary, read_labels, sorted_labels
+from expctl.data.labels import Vocabulary, doubt_about, read_labels, sorted_labels
 from expctl.data.parsed import Parsed
 from expctl.data.view import View
 
@@ -202,14 +202,8 @@ class Format(ABC, Generic[R, S]):
         numbers = all(n.isdecimal() and len(n) < 11 and int(n) < size for n in labels)
         if len(labels) < size and numbers:
             return tuple(map(str, range(size)))
-        spellings: dict[str, str] = {}
-        for label in labels:
-            if (first := spellings.setdefault(label.casefold(), label)) != label and len(label) > 1:
-                log.warning(
-                    f"{self.path}: {first!r} and {label!r} differ only in letter case, "
-                    f"and are two classes of {name}"
-                )
-                break
+        if doubt := doubt_about(labels):
+            log.warning(f"{self.path}: in {name}, {doubt}")
         return labels
 
 

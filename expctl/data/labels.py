@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ NO_LABEL = -1
 """The code of an empty cell, or of a sample in a malformed record."""
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_LOOK_ALIKES = {0xA0: 32, 0x202F: 32} | {0xFEE0 + code: code for code in range(33, 127)}
+"""No-break spaces and full-width forms."""
 _WORD_AND_CLASS = re.compile(r"\d+\t *[\d.e+]+\t(\S+)\t\d+")
 
 
@@ -42,7 +44,7 @@ def _label_on(line: str) -> str:
 
 def plain(label: str) -> str:
     """One spelling for labels that differ only by the program that saved them."""
-    label = unicodedata.normalize("NFC", label.strip())
+    label = unicodedata.normalize("NFC", label.strip().translate(_LOOK_ALIKES))
     if whole := re.fullmatch(r"(-?\d+)[.,]0+", label):
         return whole[1]
     return label[1:] if re.match(r"'+[=+\-@]", label) else label
@@ -54,6 +56,19 @@ def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:
     if all(_NUMBER.fullmatch(label) for label in ordered):
         ordered.sort(key=float)
     return tuple(ordered)
+
+
+def doubt_about(labels: Sequence[str]) -> str | None:
+    """Why some of these may be slips of typing, and not classes of their own."""
+    spellings: dict[str, str] = {}
+    for label in labels:
+        bare = " ".join(label.casefold().rstrip(".").split())
+        if len(bare) > 1 and spellings.setdefault(bare, label) != label:
+            return f"{spellings[bare]!r} and {label!r} look alike, but are two classes"
+    words = [label for label in labels if not _NUMBER.fullmatch(label)]
+    if len(words) == 1 and len(labels) > 2:
+        return f"{words[0]!r} is a class, though all the others are numbers"
+    return None
 
 
 class Vocabulary(dict[str, int]):

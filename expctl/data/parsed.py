@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any, Protocol, overload
 
 import numpy as np
@@ -10,7 +11,7 @@ from expctl.core.streams import Array
 from expctl.data.blocks import Block
 from expctl.data.columns import Column, SparseRows, offsets_of
 
-_RECORDS_AT_ONCE = 1 << 14
+_VALUES_AT_ONCE = 1 << 20
 
 
 @dataclass
@@ -58,8 +59,9 @@ class Parsed:
         """Some records (default: all) and their samples, a bounded number at a time."""
         column = self.column(name)
         count = self.notes.records if records is None else len(records)
-        for start in range(0, count, _RECORDS_AT_ONCE):
-            some = np.arange(start, min(count, start + _RECORDS_AT_ONCE))
+        step = max(1, _VALUES_AT_ONCE * len(column) // (prod(column.rows.shape) + len(column)))
+        for start in range(0, count, step):
+            some = np.arange(start, min(count, start + step))
             some = some if records is None else records[some]
             yield some, column.take(some)
 

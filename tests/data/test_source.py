@@ -164,6 +164,18 @@ def test_a_label_that_training_never_saw(caplog):
     assert "line 3" in caplog.text
 
 
+@pytest.mark.parametrize("keys", [{}, {"categorical": True}])
+def test_labels_that_only_look_different_are_one_and_likely_slips_are_pointed_out(keys, caplog):
+    write("a.csv", "k\nred oak\n red\xa0oak\nｒｅｄ oak\nash\nAsh.\n")
+    assert read("a.csv", {"k": keys})["k"] == np.eye(3)[[2, 2, 2, 1, 0]].tolist()
+    assert "'Ash.' and 'ash' look alike" in caplog.text
+
+
+def test_a_word_among_class_numbers_is_pointed_out(caplog):
+    opened(write("a.csv", "k\n0\n1.0\n1\nNA\n"), {"k": {"categorical": True}})
+    assert "'NA' is a class, though all the others are numbers" in caplog.text
+
+
 def test_labels_sort_as_numbers_only_if_all_are():
     assert sorted_labels(["10", "9", "-1.5"]) == ("-1.5", "9", "10")
     assert sorted_labels(["10", "9", "a"]) == ("10", "9", "a")

@@ -19,7 +19,7 @@ MISSING = frozenset(["", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null"])
 
 _SAMPLE_LINES, _SAMPLE_BYTES, _MOST_TITLE_ROWS, _JUDGED_CELLS = 1000, 1 << 16, 30, 200
 _SEPARATORS = "\t;,|"
-_NUMBER_LIKE = re.compile(r"[-+−$€£]{0,2}\s?[.,]?\d[\d.,'’\s]*([eE][+-]?\d+)?\s?[%$€£]?", re.I)
+_NUMBER_LIKE = re.compile(r"[-+−($€£]{0,3}\s?[.,]?\d[\d.,'’\s]*([eE][+-]?\d+)?[-)%$€£\s]{0,3}")
 _TELLING = {
     # The numbers whose decimal mark can only be this one.
     mark: re.compile(

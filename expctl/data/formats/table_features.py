@@ -1,6 +1,7 @@
 """Columns of numbers and text as one vector: gaps are filled and text becomes one-hot."""
 
 import logging
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,13 +14,14 @@ from expctl.data.dataset import Variation
 from expctl.data.decoders import Decoder, translation
 from expctl.data.format import Scan
 from expctl.data.formats.table_layout import Layout, TableKeys
-from expctl.data.labels import NO_LABEL, sorted_labels
+from expctl.data.labels import NO_LABEL, doubt_about, sorted_labels
 from expctl.data.parsed import Parsed
 
 log = logging.getLogger(__name__)
 
 MOST_CATEGORIES = 1000
 """Of one text column in a stream that is not sparse."""
+_QUANTITY = re.compile(r"\W*\d")
 
 
 def vocabulary_name(stream: str, column: int) -> str:
@@ -37,8 +39,16 @@ def learn_features(
         advice = f"leave it out of reader.streams.{name} (`exclude` does so for `rest`)"
         if len(values) > MOST_CATEGORIES and not keys.sparse:
             raise ExpctlError(f"{found}; {advice}, or make the stream sparse")
-        if len(values) > max(20, scan.parsed.notes.records / 2):
-            log.warning(f"{found}, each an input of its own; if it is an id or a date, {advice}")
+        measured = len(values) > 2 and all(_QUANTITY.match(value) for value in values)
+        if measured and layout.names[column] not in keys.text_columns:
+            log.warning(
+                f"{found}, such as {values[0]!r}, each an input of its own; if they are quantities "
+                "or dates, make them plain numbers, and if not, list the column in text_columns"
+            )
+        elif len(values) > max(20, scan.parsed.notes.records / 2):
+            log.warning(f"{found}, each an input of its own; if it is an id, {advice}")
+        if doubt := doubt_about(values):
+            log.warning(f"{path}: in the column {layout.names[column]}, {doubt}")
     fill = None
     if layout.gaps:
         fill = [0.0] * len(layout.names) if keys.missing == "zero" else _means(name, layout, scan)

@@ -41,9 +41,10 @@ def _with_point(cells: pa.Array, style: Numbers) -> pa.Array:
 
 
 def _decorated(cells: pa.Array, style: Numbers) -> Array:
-    """With a currency sign, a percent sign, a typographic minus or groups of thousands."""
+    """With a currency sign, a percent sign, an accountant's minus or groups of thousands."""
     percent = pc.ends_with(cells, "%").fill_null(False).to_numpy(zero_copy_only=False)
     cells = pc.replace_substring(cells, "−", "-")
+    cells = pc.replace_substring_regex(cells, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
     cells = pc.replace_substring_regex(cells, r"^([-+]?)[$€£]\pZ?|\pZ?[$€£%]$", r"\1")
     other = {".": ",", ",": "."}[style.decimal] if style.certain else ""
     between = rf"[\pZ'’{other}]"

@@ -197,6 +197,13 @@ def test_htk_labels_that_do_not_fit(old, new, says):
     assert read(files, streams, max_errors=1)["x"] == FRAMES[:3].tolist()
 
 
+def test_htk_labels_from_a_file_of_their_own():
+    files = speech()
+    files["train"]["z"] = write("z.mlf", MLF.replace(" b", " c"))
+    data = opened(files, {"y": STATES, "z": {"categorical": True}})
+    assert (names(data, "y"), names(data, "z")) == (list("abbbb"), list("acccc"))
+
+
 def test_htk_truncated_features():
     files = speech()
     write("data/all.htk", Path("data/all.htk").read_bytes()[:-1])

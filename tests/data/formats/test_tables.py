@@ -46,6 +46,8 @@ BY_POSITION = {"x": {"columns": "rest"}, "kind": {"columns": [1], "categorical":
         EUROPEAN.replace("1234,5", "1\u202f234,50 €"),
         CLEAN.replace("1234.5", '"$1,234.50"').replace("0.125", "12.5%").replace("-", "−"),
         'mass,kind,price\n"0,5",oak,"1234,5"\n"-2,25",ash,7\n3,oak,"0,125"\n',
+        CLEAN.replace("-2.25", "(2.25)"),
+        CLEAN.replace("-2.25", "2.25-"),
         gzip.compress(CLEAN.encode()),
     ],
 )
@@ -154,6 +156,11 @@ def test_a_target_is_not_made_up_unless_asked():
     with pytest.raises(MalformedData, match="line 3: the column y has no value"):
         opened("a.csv", {"y": {}})
     assert read("a.csv", {"y": {"missing": "zero"}}) == {"y": [[4], [0]]}
+
+
+def test_numbers_with_units_are_pointed_out(caplog):
+    opened(write("a.csv", "x\n1 cm\n2.5 cm\n3 cm\n"), {"x": {}})
+    assert "such as '1 cm', each an input of its own" in caplog.text
 
 
 def test_text_columns_of_numbers_and_of_too_many_values():
