@@ -7,19 +7,18 @@ A file counts as converted when the YAML that was written reads back and its net
 
 import argparse
 import contextlib
-import json
 import re
-import subprocess
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
+import expctl
 from expctl.cntk.configs import import_config
 from expctl.config.blocks import Blocks
 from expctl.config.compose import compose
 from expctl.config.plan import resolved_config
-from expctl.core.errors import Refusal
+from expctl.core.errors import ExpctlError, Refusal
 from expctl.data.source import Source
 from expctl.graph.builder import build_graph
 
@@ -27,6 +26,15 @@ BUILDER = re.compile(r"^[^#\n]*(Simple|NDL|BrainScript)NetworkBuilder", re.MULTI
 # What the recipes of the AMI example pass on CNTK's command line. Their paths are not opened.
 AMI = ["featDim=560", "labelDim=2053", "numThreads=1", "ndlfile=dnn_3layer.ndl"]
 AMI += ["action=TrainDNN", "command=TrainModel"]
+# The test results in the examples' README files.
+STATED = {
+    "01_OneHidden": "errs 0.0176",
+    "02_OneConv": "errs 0.0122",
+    "03_OneConvDropout": "errs 0.0110",
+    "04_OneConvBN": "errs 0.0096",
+    "05_OneConvRegr": "rmse 0.05",
+    "07_Deconvolution_BS": "rmse 0.223",
+}
 
 
 def examples(checkout: Path) -> list[Path]:
@@ -54,35 +62,41 @@ def count_parameters(target: Path, missing: list[str]) -> int:
     return sum(node.size for graph in graphs for node in graph.parameters)
 
 
-def train(source: Path, target: Path) -> str:
-    """Run the experiment on a copy of the example's data, and give its last test's figures."""
-    run_dir = target.with_suffix("")
-    command = [sys.executable, "-m", "expctl", str(target), f"run_dir={run_dir}"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        return f"did not run: {done.stderr.strip().splitlines()[-1].strip()}"
-    results = json.loads((run_dir / "results.json").read_text())["results"]
-    metrics = [result["metrics"] for result in results if "metrics" in result][-1]
-    return ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())
+def trained(source: Path, target: Path, experiment: dict) -> str:
+    """Train and test, writing nothing into the checkout, and give the last figures."""
+    names = [
+        name for name in experiment["command"] if experiment[name]["action"] in ("train", "test")
+    ]
+    overrides = {"command": names, "run_dir": str(target.with_suffix("")), "stderr": None}
+    overrides["model_path"] = str(target.with_suffix(".safetensors"))
+    try:
+        metrics = expctl.run(target, overrides, quiet=True).results[-1].metrics
+    except ExpctlError as error:
+        return f"not trained: {str(error).splitlines()[0]}"
+    figures = ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())
+    return figures + (f"; stated: {STATED[source.stem]}" if source.stem in STATED else "")
 
 
-def outcome(source: Path, target: Path) -> tuple[str, str]:
+def outcome(source: Path, target: Path, train: bool = False) -> tuple[str, str]:
     try:
         imported = import_config(source, target, overrides_of(source))
     except Refusal as refusal:
-        return "refused", str(refusal.problems[0].key).rpartition("/")[
-            2
-        ] + f": {refusal.problems[0].message}"
+        problem = refusal.problems[0]
+        return "refused", f"{Path(problem.key).name}: {problem.message.partition('; known are')[0]}"
     try:
-        return "converted", f"{count_parameters(target, imported.missing):,} parameters"
+        detail = f"{count_parameters(target, imported.missing):,} parameters"
     except Refusal as refusal:
         return "INVALID", str(refusal).splitlines()[0]
+    return "converted", detail + (
+        f"; {trained(source, target, imported.experiment)}" if train else ""
+    )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("checkout", type=Path)
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="write the YAML files here")
+    parser.add_argument("--train", metavar="PATTERN", help="also train the files whose paths match")
     options = parser.parse_args()
     checkout, counts = options.checkout.absolute(), Counter[str]()
     print("| file | result | detail |\n|---|---|---|")
@@ -90,8 +104,9 @@ def main() -> int:
         folder = (options.keep or Path(scratch)).absolute()
         for source in examples(checkout):
             name = source.relative_to(checkout)
+            train = bool(options.train and re.search(options.train, str(name)))
             with contextlib.chdir(source.parent):
-                result, detail = outcome(source, folder / name.with_suffix(".yaml"))
+                result, detail = outcome(source, folder / name.with_suffix(".yaml"), train)
             counts[result] += 1
             print(f"| {name} | {result} | {detail} |", flush=True)
     print("\n" + ", ".join(f"{n} {result}" for result, n in counts.items()), f"of {counts.total()}")

@@ -1,7 +1,12 @@
 import math
+import struct
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from expctl.data.options import ReaderOptions
+from expctl.data.source import Source
 
 
 def sgd_with(configs, keys, *more):
@@ -231,3 +236,17 @@ def test_uci_columns(configs):
             "label_mapping_file": "names",
         },
     }
+
+
+def test_each_label_stream_reads_its_own_label_file(configs):
+    text = configs.brainscript("k = Input {2} ; z = LinearLayer {2} (x) + k", "1")
+    reader = """readerType = HTKMLFReader ; x = [ dim = 1 ; scpFile = a.scp ]
+        y = [ labelDim = 2 ; mlfFile = y.mlf ] ; k = [ labelDim = 2 ; mlfFile = k.mlf ]"""
+    Path("a.htk").write_bytes(struct.pack(">iiHh2f", 2, 100_000, 4, 9, 0.5, 1.5))
+    Path("a.scp").write_text("a=a.htk[0,1]\n")
+    for name, (first, second) in {"y": (0, 1), "k": (1, 0)}.items():
+        Path(f"{name}.mlf").write_text(f'#!MLF!#\n"a.lab"\n0 1 s {first}\n1 2 s {second}\n.\n')
+    source = Source(ReaderOptions(**with_reader(configs, text, reader)["reader"]), 0, "float")
+    data = source.open("train", source.describe("train", ["x", "y", "k"]))
+    columns = data.take(np.arange(2))
+    assert [columns[name].dense().argmax(axis=1).tolist() for name in "yk"] == [[0, 1], [1, 0]]
