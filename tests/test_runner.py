@@ -287,6 +287,14 @@ def test_a_read_only_folder_is_refused(monkeypatch):
         run_plan(plan_of({"a": Does()}))
 
 
+def test_an_output_in_a_read_only_folder_is_refused_before_any_command(monkeypatch):
+    Path("models").mkdir()
+    monkeypatch.setattr(os, "access", lambda path, mode: Path(path).name != "models")
+    with pytest.raises(Refusal, match=r"a\.model_path: cannot write models/new/m, .* is read-only"):
+        run_plan(plan_of({"a": Does()}, writes={"a.model_path": "models/new/m"}))
+    assert not Path("out").exists()
+
+
 def test_two_live_runs_never_share_a_folder():
     def intrude(job):
         with pytest.raises(Refusal, match="still going"):

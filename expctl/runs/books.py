@@ -5,13 +5,14 @@ import os
 import shlex
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.errors import ExpctlError, Problem, Refusal
 from expctl.core.files import write_file
 from expctl.core.timing import spending
 from expctl.runs import provenance
@@ -34,6 +35,7 @@ from expctl.runs.stored import StoredRun
 log = logging.getLogger(__name__)
 
 RECORDS = (CONFIG, PROVENANCE, RESULTS, METRICS, REPORT)
+RESERVED_BYTES = 2**18
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ class Opening:
 class Books:
     """The records in a run's folder."""
 
-    def __init__(self, opening: Opening) -> None:
+    def __init__(self, opening: Opening, reserve: IO[bytes]) -> None:
+        self._reserve = reserve
         self._opening = opening
         self.folder = folder = opening.folder
         self.inputs = Inputs(opening.reads.values(), opening.writes.values())
@@ -79,6 +82,7 @@ class Books:
 
     def close(self, status: str, **more: Any) -> dict[str, Any]:
         """Record how the run ended, and give what results.json now holds."""
+        self._reserve.close()
         changed = self.inputs.changed()
         for path in changed if status == "completed" else ():
             log.warning("%s changed during the run; provenance.json has its earlier hash", path)
@@ -150,7 +154,8 @@ def keeping_books(opening: Opening) -> Iterator[Books]:
     folder = opening.folder
     real = folder.resolve()
     new = [path for path in (real, *real.parents) if not os.path.lexists(path)]
-    with locked(folder):
+    _refuse_unwritable(opening.writes, real)
+    with locked(folder), ExitStack() as held:
         archive = None
         try:
             earlier = _earlier_records(folder)
@@ -160,13 +165,33 @@ def keeping_books(opening: Opening) -> Iterator[Books]:
             try:
                 if opening.kept is None:
                     archive = _archive(folder, earlier)
-                books = Books(opening)
+                books = Books(opening, held.enter_context(_reserved_space(folder)))
             except (ExpctlError, OSError) as error:
                 raise Refusal.of("run_dir", str(error)) from error
             yield books
         except Refusal:
             _put_back(folder, earlier, new, archive)
             raise
+
+
+def _refuse_unwritable(writes: Mapping[str, str], folder: Path) -> None:
+    problems = []
+    for key, path in writes.items():
+        target = Path(path).resolve()
+        parent = next(parent for parent in target.parents if parent.exists())
+        ordinary = target.is_file() or not target.exists()
+        if ordinary and not target.is_relative_to(folder) and not os.access(parent, os.W_OK):
+            problems.append(Problem(key, f"cannot write {path}, because {parent} is read-only"))
+    if problems:
+        raise Refusal(problems)
+
+
+@contextmanager
+def _reserved_space(folder: Path) -> Iterator[IO[bytes]]:
+    """A nameless file to give up at the end, so that a full disk has room to record the failure."""
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as reserve:
+        reserve.write(bytes(RESERVED_BYTES))
+        yield reserve
 
 
 def _earlier_records(folder: Path) -> dict[str, bytes]:

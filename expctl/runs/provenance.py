@@ -57,7 +57,8 @@ def platform_lines(platform: Mapping[str, Any]) -> list[str]:
     used = [f"{hardware.get('host')}: {hardware.get('processor')}, {hardware.get('cores')} cores"]
     if "threads" in hardware:
         device = "the CPU" if hardware.get("gpu") is None else f"GPU {hardware['gpu']}"
-        used.append(f"computing on {device} with {hardware['threads']} threads")
+        threads = hardware["threads"]
+        used.append(f"computing on {device} with {threads} thread{'s' * (threads != 1)}")
     used += [f"{ranks} ranks"] if ranks > 1 else []
     return [software, "; ".join(used), *map(_gpu_line, hardware.get("gpus", ()))]
 
