@@ -1,7 +1,8 @@
 """Sums of gradients that travel with few bits per element, with error feedback.
 
-Each row of a tensor, along its last axis, is sent as a base, a step and packed whole numbers k,
-which stand for base + k·step. What that loses is kept as a residual and added to the next sum.
+Each row of a tensor, along its last axis, is sent as two numbers and packed whole numbers k. One
+bit chooses between the two; more bits stand for first + k·second. What that loses is kept as a
+residual and added to the next sum.
 """
 
 from collections.abc import Sequence
@@ -29,30 +30,32 @@ class Code:
         return 2 * self.dtype.itemsize + -(-width * self.bits // 8)
 
     def encode(self, x: Array) -> Array:
-        base, step, k = self._two_levels(x) if self.bits == 1 else self._even_levels(x)
-        levels = np.concatenate([base, step], axis=1, dtype=self.dtype)
+        *numbers, k = self._two_levels(x) if self.bits == 1 else self._even_levels(x)
+        levels = np.concatenate(numbers, axis=1, dtype=self.dtype)
         return np.concatenate([levels.view(np.uint8), self._packed(k)], axis=1)
 
     def decode(self, rows: Array, width: int) -> Array:
         head = 2 * self.dtype.itemsize
         levels = np.ascontiguousarray(rows[:, :head]).view(self.dtype)
-        x: Array = self._unpacked(rows[:, head:], width).astype(self.dtype)
-        x *= levels[:, 1:]
-        x += levels[:, :1]
-        return x
+        k = self._unpacked(rows[:, head:], width).astype(self.dtype)
+        # One bit gives its level exactly: a residual that rounds to below 0 would change sides.
+        first = (1 - k) * levels[:, :1] if self.bits == 1 else levels[:, :1]
+        k *= levels[:, 1:]
+        k += first
+        return k
 
     def _two_levels(self, x: Array) -> tuple[Array, Array, Array]:
         """The means on either side of 0; or the mean, less and plus the mean distance from it."""
-        width, total = x.shape[1], _row_sums(x)
+        width = x.shape[1]
         if not self.zero_threshold:
-            centre = total / width
+            centre = _row_sums(x) / width
             distance = _row_sums(np.abs(x - centre)) / width
-            return centre - distance, 2 * distance, x >= centre
+            return centre - distance, centre + distance, x >= centre
         upper = x >= 0
         chosen = upper.astype(self.dtype)
-        count, above = _row_sums(chosen), _row_sums(x, chosen)
-        low = (total - above) / np.maximum(width - count, 1)
-        return low, above / np.maximum(count, 1) - low, upper
+        count = _row_sums(chosen)
+        low = _row_sums(x, 1 - chosen) / np.maximum(width - count, 1)
+        return low, _row_sums(x, chosen) / np.maximum(count, 1), upper
 
     def _even_levels(self, x: Array) -> tuple[Array, Array, Array]:
         """Even steps over four times the root mean square, on either side of 0."""
