@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
+from expctl.backends.tf.devices import on_device
 from expctl.backends.tf.feeds import Feed, Span, Tensors, feed_arrays, feed_specs, open_feeds
 from expctl.backends.tf.frame import Frame, Training, Windows
 from expctl.backends.tf.numerics import Numerics
@@ -97,7 +98,7 @@ class ChunkLayout:
             "dropout": filled(updates.dropout.astype(self.dtype), capacity),
             "coefficients": filled(coefficients, capacity),
         }
-        tensors = {name: tf.constant(x) for name, x in arrays.items()}
+        tensors = on_device(arrays)
         shape = lanes if self.fixed else None
         return Chunk(tensors, shape, len(minibatches), updates.bounds, coefficients, update_keys)
 
@@ -113,7 +114,7 @@ class ChunkLayout:
         """Within a traced function, the frame and the streams of one minibatch."""
         span = Span(chunk["bounds"][minibatch], chunk["bounds"][minibatch + 1], lanes)
         frame, inputs = open_feeds(self.feeds, chunk, span, numerics)
-        keys = span.of(chunk["record keys"])
+        frame.differentiated, keys = True, span.of(chunk["record keys"])
         frame.training = Training(keys, chunk["update keys"][update], chunk["dropout"][minibatch])
         if self.windowed:
             begins, _, continues, slots = tf.unstack(span.of(chunk["windows"]), axis=1)

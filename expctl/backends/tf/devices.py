@@ -3,7 +3,7 @@
 import logging
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 
@@ -12,6 +12,7 @@ import tensorflow as tf
 from expctl.backends import Gpu, Hardware
 from expctl.core.errors import Refusal
 from expctl.core.settings import Settings
+from expctl.core.streams import Array
 
 logger = logging.getLogger(__name__)
 
@@ -57,6 +58,16 @@ def configure(settings: Settings, threads: int, local_rank: int) -> Hardware:
 
 def on_gpu() -> bool:
     return bool(tf.config.get_visible_devices("GPU"))
+
+
+def device_name() -> str:
+    """Only the chosen GPU is visible, so it is always the first."""
+    return "/GPU:0" if on_gpu() else "/CPU:0"
+
+
+def on_device(arrays: Mapping[str, Array]) -> dict[str, tf.Tensor]:
+    with tf.device(device_name()):
+        return {name: tf.constant(array) for name, array in arrays.items()}
 
 
 def half_type() -> tf.DType:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from expctl.backends.tf.devices import on_device
 from expctl.backends.tf.feeds import Feed, Span, Tensors, feed_arrays, feed_specs, open_feeds
 from expctl.backends.tf.frame import Frame, Training
 from expctl.backends.tf.lowering import lower
@@ -57,13 +58,11 @@ class Evaluator:
         stored = [name for name, node in self._nodes.items() if node.op in STORED]
         for name in set(stored) - tensors.keys():
             raise ExpctlError(f"the statistic {name} has not been computed; train the model first")
-        self._tensors = {
-            name: tf.constant(np.asarray(tensors[name], self._dtype)) for name in stored
-        }
+        self._tensors = on_device({name: np.asarray(tensors[name], self._dtype) for name in stored})
 
     def tensors_of(self, batch: Batch) -> Tensors:
         """A minibatch as the other methods take it. Safe in any thread."""
-        return {key: tf.constant(x) for key, x in feed_arrays(self._feeds, batch).items()}
+        return on_device(feed_arrays(self._feeds, batch))
 
     def totals(self, chunk: Tensors) -> Array:
         """For each root, its sum and its count of samples."""
@@ -105,6 +104,7 @@ class Evaluator:
 
     def _gradients(self, tensors: Tensors, chunk: Tensors) -> Any:
         frame, inputs = self._open(chunk)
+        frame.differentiated = True
         inputs |= {name: dense(inputs[name]) for name in self._dense}
         values = lower(self._stages, self._roots, frame, inputs, tensors)
         sources = {name: inputs[name] for name in self._dense}

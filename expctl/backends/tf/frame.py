@@ -42,6 +42,8 @@ class Frame:
     axes: dict[str | None, Axis] = field(default_factory=dict)
     mask: tf.Tensor | None = None
     """In a step of fixed size: 1 for real records, and 0 for the copies that fill it up."""
+    differentiated: bool = False
+    """Whether gradients will be asked for, so that loops must keep their steps."""
     training: Training | None = None
     windows: Windows | None = None
     stepping: bool = False
@@ -51,6 +53,11 @@ class Frame:
     carried: dict[str, tf.Tensor] = field(default_factory=dict)
     """Collects what the next window needs."""
     splits: dict[object, list[tf.Tensor]] = field(default_factory=dict)
+
+    @property
+    def compiled(self) -> bool:
+        """Whether the step has a fixed size, and so XLA fuses its ops."""
+        return self.mask is not None
 
     def rows(self, axis: str | None) -> tf.Tensor | int:
         if axis is None:

@@ -92,7 +92,10 @@ class Loop:
             results, saved = self._forward(inputs)
             return results, lambda *gradients: self._backward(inputs, saved, gradients)
 
-        solved = tf.nest.flatten(tf.custom_gradient(solve)(*given.values()))
+        if self.frame.differentiated:
+            solved = tf.nest.flatten(tf.custom_gradient(solve)(*given.values()))
+        else:
+            solved, _ = self._forward(given)
         results = {node.name: x for node, x in zip(self.results, solved, strict=True)}
         for site in sites if self.frame.windows else ():
             carry_on(site, before[site.node.name], results[site.node.inputs[0]])
@@ -138,8 +141,12 @@ class Loop:
             else given[name]
             for name in self.outside
         }
-        kept = {node.name: node for node in (*self.results, *self.products)}
-        kept |= {_state(n): replace(n, shape=tuple(given[n.name].shape[1:])) for n in self.delays}
+        kept = {node.name: node for node in self.results}
+        if self.frame.differentiated:
+            kept |= {node.name: node for node in self.products}
+            kept |= {
+                _state(n): replace(n, shape=tuple(given[n.name].shape[1:])) for n in self.delays
+            }
 
         def body(step: tf.Tensor, states: Tensors, arrays: dict[str, Any]) -> Any:
             rows = tf.gather(timeline.running, step)

@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from expctl.backends.tf import devices
 from expctl.core.errors import ExpctlError
 from expctl.core.timing import Phase, spending
 from expctl.graph.node import Node
@@ -34,7 +35,7 @@ class Traced:
         # TensorFlow optimises and compiles a function in its first call.
         phase, self._called = self._phase if self._called else "compiling", True
         try:
-            with spending(phase):
+            with spending(phase), tf.device(devices.device_name()):
                 return self.concrete(*arguments)
         except tf.errors.ResourceExhaustedError as error:
             raise ExpctlError(

@@ -47,8 +47,8 @@ def classes_of(labels: Value) -> tf.Tensor:
 @lowering(sparse=True)
 def cross_entropy_with_softmax(site: Site, labels: Value, z: Value) -> tf.Tensor:
     logs = tf.nn.log_softmax(site.filled(dense(z)))
-    # XLA, which a mask implies, fuses a one-hot label into the sum and never builds it.
-    if isinstance(labels, Sparse) and not (labels.is_one_hot and site.frame.mask is not None):
+    # XLA fuses a one-hot label into the sum and never builds it.
+    if isinstance(labels, Sparse) and not (labels.is_one_hot and site.frame.compiled):
         return -_summed(
             labels.values * columns_of(shaped(logs, (site.inputs[1].size,)), labels.indices)
         )

@@ -1,6 +1,6 @@
 """Convolution and pooling."""
 
-from functools import partial
+from functools import partial, reduce
 
 import tensorflow as tf
 
@@ -77,10 +77,18 @@ def convolution_transpose(
 
 @lowering()
 def max_pool(
-    _site: Site, x: tf.Tensor, window: Shape, stride: Shape | None, pad: Padding
+    site: Site, x: tf.Tensor, window: Shape, stride: Shape | None, pad: Padding
 ) -> tf.Tensor:
-    x, mode = _padded(x, window, stride or window, pad, x.dtype.min)
-    return tf.nn.max_pool2d(x, window, stride or window, mode)
+    stride = stride or window
+    if not site.frame.compiled:
+        x, mode = _padded(x, window, stride, pad, x.dtype.min)
+        return tf.nn.max_pool2d(x, window, stride, mode)
+    # XLA refuses its own gradient of pooling as not deterministic, so compare shifted slices.
+    sides = margins(tuple(x.shape[1:]), window, stride, pad)
+    x = tf.pad(x, [(0, 0), *sides, (0, 0)], constant_values=x.dtype.min)
+    rows, columns, _ = site.node.known_shape
+    x = reduce(tf.maximum, [x[:, :, at :: stride[1]][:, :, :columns] for at in range(window[1])])
+    return reduce(tf.maximum, [x[:, at :: stride[0]][:, :rows] for at in range(window[0])])
 
 
 @lowering()

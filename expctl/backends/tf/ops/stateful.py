@@ -61,11 +61,22 @@ def batch_normalize(
     rows = tf.cast(row_count(x), x.dtype) if mask is None else tf.reduce_sum(mask)
     count = tf.maximum(rows, 1) * flat.shape[1]
     scale, bias = tf.reshape(scale, [-1]), tf.reshape(bias, [-1])
-    y, mean, variance = _normalized(flat, scale, bias, mask, count, epsilon)
-    unbiased = variance * count / tf.maximum(count - 1, 1)
+    if rank == 3 and x.dtype == tf.float32 and not (site.frame.compiled or site.node.is_sequence):
+        y, mean, unbiased = _fused(flat, scale, bias, epsilon)
+    else:
+        y, mean, variance = _normalized(flat, scale, bias, mask, count, epsilon)
+        unbiased = variance * count / tf.maximum(count - 1, 1)
     moments = tf.concat([tf.ones([1], x.dtype), mean, unbiased], 0)
     site.frame.statistics[site.node.name] = tf.stop_gradient(rows * moments)
     return shaped(y, site.node.known_shape)
+
+
+def _fused(x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, epsilon: float) -> Any:
+    """`_normalized` as one kernel, for images outside XLA. Its variance is the unbiased one."""
+    image, unused = tf.expand_dims(x, 2), tf.zeros([0])
+    return tf.raw_ops.FusedBatchNormV3(
+        x=image, scale=scale, offset=bias, mean=unused, variance=unused, epsilon=epsilon
+    )[:3]
 
 
 def _normalized(

@@ -1,0 +1,85 @@
+"""Two networks that between them use every op, and one chunk of training for either."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from expctl.core.settings import Settings
+from expctl.graph.ops.axes import NORMALISERS, POSITIONS, REDUCTIONS
+from expctl.graph.ops.elementwise import BINARY, OPERATORS, UNARY
+from expctl.training.options import SgdOptions
+from expctl.training.task import Task
+from expctl.training.worker import Worker
+from tests.backends.computing import data_set, model_of, per_record, per_step
+
+FLAT = [
+    *(
+        f"{name}(p)"
+        for name in (*UNARY, *NORMALISERS, *REDUCTIONS, *POSITIONS)
+        if name != "negative"
+    ),
+    *(f"{name}(p, h)" for name in BINARY),
+    *(f"(p {sign} h)" for sign in OPERATORS.values()),
+    "leaky_relu(-h) + clip(h, 0, 0.5) + where(h > 0, p, h) + dropout(h, 0.3) + normalize(v)[0]",
+    "transpose(pad(reshape(concat([h, p]), [2, 4]), [[0, 1], [1, 0]]))",
+    "squeeze(expand_dims(h, 0)) + gather(h, argmax(p)) + one_hot(argmin(p), 4)",
+    "batch_norm(h) * layer_norm(h) + embedding(word, 4)",
+    "cross_entropy_with_softmax(y, h) + classification_error(y, h, top_n=2)",
+    "squared_error(y, h) + binary_cross_entropy(y, p) + cosine_similarity(p, h)",
+    "binary_cross_entropy(y, p * 0.9)",
+    "max_pool(relu(batch_norm(c)), 2) + avg_pool(c, 2)",
+    "max_pool(c, 3, stride=2, pad=true) + avg_pool(c, 3, stride=2, pad=[[1, 0], [1, 0]])",
+    "global_avg_pool(local_response_norm(c))",
+    "conv(c, 4, 2, dilation=2, groups=2)",
+    "conv(c, 4, 3, stride=2, pad=true, groups=4)",
+    "flatten(conv_transpose(c, 2, 3, stride=2, pad=true))",
+]
+SEQUENCES = [
+    "sequence_sum(lstm(dropout(s, 0.2), 3)) + sequence_mean(gru(s, 3, reverse=true))",
+    "first(sequence_reverse(s)) + last(sequence_softmax(s)) + sequence_max(batch_norm(s))",
+    "sequence_sum(past_value(s, 2, h) * (is_first(s) + is_last(s) + sequence_position(s)))",
+    "sequence_sum(sequence_slice(s, 1)) + sequence_sum(broadcast_as(h, s))",
+    "sequence_sum(sequence_scatter(sequence_gather(s, keep), keep))",
+    "sequence_sum(attention(s, s, heads=2, causal=true))",
+    "ctc(text, dense(s, 5)) + sequence_sum(edit_distance_error(text, s))",
+    "class_based_cross_entropy(y, h, parameter([4, 4]), p[:2], [0, 0, 1, 1])",
+]
+OPTIMIZERS = ("nesterov", "adagrad", "rmsprop", "fsadagrad", "adam", "adadelta")
+
+
+def training(terms, precision="float", **sgd):
+    """A worker, its first state and a chunk of three minibatches, of which the last is short."""
+    random, count = np.random.default_rng(0), 20
+    nodes = {"h": "dense(v, 4)", "p": "sigmoid(h)"}
+    streams = {
+        "v": per_record(random.normal(size=(count, 3))),
+        "y": per_record(np.eye(4)[random.integers(4, size=count)], sparse=True),
+    }
+    if terms is FLAT:
+        nodes["c"] = "conv(image, 4, 3, pad=true)"
+        streams["image"] = per_record(random.normal(size=(count, 6, 6, 2)))
+        streams["word"] = per_record(np.eye(70)[random.integers(70, size=count)], sparse=True)
+    elif terms is SEQUENCES:
+        nodes |= {"s": "dense(x, 4)", "keep": "x[0] > 0"}
+        streams["x"] = per_step([random.normal(size=(3 + i % 2, 2)) for i in range(count)])
+        text = [np.eye(4)[random.integers(4, size=1 + i % 2)] for i in range(count)]
+        streams["text"] = per_step(text, "words", sparse=True)
+    nodes |= {f"t{i}": f"reduce_mean(sin({term}))" for i, term in enumerate(terms)}
+    nodes["loss"] = " + ".join(f"t{i}" for i in range(len(terms)))
+    data = data_set(**streams)
+    model = model_of(nodes, data.streams, criterion="loss")
+    statistics = {node.name: np.full(node.shape, 0.5) for node in model.graph.precomputed}
+    model = replace(model, tensors={**model.tensors, **statistics})
+    size = 28 if terms is SEQUENCES else 8
+    options = SgdOptions(max_epochs=1, minibatch_size=size, learning_rate=0.02, momentum=0.5, **sgd)
+    worker = Worker(Task(model, data, None, options, Settings(precision=precision), "model"))
+    epoch = worker.epoch(0)
+    chunk = worker.pack(worker.updates(epoch, 0, 3), 3)
+    return worker, worker.stepper.initial_state(model.tensors), chunk
+
+
+def with_every_rule():
+    """`sgd` keys that give each optimiser, and each regulariser, some weights."""
+    weights = ("h.W", "h.b", "c.W", "t*.scale", "t*.bias", "t*.embedding.W")
+    learners = [{"parameters": w, "optimizer": o} for w, o in zip(weights, OPTIMIZERS, strict=True)]
+    return {"learners": learners, "l1": 1e-4, "l2": 1e-3, "weight_decay": 0.01, "clip_threshold": 5}

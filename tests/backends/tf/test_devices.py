@@ -1,0 +1,155 @@
+"""What can be known about the GPU without one, and comparisons for where there is one."""
+
+import logging
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from expctl.backends import Gpu, thread_count
+from expctl.backends.tf import devices, strategy
+from expctl.backends.tf.tracing import Traced
+from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.settings import Settings
+from expctl.graph.functions import OPS
+from tests.backends.every_op import FLAT, SEQUENCES, training, with_every_rule
+
+tf = devices.tf
+ROOT = Path(__file__).parents[3]
+GPUS = [Gpu(index, "Card", "9.0", 2**33) for index in range(2)]
+
+
+def trained(terms, precision="float", **sgd):
+    worker, state, chunk = training(terms, precision, **sgd)
+    state, sums = worker.stepper.run(state, chunk)
+    return worker, {"sums": sums, **{name: np.asarray(x) for name, x in state.items()}}
+
+
+def assert_close(found, expected, tolerance):
+    assert found.keys() == expected.keys()
+    for name in expected:
+        np.testing.assert_allclose(found[name], expected[name], tolerance, tolerance, err_msg=name)
+
+
+def test_the_ranks_of_a_host_take_its_gpus_in_turn():
+    assert [devices.choose_gpu("auto", GPUS, rank) for rank in range(3)] == [0, 1, 0]
+    assert devices.choose_gpu("auto", [], 1) is None
+    assert devices.choose_gpu("cpu", GPUS, 0) is None
+    assert devices.choose_gpu(1, GPUS, 0) == 1
+
+
+def test_a_gpu_that_does_not_exist_is_refused_with_those_that_do():
+    with pytest.raises(
+        Refusal, match=r"no GPU 2.*cpu; 0: Card \(compute capability 9.0, 8.0 GiB\); 1: "
+    ):
+        devices.choose_gpu(2, GPUS, 0)
+
+
+@pytest.mark.parametrize(
+    ("setting", "ranks", "threads"), [(0, 1, 8), (0, 3, 2), (0, 16, 1), (-2, 2, 3), (5, 4, 5)]
+)
+def test_ranks_divide_the_cores(monkeypatch, setting, ranks, threads):
+    monkeypatch.setattr("expctl.backends.usable_cores", lambda: 8)
+    monkeypatch.setattr("os.cpu_count", lambda: 8)
+    assert thread_count(setting, ranks) == threads
+
+
+def test_a_rank_sees_only_its_own_gpu_whose_memory_grows(monkeypatch):
+    cards = [tf.config.PhysicalDevice(f"/physical_device:GPU:{i}", "GPU") for i in range(2)]
+    visible, growing = [], []
+    details = {"device_name": "Card", "compute_capability": (7, 0)}
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda _kind: cards)
+    monkeypatch.setattr(
+        tf.config, "set_visible_devices", lambda chosen, _kind: visible.extend(chosen)
+    )
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda _kind: visible)
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda _card: details)
+    monkeypatch.setattr(
+        tf.config.experimental, "set_memory_growth", lambda card, _on: growing.append(card)
+    )
+    for kind in ("intra", "inter"):
+        monkeypatch.setattr(
+            tf.config.threading, f"set_{kind}_op_parallelism_threads", lambda _n: None
+        )
+    monkeypatch.setattr(devices, "_driver_memory", lambda: {"Card": 2**34})
+    hardware = devices.configure(Settings(), 1, local_rank=3)
+    assert visible == growing == [cards[1]]
+    assert (hardware.gpu, hardware.gpus[1]) == (1, Gpu(1, "Card", "7.0", 2**34))
+    assert devices.half_type() == tf.float16
+
+
+def test_a_gpu_that_tensorflow_cannot_use_names_the_extra(monkeypatch, caplog):
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda _kind: [])
+    monkeypatch.setattr(devices, "_driver_memory", lambda: {"Card": 2**34})
+    with caplog.at_level(logging.WARNING):
+        devices.configure(Settings(), 1, 0)
+    assert "gpu extra" in caplog.text
+
+
+def test_running_out_of_memory_suggests_what_to_change():
+    def exhaust():
+        raise tf.errors.ResourceExhaustedError(None, None, "OOM")
+
+    function = Traced(lambda: tf.zeros([]), (), xla=False, phase="stepping")
+    function.concrete = exhaust
+    with pytest.raises(ExpctlError, match=r"smaller minibatch_size.*accumulate"):
+        function()
+
+
+def test_the_chunk_and_the_state_stay_on_the_chosen_logical_device():
+    program = """
+from expctl.backends.tf import devices
+tf = devices.tf
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+devices.device_name = lambda: "/CPU:1"
+from tests.backends.every_op import training
+worker, state, chunk = training(["cross_entropy_with_softmax(y, h)"])
+state, _ = worker.stepper.run(state, chunk)
+print({x.device[-5:] for x in (*state.values(), *chunk.tensors.values())})
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
+    assert done.stdout.strip() == "{'CPU:1'}", done.stderr
+
+
+def test_the_two_networks_use_every_op():
+    used = {node.op for terms in (FLAT, SEQUENCES) for node in training(terms)[0].task.model.graph}
+    assert used == {name for name, op in OPS.items() if op.body.__module__.startswith("expctl.")}
+
+
+def test_without_sequences_the_gpu_gets_one_xla_program_that_trains_alike(monkeypatch):
+    monkeypatch.setattr(strategy, "on_gpu", lambda: False)
+    plain, expected = trained(FLAT, "double", **with_every_rule())
+    monkeypatch.setattr(strategy, "on_gpu", lambda: True)
+    compiled, found = trained(FLAT, "double", **with_every_rule())
+    assert (plain.stepper.layout.fixed, compiled.stepper.layout.fixed) == (False, True)
+    assert_close(found, expected, 1e-7)
+
+
+def test_with_sequences_every_op_has_a_gpu_kernel_but_the_edit_distance():
+    from tensorflow.python.framework.kernels import get_registered_kernels_for_op
+
+    if not tf.test.is_built_with_cuda():
+        pytest.skip("this build of TensorFlow lists no GPU kernels")
+    worker, _ = trained(SEQUENCES)
+    (step,) = worker.stepper._functions.values()
+    graph = step.concrete.graph.as_graph_def()
+    used = {n.op for n in (*graph.node, *(n for f in graph.library.function for n in f.node_def))}
+    kernels = {op: {k.device_type for k in get_registered_kernels_for_op(op).kernel} for op in used}
+    assert {op for op, kinds in kernels.items() if not kinds & {"GPU", "DEFAULT"}} == {
+        "EditDistance"
+    }
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not devices.on_gpu(), reason="there is no GPU")
+@pytest.mark.parametrize("terms", [FLAT, SEQUENCES], ids=["flat", "sequences"])
+def test_the_gpu_repeats_itself_and_agrees_with_the_cpu(monkeypatch, terms):
+    devices.configure(Settings(), 1, 0)
+    (_, first), (_, second) = trained(terms), trained(terms)
+    assert_close(first, second, 0)
+    monkeypatch.setattr(devices, "on_gpu", lambda: False)
+    monkeypatch.setattr(strategy, "on_gpu", lambda: False)
+    assert_close(first, trained(terms)[1], 1e-3)
