@@ -112,11 +112,18 @@ class ChunkLayout:
         carried: Tensors,
     ) -> tuple[Frame, dict[str, Value]]:
         """Within a traced function, the frame and the streams of one minibatch."""
-        span = Span(chunk["bounds"][minibatch], chunk["bounds"][minibatch + 1], lanes)
+        span = Span(entry(chunk, "bounds", minibatch), entry(chunk, "bounds", minibatch + 1), lanes)
         frame, inputs = open_feeds(self.feeds, chunk, span, numerics)
         frame.differentiated, keys = True, span.of(chunk["record keys"])
-        frame.training = Training(keys, chunk["update keys"][update], chunk["dropout"][minibatch])
+        frame.training = Training(
+            keys, entry(chunk, "update keys", update), entry(chunk, "dropout", minibatch)
+        )
         if self.windowed:
             begins, _, continues, slots = tf.unstack(span.of(chunk["windows"]), axis=1)
             frame.windows = Windows(begins, continues > 0, slots, carried)
         return frame, inputs
+
+
+def entry(chunk: Tensors, name: str, index: tf.Tensor) -> tf.Tensor:
+    """Not a slice, whose index XLA would make a constant, and so compile again for each value."""
+    return tf.gather(chunk[name], index)

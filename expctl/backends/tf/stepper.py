@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from expctl.backends.tf.chunks import Chunk, ChunkLayout
+from expctl.backends.tf.chunks import Chunk, ChunkLayout, entry
 from expctl.backends.tf.feeds import Feed, Tensors
 from expctl.backends.tf.lowering import lower
 from expctl.backends.tf.numerics import Numerics
@@ -168,7 +168,7 @@ class Stepper:
         origin: Any,
     ) -> Any:
         """The carry and totals of one update. Its minibatches' sums are written to `sums`."""
-        first, stop = chunk["updates"][update], chunk["updates"][update + 1]
+        first, stop = entry(chunk, "updates", update), entry(chunk, "updates", update + 1)
         if not self._recipe.accumulates:
             carry, totals, latest = self._minibatch(lanes, state, chunk, first, update)
             return carry, totals, sums.write(first - origin, latest)
@@ -214,7 +214,7 @@ class Stepper:
 
         def step(update: tf.Tensor, state: Tensors, sums: Any) -> Any:
             carry, totals, sums = self._gradients(lanes, state, chunk, update, sums, 0)
-            numbers = chunk["coefficients"][update], chunk["update keys"][update]
+            numbers = entry(chunk, "coefficients", update), entry(chunk, "update keys", update)
             return update + 1, apply(state | carry, totals, *numbers), sums
 
         start = (tf.constant(0), state, self._sums(tf.size(chunk["dropout"])))
@@ -225,7 +225,7 @@ class Stepper:
         self, lanes: int | None, state: Tensors, chunk: Tensors, update: tf.Tensor
     ) -> Any:
         def once(number: tf.Tensor, _carry: Tensors, _flat: tf.Tensor, sums: Any) -> Any:
-            origin = chunk["updates"][number]
+            origin = entry(chunk, "updates", number)
             carry, totals, sums = self._gradients(lanes, state, chunk, number, sums, origin)
             flat = [tf.reshape(totals[name], [-1]) for name in self.total_shapes]
             return number + 1, carry, tf.concat([*flat, tf.zeros([0], self._dtype)], 0), sums

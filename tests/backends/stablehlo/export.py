@@ -49,5 +49,6 @@ if __name__ == "__main__":
     target = Path(sys.argv[1])
     target.mkdir(parents=True, exist_ok=True)
     tf.config.experimental.enable_op_determinism()
+    tf.random.set_seed(0)  # TensorFlow draws a number to find its device.
     for step_name, settings in STEPS.items():
         export(target, step_name, *settings)

@@ -30,9 +30,7 @@ def replay(path, device):
     same = all(np.array_equal(a, b) for a, b in zip(first, second, strict=True))
     pairs = zip(first, expected, strict=True)
     error = max(np.abs(a - b).max() / max(np.abs(b).max(), 1) for a, b in pairs)
-    print(
-        f"{path.stem}: differs from the CPU by {error:.1e}; {'repeats' if same else 'DOES NOT REPEAT'}"
-    )
+    print(f"{path.stem}: off the CPU by {error:.1e}; {'repeats' if same else 'DOES NOT REPEAT'}")
 
 
 if __name__ == "__main__":
