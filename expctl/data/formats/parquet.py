@@ -56,9 +56,7 @@ class Parquet(Table[TableOptions]):
         with self._opened(advance) as file:
             names = {position: file.schema_arrow.names[position] for position in positions}
             done = 0
-            for batch in file.iter_batches(
-                _rows_per_block(file.metadata), columns=list(names.values())
-            ):
+            for batch in _batches(file, list(names.values())):
                 columns = {position: batch.column(name) for position, name in names.items()}
                 for position, cells in columns.items():
                     if types.is_dictionary(cells.type):
@@ -68,9 +66,8 @@ class Parquet(Table[TableOptions]):
                 done += len(batch)
 
 
-def _rows_per_block(metadata: Any) -> int:
-    if not metadata.num_row_groups:
-        return 1
-    group = metadata.row_group(0)
-    values = sum(group.column(column).num_values for column in range(group.num_columns))
-    return int(max(1, BLOCK_BYTES // 4 * group.num_rows // max(1, values)))
+def _batches(file: Any, columns: list[str]) -> Iterator[Any]:
+    """Sized by a first few rows: a damaged column's metadata would abort the process."""
+    if first := next(file.iter_batches(16, columns=columns), None):
+        rows = BLOCK_BYTES * len(first) // (first.nbytes + 8 * len(first))
+        yield from file.iter_batches(max(1, rows), columns=columns)

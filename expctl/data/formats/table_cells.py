@@ -46,9 +46,11 @@ class _Builder:
                 block.columns[name] = column
         return block
 
+    def _record(self, row: int) -> int:
+        return int(owners(self._starts, np.asarray(row)))
+
     def _fault(self, row: int, message: str) -> None:
-        record = int(owners(self._starts, np.asarray(row)))
-        self._block.fault(record, message, self._rows.places[row])
+        self._block.fault(self._record(row), message, self._rows.places[row])
 
     def _column(self, name: str) -> Column:
         table = self._table
@@ -104,7 +106,7 @@ class _Builder:
             setting = f"reader.streams.{name}.missing"
             if not layout.gaps:
                 self._fault(row, f"{found} ({setting} can fill such cells)")
-            elif int(owners(self._starts, row)) not in block.faults:
+            elif self._record(row) not in block.faults:
                 filled = f"{found}; this and any other such cell are filled (see {setting})"
                 block.warnings[f"gaps {name}"] = (int(self._rows.places[row]), filled)
                 return
