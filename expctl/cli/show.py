@@ -31,7 +31,10 @@ def show(options: argparse.Namespace, request: Request) -> None:
 def _show_config(options: argparse.Namespace, request: Request, composition: Composition) -> None:
     shown: dict[str, Any] = {}
     if options.cfg != "job":
-        node = hydra_node(request.composer, composition)
+        loader = hydra_application(request.composer).config_loader
+        primary, launcher = request.composer.file.name, composition.hydra.get("launcher") or {}
+        node = hydra_node(loader, primary, composition.selection.arguments, launcher)
+        node.hydra.job.name = str(composition.config["name"])
         shown["hydra"] = {
             key: OmegaConf.to_container(node.hydra[key], enum_to_str=True)
             for key in ("launcher", "overrides", "job", "runtime")
@@ -59,7 +62,7 @@ def _show_info(topic: str, request: Request, composition: Composition) -> None:
     handlers, level = root.handlers[:], root.level
     try:
         hydra_application(request.composer).show_info(
-            topic, request.composer.file.name, list(composition.choices)
+            topic, request.composer.file.name, list(composition.selection.arguments)
         )
     finally:
         root.handlers, root.level = handlers, level

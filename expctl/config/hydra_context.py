@@ -1,13 +1,17 @@
 """Hydra's own objects and its `hydra` node, for its launchers and for `--info`."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.hydra import Hydra
+from hydra.core.config_loader import ConfigLoader
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from expctl.config.compose import Composer, Composition
+from expctl.config.compose import Composer
 from expctl.core.errors import Refusal
 
 
@@ -16,14 +20,13 @@ def hydra_application(composer: Composer) -> Hydra:
     return Hydra("expctl", ConfigLoaderImpl(composer.repository.search_path))
 
 
-def hydra_node(composer: Composer, composition: Composition) -> DictConfig:
-    """A config that holds only `hydra`, with the launcher that was chosen and its keys."""
-    loader = hydra_application(composer).config_loader
+def hydra_node(
+    loader: ConfigLoader, primary: str | None, choices: Sequence[str], launcher: Mapping[str, Any]
+) -> DictConfig:
+    """A config that holds only `hydra`, with these keys set in the launcher that is chosen."""
     try:
-        node = loader.load_configuration(composer.file.name, list(composition.choices), RunMode.RUN)
-        if keys := composition.hydra.get("launcher"):
-            node.hydra.launcher.merge_with(keys)
+        node = loader.load_configuration(primary, list(choices), RunMode.RUN)
+        node.hydra.launcher.merge_with(launcher)
     except (HydraException, OmegaConfBaseException) as error:
         raise Refusal.of("hydra.launcher", str(error).partition("\n")[0]) from None
-    node.hydra.job.name = str(composition.config["name"])
     return node

@@ -130,5 +130,6 @@ class Repository(ConfigRepository):
 
     def is_global(self, group: str, option: Any) -> bool:
         """Whether an option may set keys anywhere, as a whole experiment does."""
-        loaded = self.load_config(f"{group}/{option}") if isinstance(option, str) else None
+        path = f"{group.partition('@')[0]}/{option}"
+        loaded = self.load_config(path) if isinstance(option, str) else None
         return loaded is not None and loaded.header["package"] == "_global_"

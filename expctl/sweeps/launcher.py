@@ -8,33 +8,43 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hydra import version
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
 from hydra.core.plugins import Plugins
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
-from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
+from hydra.types import HydraContext
+from omegaconf import DictConfig, open_dict
 
-from expctl.config.compose import Composer, Composition
+from expctl.config.compose import Composition
 from expctl.config.hydra_context import hydra_node
+from expctl.config.sources import search_path
 from expctl.core.errors import Refusal
 from expctl.runs.stored import is_run
+from expctl.sweeps.sweep import LauncherChoice
 
 if TYPE_CHECKING:
     from expctl.sweeps.task import News, Task
 
 
-def launcher_keys(composer: Composer, composition: Composition) -> dict[str, Any] | None:
-    """The chosen launcher's config; None for Hydra's basic one, which workers stand in for."""
-    if composition.launcher == "basic" and not composition.hydra.get("launcher"):
-        return None
-    keys: Any = OmegaConf.to_container(hydra_node(composer, composition).hydra.launcher)
-    if "_target_" not in keys:
-        raise Refusal.of("hydra/launcher", f"{composition.launcher} is not a launcher plugin")
-    return dict(keys)
+def chosen_launcher(composition: Composition) -> LauncherChoice | None:
+    """None for Hydra's basic launcher, which workers stand in for."""
+    plugin, keys = composition.selection.launcher, composition.hydra.get("launcher") or {}
+    if plugin is None and keys:
+        raise Refusal.of("hydra.launcher", "needs a plugin, such as hydra/launcher=submitit_slurm")
+    return LauncherChoice(plugin=plugin, keys=keys) if plugin else None
+
+
+def most_jobs(choice: LauncherChoice) -> int | None:
+    """How many jobs a cluster's launcher allows at once; None for one that runs them here."""
+    limit: int | None = _configured(choice)[1].hydra.launcher.get("array_parallelism")
+    return limit
+
+
+def _configured(choice: LauncherChoice) -> tuple[ConfigLoaderImpl, DictConfig]:
+    setup_globals()
+    loader = _FrozenLoader(search_path([]))
+    return loader, hydra_node(loader, None, [f"hydra/launcher={choice.plugin}"], choice.keys)
 
 
 class _FrozenLoader(ConfigLoaderImpl):
@@ -55,15 +65,12 @@ def _job(task: "Task", _config: DictConfig) -> "News":
 class Launcher:
     """Submits each trial as a job of its own, so that one job's end tells nothing about another."""
 
-    def __init__(self, keys: dict[str, Any], name: str, folder: Path) -> None:
-        version.setbase("1.3")
-        setup_globals()
-        self._loader = _FrozenLoader(create_config_search_path(None))
-        self._config = self._loader.load_configuration(None, [], RunMode.MULTIRUN)
+    def __init__(self, choice: LauncherChoice, name: str, folder: Path) -> None:
+        if not str(folder).isprintable():  # It becomes a line of the job's script.
+            raise Refusal.of("run_dir", "holds a line break or another control character")
+        self._loader, self._config = _configured(choice)
         with open_dict(hydra := self._config.hydra):
-            hydra.launcher = None
-            hydra.launcher = keys
-            hydra.job.name = name
+            hydra.job.name = re.sub(r"[^\w.-]+", "_", name)
             hydra.sweep.dir = str(folder.absolute())
             hydra.sweep.subdir = "."
             hydra.output_subdir = None

@@ -6,6 +6,7 @@ from typing import Any
 
 from expctl.backends import usable_cores
 from expctl.core.settings import Settings
+from expctl.sweeps.launcher import most_jobs
 from expctl.sweeps.sweep import Sweep
 
 _SEARCH_JOBS = 4
@@ -28,7 +29,7 @@ def visible_gpus() -> list[str]:
 def share_machine(sweep: Sweep, settings: Settings) -> dict[str, Any]:
     """The sweep's `workers` and `cpu_threads`."""
     options = sweep.options
-    if sweep.launcher and (jobs := sweep.launcher.get("array_parallelism")):
+    if sweep.launcher and (jobs := most_jobs(sweep.launcher)):
         learns = options.method == "tpe" or options.prune
         return {"workers": min(options.workers or (_SEARCH_JOBS if learns else jobs), sweep.size)}
     cores, ranks = usable_cores(), settings.ranks or 1

@@ -9,18 +9,16 @@ from expctl.config.compose import Composer, Composition
 from expctl.config.interpolation import resolve
 from expctl.config.objective import VALIDATION, objectives
 from expctl.config.overrides import Override, is_sweep, parse_override, split_argument
-from expctl.config.plan import Plan, choose_run_dir, known_folders, make_plan
+from expctl.config.plan import Plan, choose_run_dir, known_folders
 from expctl.config.sweep_options import SweepOptions
 from expctl.config.validation import validate
 from expctl.core.errors import Problem, Refusal
-from expctl.runs.summary import setting
-from expctl.sweeps.launcher import launcher_keys
+from expctl.sweeps.checks import checked_plans
+from expctl.sweeps.launcher import chosen_launcher
 from expctl.sweeps.placement import share_machine
 from expctl.sweeps.search import require_optuna
-from expctl.sweeps.space import Axis, Values, declared, grid, read_axis
+from expctl.sweeps.space import Axis, declared, grid, read_axis
 from expctl.sweeps.sweep import Draft, Sweep
-
-_ENOUGH_PROBLEMS = 20
 
 
 def prepare(composer: Composer, arguments: Sequence[str]) -> tuple[Sweep, Plan, Path]:
@@ -45,9 +43,9 @@ def prepare(composer: Composer, arguments: Sequence[str]) -> tuple[Sweep, Plan, 
         options=options,
         axes=axes,
         drafts=tuple(_drafts(composer, fixed, axes)),
-        launcher=launcher_keys(composer, base),
+        launcher=chosen_launcher(base),
     )
-    plans = _checked_plans(sweep, folder)
+    plans = checked_plans(sweep, folder)
     return _completed(sweep, plans), plans[0], folder
 
 
@@ -64,11 +62,8 @@ def _options(base: Composition, config_dir: Path) -> SweepOptions:
 
 def _folder(base: Composition, config_dir: Path) -> Path:
     config = base.config
-    given = tree.at(base.hydra, ("sweep", "dir"))
-    if given is not tree.ABSENT and config.get("run_dir") in (
-        None,
-        tree.at(base.hydra, ("run", "dir")),
-    ):
+    given, for_one_run = (tree.at(base.hydra, (mode, "dir")) for mode in ("sweep", "run"))
+    if given is not tree.ABSENT and config.get("run_dir") in (None, for_one_run):
         config = {**config, "run_dir": given}
     return Path(choose_run_dir(config, config_dir))
 
@@ -79,78 +74,6 @@ def _drafts(composer: Composer, fixed: list[Override], axes: Sequence[Axis]) -> 
         draft = composer.compose([*fixed, *choices]).draft
         config = {key: value for key, value in draft.items() if key not in ("sweep", "run_dir")}
         yield Draft(groups=groups, config=config)
-
-
-def _points(sweep: Sweep) -> list[Values]:
-    """Every trial of a grid; for a search, each choice and each end of a range."""
-    if not sweep.is_search:
-        return grid(sweep.axes)
-    if not sweep.axes:
-        raise Refusal.of("sweep.params", "a search needs at least one key to vary")
-    first = {axis.key: axis.extremes[0] for axis in sweep.axes}
-    others = [first | {axis.key: value} for axis in sweep.axes for value in axis.extremes[1:]]
-    return [first, *others] if others else [first, first]
-
-
-def _checked_plans(sweep: Sweep, folder: Path) -> list[Plan]:
-    """The first two plans, once all have been checked, alone and against each other."""
-    plans: list[Plan] = []
-    problems: dict[Problem, list[Values]] = {}
-    writers: dict[Path, int] = {}
-    points = _points(sweep)
-    for number, values in enumerate(points):
-        try:
-            plan = make_plan(sweep.config(values), sweep.config_dir, folder / str(number))
-        except Refusal as refusal:
-            found = list(refusal.problems)
-        else:
-            plans += [plan][: 2 - len(plans)]
-            found = [*_collisions(plan, number, writers), *_unfit(plan, sweep)]
-        for problem in found:
-            problems.setdefault(problem, []).append(values)
-        if len(problems) > _ENOUGH_PROBLEMS:
-            break
-    if problems:
-        raise Refusal(_located(p, trials, len(points)) for p, trials in problems.items())
-    return plans
-
-
-def _collisions(plan: Plan, number: int, writers: dict[Path, int]) -> Iterator[Problem]:
-    outputs = {**plan.writes, **({"stderr": plan.settings.stderr} if plan.settings.stderr else {})}
-    for key, path in outputs.items():
-        if writers.setdefault(Path(path).resolve(), number) != number:
-            message = f"two trials would both write {path}; put it under ${{run_dir}}"
-            yield Problem(key, message)
-
-
-def _unfit(plan: Plan, sweep: Sweep) -> Iterator[Problem]:
-    objective, known = plan.settings.objective, objectives(plan.outlines)
-    validated = any(name.startswith(f"{VALIDATION}.") for name in known)
-    sources = [command.name for command in plan.commands] + [VALIDATION] * validated
-    if objective and objective.partition(".")[0] not in sources:
-        yield Problem(
-            "objective", f"there is no {objective}; there are {', '.join(known) or 'none'}"
-        )
-    if sweep.is_search and not (objective or known):
-        yield Problem("objective", "a search needs one, and no command here gives a score")
-    if sweep.options.prune and not validated:
-        yield Problem("sweep.prune", "needs a validation set; add reader.holdout.validation=0.1")
-    if sweep.options.prune and (plan.settings.ranks or 1) > 1:
-        yield Problem("sweep.prune", "works only for trials of one rank")
-
-
-def _located(problem: Problem, trials: list[Values], count: int) -> Problem:
-    """Says which values bring the problem about, unless all do or the message shows it."""
-    shared = [key for key, value in trials[0].items() if all(t[key] == value for t in trials)]
-    named = " ".join(f"{key}={setting(trials[0][key])}" for key in shared)
-    if (
-        len(trials) == count
-        or not named
-        or problem.key in shared
-        or "two trials" in problem.message
-    ):
-        return problem
-    return Problem(problem.key, f"{problem.message} (with {named})")
 
 
 def _completed(sweep: Sweep, plans: list[Plan]) -> Sweep:

@@ -3,6 +3,7 @@
 from contextlib import chdir, suppress
 from pathlib import Path
 
+from expctl.config.hydra_keys import hydra_problems
 from expctl.config.plan import make_plan
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.replay.origin import near
@@ -24,6 +25,11 @@ def resume_sweep(folder: str | Path) -> None:
         sweep = read_sweep(folder)
     except ExpctlError as error:
         raise Refusal.of("run", str(error)) from error
+    if sweep.launcher and (
+        unsafe := next(hydra_problems({"launcher": sweep.launcher.keys}, typed=False), None)
+    ):
+        advice = f"give the sweep's own command again, with run_dir={folder}"
+        raise Refusal.of(unsafe.key, f"could run code, and is not taken from a file; {advice}")
     with locked(folder):
         trials = read_trials(folder)
         if live := [trial.number for trial in trials if is_live(folder / str(trial.number))]:

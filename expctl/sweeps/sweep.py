@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from expctl.config.interpolation import freeze
 from expctl.config.overrides import Override, apply_overrides
 from expctl.config.sweep_options import SweepOptions
@@ -17,6 +19,13 @@ class Draft(Options):
 
     groups: dict[str, Any]
     config: dict[str, Any]
+
+
+class LauncherChoice(Options):
+    """A Hydra launcher plugin, and those of its keys that were set."""
+
+    plugin: str = Field(pattern=r"^[\w.-]+$")
+    keys: dict[str, Any]
 
 
 class Sweep(Options):
@@ -39,8 +48,8 @@ class Sweep(Options):
     """Each trial's share of the cores, if the config leaves that open."""
     done_file: str | None = None
     """A done file that all trials would share is the sweep's."""
-    launcher: dict[str, Any] | None = None
-    """The keys of a Hydra launcher plugin; None for workers on this machine."""
+    launcher: LauncherChoice | None = None
+    """None for workers on this machine."""
 
     @property
     def is_search(self) -> bool:

@@ -129,6 +129,13 @@ def test_four_trials_share_eight_cores_or_the_gpus(
     assert (sweep.workers, sweep.trial_config({"seed": 0})["cpu_threads"]) == (workers, threads)
 
 
+def test_a_launcher_from_a_group_file_of_the_users(tiny):
+    Path("hydra/launcher").mkdir(parents=True)
+    Path("hydra/launcher/lab.yaml").write_text("defaults: [submitit_slurm]\narray_parallelism: 3")
+    sweep = sweep_of(tiny(), "seed=range(5)", "hydra/launcher=lab")
+    assert (sweep.launcher.plugin, sweep.workers) == ("submitit_slurm", 3)
+
+
 def test_each_worker_gets_its_own_gpu(tiny, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     workers = make_slots(sweep_of(tiny(), "seed=range(4)"), Path("out"))

@@ -113,6 +113,14 @@ def test_a_newer_format_is_refused(cli):
     assert "from a newer expctl" in cli("resume", "out", status=2).err
 
 
+def test_resuming_runs_no_command_that_the_folder_names(cli):
+    shutil.copytree(Path(__file__).parent / "stored", ".", dirs_exist_ok=True)
+    record = json.loads(Path("sweep/sweep.json").read_text())
+    record["launcher"] = {"plugin": "submitit_slurm", "keys": {"setup": ["echo"]}}
+    Path("sweep/sweep.json").write_text(json.dumps(record))
+    assert "hydra.launcher.setup: could run code" in cli("resume", "sweep", status=2).err
+
+
 def wait_for(condition, process):
     deadline = time.monotonic() + 200
     while not (found := condition()):
