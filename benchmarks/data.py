@@ -1,0 +1,56 @@
+"""Writes the data of each workload as `<workload>.npz`, which expctl and its peers all read."""
+
+import gzip
+import re
+from pathlib import Path
+
+import numpy as np
+
+
+def _idx(path, header_bytes):
+    with gzip.open(path) as file:
+        return np.frombuffer(file.read(), np.uint8, offset=header_bytes)
+
+
+def _sentences(path):
+    """ATIS's words and slots, as sparse sequences."""
+    content = path.read_bytes()
+    text = (gzip.decompress(content) if path.suffix == ".gz" else content).decode()
+    rows = re.findall(r"^(\d+)\s+\|S0 (\d+):1.*\|S2 (\d+):1", text, re.MULTILINE)
+    sentence, words, slots = np.array(rows).astype(np.int32).T
+    lengths = np.diff(np.flatnonzero(np.diff(sentence, prepend=-1, append=-1)))
+    shared = {
+        "data": np.ones(len(words), np.float32),
+        "indptr": np.arange(len(words) + 1),
+        "lengths": lengths,
+    }
+    streams = {
+        "x": {"indices": words, "shape": (len(words), 943), **shared},
+        "y": {"indices": slots, "shape": (len(slots), 129), **shared},
+    }
+    return {
+        f"{name}.{part}": array for name, parts in streams.items() for part, array in parts.items()
+    }
+
+
+def write_data(folder: Path, fashion: Path | None, atis: Path | None) -> dict[str, int]:
+    """Each workload whose data is at hand, with its number of samples."""
+    x = np.random.RandomState(0).uniform(-1, 1, (10000, 2)).astype(np.float32)
+    arrays = {"A": {"x": x, "y": (x[:, 1] > 0.25 * np.sin(4 * np.pi * x[:, 0])).astype(np.int32)}}
+    if fashion and fashion.is_dir():
+        x = _idx(fashion / "train-images-idx3-ubyte.gz", 16).astype(np.float32) / 255
+        x, y = (
+            x.reshape(-1, 28, 28, 1),
+            _idx(fashion / "train-labels-idx1-ubyte.gz", 8).astype(np.int32),
+        )
+        arrays["B"] = {"x": x.reshape(-1, 784), "y": y}
+        arrays["C"] = {"x": x[:10000], "y": y[:10000]}
+        arrays["E"] = {"x": x[:2048], "y": y[:2048]}
+    if found := sorted(atis.glob("*train.ctf*")) if atis else []:
+        arrays["D"] = arrays["F"] = _sentences(found[0])
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in arrays.items():
+        np.savez(folder / f"{name}.npz", **content)
+    return {
+        name: len(content.get("y", content.get("y.indices"))) for name, content in arrays.items()
+    }

@@ -1,0 +1,238 @@
+"""expctl beside Keras, PyTorch and CNTK: `make bench`. Prints Markdown tables. Linux only.
+
+The sides of a row take turns, and each round gives one ratio: expctl against the fastest peer of
+that round. A peer below two thirds of the fastest sits out the later rounds.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from data import write_data
+from environments import peer_python
+from sides import EXPCTL, HERE, TUNED, Peer, expctl, expctl_inference, expctl_training, run
+
+# Row: workload, minibatches of like lengths, target.
+TRAINING = {
+    "A": ("A", False, 10),
+    "B": ("B", False, 2),
+    "C": ("C", False, 1.5),
+    "D": ("D", False, 1.25),
+    "D-bucket": ("D", True, 1.25),
+    "E": ("E", False, 1),
+    "F": ("F", False, 1),
+}
+# Multiplications in one sample's forward pass: of the first layer, and of the others.
+PRODUCTS = {
+    "A": (2 * 50, 50 * 50 + 50 * 2),
+    "B": (784 * 200, 200 * 10),
+    "C": (784 * 25 * 16, 196 * 144 * 32 + 1568 * 64 + 640),
+    "D": (0, 450 * 1200 + 300 * 129),
+    "E": (784 * 9 * 16, 784 * 288 * 16 + 196 * 448 * 32 + 49 * 896 * 64 + 640),
+    "F": (0, 300 * 600 + 200 * 129),
+}
+ROWS = (*TRAINING, "inference", "start", "sweep", "reading", "ranks")
+LIKE_LOSS = 2.0
+
+
+def arithmetic_limit() -> float:
+    """Operations per second in a large float32 product."""
+    a, seconds = np.ones((2048, 2048), np.float32), []
+    for _ in range(8):
+        start = time.perf_counter()
+        a @ a
+        seconds.append(time.perf_counter() - start)
+    return 2 * 2048**3 / min(seconds)
+
+
+def rounds(ours, peers, repeats, keys=("rate",)):
+    """For each round, each side's figures."""
+    found = []
+    for _ in range(repeats):
+        found.append({"expctl": ours()} | {name: measure() for name, measure in peers.items()})
+        print(found[-1], file=sys.stderr)
+        fastest = {key: max((found[-1][name][key] for name in peers), default=0) for key in keys}
+        close = [
+            name for name in peers if any(found[-1][name][k] > fastest[k] * 2 / 3 for k in keys)
+        ]
+        peers = {name: peers[name] for name in close}
+    return found
+
+
+def spread(ratios) -> str:
+    return f"**{median(ratios):.2f}×** ({min(ratios):.2f}–{max(ratios):.2f})"
+
+
+def compared(found, key="rate") -> list[str]:
+    """expctl's rate, the fastest peer with its rate, and the ratio."""
+    rates = {name: median(each[name][key] for each in found) for name in found[-1]}
+    ours = f"{rates.pop('expctl'):,.0f}"
+    if not rates:
+        return [ours, "no peer was run", ""]
+    best = max(rates, key=rates.get)
+    ratios = [each["expctl"][key] / max(each[name][key] for name in rates) for each in found]
+    return [ours, f"{rates[best]:,.0f} ({best})", spread(ratios)]
+
+
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def heading(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def training(names, peers, data, repeats) -> bool:
+    """Whether all sides reached a like loss."""
+    limit, alike = arithmetic_limit(), True
+    print(f"A large product runs at {limit / 1e9:.0f} GFLOP/s here.")
+    heading(
+        "training",
+        "samples/s",
+        "fastest peer",
+        "ratio",
+        "target",
+        "of the limit",
+        "compile",
+        "MB (Keras)",
+        "loss (peers)",
+    )
+    for name in names:
+        workload, bucket, target = TRAINING[name]
+        able = {n: p for n, p in peers.items() if n != "CNTK" or workload in "ABCD"}
+        measures = {n: partial(p.training, data, workload, bucket) for n, p in able.items()}
+        found = rounds(partial(expctl_training, data, workload, bucket), measures, repeats)
+        ours = {key: median(each["expctl"][key] for each in found) for key in found[0]["expctl"]}
+        losses = [found[0][peer]["loss"] for peer in able] or [ours["loss"]]
+        like = min(losses) / LIKE_LOSS <= ours["loss"] <= max(losses) * LIKE_LOSS
+        alike &= like
+        first, others = PRODUCTS[workload]
+        keras = f"{found[0]['Keras']['megabytes']:.0f}" if "Keras" in able else "not run"
+        row(
+            name,
+            *compared(found),
+            f"{target}×",
+            f"{ours['rate'] * (4 * first + 6 * others) / limit:.0%}",
+            f"{ours['warm_up']:.1f} s",
+            f"{ours['megabytes']:.0f} ({keras})",
+            f"{ours['loss']:.3f} ({min(losses):.3f}–{max(losses):.3f}){'' if like else ' UNLIKE'}",
+        )
+    return alike
+
+
+def inference(workloads, peers, data, repeats):
+    heading("inference", "samples/s", "fastest peer", "ratio", "target")
+    for workload in workloads:
+        measures = {
+            n: partial(p.inference, data, workload) for n, p in peers.items() if n != "CNTK"
+        }
+        found = rounds(
+            partial(expctl_inference, data, workload), measures, repeats, ("test", "write")
+        )
+        for action in ("test", "write"):
+            row(f"`{action}` on {workload}", *compared(found, action), "1×")
+
+
+def whole_commands(name, ours, theirs, repeats, target):
+    pairs = [(ours(), theirs()) for _ in range(repeats)]
+    seconds = [f"{median(side):.1f}" for side in zip(*pairs, strict=True)]
+    row(name, *seconds, spread([b / a for a, b in pairs]), f"{target}×")
+
+
+def expctl_seconds(*arguments) -> float:
+    with tempfile.TemporaryDirectory() as scratch:
+        return run([EXPCTL, *arguments, f"run_dir={scratch}/run"]).seconds
+
+
+def sweep(data, repeats):
+    rates, seeds, short = (
+        (0.3, 0.1, 0.03, 0.01),
+        (1, 2, 3, 4),
+        ("command=train", "sgd.max_epochs=2"),
+    )
+    grid = [f"sgd.learning_rate={','.join(map(str, rates))}", f"seed={','.join(map(str, seeds))}"]
+    together = partial(
+        expctl_seconds, "-m", HERE / "workloads/A.yaml", f"vars.data={data}", *short, *grid
+    )
+
+    def apart():
+        trials = [(f"sgd.learning_rate={rate}", f"seed={seed}") for rate in rates for seed in seeds]
+        return sum(expctl(data, "A", *short, *trial)[0].seconds for trial in trials)
+
+    whole_commands("16 trials of A, against a process each", together, apart, repeats, 10)
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--fashion",
+        type=Path,
+        default="/usr/share/datasets/fashion-mnist",
+        help="Fashion-MNIST's IDX files",
+    )
+    parser.add_argument("--atis", type=Path, help="a folder with ATIS's train.ctf or train.ctf.gz")
+    parser.add_argument("--work", type=Path, default="outputs/bench", help="for data and the peers")
+    parser.add_argument("--python36", help="a Python 3.6, to install CNTK 2.7 with")
+    for peer in ("keras", "torch", "cntk"):
+        parser.add_argument(
+            f"--{peer}", type=Path, metavar="PYTHON", help="one that already has it"
+        )
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=ROWS, default=ROWS)
+    return parser.parse_args()
+
+
+def main() -> int:
+    options = parse_arguments()
+    work, repeats = options.work.absolute(), options.repeats
+    data = work / "data"
+    at_hand = write_data(data, options.fashion, options.atis)
+    pythons = {
+        n: getattr(options, n) or peer_python(n, work, options.python36)
+        for n in ("keras", "torch", "cntk")
+    }
+    peers = {
+        "Keras": Peer(pythons["keras"], "keras_peer.py", ("--tuned",)),
+        "PyTorch": Peer(pythons["torch"], "torch_peer.py"),
+        "torch.compile": Peer(pythons["torch"], "torch_peer.py", ("--compile",)),
+        "CNTK": Peer(pythons["cntk"], "cntk_peer.py"),
+    }
+    missing = [name for name, peer in peers.items() if peer.python is None]
+    missing += [name for name, (workload, *_) in TRAINING.items() if workload not in at_hand]
+    print(f"Not run: {', '.join(missing)}." if missing else "Every peer and data set is at hand.")
+    peers = {name: peer for name, peer in peers.items() if name not in missing}
+
+    names = [name for name in TRAINING if name in options.only and name not in missing]
+    alike = not names or training(names, peers, data, repeats)
+    if "inference" in options.only:
+        inference([name for name in "BC" if name in at_hand], peers, data, repeats)
+    if {"start", "sweep"} & set(options.only):
+        heading("whole commands", "seconds", "the other way", "ratio", "target")
+    if "start" in options.only and "Keras" in peers:
+        script = [
+            pythons["keras"],
+            HERE / "peers/keras_digits.py",
+            HERE.parent / "conf/data/digits.csv",
+        ]
+        name = "the bundled experiment, against a Keras script"
+        whole_commands(name, expctl_seconds, lambda: run(script, TUNED).seconds, repeats, 1.5)
+    if "sweep" in options.only:
+        sweep(data, repeats)
+    if "reading" in options.only:
+        cntk = ["--cntk", pythons["cntk"]] if pythons["cntk"] else []
+        subprocess.run([sys.executable, HERE / "reading.py", *cntk], check=True)
+    if "ranks" in options.only and "C" in at_hand:
+        subprocess.run([sys.executable, HERE / "ranks.py", "--data", data], check=True)
+    return 0 if alike else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,19 @@
+# An LSTM slot tagger on ATIS.
+vars: {data: "???"}  # the folder that benchmarks/data.py wrote
+reader:
+  files:
+    train: ${vars.data}/D.npz
+    test: ${vars.data}/D.npz
+  streams:
+    x: {shape: [943], sparse: true, sequence: true}
+    y: {shape: [129], sparse: true, sequence: true}
+network:
+  nodes:
+    h: lstm(embedding(x, 150), 300)
+    z: dense(h, 129)
+    ce: cross_entropy_with_softmax(y, z)
+    err: classification_error(y, z)
+  criterion: ce
+  metrics: [err]
+  outputs: [z]
+sgd: {max_epochs: 3, minibatch_size: 256, learning_rate: 0.1, momentum: 0.9, unit_gain: false}
