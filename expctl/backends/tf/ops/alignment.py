@@ -36,7 +36,7 @@ def ctc(site: Site, labels: Value, z: Value, blank: int) -> tf.Tensor:
     alpha = tf.foldl(advance, (tf.range(frames.longest), tf.transpose(emitted, [1, 0, 2])), start)
     last = 2 * text.lengths[:, None]
     finished = tf.where(tf.equal(places, last) | tf.equal(places, last - 1), alpha, _IMPOSSIBLE)
-    total = tf.ensure_shape(tf.reduce_logsumexp(finished, 1), [None])
+    total = tf.reduce_logsumexp(finished, 1)
     return tf.where(total > _IMPOSSIBLE / 2, -total, 0)
 
 
@@ -55,7 +55,7 @@ def edit_distance_error(
     edits = tf.edit_distance(
         _kept(frames, guess, keep_guess), _kept(text, truth, keep_truth), normalize=False
     )
-    per_label = tf.cast(edits, site.dtype) / tf.cast(text.lengths, site.dtype)
+    per_label = tf.cast(tf.reshape(edits, [-1]), site.dtype) / tf.cast(text.lengths, site.dtype)
     return tf.stop_gradient(tf.gather(per_label, text.record))
 
 

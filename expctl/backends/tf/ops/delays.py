@@ -6,13 +6,16 @@ import numpy as np
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
-from expctl.backends.tf.values import Value, dense, per_row, take, with_rank
+from expctl.backends.tf.values import Sparse, Value, dense, per_row, take, with_rank
 
 
 @lowering("past_value", "future_value", sparse=True, aligned=False)
 def delay(site: Site, x: Value, initial: Value, steps: int, **_shape: Any) -> Value:
     axis, source = site.axis, site.inputs[1]
+    from_zero = source.op == "constant" and not np.any(source.attrs["value"])
     if site.frame.windows:
+        if from_zero and isinstance(x, Sparse) and _entries_fit(site, x):
+            return _continued_sparse(site, x)
         before = history(site, dense(initial))
         carry_on(site, before, dense(x))
         return _continued(site, before, dense(x), axis.record, axis.position)
@@ -21,7 +24,7 @@ def delay(site: Site, x: Value, initial: Value, steps: int, **_shape: Any) -> Va
     else:
         inside, rows = axis.remaining >= steps, axis.rows + steps
     moved = take(x, rows, inside)
-    if source.op == "constant" and not np.any(source.attrs["value"]):
+    if from_zero:
         return moved
     fill = with_rank(dense(site.aligned(1, initial)), len(site.node.known_shape))
     return tf.where(per_row(inside, fill), dense(moved), fill)
@@ -46,6 +49,30 @@ def _continued(
     joined = tf.concat([tf.reshape(before, [-1, *x.shape[1:]]), x], 0)
     in_x = axis.records * steps + tf.gather(axis.starts, record) + position - steps
     return tf.gather(joined, tf.where(position < steps, record * steps + position, in_x))
+
+
+def _entries_fit(site: Site, x: Sparse) -> bool:
+    """Whether a dense row has room for a sparse row's entries, and a float for each index."""
+    width = x.indices.shape[1]
+    return width is not None and bool(2 * width <= site.node.size <= 2**24)
+
+
+def _continued_sparse(site: Site, x: Sparse) -> Sparse:
+    """Sparse rows are carried as their indices and values, at the start of a dense row."""
+    axis, windows, name = site.axis, site.frame.windows, site.node.name
+    assert windows is not None
+    carried, entries = (
+        windows.carried[name],
+        tf.concat([tf.cast(x.indices, site.dtype), x.values], 1),
+    )
+    used = entries.shape[1]
+    before = tf.gather(tf.reshape(carried, [*carried.shape[:2], -1])[..., :used], windows.slots)
+    before = tf.where(per_row(windows.begins > 0, before), before, 0)
+    carry_on(site, before, entries)
+    filled = tf.pad(site.frame.carried[name], [(0, 0), (0, 0), (0, site.node.size - used)])
+    site.frame.carried[name] = tf.reshape(filled, carried.shape)
+    indices, values = tf.split(_continued(site, before, entries, axis.record, axis.position), 2, 1)
+    return Sparse(tf.cast(indices, tf.int32), values, x.shape)
 
 
 def carry_on(site: Site, before: tf.Tensor, x: tf.Tensor) -> None:
