@@ -40,8 +40,8 @@ class Refusal(ExpctlError):
         return "\n".join(f"{problem.key}: {problem.message}" for problem in self.problems)
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
+def suggestion(word: str, choices: Iterable[str], likeness: float = 0.6) -> str:
     """`; did you mean X?` for the choice nearest to a mistyped word, or nothing."""
     spellings = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(word.lower(), spellings, n=1)
+    nearest = difflib.get_close_matches(word.lower(), spellings, n=1, cutoff=likeness)
     return f"; did you mean {spellings[nearest[0]]}?" if nearest else ""

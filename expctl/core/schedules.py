@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -36,14 +37,17 @@ class Steps:
     repeats: tuple[int, ...]
     every: int | None = None
 
+    @cached_property
+    def _table(self) -> tuple[Array, Array]:
+        return np.cumsum(self.repeats[:-1]), np.array(self.values, np.float64)
+
     def at(self, moment: Moment) -> Array:
         if self.every is None:
             position = np.full(len(moment.samples), moment.epoch)
         else:
             position = moment.samples // self.every
-        entry = np.searchsorted(np.cumsum(self.repeats[:-1]), position, side="right")
-        values: Array = np.array(self.values, np.float64)[entry]
-        return values
+        ends, values = self._table
+        return np.asarray(values[np.searchsorted(ends, position, side="right")])
 
     def written(self) -> Any:
         pairs = zip(self.values, self.repeats, strict=True)

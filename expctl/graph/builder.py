@@ -11,10 +11,12 @@ from expctl.core.streams import Shape, Stream
 from expctl.graph.expansion import Binding, Expansion, Macro
 from expctl.graph.functions import Misuse
 from expctl.graph.graph import Graph
+from expctl.graph.inference import MAX_NODES
 from expctl.graph.node import Node
 from expctl.graph.options import NetworkOptions
+from expctl.graph.ordering import components
 from expctl.graph.symbols import Scope, Symbol, TooLarge
-from expctl.graph.syntax import parse, parse_header
+from expctl.graph.syntax import calls_in, parse, parse_header
 
 MAX_PASSES = 20
 T = TypeVar("T")
@@ -34,6 +36,8 @@ def build_graph(
     nodes, macros = _parsed(network, problems)
     if problems:
         raise Refusal(problems)
+    if _macro_calls(nodes, macros) > MAX_NODES:
+        raise Refusal.of("network.macros", f"they would be expanded more than {MAX_NODES:,} times")
 
     # The shape of a loop is guessed from the ops around it, until a pass confirms every guess.
     loop_shapes: dict[str, Shape] = {}
@@ -121,6 +125,16 @@ def _parsed(
         if macro and macros.setdefault(macro.header.name, macro) is not macro:
             problems.append(Problem(f"network.macros.{header}", "another macro has this name"))
     return {name: tree for name, tree in nodes.items() if tree}, macros
+
+
+def _macro_calls(nodes: Mapping[str, ast.expr], macros: Mapping[str, Macro]) -> int:
+    """Counted without expanding them, so that macros that multiply are refused at once."""
+    calls = {name: list(calls_in(m.output, *m.nodes.values())) for name, m in macros.items()}
+    counts: dict[str, int] = {}
+    for group in components(calls):
+        for name in group:
+            counts[name] = 1 + sum(counts.get(other, 0) for other in calls[name])
+    return sum(counts.get(name, 0) for name in calls_in(*nodes.values()))
 
 
 def _expand(

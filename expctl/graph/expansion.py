@@ -16,7 +16,19 @@ from expctl.graph.symbols import UNKNOWN, Draft, Scope, Symbol, TooLarge
 from expctl.graph.syntax import LITERALS, Header, dotted_name, names_in, show
 
 MAX_DEPTH = 150
-MAX_STEPS = 3_000_000
+MAX_STEPS = 1_000_000
+
+_ELSEWHERE = {
+    "sum": "reduce_sum, or sequence_sum over steps",
+    "max": "reduce_max, or maximum of two",
+    "min": "reduce_min, or minimum of two",
+    "linear": "dense",
+    "matmul": "a @ b",
+    "dot": "a @ b",
+    "cat": "concat",
+    "mse": "squared_error",
+}
+"""What other libraries call a function, where the nearest name would mislead."""
 
 
 class Explained(Misuse):
@@ -187,6 +199,8 @@ class Expansion:
                 return self._attribute(expression, context)
             case ast.Call(ast.Name(name), args, keywords) if all(k.arg for k in keywords):
                 return self._call(name, args, {str(k.arg): k.value for k in keywords}, context)
+            case ast.Call(ast.Attribute(_, name)) if self._is_function(name):
+                raise Misuse(f"a function stands alone, as in {name}(x)")
         raise Misuse("this is not part of the expression language")
 
     def _lookup(self, name: str, context: Context) -> Any:
@@ -209,11 +223,14 @@ class Expansion:
             return (
                 x.dim if expression.attr == "dim" else UNKNOWN if x.shape is None else list(x.shape)
             )
+        if expression.attr in ("npy", "txt") and root not in (*context.names, *self.variables):
+            raise Misuse("a file's name needs quotes")
         if root and isinstance(owner := self._lookup(root, context), Symbol):
             name = f"{self.final_names.get(owner.name, owner.name)}.{rest}"
             if part := self.by_name.get(name) or context.scope.find(name):
                 return part
-            raise Misuse(f"{root} has dim, shape and its own parameters, but no {rest}")
+            hint = f"; write transpose({root})" if rest == "T" else ""
+            raise Misuse(f"{root} has dim, shape and its own parameters, but no {rest}{hint}")
         record = self.evaluate(expression.value, context)
         if isinstance(record, dict) and expression.attr in record:
             return record[expression.attr]
@@ -233,7 +250,8 @@ class Expansion:
         function = find_function(name)
         if function is None:
             known = [*self.macros, *function_names()]
-            raise Misuse(f"there is no function {name}{suggestion(name, known)}")
+            hint = f"; here it is {_ELSEWHERE[name]}" if name in _ELSEWHERE else None
+            raise Misuse(f"there is no function {name}{hint or suggestion(name, known)}")
         if name in DELAYS and args and not self._is_ready(args[0], context):
             return self._delay(function, args, keywords, context)
         owns = isinstance(function, Layer) and function.owns

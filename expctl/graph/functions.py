@@ -93,7 +93,8 @@ class Function:
         """Every argument by name, defaults included."""
         names = list(self.signature.parameters)
         for keyword in keywords.keys() - names:
-            raise Misuse(f"{self.name} has no argument {keyword}{suggestion(keyword, names)}")
+            hint = suggestion(keyword, names, likeness=0.75) or f", only {', '.join(names)}"
+            raise Misuse(f"{self.name} has no argument {keyword}{hint}")
         try:
             bound = self.signature.bind(*args, **keywords)
         except TypeError as error:

@@ -127,7 +127,8 @@ def _loop(stage: list[Node], done: Mapping[str, Node]) -> dict[str, Node]:
     outside = [known[name] for inputs in stepped for name in inputs if name not in names]
     axis = next((node.axis for node in outside if node.is_sequence), None)
     if axis is None:
-        raise _refusal(stage[-1], "no sequence enters this loop; use one, or broadcast_as")
+        hint = "does its stream say `sequence: true`? Else give it steps with broadcast_as"
+        raise _refusal(stage[-1], f"no sequence enters this loop; {hint}")
     delays = [node for node in stage if node.op in DELAYS]
     for node in delays:
         shape = node.attrs.get("shape")

@@ -21,7 +21,11 @@ def parse(text: str) -> ast.expr:
         raise Misuse("the expression is empty")
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(f"({text}\n)", mode="eval").body
+            expression = ast.parse(f"({text}\n)", mode="eval").body
+        # Only a tuple begins at the bracket above, unless the text closed that bracket.
+        first = (expression.lineno, expression.col_offset) == (1, 0)
+        if first and not isinstance(expression, ast.Tuple | ast.GeneratorExp):
+            raise SyntaxError("unmatched ')'")
     except (SyntaxError, ValueError) as error:
         reason = getattr(error, "msg", error)
         hint = (
@@ -32,8 +36,10 @@ def parse(text: str) -> ast.expr:
         raise Misuse(f"{text:.80}: {reason}{hint}") from error
     except (RecursionError, MemoryError) as error:
         raise Misuse("the expression is nested too deeply") from error
+    return expression
 
 
+@lru_cache(maxsize=4096)
 def show(expression: ast.expr, width: int = 120) -> str:
     """The expression as text, cut to a width."""
     try:
@@ -54,6 +60,16 @@ def names_in(expression: ast.expr, *, delayed: bool = True) -> Iterator[str]:
         elif isinstance(part, ast.Call) and isinstance(part.func, ast.Name):
             children = children[2 if not delayed and part.func.id in DELAYS and part.args else 1 :]
         pending.extend(reversed(children))
+
+
+def calls_in(*expressions: ast.expr) -> Iterator[str]:
+    """The name in each call that does not hang on an `if`."""
+    pending: list[ast.AST] = [*expressions]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, ast.Call) and isinstance(part.func, ast.Name):
+            yield part.func.id
+        pending.extend(() if isinstance(part, ast.IfExp) else ast.iter_child_nodes(part))
 
 
 def dotted_name(expression: ast.expr) -> str | None:

@@ -2,10 +2,10 @@
 
 from pydantic import PositiveInt
 
-from expctl.graph.functions import layer
+from expctl.graph.functions import Misuse, layer
 from expctl.graph.initializers import Init, Initializer
 from expctl.graph.layers.feedforward import as_vector
-from expctl.graph.symbols import Scope, Symbol
+from expctl.graph.symbols import UNKNOWN, Scope, Symbol
 
 
 @layer()
@@ -23,6 +23,8 @@ def attention(
     The query may be on the memory's sequence axis, on another, or on none.
     """
     size = dim or query.dim
+    if UNKNOWN not in (size, heads) and size % heads:
+        raise Misuse(f"{heads} heads cannot share a size of {size}; give a dim that they divide")
 
     def project(x: Symbol, part: str, inputs: int) -> Symbol:
         return as_vector(x) @ net.parameter(part, [inputs, size], Initializer(init))
