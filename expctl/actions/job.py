@@ -13,6 +13,7 @@ from expctl.core.timing import spending
 from expctl.data.dataset import DataSet
 from expctl.data.source import Source
 from expctl.graph.model import Model, load_model
+from expctl.graph.node import PRECOMPUTED
 from expctl.parallel.communicator import Communicator
 from expctl.runs.monitor import Monitor, Result
 from expctl.training.evaluation import Evaluation
@@ -54,9 +55,7 @@ class Job:
         if self.model_path is not None:
             return load_model(self.model_path)
         model = self.network(data_set, roots)
-        needed = [
-            n.name for n in model.graph.needed(roots(model.graph)) if n in model.graph.precomputed
-        ]
+        needed = [n.name for n in model.graph.needed(roots(model.graph)) if n.op in PRECOMPUTED]
         if not needed:
             return model
         source = (

@@ -60,6 +60,8 @@ def check_sgd(preview: Preview) -> None:
             preview.problem("sgd.auto_adjust", message)
         if auto.rate == "none" and not auto.minibatch:
             preview.problem("sgd.auto_adjust", "does nothing; set rate or minibatch")
+        for key, needed in auto.idle_keys().items():
+            preview.warn(f"sgd.auto_adjust.{key}", f"has no effect without {needed}")
         if auto.minibatch and sgd.truncation_length:
             preview.problem("sgd.auto_adjust.minibatch", "does not work with truncation_length")
 
@@ -82,6 +84,7 @@ def check_training(preview: Preview, model: Model, data_set: str) -> None:
                 f"sgd.{key}.metric", f"{metric} is not among {', '.join(graph.reported)}"
             )
     _check_learners(preview, sgd, graph)
+    _check_criterion(preview, graph)
     needed = graph.needed(graph.reported)
     free = [node for node in needed if node.op == "dropout" and node.attrs.get("rate") is None]
     if sgd.dropout_rate and not free:
@@ -95,6 +98,21 @@ def check_training(preview: Preview, model: Model, data_set: str) -> None:
     if sgd.truncation_length:
         declared = preview.source.declared()
         _check_truncation(preview, graph.reading({n: declared[n] for n in declared if n in graph}))
+
+
+def _check_criterion(preview: Preview, graph: Graph) -> None:
+    """Slips with which training runs, but learns badly or not at all."""
+    criterion = graph[graph.reported[0]]
+    if criterion.op in ("classification_error", "edit_distance_error"):
+        message = f"{criterion.op} has no gradient, so nothing is learned; make it a metric"
+        preview.warn("network.criterion", message)
+    for node in graph.needed([criterion.name]):
+        if node.op == "cross_entropy_with_softmax":
+            key, (labels, z) = f"network.nodes.{node.owner}", (graph[x] for x in node.inputs)
+            if z.op == "input" and labels.op != "input":
+                preview.warn(key, f"{node.op} takes the labels first, and then the scores")
+            elif z.op == "softmax":
+                preview.warn(key, f"{z.owner} is a softmax, and {node.op} applies another")
 
 
 def _check_learners(preview: Preview, sgd: SgdOptions, graph: Graph) -> None:
@@ -114,6 +132,9 @@ def _check_learners(preview: Preview, sgd: SgdOptions, graph: Graph) -> None:
         having = [each.optimizer for each in used if getattr(each, key) != default]
         if having and not set(having) & set(optimizers):
             preview.warn(f"sgd.{key}", f"has no effect on {having[0]}")
+    by_norm = [each for each in used if each.clip_by == "norm"]
+    if by_norm and not any(each.clip_threshold for each in by_norm):
+        preview.warn("sgd.clip_by", "has no effect without clip_threshold")
 
 
 def _check_truncation(preview: Preview, graph: Graph) -> None:

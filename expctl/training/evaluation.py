@@ -16,6 +16,7 @@ from expctl.data.columns import Column
 from expctl.data.dataset import DataSet
 from expctl.data.order import Minibatches, Order
 from expctl.graph.model import Model
+from expctl.graph.node import PRECOMPUTED
 from expctl.parallel.communicator import Communicator
 from expctl.training.lines import Spans, Totals, added_up
 from expctl.training.moments import Moments
@@ -28,6 +29,8 @@ logger = logging.getLogger(__name__)
 
 _ELEMENTS_AT_ONCE = 2**22
 """Sizes a minibatch where its size is free: large products, and values that stay in the cache."""
+_MOST_AT_ONCE = 4096
+_LOOKING_UP = ("matmul", "class_based_cross_entropy")
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,19 @@ class Prediction:
     gradients: dict[str, Column] = field(default_factory=dict)
 
 
+def _widest(model: Model, data: DataSet, nodes: Sequence[str]) -> int:
+    """The most elements in a sample of any value. A sparse stream may only be looked up."""
+    needed = [node for node in model.graph.needed(nodes) if node.axis or node.name in nodes]
+    whole = {*nodes, *(x for node in needed if node.op not in _LOOKING_UP for x in node.inputs)}
+    widths = {name: data.width(name) for name in data.streams if name not in whole}
+    return max(widths.get(node.name) or node.size for node in needed)
+
+
 def in_file_order(
     model: Model, data: DataSet, nodes: Sequence[str], size: int | None, epoch_size: int = 0
 ) -> Minibatches:
     """The first `epoch_size` samples, or all. Without a size, one that suits the network."""
-    widest = max(node.size for node in model.graph.needed(nodes) if node.axis or node.name in nodes)
-    size = size or min(max(_ELEMENTS_AT_ONCE // widest, 32), 4096)
+    size = size or min(max(_ELEMENTS_AT_ONCE // _widest(model, data, nodes), 32), _MOST_AT_ONCE)
     order = Order(data)
     return replace(order, epoch_size=min(epoch_size, order.sweep_samples)).epoch(0, constant(size))
 
@@ -140,8 +150,10 @@ class Evaluation:
     ) -> dict[str, Moments]:
         """Each node's mean and variance, with its samples cut into rows of the given size."""
         found = {name: Moments.of_nothing(size) for name, size in sizes.items()}
+        one_hot = all(name in data.streams and data.width(name) == 1 for name in sizes)
+        at_once = _MOST_AT_ONCE if one_hot else None
         for prediction in self.predict(
-            model, data, list(sizes), epoch_size=epoch_size, shared=True
+            model, data, list(sizes), minibatch_size=at_once, epoch_size=epoch_size, shared=True
         ):
             for name, size in sizes.items():
                 found[name] += Moments.of(prediction.values[name].rows, size)
@@ -153,7 +165,7 @@ class Evaluation:
         """The model with the values of these statistics, where it has none yet."""
         graph, tensors = model.graph, dict(model.tensors)
         needed = graph.needed(names, precomputed=False)
-        missing = {n.name: n for n in needed if n in graph.precomputed and n.name not in tensors}
+        missing = {n.name: n for n in needed if n.op in PRECOMPUTED and n.name not in tensors}
         while missing:
             # A statistic of something that is itself normalised needs a pass of its own.
             ready = [

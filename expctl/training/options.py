@@ -9,6 +9,18 @@ from expctl.core.schedules import FractionSchedule, SizeSchedule, constant
 from expctl.core.updates import UpdateOptions
 from expctl.parallel.options import ParallelOptions
 
+_AFTER_EPOCH = (
+    "interval",
+    "metric",
+    "use_validation",
+    "rollback",
+    "reduce_below",
+    "increase_above",
+    "decrease_factor",
+    "increase_factor",
+    "continue_reduce",
+)
+
 
 class LearnerOptions(UpdateOptions):
     """Another update rule for some parameters. It inherits the keys that it does not set."""
@@ -71,6 +83,28 @@ class AutoAdjust(Options):
     """minibatch: the largest size to try."""
     minibatch_margin: PositiveFloat = 1
     """minibatch: percent by which a larger size may score worse."""
+
+    def idle_keys(self) -> dict[str, str]:
+        """Each key that is set to no effect, and the setting that it needs."""
+        modes = {
+            "rate: after_epoch": (self.rate == "after_epoch", _AFTER_EPOCH),
+            "rate: before_epoch": (
+                self.rate == "before_epoch",
+                ("previous_rates", "best_search_epochs"),
+            ),
+            "rate": (self.rate != "none", ("min_learning_rate_per_sample",)),
+            "minibatch: true": (
+                self.minibatch,
+                ("minibatch_frequency", "minibatch_max", "minibatch_margin"),
+            ),
+            "a search": (self.minibatch or self.rate == "before_epoch", ("search_samples",)),
+        }
+        return {
+            key: mode
+            for mode, (on, keys) in modes.items()
+            for key in keys
+            if not on and getattr(self, key) != AutoAdjust.model_fields[key].default
+        }
 
 
 class SgdOptions(UpdateOptions):

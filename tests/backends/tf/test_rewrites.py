@@ -1,0 +1,53 @@
+"""Each rewrite changes the ops, and neither a value nor a gradient."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from expctl.backends.tf.rewrites import OPTIMISATIONS, prepare
+from tests.backends.computing import Probe, data_set, model_of, once, per_record, per_step, values
+
+NODES = {
+    "pooled": "max_pool(relu(conv(image, 2, 2)), 2, pad=true)",
+    "pooled_twice": "max_pool(max_pool(tanh(image + bias), 2, stride=1), 2)",
+    "rising": "sigmoid(image)",
+    "also_used": "max_pool(rising, 2)",
+    "per_pixel": "max_pool(image + parameter([4, 5, 1]), 2)",
+    "not_rising": "max_pool(gelu(image), 2)",
+    "bias": "parameter([3])",
+    "wide": "dense(steps, 5)",
+    "parts": "wide[:2] * wide[-2:] + wide[0:2]",
+    "overlapping": "steps[:3] * steps[1:]",
+    "gates": "lstm(steps, 2)",
+    "loss": "binary_cross_entropy(steps > 0, sigmoid(dense(steps, 4)))",
+}
+
+
+@once
+def probed(passes):
+    random = np.random.default_rng(0)
+    image = per_record(random.normal(size=(2, 4, 5, 3)))
+    steps = per_step([random.normal(size=(n, 4)) for n in (2, 3)])
+    return Probe(NODES, data_set(image=image, steps=steps), passes=passes)
+
+
+@pytest.mark.parametrize("name", NODES)
+def test_values_and_gradients_are_those_of_the_plain_lowering(name):
+    plain, rewritten = probed(()), probed(None)
+    assert_allclose(rewritten.values[name].rows, plain.values[name].rows, atol=1e-12)
+    found = rewritten.gradients(name)
+    for source, expected in plain.gradients(name).items():
+        assert_allclose(found[source], expected, atol=1e-12, err_msg=source)
+
+
+@pytest.mark.parametrize("rewrite", OPTIMISATIONS)
+def test_the_network_above_gives_each_rewrite_something_to_do(rewrite):
+    graph = probed(()).model.graph
+    plain, changed = (prepare(graph, list(NODES), training=True, passes=p) for p in ((), [rewrite]))
+    assert plain != changed
+
+
+def test_a_sigmoid_that_rounds_to_one_still_has_its_loss():
+    data = data_set(z=per_record([[60.0]]))
+    model = model_of({"loss": "binary_cross_entropy(0, sigmoid(z))"}, data.streams)
+    assert_allclose(values(model, data, ["loss"], "float")["loss"].rows, [60])
