@@ -6,6 +6,7 @@ started here run this module, with the folder that holds their order and gets th
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -89,9 +90,8 @@ def _start_ranks(order: Order, count: int) -> None:
         folder, command = Path(name), [*mpiexec(count), sys.executable, "-P", "-m", __name__, name]
         terminal = os.ttyname(2) if os.isatty(2) else None
         write_file(folder / _CONFIG, dump_yaml(order.config))
-        write_file(
-            folder / _ORDER, to_json([asdict(replace(order, config=None)), sys.argv, terminal])
-        )
+        fields = asdict(replace(order, config=None))
+        write_file(folder / _ORDER, to_json([fields, sys.argv, terminal]))
         # Launchers differ in what they do with a signal, so it goes to rank 0 by standard input.
         with subprocess.Popen(
             command, bufsize=0, stdin=subprocess.PIPE, start_new_session=True
@@ -125,7 +125,7 @@ def _started_rank(folder: Path) -> None:
                 os.dup2(screen.fileno(), 2)
         with stop_signals(wait=True) as held:
             if ranks.is_main:
-                threading.Thread(target=_hear_parent, daemon=True).start()
+                threading.Thread(target=_hear_parent, args=[folder], daemon=True).start()
             _obey(Order(**fields | {"config": read_yaml(folder / _CONFIG)}), ranks, held)
     except Refusal as refusal:
         outcome["problems"] = [(problem.key, problem.message) for problem in refusal.problems]
@@ -137,10 +137,11 @@ def _started_rank(folder: Path) -> None:
         write_file(folder / _OUTCOME, json.dumps(outcome))
 
 
-def _hear_parent() -> None:
+def _hear_parent(folder: Path) -> None:
     while number := os.read(0, 1):
         os.kill(os.getpid(), number[0])
-    os._exit(1)  # It has been killed.
+    shutil.rmtree(folder, ignore_errors=True)  # It has been killed.
+    os._exit(1)
 
 
 if __name__ == "__main__":

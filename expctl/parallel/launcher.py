@@ -4,6 +4,7 @@ import os
 import shutil
 import sysconfig
 import time
+import warnings
 from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -40,26 +41,40 @@ def join() -> "Communicator":
     if (place := launched_as()) is None:
         return Communicator()
     rank, size = place
-    if _OPEN_MPI in os.environ:  # mpi4py would prefer the MPICH of the mpi extra.
+    if problem := _start_mpi(size):
+        if rank == 0:
+            raise Refusal.of("ranks", problem)
+        time.sleep(3)  # A launcher may end the job when one process fails: let rank 0 speak first.
+        raise SystemExit(Refusal.exit_status)
+    from expctl.parallel.mpi import MpiCommunicator
+
+    return MpiCommunicator()
+
+
+def _start_mpi(size: int) -> str | None:
+    """What keeps this process from being one of `size` ranks, if anything does."""
+    if by_open_mpi := _OPEN_MPI in os.environ:  # mpi4py would prefer the MPICH of the mpi extra.
         os.environ.setdefault("MPI4PY_LIBMPI", "libmpi.so.40")
     try:
-        from expctl.parallel.mpi import MPI, MpiCommunicator  # type: ignore[attr-defined]
+        import mpi4py
+
+        mpi4py.rc(initialize=False, finalize=True)
+        from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
-        reason = str(error).splitlines()[0]
-        problem = f"MPI cannot start ({reason}); {_INSTALL}, or set MPI4PY_LIBMPI to the library"
-    else:
+        reason = str(error).partition("\n")[0]
+        return f"MPI cannot start ({reason}); {_INSTALL}, or set MPI4PY_LIBMPI to the library"
+    library = MPI.get_vendor()[0]
+    if not (by_open_mpi and library == "MPICH"):  # That would abort the process.
+        if not MPI.Is_initialized():
+            with warnings.catch_warnings(action="ignore"):  # Of a mismatch, on every rank.
+                MPI.Init_thread(MPI.THREAD_MULTIPLE)
         if MPI.COMM_WORLD.size == size:
-            return MpiCommunicator()
-        problem = (
-            f"the launcher started {size} processes, but each believes that it is rank 0 of "
-            f"{MPI.COMM_WORLD.size}: the launcher does not match the MPI library "
-            f"({MPI.get_vendor()[0]}). Use that library's mpiexec, ranks={size} or "
-            "srun --mpi=pmi2, or set MPI4PY_LIBMPI to the launcher's library"
-        )
-    if rank == 0:
-        raise Refusal.of("ranks", problem)
-    time.sleep(3)  # A launcher may end the job when one process fails: let rank 0 speak first.
-    raise SystemExit(Refusal.exit_status)
+            return None
+    return (
+        f"the launcher does not match the MPI library ({library}): of its {size} processes, each "
+        f"believes that it is rank 0. Use that library's mpiexec, ranks={size} or srun --mpi=pmi2, "
+        "or set MPI4PY_LIBMPI to the launcher's library"
+    )
 
 
 def mpiexec(ranks: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""The communicator over MPI. Importing this module starts MPI.
+"""The communicator over MPI. `launcher.join` starts MPI and makes one.
 
 No call blocks inside the library: a rank that waits there would spin on a core that another rank
 may need, and would hear neither a signal nor another rank's fault.

@@ -60,16 +60,19 @@ class Checkpoints:
         if part and not ranks.is_main:
             write_tensors(_part(path, ranks.rank), _KIND, FORMAT, {}, part)
         ranks.barrier()
-        if not ranks.is_main:
-            return
+        if ranks.is_main:
+            self._write(path, state, identity, parts=bool(part))
+            for old in earlier[1:]:
+                for file in (old, *self.folder.glob(_part(old, "*").name)):
+                    file.unlink(missing_ok=True)
+        ranks.barrier()  # A rank that stopped now would interrupt rank 0's writing.
+
+    def _write(self, path: Path, state: TrainingState, identity: Any, *, parts: bool) -> None:
         content: dict[str, Any] = {"identity": identity, "progress": state.progress.model_dump()}
-        content |= {"ranks": ranks.size, "parts": bool(part)}
+        content |= {"ranks": self.ranks.size, "parts": parts}
         if state.anchor:
             content["anchor"] = state.anchor.progress.model_dump()
         write_tensors(path, _KIND, FORMAT, content, _tensors(state, lambda _progress: ("",)))
-        for old in earlier[1:]:
-            for file in (old, *self.folder.glob(_part(old, "*").name)):
-                file.unlink(missing_ok=True)
 
     def record(self, epoch: Result) -> None:
         """Note an epoch's result, before its checkpoint. A later line for an epoch replaces it."""

@@ -15,12 +15,13 @@ from expctl.parallel.blocks import Blocks
 from expctl.parallel.communicator import Communicator
 from expctl.parallel.gradients import GradientSum
 from expctl.training.read_ahead import read_ahead
-from expctl.training.shares import Share, counted_as, samples_by_rank
+from expctl.training.shares import Share, Step, counted_as, samples_by_rank
 from expctl.training.state import OF_METHOD, OF_RANK
 from expctl.training.worker import Epoch, Piece, Worker
 
 Stretches = Iterator[tuple[State, Array]]
 
+_OVERLAPPED_UPDATES = 16
 _RESIDUALS = (OF_RANK + "residual", OF_RANK + "stripe residual")
 _PENDING = OF_METHOD + "pending total"
 _START, _VELOCITY = OF_METHOD + "block start", OF_METHOD + "block velocity"
@@ -31,7 +32,7 @@ class Alone:
 
     def __init__(self, worker: Worker, ranks: Communicator) -> None:
         self._worker, self._ranks, self._stepper = worker, ranks, worker.stepper
-        self._options = worker.task.sgd.parallel
+        self._sgd, self._options = worker.task.sgd, worker.task.sgd.parallel
         self._nodes = len(worker.task.model.graph.reported)
         self._dtype = np.dtype(stored_type(worker.task.settings.precision))
 
@@ -74,42 +75,55 @@ class DataParallel(_Sharing):
         return (OF_RANK,)
 
     def run(self, state: State, epoch: Epoch, first: int, stop: int) -> Stretches:
-        stepper, options = self._stepper, self._options
-        summed = GradientSum(
-            list(stepper.gradient_shapes.values()), self._ranks, options.zero_threshold
-        )
+        shapes, group = list(self._stepper.gradient_shapes.values()), self._sgd.accumulate
+        summed = GradientSum(shapes, self._ranks, self._options.zero_threshold)
         if _RESIDUALS[0] in state:
             summed.residuals = state[_RESIDUALS[0]], state[_RESIDUALS[1]]
         pending, state = state.get(_PENDING), _for_stepper(state)
-        for share in self._shares(epoch, self._worker.pieces(epoch, first, stop)):
-            state, pending, sums = self._piece(state, pending, epoch, share, summed)
+        pieces = self._worker.pieces(epoch, first, stop)
+        steps = (step for share in self._shares(epoch, pieces) for step in share.steps(group))
+        for span in self._spans(pieces):
+            state, pending, sums = self._train(state, pending, epoch, span, steps, summed)
             state, kept = self._with_every_carry(state), {}
-            if share.piece.stop < len(epoch.minibatches):
+            if span.stop < len(epoch.minibatches):
                 kept = dict(zip(_RESIDUALS, summed.residuals or (), strict=False))
                 kept |= {} if pending is None else {_PENDING: pending}
-            yield {**state, **kept}, share.spread(sums, self._nodes)
+            yield {**state, **kept}, sums
 
-    def _piece(
-        self, state: State, pending: Array | None, epoch: Epoch, share: Share, summed: GradientSum
-    ) -> tuple[State, Array | None, list[Array]]:
+    def _spans(self, pieces: Sequence[Piece]) -> Iterator[range]:
+        """The minibatches between two reports. No exchange goes on during one, so they are few."""
+        least = _OVERLAPPED_UPDATES * self._sgd.accumulate if self._options.buffered_async else 1
+        every, first = self._sgd.checkpoint_every, pieces[0].first if pieces else 0
+        for piece in pieces:
+            due = every and piece.stop // every > first // every
+            if due or piece.stop - first >= least or piece is pieces[-1]:
+                yield range(first, piece.stop)
+                first = piece.stop
+
+    def _train(
+        self,
+        state: State,
+        pending: Array | None,
+        epoch: Epoch,
+        span: range,
+        steps: Iterator[Step | None],
+        summed: GradientSum,
+    ) -> tuple[State, Array | None, Array]:
         """Also gives the total that is still to be applied, and the sums."""
-        stepper, worker, piece = self._stepper, self._worker, share.piece
-        # A pending total is applied with the numbers of its own update, the one before the piece.
+        stepper, worker = self._stepper, self._worker
+        # A pending total is applied with the numbers of its own update, the one before the span.
         before = int(pending is not None)
-        updates = worker.updates(
-            epoch, piece.first - before * worker.task.sgd.accumulate, piece.stop
-        )
+        updates = worker.updates(epoch, span.start - before * self._sgd.accumulate, span.stop)
         numbers = stepper.layout.without_records(updates, worker.task.settings.seed)
         bits = self.bits(epoch, updates.starts)
         nothing = np.zeros(sum(map(prod, stepper.total_shapes.values())), self._dtype)
-        in_chunk = {update + before: n for n, update in enumerate(share.updates.tolist())}
-        sums, travelling = [], None
+        sums, travelling = np.zeros((len(span), self._nodes, 2)), None
         with ThreadPoolExecutor(1) as courier:
             for update in range(before, len(bits)):
                 totals = nothing
-                if share.chunk and update in in_chunk:
-                    state, totals, latest = stepper.gradients(state, share.chunk, in_chunk[update])
-                    sums.append(latest)
+                if step := next(steps):
+                    state, totals, latest = stepper.gradients(state, step.chunk, step.update)
+                    sums[step.minibatches - span.start] = latest
                 if not self._options.buffered_async:
                     state = stepper.apply(state, numbers, update, summed(totals, bits[update]))
                     continue
@@ -119,7 +133,7 @@ class DataParallel(_Sharing):
                 if pending is not None:
                     state = stepper.apply(state, numbers, update - 1, pending)
             pending = travelling.result() if travelling else None
-        if pending is not None and piece.stop == len(epoch.minibatches):
+        if pending is not None and span.stop == len(epoch.minibatches):
             return stepper.apply(state, numbers, len(bits) - 1, pending), None, sums
         return state, pending, sums
 
@@ -146,13 +160,10 @@ class InBlocks(_Sharing):
         return (MODEL, SLOT) if within_epoch else () if self._blocks.resets else (SLOT,)
 
     def run(self, state: State, epoch: Epoch, first: int, stop: int) -> Stretches:
-        task, count = self._worker.task, len(epoch.minibatches)
         if first >= stop:
             return
-        group, samples = (
-            task.sgd.accumulate,
-            samples_by_rank(epoch.minibatches, task.data, self._ranks.size),
-        )
+        group, count = self._sgd.accumulate, len(epoch.minibatches)
+        samples = samples_by_rank(epoch.minibatches, self._worker.task.data, self._ranks.size)
         shares = self._blocks.meetings(np.add.reduceat(samples, np.arange(0, count, group), axis=1))
         meetings = {min(updates * group, count): share for updates, share in shares.items()}
         pieces = self._worker.pieces(epoch, first, stop, list(meetings))
@@ -160,31 +171,27 @@ class InBlocks(_Sharing):
         velocity = state.get(_VELOCITY, np.zeros(self._moved, self._dtype))
         state = _for_stepper(state)
         for share in self._shares(counted_as(epoch, samples[self._ranks.rank]), pieces):
-            sums = []
+            sums = np.zeros((share.piece.stop - share.piece.first, self._nodes, 2))
             if share.chunk:
-                state, latest = self._stepper.run(state, share.chunk)
-                sums.append(latest)
+                state, sums[share.minibatches] = self._stepper.run(state, share.chunk)
             if (weight := meetings.get(share.piece.stop)) is not None:
                 start, velocity = self._blocks.meet(start, self._flat(state), velocity, weight)
                 state = self._after_meeting(state, start)
             state = self._with_every_carry(state)
             kept = {_VELOCITY: velocity} | ({_START: start} if share.piece.stop < count else {})
-            yield {**state, **kept}, share.spread(sums, self._nodes)
+            yield {**state, **kept}, sums
 
     def _flat(self, state: State) -> Array:
         return np.concatenate([np.asarray(state[name]) for name in self._shapes], axis=None)
 
     def _after_meeting(self, state: State, values: Array) -> State:
         parts = np.split(values, np.cumsum([prod(shape) for shape in self._shapes.values()])[:-1])
-        met = {
-            name: x.reshape(self._shapes[name]) for name, x in zip(self._shapes, parts, strict=True)
-        }
-        slots = [name for name in state if name.startswith(SLOT) and self._blocks.resets]
-        return {
-            **state,
-            **met,
-            **{name: np.zeros(state[name].shape, self._dtype) for name in slots},
-        }
+        state = dict(state)
+        for (name, shape), part in zip(self._shapes.items(), parts, strict=True):
+            state[name] = part.reshape(shape)
+        for name in (name for name in state if name.startswith(SLOT) and self._blocks.resets):
+            state[name] = np.zeros(state[name].shape, self._dtype)
+        return state
 
 
 def _for_stepper(state: State) -> State:

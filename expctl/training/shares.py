@@ -1,6 +1,8 @@
 """One rank's share of an epoch's minibatches."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,14 @@ from expctl.data.dataset import DataSet
 from expctl.data.order import Minibatches
 from expctl.parallel.communicator import Communicator
 from expctl.training.worker import Epoch, Piece, Worker
+
+
+class Step(NamedTuple):
+    chunk: Chunk
+    update: int
+    """Its number in the chunk."""
+    minibatches: Array
+    """Their numbers in the epoch."""
 
 
 @dataclass(frozen=True)
@@ -41,12 +51,15 @@ class Share:
         )
         return cls(piece, worker.pack(own, piece.capacity, ranks.size), held, joined)
 
-    def spread(self, sums: list[Array], nodes: int) -> Array:
-        """The chunk's sums, with zeros for the piece's other minibatches."""
-        table = np.zeros((self.piece.stop - self.piece.first, nodes, 2))
-        if sums:
-            table[self.minibatches] = np.concatenate(sums)
-        return table
+    def steps(self, accumulate: int) -> Iterator[Step | None]:
+        """For each update of the piece, this rank's part in it."""
+        numbers = {update: number for number, update in enumerate(self.updates.tolist())}
+        for update in range(-(-(self.piece.stop - self.piece.first) // accumulate)):
+            if self.chunk is None or (number := numbers.get(update)) is None:
+                yield None
+            else:
+                own = self.minibatches[slice(*self.chunk.updates[number : number + 2])]
+                yield Step(self.chunk, number, self.piece.first + own)
 
 
 def samples_by_rank(minibatches: Minibatches, data: DataSet, ranks: int) -> Array:
