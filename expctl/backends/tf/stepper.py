@@ -224,17 +224,11 @@ class Stepper:
     def _flat_gradients(
         self, lanes: int | None, state: Tensors, chunk: Tensors, update: tf.Tensor
     ) -> Any:
-        def once(number: tf.Tensor, _carry: Tensors, _flat: tf.Tensor, sums: Any) -> Any:
-            origin = entry(chunk, "updates", number)
-            carry, totals, sums = self._gradients(lanes, state, chunk, number, sums, origin)
-            flat = [tf.reshape(totals[name], [-1]) for name in self.total_shapes]
-            return number + 1, carry, tf.concat([*flat, tf.zeros([0], self._dtype)], 0), sums
-
         sums = self._sums(tf.size(chunk["dropout"]) if self._recipe.accumulates else 1)
-        start = update, {}, tf.zeros(sum(map(prod, self.total_shapes.values())), self._dtype), sums
-        # XLA compiles anew for each value of an index, unless it is the variable of a loop.
-        ended = tf.while_loop(lambda n, *_: n <= update, once, start) if lanes else once(*start)
-        return ended[1], ended[2], ended[3].stack()
+        origin = entry(chunk, "updates", update)
+        carry, totals, sums = self._gradients(lanes, state, chunk, update, sums, origin)
+        flat = [tf.reshape(totals[name], [-1]) for name in self.total_shapes]
+        return carry, tf.concat([*flat, tf.zeros([0], self._dtype)], 0), sums.stack()
 
     def _flat_apply(
         self, _lanes: None, state: Tensors, flat: tf.Tensor, table: tf.Tensor, seed: tf.Tensor
