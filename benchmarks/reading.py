@@ -60,8 +60,10 @@ def make(path, megabytes):
 
 
 def read_with_expctl(path, streams):
+    import filelock  # noqa: F401
     import numpy as np
-    import pyarrow.compute  # noqa: F401
+    import pyarrow.compute
+    import pyarrow.csv  # noqa: F401
 
     from expctl.data.options import ReaderOptions
     from expctl.data.source import Source
