@@ -2,7 +2,7 @@
 
     python scripts/cntk_examples.py PATH_OF_CNTK [--keep FOLDER] [--train PATTERN]
 
-A file counts as converted when the YAML that was written reads back and its networks validate.
+A file counts as converted when its YAML passes `expctl check`, but for missing data files.
 """
 
 import argparse
@@ -17,12 +17,13 @@ import expctl
 from expctl.cntk.configs import import_config
 from expctl.config.blocks import Blocks
 from expctl.config.compose import compose
-from expctl.config.plan import resolved_config
+from expctl.config.plan import make_plan, resolved_config
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.data.source import Source
 from expctl.graph.builder import build_graph
 
 BUILDER = re.compile(r"^[^#\n]*(Simple|NDL|BrainScript)NetworkBuilder", re.MULTILINE)
+NO_FILE = re.compile(r"does not exist|there is no (such )?file")
 # What the recipes of the AMI example pass on CNTK's command line. Their paths are not opened.
 AMI = ["featDim=560", "labelDim=2053", "numThreads=1", "ndlfile=dnn_3layer.ndl"]
 AMI += ["action=TrainDNN", "command=TrainModel"]
@@ -50,10 +51,13 @@ def overrides_of(source: Path) -> list[str]:
 
 def count_parameters(target: Path, missing: list[str]) -> int:
     """Of the networks in an experiment file, which are validated on the way."""
-    config = resolved_config(compose(target, [f"vars.{name}=x" for name in missing]), target.parent)
-    blocks = Blocks(config)
-    if blocks.problems:
-        raise Refusal(blocks.problems)
+    config = compose(target, [f"vars.{name}=x" for name in missing])
+    try:
+        make_plan(config, target.parent)
+    except Refusal as refusal:
+        if problems := [p for p in refusal.problems if not NO_FILE.search(p.message)]:
+            raise Refusal(problems) from None
+    blocks = Blocks(resolved_config(config, target.parent))
     graphs = [
         build_graph(command.network, Source(command.reader, 1, "float").declared())
         for command in blocks.commands

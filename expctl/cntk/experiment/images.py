@@ -7,6 +7,8 @@ from expctl.cntk.experiment.keys import Keys
 
 _ORDER = ("Crop", "Scale", "Color", "Intensity", "Mean", "Transpose", "Cast")
 _CROPS = {"center": False, "randomSide": True, "randomArea": True}
+RATIOS = {"side_ratio", "area_ratio"}
+NEED_RATIO = {"crop", "aspect_ratio"}
 TRAINING_ONLY = ("crop", "flip", "aspect_ratio", "brightness", "contrast", "saturation")
 
 
@@ -69,5 +71,5 @@ def _crop(keys: Keys, section: Section) -> None:
     Keys(section, keys.variables).refuse("give sideRatio", cropSize="0")
     ratios = {"sideRatio": "side_ratio", "areaRatio": "area_ratio", "aspectRatio": "aspect_ratio"}
     keys.take(ratios, ratio, section)
-    keys.update({"crop": "random"} if random else {})
+    keys.update({"crop": "random"} if random and keys.keys() & RATIOS else {})
     keys.update({"flip": True} if section.flag("hflip", random) else {})

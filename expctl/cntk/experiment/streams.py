@@ -3,7 +3,7 @@
 from math import prod
 from typing import Any
 
-from expctl.cntk.experiment.images import TRAINING_ONLY
+from expctl.cntk.experiment.images import NEED_RATIO, RATIOS, TRAINING_ONLY
 from expctl.cntk.experiment.keys import Keys
 from expctl.cntk.experiment.readers import Reader
 from expctl.cntk.network.description import Network
@@ -11,6 +11,7 @@ from expctl.cntk.network.parameters import Input
 from expctl.cntk.network.terms import Const, Word
 from expctl.core.streams import Shape
 from expctl.data.options import ReaderOptions, StreamOptions
+from expctl.data.source import Source
 
 Config = dict[str, Any]
 
@@ -46,6 +47,11 @@ def reader_section(reader: Reader, network: Network | None, data_set: str) -> Ke
                     keys.section.place, f"{name}: no effect; no input reads it"
                 )
     section.check(ReaderOptions)
+    source = Source(ReaderOptions.model_validate(reader.variables.resolved(section)), 0, "float")
+    for problem in source.problems(data_set, streams):
+        raise reader.section.place.error(
+            f"{reader.section.name}: as {problem.key}, {problem.message}"
+        )
     return section
 
 
@@ -92,23 +98,22 @@ def add_validation(section: Keys, validation: Keys) -> None:
     """The `cvReader` becomes a data set of the training reader."""
     place = validation.section.place
     changes = differences(section, validation, training=False)
-    crops = {"side_ratio", "area_ratio"}
-    if (
-        any(keys.keys() - crops for keys in changes.get("streams", {}).values())
-        or "format" in changes
-    ):
+    changed = {key for keys in changes.get("streams", {}).values() for key in keys}
+    if changed - RATIOS - NEED_RATIO or "format" in changes:
         raise place.error(f"{validation.section.name} must describe its streams as reader does")
     if "streams" in changes:
-        remark = "validation takes the central crop of the training reader's size, not its own"
+        remark = "validation takes the centre at the training reader's largest ratio"
         validation.section.sources.note(place, f"{validation.section.name}: {remark}")
     section["files"]["validation"] = validation["files"]["validation"]
 
 
 def differences(base: Config, own: Config, *, training: bool) -> Config:
     """What a block must say to get `own` when the top level has `base`, files aside."""
-    idle = () if training else ("shuffle", *TRAINING_ONLY)
 
     def changed(old: Config, new: Config, fields: Any) -> Config:
+        idle = set() if training else {"shuffle", *TRAINING_ONLY}
+        if not new.keys() & RATIOS:
+            idle -= NEED_RATIO
         keys = [key for key in {**new, **old} if key not in ("files", "streams", *idle)]
         return {
             key: new.get(key, fields[key].default) for key in keys if old.get(key) != new.get(key)

@@ -205,6 +205,17 @@ def test_image_transforms(configs):
     }
 
 
+def test_a_test_without_a_crop_does_not_inherit_one(configs):
+    reader = """reader = [ readerType = ImageReader ; file = {} ; y = [ labelDim = 2 ]
+        x = [ width = 8 ; height = 6 ; channels = 3 ; {} ] ]"""
+    text = configs.brainscript("z = LinearLayer {2} (x)", "8:6:3")
+    training = reader.format("a.txt", "cropType = randomSide ; sideRatio = 0.8")
+    text = f"{text[: text.index('reader = [')]}{training} ]"
+    overrides = ["modelPath=m", "command=fit:t", f"t=[action=test;{reader.format('b.txt', '')}]"]
+    block = configs.convert(text, *overrides).experiment["t"]
+    assert block["reader"] == {"streams": {"x": {"side_ratio": None, "crop": "center"}}}
+
+
 def test_an_old_readers_minibatch_is_steps_times_utterances(configs):
     text = configs.simple().replace("maxEpochs", "minibatchSize = 20 ; maxEpochs")
     reader = """readerType = HTKMLFReader ; frameMode = false ; truncated = true

@@ -58,6 +58,7 @@ def test_images(configs):
         shifted = top - Splice (Constant (1) : Constant (2) : Constant (3), axis = 3)
         turned = TransposeDimensions (NewReshape (c, (4:0)), 1, 2)
         back = MaxUnpoolingLayer {(2:2), stride = 2} (MaxPoolingLayer {(2:2), stride = 2} (x), x)
+        spread = ConvolutionTranspose (W ((3:2:1:3), 4), x, (3:2:1), stride = (2:1))
         lrn = {
             box = ParameterTensor {(1:1:3:1), learningRateMultiplier = 0, initValue = 0.5 / 3}
             sums = Convolution (box, SplitDimension (x .* x, 3, 1), (1:1:3), mapDims = 1)
@@ -71,7 +72,11 @@ def test_images(configs):
     top = slide(x, (3, 3), (2, 2), lambda w: np.nanmax(w, (0, 1)))
     tiles = x.reshape(3, 2, 2, 2, 3)
     squares = np.pad(x * x, [(0, 0), (0, 0), (1, 1)])
+    spread = np.zeros((13, 5))
+    for i, j in np.ndindex(6, 4):
+        spread[2 * i : 2 * i + 3, j : j + 2] += drawn(4, 3, 2, 3) @ x[i, j]
     expected = {
+        "spread": spread[1:-1, :-1],
         "c": c,
         "top": top,
         "mean": slide(x, (2, 3), (3, 1), lambda w: np.nanmean(w, (0, 1))),
