@@ -60,6 +60,8 @@ def test_the_bytes_depend_on_the_seed_and_not_on_how_training_is_cut_up(cli, int
     cli(config, "run_dir=whole")
     cli(config, "run_dir=seed", "seed=2")
     assert model_bytes("seed") != model_bytes("whole")
+    cli(config, "run_dir=pieces", "sgd.checkpoint_every=4")
+    assert model_bytes("pieces") == model_bytes("whole")
 
     cli(config, "sgd.max_epochs=1")
     interrupt(2)
