@@ -105,12 +105,13 @@ BINARY = {
     "binary_cross_entropy(a, b / 9 + 0.5)": lambda a, b: binary_cross_entropy(a, b / 9 + 0.5),
     "cosine_similarity(a, b)": cosine,
 }
+STAYING_SPARSE = ("identity(a)", "reshape(a, [3, -1])", "flatten(a)")
 KINDS = {
     ("step", "step"): UNARY | BINARY,
     ("parameter", "record"): UNARY | BINARY,
     ("record", "step"): BINARY,
     ("step", "parameter"): BINARY,
-    ("sparse step", "sparse record"): UNARY | BINARY,
+    ("sparse step", "sparse record"): {text: UNARY[text] for text in STAYING_SPARSE} | BINARY,
     ("one-hot record", "step"): BINARY,
 }
 

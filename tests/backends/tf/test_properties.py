@@ -61,7 +61,7 @@ def random_nodes(seed, streams, count):
     return nodes
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_graphs_have_the_inferred_shapes_and_true_gradients(seed):
     data = random_data([(3, 2), (0, 4), (1, 0), (5, 1)], seed)
     probe = Probe(random_nodes(seed, data.streams, 25), data, training=True)

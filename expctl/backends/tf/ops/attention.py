@@ -33,7 +33,7 @@ def attend(
     causal: bool,
 ) -> tf.Tensor:
     whole = site.node.is_sequence and not site.frame.stepping
-    visible = take(length, site.axis.record) if whole else length
+    visible = tf.gather(length, site.axis.record) if whole else length
     if causal:
         visible = tf.minimum(visible, position[0] + 1)
     query, visible = (
