@@ -1,6 +1,7 @@
 """Running a sweep in its folder, from its first trial or from where it stopped."""
 
 import itertools
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,6 +12,7 @@ from expctl.core.signals import Interrupted
 from expctl.parallel.launcher import launched_as
 from expctl.runs import markers
 from expctl.runs.folder import REPORT, locked
+from expctl.runs.log import write_line
 from expctl.runs.report.writing import write_report
 from expctl.sweeps.folder import begin_sweep, read_trials
 from expctl.sweeps.launcher import Launcher
@@ -59,6 +61,7 @@ def run_trials(sweep: Sweep, folder: Path, slots: Sequence[Slot]) -> None:
             Dispatcher(agenda, slots, view, sweep.options.fail_fast).run()
     except Interrupted:
         _conclude(folder, sweep, "interrupted", trials, view)
+        write_line(sys.stdout, f"Continue with: expctl resume {folder}")
         raise
     unfinished = max(sweep.size, len(trials)) - sum(trial.status in FINISHED for trial in trials)
     _conclude(folder, sweep, "failed" if unfinished else "completed", trials, view)
