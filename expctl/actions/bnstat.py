@@ -2,17 +2,16 @@
 
 import logging
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from pydantic import NonNegativeInt
 
 from expctl.actions.base import Action
 from expctl.actions.job import Job
+from expctl.actions.outputs import declare_model, save_changed
 from expctl.actions.preview import Preview
 from expctl.core.options import FilePath
 from expctl.graph.graph import Graph
-from expctl.graph.model import save_model
 from expctl.runs.monitor import Result
 
 logger = logging.getLogger(__name__)
@@ -35,15 +34,9 @@ class BnStat(Action):
     output_model_path: FilePath | None = None
     """Default: `${run_dir}/<command>.safetensors`."""
 
-    def _output(self, name: str, run_dir: str | None) -> str:
-        return self.output_model_path or str(Path(run_dir or "", f"{name}.safetensors"))
-
     def check(self, preview: Preview) -> None:
-        output = self._output(preview.command.name, preview.command.settings.run_dir)
-        try:
-            model = preview.model(self.data, _norms)
-        finally:
-            preview.writes("output_model_path", output)
+        output = declare_model(preview, self.output_model_path)
+        model = preview.model(self.data, _norms)
         preview.makes_model(output, model)
         if not _norms(model.graph):
             preview.problem("model_path", "the model has no batch_norm")
@@ -65,7 +58,7 @@ class BnStat(Action):
             for part, value in ((mean, found.mean), (variance, unbiased), (count, samples)):
                 tensors[part] = np.reshape(value, tensors[part].shape).astype(tensors[part].dtype)
             logger.info("Estimated %s from %d samples.", model.graph[name].owner, samples)
-        output = self._output(job.command.name, job.command.settings.run_dir)
-        if job.communicator.is_main:
-            save_model(output, replace(saved, tensors=tensors))
-        return {"model": job.model_path, "output_model_path": output, "samples": samples}
+        if not job.communicator.is_main:
+            return {}
+        result = save_changed(job, self.output_model_path, replace(saved, tensors=tensors))
+        return result | {"samples": samples}

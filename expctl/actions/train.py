@@ -12,6 +12,7 @@ from expctl.core.options import FilePath
 from expctl.data.source import Source
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model, load_model
+from expctl.graph.node import Node
 from expctl.graph.options import NetworkOptions
 from expctl.runs.monitor import Result
 
@@ -43,6 +44,13 @@ class Train(TrainingAction):
         if self._takes_graph(preview.command.network, preview.source, saved.graph):
             return saved
         model = preview.network(self.data, training_roots)
+        if self.init_graph is None and (changed := _differences(model.graph, saved.graph)):
+            message = (
+                f"network is trained, and {self.init_from} differs from it in "
+                f"{', '.join(changed):.200}; true trains that model's graph, with its freezes and "
+                "wiring, and false takes only its values"
+            )
+            preview.warn("init_graph", message)
         shapes = [
             (n.shape, saved.graph[n.name].shape)
             for n in model.graph.stored
@@ -104,3 +112,15 @@ class Train(TrainingAction):
                 ", ".join(found["relabelled"]),
                 found["path"],
             )
+
+
+def _differences(network: Graph, saved: Graph) -> list[str]:
+    """Nodes that both have but that compute or learn otherwise, as after `edit`."""
+
+    def work(node: Node) -> object:
+        return node.op, node.inputs, node.attrs.get("learning_rate_multiplier")
+
+    changed = [n.owner for n in network if n.name in saved and work(n) != work(saved[n.name])]
+    if saved.criterion not in (None, network.criterion):
+        changed.append("its criterion")
+    return list(dict.fromkeys(changed))

@@ -102,9 +102,7 @@ def _network(graph: Graph) -> str:
         if _row_of(node, graph) == node.name
     ]
     known = all(node.shape is not None for node in graph.parameters)
-    total = (
-        _counted(owned.total(), "parameter") if known else "sizes follow from data yet to be made"
-    )
+    total = _counted(owned.total(), "parameter") if known else "sizes wait for an earlier command"
     return _table(total, Grid(["node", "shape", "", "parameters"], rows, 3))
 
 

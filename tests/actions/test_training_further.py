@@ -43,6 +43,23 @@ def test_init_from_loads_what_fits_and_says_so(cli):
     assert "Loaded from out/model.safetensors: W" in err
 
 
+def test_init_from_warns_of_an_edit_that_the_network_would_undo(cli):
+    more = {
+        "action": "train",
+        "init_from": "out/edit.safetensors",
+        "model_path": "out/more.safetensors",
+    }
+    config = regression(
+        command=["train", "edit", "more"],
+        network={"nodes": {"z": "dense(x @ W, 2)"}},
+        edit={"steps": [{"freeze": "W"}]},
+        more=more,
+    )
+    assert "out/edit.safetensors differs from it in W;" in cli("check", config).out
+    for settled in ("init_graph=true", "init_graph=false", "init_from=out/model.safetensors"):
+        assert "Warning" not in cli("check", config, f"more.{settled}").out
+
+
 def test_init_from_without_a_network_trains_the_models_own(cli):
     cli(regression(sgd={"max_epochs": 1}))
     train = {"init_from": "out/model.safetensors"}
@@ -94,6 +111,8 @@ def test_bnstat_measures_each_layer_behind_the_ones_before_it(cli):
     cli(config)
     before = model_bytes()
     cli(config, "command=bnstat")
+    again = cli(config, "command=bnstat", "model_path=out/bnstat.safetensors", status=2)
+    assert "would overwrite" in again.err
     found = tensors("bnstat")
     a = (X[:20] - X[:20].mean(0)) / np.sqrt(X[:20].var(0, ddof=1) + 1e-5)
     inner = np.tanh(a * found["a.scale"] + found["a.bias"]) @ tensors()["W"]
