@@ -64,18 +64,7 @@ def _functions() -> Iterator[str]:
     for module, functions in sorted(families.items()):
         title = _prose(sys.modules[module]).partition(". ")[0].rstrip(".")
         yield f"### {title}"
-        yield _table(["function", "meaning"], ([_call(f), _prose(f.body)] for f in functions))
-
-
-def _call(function: Function) -> str:
-    def written(parameter: inspect.Parameter) -> str:
-        if (default := parameter.default) is parameter.empty:
-            return parameter.name
-        if isinstance(default, bool | str):
-            return f"{parameter.name}={str(default).lower()}"
-        return f"{parameter.name}={list(default) if isinstance(default, tuple) else default}"
-
-    return f"`{function.name}({', '.join(map(written, function.signature.parameters.values()))})`"
+        yield _table(["function", "meaning"], ([f"`{f.usage}`", _prose(f.body)] for f in functions))
 
 
 def _prose(documented: object) -> str:

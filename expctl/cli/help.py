@@ -1,6 +1,7 @@
 """`--help`: the command line, or the keys of one section or action."""
 
 import argparse
+import inspect
 import shutil
 import textwrap
 from collections.abc import Iterable
@@ -14,6 +15,7 @@ from expctl.config.compose import Composer
 from expctl.config.key_docs import KeyDoc, key_docs, summary
 from expctl.config.schema import Experiment
 from expctl.core.errors import Refusal, suggestion
+from expctl.graph.functions import find_function, function_names
 
 _EXAMPLES = """\
   expctl                                   train and test the bundled experiment
@@ -26,7 +28,8 @@ _EXAMPLES = """\
 _TOPICS = """\
   expctl --help keys       the top-level keys
   expctl --help sgd        those of a section: reader, network, sgd or sweep
-  expctl --help write      those of an action"""
+  expctl --help write      those of an action
+  expctl --help lstm       the arguments of a function"""
 
 _HYDRA_KEYS = """\
 Hydra composes the config. These of its own keys and groups apply:
@@ -72,8 +75,10 @@ def _topic(topic: str) -> str:
     docs = list(key_docs(Experiment))
     if within := [doc for doc in docs if f"{doc.key}.".startswith(f"{topic}.")]:
         return _keys(within)
-    hint = suggestion(topic, ["keys", *ACTIONS, *(doc.key for doc in docs)])
-    raise Refusal.of("--help", f"{topic} is not a key or an action{hint}")
+    if function := find_function(topic):
+        return f"{function.usage}\n\n{inspect.getdoc(function.body)}"
+    hint = suggestion(topic, ["keys", *ACTIONS, *(doc.key for doc in docs), *function_names()])
+    raise Refusal.of("--help", f"{topic} is not a key, an action or a function{hint}")
 
 
 def _keys(docs: Iterable[KeyDoc]) -> str:

@@ -74,6 +74,19 @@ class Function:
         public = parameters[1:] if isinstance(self, Layer) else parameters
         return inspect.Signature([p.replace(annotation=hints[p.name]) for p in public])
 
+    @property
+    def usage(self) -> str:
+        """A call with every argument, and the defaults as an expression spells them."""
+
+        def written(parameter: inspect.Parameter) -> str:
+            if (default := parameter.default) is parameter.empty:
+                return parameter.name
+            if isinstance(default, bool | str):
+                return f"{parameter.name}={str(default).lower()}"
+            return f"{parameter.name}={list(default) if isinstance(default, tuple) else default}"
+
+        return f"{self.name}({', '.join(map(written, self.signature.parameters.values()))})"
+
     def takes_node(self, name: str) -> bool:
         annotation = self.signature.parameters[name].annotation
         kinds = (annotation, *get_args(annotation))
