@@ -81,7 +81,8 @@ class _Run:
         self._begun = [entry for entry in (earlier or ())[done : done + 1] if "epochs" in entry]
         if self._begun:
             self.commands[0] = _continuing(self.commands[0])
-        self.count = markers.EpochCount(plan.total_epochs, sum(map(_epochs, plan.commands[:done])))
+        skipped = sum(command.epochs for command in plan.commands[:done])
+        self.count = markers.EpochCount(plan.total_epochs, skipped)
         self._waits = any(outline.waits for outline in plan.outlines[done:])
 
     def start(self, rank_log: RunLog, held: ExitStack, began: float) -> Books | None:
@@ -102,7 +103,7 @@ class _Run:
         held.enter_context(witnessed(plan.run_dir, self.ranks, rank_log.screen))
         markers.announce_run(plan.run_dir, platform, opening.config_text)
         trainings = [command for command in plan.commands if command.action.trains]
-        markers.announce_training([(c.name, c.model_path, _epochs(c)) for c in trainings])
+        markers.announce_training([(c.name, c.model_path, c.epochs) for c in trainings])
         for warning in plan.warnings:
             log.warning("%s: %s", warning.key, warning.message)
         if self.ranks.launched and plan.settings.ranks not in (None, self.ranks.size):
@@ -187,10 +188,6 @@ class _Run:
         blocks = dict.fromkeys(command.name for command in self.plan.commands)
         suffix = f"rank{self.ranks.rank}" if self.ranks.launched else ""
         return Path(f"{self.plan.settings.stderr}_{'_'.join(blocks)}.log{suffix}")
-
-
-def _epochs(command: Command) -> int:
-    return (command.sgd.max_epochs or 0) if command.action.trains else 0
 
 
 def _continuing(command: Command) -> Command:

@@ -55,3 +55,8 @@ class Command:
     sgd: SgdOptions
     model_path: str | None
     """A file; `best:<command>` or `best:<command>.<metric>`; or None to build `network` afresh."""
+
+    @property
+    def epochs(self) -> int:
+        """The most that it trains."""
+        return (self.sgd.max_epochs or 0) if self.action.trains else 0

@@ -8,10 +8,9 @@ from expctl.actions.job import Job
 from expctl.actions.preview import Preview
 from expctl.graph.model import Model, save_model
 from expctl.runs.monitor import Result
+from expctl.runs.stored import MODEL_SUFFIX
 
 log = logging.getLogger(__name__)
-
-MODEL_SUFFIX = ".safetensors"
 
 
 def default_path(command: Command, suffix: str = "") -> str:

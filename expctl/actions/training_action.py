@@ -7,8 +7,9 @@ from expctl.actions.base import Action
 from expctl.actions.best import parse_best
 from expctl.actions.job import Job
 from expctl.actions.preview import Preview
-from expctl.actions.training_checks import VALIDATION, check_sgd, check_training, training_streams
+from expctl.actions.training_checks import check_sgd, check_training, training_streams
 from expctl.core.errors import MalformedData
+from expctl.core.streams import VALIDATION
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.runs.monitor import Result

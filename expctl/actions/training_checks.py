@@ -2,14 +2,13 @@
 
 from expctl.actions.preview import Preview
 from expctl.core.schedules import Steps
+from expctl.core.streams import VALIDATION
 from expctl.core.updates import UpdateOptions
 from expctl.graph.functions import find_op
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.training.learners import Learners
 from expctl.training.options import SgdOptions
-
-VALIDATION = "validation"
 
 _WITH_MOMENTUM = ("sgd", "nesterov", "fsadagrad")
 _USED_BY = {

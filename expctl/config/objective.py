@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from expctl.actions.preview import Outline
 from expctl.core.errors import Problem, suggestion
+from expctl.core.streams import VALIDATION
 
-VALIDATION = "validation"
 _SCORING = ("test", "cv")
 
 

@@ -47,7 +47,7 @@ class Plan:
 
     @property
     def total_epochs(self) -> int:
-        return sum(c.sgd.max_epochs or 0 for c in self.commands if c.action.trains)
+        return sum(command.epochs for command in self.commands)
 
     def with_settings(self, **changes: Any) -> "Plan":
         """For settings that say where it runs, and that no check depends on."""

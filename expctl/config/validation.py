@@ -1,6 +1,6 @@
 """Validating a mapping by an options class, with every problem named by its dotted key."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -42,13 +42,11 @@ class Fault:
     meant: str | None = None
 
 
-def validate(
-    options: type[T], written: Any, parent: KeyPath = (), also_valid: Collection[str] = ()
-) -> tuple[T | None, list[Fault]]:
+def validate(options: type[T], written: Any, parent: KeyPath = ()) -> tuple[T | None, list[Fault]]:
     """The options and their faults.
 
     So that later checks can find their problems too, what is faulty is mended or left out where
-    that gives valid options. `parent` is the mapping's place, and `also_valid` its other keys.
+    that gives valid options. `parent` is the mapping's place.
     """
     draft = {} if written is None else tree.copied(written)
     faults: list[Fault] = []
@@ -57,7 +55,7 @@ def validate(
         try:
             return options.model_validate(draft), faults
         except ValidationError as error:
-            found = list(_faults(error, draft, options, parent, also_valid))
+            found = list(_faults(error, draft, options, parent))
         is_first = not faults
         faults += [f for f in found if is_first or (f.kind == "unknown" and f.path not in touched)]
         if not all([_mend(draft, fault, options, touched) for fault in found]):  # noqa: C419
@@ -77,11 +75,7 @@ def _mend(draft: Any, fault: Fault, options: type[Options], touched: set[KeyPath
 
 
 def _faults(
-    error: ValidationError,
-    written: Any,
-    options: type[Options],
-    parent: KeyPath,
-    also_valid: Collection[str],
+    error: ValidationError, written: Any, options: type[Options], parent: KeyPath
 ) -> Iterator[Fault]:
     by_path: dict[KeyPath, list[ErrorDetails]] = {}
     for detail in error.errors(include_url=False)[:MAX_FAULTS]:
@@ -94,7 +88,6 @@ def _faults(
         if "extra_forbidden" in kinds:
             classes = classes_at(path[:-1], options)
             valid = [key for cls in classes for key in cls.model_fields]
-            valid += also_valid if len(path) == 1 else ()
             advice = advise(path[-1], value, (*parent, *path[:-1]), valid)
             yield Fault(path, advice.message, "unknown", advice.meant)
         elif kinds == {"missing"}:

@@ -31,6 +31,16 @@ def write_file(path: str | Path, content: str | bytes) -> None:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+def append_file(path: Path, content: str | bytes) -> None:
+    """Add to a journal, whose readers must bear with a last entry that a kill cut short."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+    except OSError as error:
+        raise ExpctlError(f"cannot write {path}: {error.strerror or error}") from error
+
+
 def digest(path: str | Path) -> str:
     """The SHA-256 of a file's content."""
     with Path(path).open("rb") as file:

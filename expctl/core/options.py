@@ -48,5 +48,7 @@ T = TypeVar("T")
 FilePath = Annotated[str, Field(min_length=1), AfterValidator(_expand_home)]
 """A path as the user wrote it, with `~` expanded."""
 
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 """A list, of which a single item needs no brackets."""

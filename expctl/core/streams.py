@@ -9,6 +9,12 @@ import numpy as np
 Array = np.ndarray[Any, np.dtype[Any]]
 Shape = tuple[int, ...]
 
+VALIDATION = "validation"
+"""The data set that training scores after each epoch."""
+
+MAX_ELEMENTS = 2**31 - 1
+"""In one sample."""
+
 DEFAULT_AXIS = "steps"
 """The sequence axis of streams that say `sequence: true`."""
 

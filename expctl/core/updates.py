@@ -1,16 +1,15 @@
 """How a gradient changes a parameter: the keys, and what a backend is told of them."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 
-from expctl.core.options import Options
+from expctl.core.options import Fraction, Options
 from expctl.core.schedules import FractionSchedule, RateSchedule
 from expctl.core.streams import Shape
 
 Optimizer = Literal["sgd", "nesterov", "adagrad", "rmsprop", "fsadagrad", "adam", "adadelta"]
-Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 class UpdateOptions(Options):

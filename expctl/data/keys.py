@@ -13,16 +13,14 @@ from pydantic import (
 )
 
 from expctl.core.options import FilePath, OneOrMore, Options
-from expctl.core.streams import DEFAULT_AXIS, Shape
-
-MOST_ELEMENTS = 2**31 - 1
+from expctl.core.streams import DEFAULT_AXIS, MAX_ELEMENTS, Shape
 
 
 def _addressable(shape: Shape) -> Shape:
     elements = 1
     for size in shape:
-        if (elements := elements * size) > MOST_ELEMENTS:
-            raise ValueError(f"a sample holds at most {MOST_ELEMENTS} elements")
+        if (elements := elements * size) > MAX_ELEMENTS:
+            raise ValueError(f"a sample holds at most {MAX_ELEMENTS} elements")
     return shape
 
 

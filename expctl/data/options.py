@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field, NonNegativeInt, create_model, field_validator
 
 from expctl.core.errors import suggestion
-from expctl.core.options import FilePath, Options
+from expctl.core.options import FilePath, Fraction, Options
 from expctl.data.formats import FORMATS
 from expctl.data.keys import ArrayKeys, StreamKeys, one_error
 
@@ -38,7 +38,6 @@ else:
 Location = Annotated[
     FilePath | dict[str, FilePath], one_error("one path, or a mapping of names to paths")
 ]
-Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 class StreamOptions(_StreamKeys):

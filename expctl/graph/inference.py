@@ -5,14 +5,13 @@ from dataclasses import replace
 from math import prod
 
 from expctl.core.errors import Problem, Refusal, suggestion
-from expctl.core.streams import Shape
+from expctl.core.streams import MAX_ELEMENTS, Shape
 from expctl.graph.functions import Misuse, Operand, find_op
 from expctl.graph.node import DELAYS, STORED, Node
 from expctl.graph.ordering import components, stages
 
 MAX_NODES = 200_000
 MAX_RANK = 7
-MAX_ELEMENTS = 2**31 - 1
 MAX_STORED = 10**10
 
 

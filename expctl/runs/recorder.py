@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from expctl.core.errors import ExpctlError
-from expctl.core.files import write_file
+from expctl.core.files import append_file, write_file
 from expctl.core.timing import spending
 from expctl.runs.events import Events
 from expctl.runs.folder import METRICS, RESULTS, to_json, write_record
@@ -86,12 +85,7 @@ class Recorder(Monitor):
         self._epochs_written = len(self.results[-1].get("epochs", ())) if self.results else 0
 
     def _append_metrics(self, lines: Iterable[str]) -> None:
-        path = self._folder / METRICS
-        try:
-            with path.open("ab") as file:
-                file.write("".join(lines).encode())
-        except OSError as error:
-            raise ExpctlError(f"cannot write {path}: {error.strerror}") from error
+        append_file(self._folder / METRICS, "".join(lines))
 
 
 def _lines(entry: Result) -> list[str]:

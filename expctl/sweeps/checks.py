@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from expctl.config.objective import VALIDATION, objectives
+from expctl.config.objective import objectives
 from expctl.config.plan import Plan, make_plan
 from expctl.core.errors import Problem, Refusal
+from expctl.core.streams import VALIDATION
 from expctl.runs.summary import setting
 from expctl.sweeps.space import Values, grid
 from expctl.sweeps.sweep import Sweep

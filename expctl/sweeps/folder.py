@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from expctl.core.errors import ExpctlError, Refusal
-from expctl.core.files import write_file
+from expctl.core.files import append_file, write_file
 from expctl.runs.folder import read_record, to_json, write_record
 from expctl.runs.stored import is_run
 from expctl.sweeps.sweep import Sweep
@@ -88,8 +88,4 @@ def _line(trial: Trial) -> str:
 
 
 def record_trial(folder: Path, trial: Trial) -> None:
-    try:
-        with (folder / JOURNAL).open("a", encoding="utf-8") as journal:
-            journal.write(_line(trial))
-    except OSError as error:
-        raise ExpctlError(f"cannot write {folder / JOURNAL}: {error.strerror}") from error
+    append_file(folder / JOURNAL, _line(trial))

@@ -7,12 +7,13 @@ from typing import Any
 from expctl.config import tree
 from expctl.config.compose import Composer, Composition
 from expctl.config.interpolation import resolve
-from expctl.config.objective import VALIDATION, objectives
+from expctl.config.objective import objectives
 from expctl.config.overrides import Override, is_sweep, parse_override, split_argument
 from expctl.config.plan import Plan, choose_run_dir, known_folders
 from expctl.config.sweep_options import SweepOptions
 from expctl.config.validation import validate
 from expctl.core.errors import Problem, Refusal
+from expctl.core.streams import VALIDATION
 from expctl.sweeps.checks import checked_plans
 from expctl.sweeps.launcher import chosen_launcher
 from expctl.sweeps.placement import share_machine

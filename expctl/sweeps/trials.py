@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from expctl.config.objective import VALIDATION
+from expctl.core.streams import VALIDATION
 from expctl.runs.monitor import Result
 from expctl.runs.results import scored_rows
 

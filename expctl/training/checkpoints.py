@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from expctl.core.errors import ExpctlError
+from expctl.core.files import append_file
 from expctl.core.streams import Array
 from expctl.core.tensor_files import DamagedFile, read_header, read_tensors, write_tensors
 from expctl.parallel.communicator import Communicator
@@ -76,13 +77,8 @@ class Checkpoints:
 
     def record(self, epoch: Result) -> None:
         """Note an epoch's result, before its checkpoint. A later line for an epoch replaces it."""
-        path = self.folder / "epochs.jsonl"
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with path.open("a", encoding="utf-8") as file:
-                file.write(f"\n{json.dumps(epoch)}")  # Also ends a line that a kill cut short.
-        except OSError as error:
-            raise ExpctlError(f"cannot write {path}: {error.strerror}") from error
+        # The line break comes first, to end a line that a kill cut short.
+        append_file(self.folder / "epochs.jsonl", f"\n{json.dumps(epoch)}")
 
     def epochs(self, count: int) -> list[Result]:
         by_number = {}

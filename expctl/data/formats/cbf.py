@@ -10,11 +10,11 @@ import numpy as np
 from expctl.core.errors import MalformedData
 from expctl.core.options import Options
 from expctl.core.progress import Advance
-from expctl.core.streams import Array
+from expctl.core.streams import MAX_ELEMENTS, Array
 from expctl.data.blocks import Block
 from expctl.data.columns import Column, SparseRows, offsets_of
 from expctl.data.format import Format, MissingStream
-from expctl.data.keys import MOST_ELEMENTS, AliasKeys
+from expctl.data.keys import AliasKeys
 from expctl.data.opening import open_bytes
 
 _MAGIC = b"nib_ktnc"
@@ -127,7 +127,7 @@ def _read_stream(header: _Cursor) -> _Stored:
     storage, length = header.unpack("<BI", "a stream's description")
     name = bytes(header.take(length, "a stream's name")).decode(errors="replace")
     kind, size = header.unpack("<BI", "a stream's description")
-    if storage > 1 or kind > 1 or not 0 < size <= MOST_ELEMENTS:
+    if storage > 1 or kind > 1 or not 0 < size <= MAX_ELEMENTS:
         found = f"{name!r} has storage {storage}, type {kind} and dimension {size}"
         raise header.error(f"{found}; expected 0 or 1, 0 or 1, and a positive number")
     return _Stored(name, bool(storage), np.dtype("<f8" if kind else "<f4"), size)

@@ -14,12 +14,12 @@ from numpy.lib import format as npy
 from expctl.core.errors import ExpctlError, MalformedData
 from expctl.core.options import Options
 from expctl.core.progress import Advance
-from expctl.core.streams import Array, Shape
+from expctl.core.streams import MAX_ELEMENTS, Array, Shape
 from expctl.data.blocks import BLOCK_BYTES, Block
 from expctl.data.columns import Column, SparseRows, offsets_of
 from expctl.data.format import Format, MissingStream
 from expctl.data.formats.arrays import StoredArray, add_rows, regular_steps, same_count
-from expctl.data.keys import MOST_ELEMENTS, ArrayKeys
+from expctl.data.keys import ArrayKeys
 from expctl.data.opening import open_bytes
 
 
@@ -83,7 +83,7 @@ class _Csr:
             raise MalformedData(f"{self.title}: indptr must rise from 0 to the number of entries")
         if self.indices.dtype.kind not in "iu" or self.values.dtype.kind not in "biuf":
             raise MalformedData(f"{self.title}: indices must be whole numbers and data numbers")
-        if not 0 < prod(self.shape[1:]) <= MOST_ELEMENTS:
+        if not 0 < prod(self.shape[1:]) <= MAX_ELEMENTS:
             raise MalformedData(f"{self.title}: a sample cannot have shape {list(self.shape[1:])}")
 
     @property
