@@ -9,7 +9,7 @@ from expctl.cntk.network import idioms, layers, operations
 from expctl.cntk.network.parameters import Parameter, parameter, stream
 from expctl.cntk.network.tensors import Tensor, made_by, plain, trimmed
 from expctl.cntk.network.terms import Node, Unsupported
-from expctl.graph.ordering import components
+from expctl.graph.ordering import stages
 
 MAX_NODES = 50_000
 MAX_PASSES = 30
@@ -87,30 +87,33 @@ def translate(
     """
     for node in [] if tentative else ordered(roots):
         idioms.recognise(node)
-    nodes = ordered(roots)
+    nodes = _scheduled(ordered(roots))
     windows = [node.attributes["window"] for node in nodes if "window" in node.attributes]
     all_square = all(window.is_square for window in windows)
     for window in windows:
         window.all_square = all_square
-    _mark_loops(nodes)
     free = _free_parameters(nodes, layered)
 
     # A loop's shape is guessed, until a pass confirms every guess.
     tensors: dict[Node, Tensor] = {}
     for _ in range(MAX_PASSES):
         earlier, tensors = tensors, _translated(nodes, free, set(outputs), tensors)
-        read = [node.inputs[0] for node in nodes if _is_delay(node) and not node.pending]
+        read = [node.inputs[0] for node in nodes if node.attributes.get("loops")]
         if all(x in earlier and earlier[x].like("") == tensors[x].like("") for x in read):
             return Translation(tensors, _sequences(nodes))
     raise Unsupported("the shapes in a loop of the network do not settle")
 
 
-def _mark_loops(nodes: list[Node]) -> None:
+def _scheduled(nodes: list[Node]) -> list[Node]:
+    """Each node after its inputs, but for the delays that close loops, which are marked."""
     by_key = {str(node.serial): node for node in nodes}
     needs = {key: [str(x.serial) for x in node.inputs] for key, node in by_key.items()}
-    for group in components(needs):
-        for node in filter(_is_delay, map(by_key.__getitem__, group)):
+    now = {key: needs[key][_is_delay(x) and not x.pending :] for key, x in by_key.items()}
+    groups = [[by_key[key] for key in group] for group in stages(needs, now)]
+    for group in groups:
+        for node in filter(_is_delay, group):
             node.attributes["loops"] = len(group) > 1
+    return [node for group in groups for node in group]
 
 
 def _free_parameters(nodes: list[Node], layered: bool) -> dict[Node, Parameter]:

@@ -99,6 +99,13 @@ def test_only_the_axis_that_is_stepped_along_is_a_sequence(configs):
     assert experiment["network"]["nodes"]["lstm1"] == "last(lstm(x, 3, initial=0.1))"
 
 
+def test_a_long_chain_of_delays_keeps_its_shape(configs):
+    body = "z = Parameter (2, 0) * LayerStack {40, i => DelayLayer {}} (x)"
+    assert configs.convert(configs.brainscript(body), cntk_weights=True).arrays[
+        "weights/W.npy"
+    ].shape == (4, 2)
+
+
 def test_nodes_added_to_a_loaded_model_join_the_network(configs):
     text = configs.brainscript("z = LinearLayer {2} (x)")
     reader = text[text.index("reader = [") : text.rindex("]")]
