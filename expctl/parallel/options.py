@@ -4,9 +4,8 @@ from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt, field_validator
 
-from expctl.core.options import Options
+from expctl.core.options import Fraction, Options
 from expctl.core.schedules import SizeSchedule, Steps
-from expctl.core.updates import Fraction
 
 _BITS = (1, 2, 4, 8, 16, 32, 64)
 _BLOCKS = ("block_size", "block_size_per_rank")

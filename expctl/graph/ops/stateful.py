@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from pydantic import PositiveFloat
 
+from expctl.core.options import Fraction
 from expctl.core.streams import Shape
-from expctl.core.updates import Fraction
 from expctl.graph.functions import Misuse, Operand, common_axis, op
 
 
