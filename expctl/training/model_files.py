@@ -32,5 +32,6 @@ def saved_epochs(model_path: str | Path) -> dict[int, Path]:
 
 
 def checkpoint_folder(model_path: str | Path) -> Path:
+    """Any other suffix stays, or the models `rate0.1` and `rate0.3` would share a folder."""
     path = Path(model_path)
-    return path.with_name(f"{path.stem}.checkpoints")
+    return path.with_name(f"{path.name.removesuffix('.safetensors')}.checkpoints")
