@@ -94,8 +94,11 @@ def check_training(preview: Preview, model: Model, data_set: str) -> None:
         preview.warn(
             f"network.nodes.{free[0].owner}", "dropout has no rate, and sgd.dropout_rate is not set"
         )
+    declared, reader = preview.source.declared(), preview.command.reader
+    sequences = any(declared[node.name].axis for node in needed if node.name in declared)
+    if reader.bucket and (sgd.truncation_length or not (sequences and reader.shuffle)):
+        preview.warn("reader.bucket", "has an effect only on whole sequences that are shuffled")
     if sgd.truncation_length:
-        declared = preview.source.declared()
         _check_truncation(preview, graph.reading({n: declared[n] for n in declared if n in graph}))
 
 

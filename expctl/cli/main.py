@@ -40,6 +40,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ExpctlError, Interrupted) as error:
         print(f"expctl: {error}", file=sys.stderr)
         return error.exit_status
+    except MemoryError as error:
+        print(f"expctl: there is not enough memory. {error}".strip(), file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:

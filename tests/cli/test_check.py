@@ -19,6 +19,11 @@ def test_the_plan(cli, tiny):
     assert not Path("outputs").exists()
 
 
+def test_buckets_without_sequences_get_a_warning(cli, tiny):
+    assert "Warning: reader.bucket" in cli("check", tiny(), "reader.bucket=true").out
+    assert "Warning" not in cli("check", "experiment=tagger", "reader.bucket=true").out
+
+
 def test_a_sweep(cli, tiny):
     out = cli("check", tiny(), "-m", "seed=range(3)", "sgd=adam,plain").out
     assert "a sweep of 6 trials" in out

@@ -79,6 +79,12 @@ def test_info_shows_what_was_composed(cli):
     assert "sgd: adamw" in cli("sgd=adamw", "--info", "defaults-tree").out
 
 
+def test_weights_that_do_not_fit_in_memory_end_the_run_with_a_message(cli, tiny, monkeypatch):
+    monkeypatch.setattr("expctl.graph.initializers.Initializer.make", lambda *_: bytearray(2**62))
+    outcome = cli(tiny(), "command=dump_nodes", "model_path=null", status=1)
+    assert "expctl: there is not enough memory." in outcome.err
+
+
 def test_help(cli):
     text = cli("--help").out
     assert all(
