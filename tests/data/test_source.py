@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -199,23 +196,3 @@ def test_mapping_files_as_they_are_saved(content):
 def test_bad_mapping_files(content, says):
     with pytest.raises(MalformedData, match=says):
         read_labels(write("m.txt", content))
-
-
-def test_the_manuals_own_format_works_from_another_package():
-    manual = (Path(__file__).parents[2] / "docs/data.md").read_text()
-    write("lab/lab.py", manual.split("```python\n")[1].split("```")[0])
-    write("lab/lab-1.dist-info/METADATA", "Name: lab\nVersion: 1\n")
-    write("lab/lab-1.dist-info/entry_points.txt", "[expctl.formats]\nlines = lab:LineLengths\n")
-    write("a.lines", " ab \nc\n")
-    script = (
-        "from tests.data.helpers import *\n"
-        "print(read('a.lines', {'n': {}, 'm': {'strip': False}}))\n"
-        "print(source('a.ctf', {'n': {'strip': False}}).problems('train', ['n'])[0].message)"
-    )
-    path = os.pathsep.join(["lab", str(Path(__file__).parents[2])])
-    environment = {**os.environ, "PYTHONPATH": path}
-    out = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
-    assert out.splitlines() == [
-        "{'n': [[2], [1]], 'm': [[5], [2]]}",
-        "does nothing for ctf; it is for lines",
-    ]

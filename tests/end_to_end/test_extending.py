@@ -65,7 +65,8 @@ def test_a_separate_package_extends_expctl(expctl):
     Path("data.jsonl").write_text("\n".join(records))
     file = experiment(EXPERIMENT)
 
-    assert "threshold" in expctl(file, "prune.treshold=1", status=2)
+    refusal = expctl(file, "prune.treshold=1", "reader.format=ctf", status=2)
+    assert "threshold" in refusal and "does nothing for ctf; it is for jsonl" in refusal
     assert "frequency cannot be -1" in expctl(file, "network.nodes.z=snake(x, -1)", status=2)
     expctl(file)
 
