@@ -108,13 +108,6 @@ def test_max_epochs_cannot_change_under_a_curve_that_follows_it(cli):
 
 
 @pytest.mark.parametrize("damage", [lambda b: b[: len(b) // 2], lambda b: b[:-3] + b"odd"])
-def test_models_that_differ_only_after_a_dot_keep_their_own_checkpoints(cli):
-    config = regression(sgd={"max_epochs": 1})
-    for rate in (0.1, 0.3):
-        cli(config, f"model_path=rate{rate}", f"sgd.learning_rate={rate}")
-    assert len(list(Path().glob("*.checkpoints"))) == 2
-
-
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(cli, damage):
     config = regression()
     cli(config, "run_dir=whole")
@@ -161,6 +154,13 @@ def test_early_stopping(cli, stopping, epochs, final):
     assert_allclose(tensors()["W"], weights[final])
     assert "No further training is necessary." in cli(config).err
     assert_allclose(tensors()["W"], weights[final])
+
+
+def test_models_that_differ_only_after_a_dot_keep_their_own_checkpoints(cli):
+    config = regression(sgd={"max_epochs": 1})
+    for rate in (0.1, 0.3):
+        cli(config, f"model_path=rate{rate}", f"sgd.learning_rate={rate}")
+    assert len(list(Path().glob("*.checkpoints"))) == 2
 
 
 def test_keep_checkpoints_keeps_the_latest_epochs_and_the_best(cli):
