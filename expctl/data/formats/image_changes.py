@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from expctl.core.errors import ExpctlError, MalformedData
-from expctl.core.randomness import key
+from expctl.core.randomness import keys_for
 from expctl.core.streams import Array, Stream
 from expctl.data.columns import Column
 from expctl.data.dataset import Variation
@@ -80,15 +80,9 @@ class Pictures(Decoder):
 
 
 def _draws(variation: Variation, stream: str) -> Array:
-    """[records, draws] from [0, 1), by SplitMix64 of each record's place."""
-    counters = variation.places.astype(np.uint64)[:, None] * _DRAWS + np.arange(_DRAWS, dtype="u8")
-    bits = counters * np.uint64(0x9E3779B97F4A7C15) + np.uint64(
-        key(variation.seed, "image", stream)
-    )
-    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
-    draws: Array = ((bits ^ (bits >> 31)) >> 11) / 2.0**53
-    return draws
+    """[records, draws] from [0, 1), by each record's place."""
+    counters = variation.places.astype(np.int64)[:, None] * _DRAWS + np.arange(_DRAWS)
+    return keys_for(variation.seed, f"image {stream}", counters) / 2.0**32
 
 
 def _recoloured(pictures: Array, keys: ImageKeys, draws: Array) -> Array:
