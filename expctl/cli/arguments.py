@@ -9,9 +9,16 @@ from expctl.cli.main import SUBCOMMANDS
 from expctl.config.bundled import BUNDLED
 from expctl.config.compose import Composer
 from expctl.config.overrides import is_sweep, parse_value
+from expctl.config.schema import Experiment
+from expctl.config.sources import SUFFIXES
 from expctl.core.errors import Refusal, suggestion
 
 _CNTK_SUFFIXES = (".cntk", ".config", ".bs", ".ndl")
+_HABITS = {
+    "run": "needs no subcommand; write expctl FILE.yaml",
+    "help": "write expctl --help",
+    "version": "write expctl --version",
+}
 
 
 @dataclass(frozen=True)
@@ -54,10 +61,12 @@ def read_request(options: argparse.Namespace) -> Request:
     files = [word for word in options.words if _names_file(word)]
     overrides = [word for word in options.words if word not in files]
     _point_to_import(files, overrides)
+    for word in files:
+        _refuse_wrong_start(word)
     if len(files) + bool(options.config_name) > 1:
         raise Refusal.of(files[-1], "is not of the form key=value, and there is one file already")
     folders = [_folder(options.config_dir)] if options.config_dir else []
-    file = _typed_file(files[0]) if files else _named_file(options.config_name, folders)
+    file = files[0] if files else _named_file(options.config_name, folders)
     composer = Composer(file, [*folders, *_search_path(overrides)])
     return Request(composer, overrides, options.multirun or (False if options.run else None))
 
@@ -75,8 +84,15 @@ def _point_to_import(files: list[str], overrides: list[str]) -> None:
         raise Refusal.of(file, f"is a CNTK config; convert it first: {command}")
 
 
-def _typed_file(word: str) -> str:
+def _refuse_wrong_start(word: str) -> None:
     path = Path(word)
+    if word in _HABITS and not path.is_file():
+        raise Refusal.of(word, _HABITS[word])
+    if word in SUBCOMMANDS:
+        raise Refusal.of(word, f"a subcommand comes first: expctl {word} ...")
+    is_key = word.partition(".")[0] in Experiment.model_fields and not path.exists()
+    if is_key and path.suffix.lower() not in SUFFIXES:
+        raise Refusal.of(word, f"needs a value; write {word}=VALUE, with no spaces")
     if path.suffix.lower() in (".csv", ".tsv"):
         raise Refusal.of(word, f"is data; write an experiment for it with: expctl init {word}")
     if not path.suffix and word in ACTIONS:
@@ -86,7 +102,6 @@ def _typed_file(word: str) -> str:
     if not path.suffix and not path.exists():
         hint = suggestion(word, [*SUBCOMMANDS, *(file.name for file in Path().glob("*.yaml"))])
         raise Refusal.of(word, f"is not a subcommand, a file or key=value{hint}")
-    return word
 
 
 def _folder(typed: str) -> str:

@@ -34,11 +34,11 @@ def main(arguments: list[str]) -> int:
     table = Path(options.table).expanduser() if options.table else None
     name = Path(table.name.removesuffix(".gz")) if table else Path("experiment.csv")
     output = Path(options.output or f"{name.stem}.yaml").expanduser()
+    found = _surveyed(table or BUNDLED_DATA / "digits.csv", options)
     if output.suffix not in (".yaml", ".yml"):
         raise Refusal.of(str(output), "an experiment file's name ends in .yaml")
     if output.exists() and not options.force:
         raise Refusal.of(str(output), "exists; choose another with -o, or add --force")
-    found = _surveyed(table or BUNDLED_DATA / "digits.csv", options)
     data = _from_config_dir(table, output) if table else "${bundled_data}/digits.csv"
     typed = shlex.quote(str(output))
     write_file(output, starter(typed, found, data, is_csv=name.suffix.lower() in (".csv", ".tsv")))
@@ -52,6 +52,11 @@ def main(arguments: list[str]) -> int:
 
 
 def _surveyed(table: Path, options: argparse.Namespace) -> Survey:
+    if table.is_dir() or table.suffix.lower() in (".conll", ".conllu", ".ctf", ".npz"):
+        message = (
+            "init reads only CSV; for pictures, text and the rest see docs/first-experiment.md"
+        )
+        raise Refusal.of(str(table), message)
     if not table.is_file():
         raise Refusal.of(str(table), "there is no such file")
     if table.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet"):

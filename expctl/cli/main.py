@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import logging
 import os
 import signal
 import sys
@@ -27,10 +28,24 @@ _SHOWN_PROBLEMS = 50
 _KEY_COLUMN = 40
 
 
+class _EarlyWarnings(logging.Handler):
+    """Shows what is logged outside a run, once: a sweep's check reads the data for each trial."""
+
+    def __init__(self, level: int) -> None:
+        super().__init__(level)
+        self._shown: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (text := self.format(record)) not in self._shown:
+            self._shown.add(text)
+            print(f"{record.levelname}: {text}", file=sys.stderr)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
+    logging.lastResort = _EarlyWarnings(logging.WARNING)
     try:
         status = _dispatch(words) if launched_as() is None else _on_a_rank(words)
         sys.stdout.flush()
@@ -79,7 +94,7 @@ def _dispatch(words: list[str]) -> int:
 
 
 def _subject(words: list[str]) -> str:
-    if words[:1] == ["import"]:  # its YAML file is the output
+    if words[:1] == ["import"] or {"-h", "--help"} & {*words}:  # no experiment is at fault
         return ""
     files = (word for word in words if word.lower().endswith((".yaml", ".yml")) and "=" not in word)
     return next(files, "The experiment" if words[:1] == ["check"] or not _is_tool(words) else "")

@@ -15,7 +15,11 @@ def parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("folder", metavar="RUN", help="the folder of a run or a sweep")
     parser.add_argument(
-        "overrides", nargs="*", metavar="key=value", help="such as ranks=2 or sgd.max_epochs=50"
+        "overrides",
+        nargs="*",
+        default=[],
+        metavar="key=value",
+        help="such as ranks=2 or sgd.max_epochs=50",
     )
     return parser
 

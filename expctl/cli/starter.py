@@ -49,7 +49,7 @@ sgd:
   keep_checkpoints: 1
 
 # To predict for new rows, with the model.safetensors of a run:
-#   expctl %file command=write model_path=MODEL write.data=new reader.files.new=NEW.csv
+#   expctl %file --run command=write model_path=MODEL write.data=new reader.files.new=NEW.csv
 write:
   writer: csv
 %writing

@@ -14,7 +14,7 @@ from expctl.config import tree
 from expctl.config.merge import displaced, holds_names, merged
 from expctl.config.schema import kinds_at
 from expctl.config.tree import ABSENT, Config, KeyPath
-from expctl.core.errors import Problem, Refusal
+from expctl.core.errors import Problem, Refusal, suggestion
 
 _ARGUMENT = re.compile(r"(~|\+{0,2})\s*([^=]+?)\s*(?:=(.*))?", re.DOTALL)
 _TOKEN = re.compile(r"""\\.|(?<!\w)'[^']*'|(?<!\w)"[^"]*"|.""", re.DOTALL)
@@ -141,6 +141,7 @@ def apply_overrides(config: Config, overrides: Sequence[Override]) -> Config:
         if override.value is not None and override.prefix != "~":
             for depth, key in enumerate(override.path):
                 given.setdefault(override.path[:depth], []).append(key)
+    problems += _mistyped_vars(config, result, overrides)
     if problems:
         raise Refusal(problems)
     for path, keys in given.items():
@@ -148,6 +149,21 @@ def apply_overrides(config: Config, overrides: Sequence[Override]) -> Config:
             for key in displaced(path, keys):
                 mapping.pop(key, None)
     return result
+
+
+def _mistyped_vars(old: Config, new: Config, overrides: Sequence[Override]) -> Iterator[Problem]:
+    """Vars may have any name, so the schema cannot tell that `hiden=512` changes nothing."""
+    for override in overrides:
+        *parent, name = override.path
+        if override.prefix or parent[-1:] != ["vars"]:
+            continue
+        places = (tree.at(old, parent), tree.at(old, parent[-2:]))  # a block inherits the top's
+        known = [key for place in places if isinstance(place, dict) for key in place]
+        if name in known or not (hint := suggestion(name, known, 0.7)):
+            continue
+        texts = (str(value) for path, value in tree.leaves(new) if path[0] != "sweep")
+        if not any(re.search(rf"\b{re.escape(name)}\b", text) for text in texts):
+            yield Problem(override.key, f"is new, and nothing uses it{hint}")
 
 
 def _apply(config: Config, override: Override) -> None:

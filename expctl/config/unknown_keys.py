@@ -10,6 +10,13 @@ from expctl.config.schema import SECTIONS, Experiment, classes_at
 from expctl.config.tree import KeyPath
 
 _MOST_LISTED = 12
+_ELSEWHERE = {
+    "lr": "learning_rate",
+    "epochs": "max_epochs",
+    "batch_size": "minibatch_size",
+    "loss": "criterion",
+}
+"""What other toolkits call our keys."""
 COMMA_IN_BRACES = "is what is left of a value cut at a comma; inside {...}, put quotes around it"
 
 
@@ -33,6 +40,7 @@ def advise(key: str, value: Any, parent: KeyPath, valid: Collection[str]) -> Adv
         return Advice(f"dots work only on the command line; write {first}: {{{rest}: ...}}")
     if legacy.is_legacy(key) and (advice := _for_legacy(key, parent, valid)):
         return advice
+    key = _ELSEWHERE.get(key, key)
     for cutoff in (0.8, 0.6):
         if nearest := difflib.get_close_matches(key.lower(), valid, 1, cutoff):
             return Advice(f"unknown key; did you mean {nearest[0]}?", nearest[0])
@@ -56,7 +64,7 @@ def _for_legacy(key: str, parent: KeyPath, valid: Collection[str]) -> Advice | N
 
 def home_of(key: str) -> str | None:
     """The dotted key of the schema that ends in this one, nearest to the top."""
-    homes = _homes()
+    homes, key = _homes(), _ELSEWHERE.get(key, key)
     return homes[name] if (name := legacy.respelled(key, homes)) else None
 
 

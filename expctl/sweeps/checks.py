@@ -62,8 +62,10 @@ def _unfit(plan: Plan, sweep: Sweep) -> Iterator[Problem]:
     validated = any(name.startswith(f"{VALIDATION}.") for name in known)
     sources = [command.name for command in plan.commands] + [VALIDATION] * validated
     if objective and objective.partition(".")[0] not in sources:
-        listed = ", ".join(known) or "none"
-        yield Problem("objective", f"there is no {objective}; there are {listed}")
+        others = (
+            f"there are {', '.join(known)}" if known else "add --run to run once, with no sweep"
+        )
+        yield Problem("objective", f"there is no {objective}; {others}")
     if sweep.is_search and not (objective or known):
         yield Problem("objective", "a search needs one, and no command here gives a score")
     if sweep.options.prune and not validated:

@@ -1,5 +1,6 @@
 """What a sweep shows: a live table on a terminal, a line for each trial in a pipe."""
 
+import shlex
 import sys
 import textwrap
 from collections import Counter
@@ -123,7 +124,9 @@ class View:
         lines += ["", "Failed:"] if failed else []
         lines += [f"  trial {t.number}  {_values(t)}: {t.error}" for t in failed[:_FAILURES_SHOWN]]
         lines += ["", f"{_tally(self._trials, self._size)}: {folder}"]
-        lines += [f"Run the best again with: expctl {folder / BEST}"] if ranking else []
+        if ranking:
+            lines.append(f"The best trial's files are in {folder / str(ranking[0].trials[0])}")
+            lines.append(f"Run the best again with: expctl {shlex.quote(str(folder / BEST))}")
         write_line(sys.stdout, "\n".join(lines))
 
     def _ranking(self, ranking: Sequence[Standing]) -> list[str]:

@@ -1,4 +1,5 @@
 import json
+import logging
 import subprocess
 import sys
 from pathlib import Path
@@ -51,6 +52,43 @@ def test_the_module_is_the_command():
 def test_a_wrong_start_points_to_the_right_one(cli, tiny, word, says):
     tiny()
     assert says in cli(word, status=2).err
+
+
+@pytest.mark.parametrize(
+    ("line", "says"),
+    [
+        ("chek tiny.yaml", "did you mean check?"),
+        ("train tiny.yaml", "write command=train"),
+        ("run tiny.yaml", "needs no subcommand"),
+        ("tiny.yaml check", "a subcommand comes first"),
+        ("tiny.yaml sgd.max_epochs 3", "write sgd.max_epochs=VALUE"),
+        ("tiny.yaml lr=0.1", "write sgd.learning_rate"),
+        ("tiny.yaml sgd.lr=0.1", "did you mean learning_rate?"),
+        ("tiny.yaml network.vars.hiden=9", "did you mean hidden?"),
+        ("tiny.yaml train.network.vars.hiden=9", "did you mean hidden?"),
+        ("tiny.yaml -m network.vars.hiden=8,9", "did you mean hidden?"),
+        ("tiny.yaml -m seed=1,2 command=write model_path=null objective=test.err", "add --run"),
+        ("init .", "init reads only CSV"),
+    ],
+)
+def test_a_slip_is_named(cli, tiny, line, says):
+    tiny()
+    assert says in cli(*line.split(), status=2).err
+
+
+def test_a_new_var_that_is_used_is_no_slip(cli, tiny):
+    out = cli("check", tiny(), "network.vars.hidden2=9", "network.nodes.h=dense(x, hidden2)").out
+    assert "[9]" in out
+
+
+def test_a_warning_about_the_data_is_shown_once_for_all_trials(cli, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("expctl"), "propagate", False)  # past pytest's handlers
+    rows = "".join(f"{'' if n == 3 else n * n % 17},{n % 2}\n" for n in range(30))
+    Path("gap.csv").write_text(f"x,y\n{rows}")
+    cli("init", "gap.csv")
+    (warning,) = cli("check", "gap.yaml", "-m", "sgd.l2=0,0.1,0.2").err.splitlines()
+    assert warning.startswith("WARNING: ")
+    assert "line 5" in warning
 
 
 def test_cfg(cli, tiny, monkeypatch):
