@@ -19,6 +19,7 @@ from expctl.core.errors import ExpctlError, MalformedData, Problem, Refusal, sug
 from expctl.data.source import Source
 from expctl.graph.initializers import read_array
 from expctl.graph.model import Model, read_outline
+from expctl.runs.folder import seed_that_made
 from expctl.runs.monitor import Result
 from expctl.training.model_files import split_epoch
 
@@ -170,6 +171,10 @@ class Preview:
         if not Path(path).exists():
             hint = "train it first, or name a model with model_path"
             raise self.refusal(key, f"there is no model {path}; {hint}")
+        if Path(path).is_dir():
+            models = sorted(Path(path).glob("*.safetensors"), key=lambda file: len(file.name))
+            hint = f"; did you mean {models[0]}?" if models else ""
+            raise self.refusal(key, f"{path} is a folder, not a model file{hint}")
         self.reads(key, path)
         try:
             return read_outline(path)
@@ -230,7 +235,21 @@ class Preview:
         if streams and set(streams) <= declared.keys():
             self.outline.data_sets.append(data_set)
             self._has_streams(data_set, streams)
+            self._check_holdout(data_set)
             model.graph.reading({name: declared[name] for name in streams})
+
+    def _check_holdout(self, data_set: str) -> None:
+        """Another seed holds out other records, most of which the model was trained on."""
+        command, path = self.command, self.command.model_path
+        held_out = dict(command.reader.holdout).get(data_set)
+        if not held_out or path is None or command.action.trains or self.will_be_made(path):
+            return
+        if (seed := seed_that_made(Path(path))) not in (None, command.settings.seed):
+            message = (
+                f"{path} was made with seed={seed}; with another seed, the holdout {data_set} "
+                "can have records that it was trained on"
+            )
+            self.warnings.append(Problem("seed", message))
 
     def _has_streams(self, data_set: str, names: Sequence[str], *, learning: bool = False) -> bool:
         if data_set not in self.source.data_sets:

@@ -1,17 +1,18 @@
 """`--shell-completion`: subcommands, flags, groups, keys of the schema, and their values."""
 
 import argparse
+import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
 from hydra.core.object_type import ObjectType
 
 from expctl.actions import ACTIONS
-from expctl.cli.main import SUBCOMMANDS
+from expctl.cli.main import SUBCOMMANDS, main
 from expctl.config import tree
 from expctl.config.compose import Composer
 from expctl.config.key_docs import choices
@@ -57,9 +58,11 @@ def complete(words: list[str], parser: argparse.ArgumentParser) -> None:
 
 def _candidates(before: list[str], word: str, parser: argparse.ArgumentParser) -> Iterator[str]:
     if before and before[0] in SUBCOMMANDS and before[0] != "check":
+        if word.startswith("-"):
+            yield from _flags(_help_of(before[0]))
         return  # the shell completes paths
     if word.startswith("-"):
-        yield from re.findall(r"--[a-z-]+", parser.format_help())
+        yield from _flags(parser.format_help())
         return
     files = [typed for typed in before if typed.endswith((".yaml", ".yml")) and "=" not in typed]
     if not before:
@@ -71,6 +74,16 @@ def _candidates(before: list[str], word: str, parser: argparse.ArgumentParser) -
         config = composer.compose().config
         key, equals, _ = word.partition("=")
         yield from _values(composer, config, key, word) if equals else _keys(composer, config, key)
+
+
+def _flags(help_text: str) -> list[str]:
+    return re.findall(r"--[a-z-]+", help_text)
+
+
+def _help_of(subcommand: str) -> str:
+    with redirect_stdout(io.StringIO()) as text, suppress(SystemExit):
+        main([subcommand, "--help"])
+    return text.getvalue()
 
 
 def _files(word: str) -> Iterator[str]:

@@ -17,7 +17,7 @@ from expctl.config.tree import Config
 from expctl.config.validation import validate
 from expctl.core.errors import Problem, Refusal
 from expctl.core.settings import Settings
-from expctl.runs.folder import new_folder
+from expctl.runs.folder import CONFIG, LOCK, PROVENANCE, new_folder
 
 
 @dataclass(frozen=True)
@@ -119,6 +119,9 @@ def _run_dir_problems(folder: str) -> Iterator[Problem]:
     path = Path(folder).absolute()
     if not (existing := next(p for p in (path, *path.parents) if p.exists())).is_dir():
         yield Problem("run_dir", f"{existing} is a file, not a folder")
+    elif (path / CONFIG).exists() and not any((path / n).exists() for n in (LOCK, PROVENANCE)):
+        message = f"{folder} has a {CONFIG} of yours, which the run would replace; choose another"
+        yield Problem("run_dir", message)
 
 
 def _previewed(preview: Preview, blocks: Blocks, config: Config) -> Iterator[Problem]:

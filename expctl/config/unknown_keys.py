@@ -30,6 +30,8 @@ def advise(key: str, value: Any, parent: KeyPath, valid: Collection[str]) -> Adv
     """`valid` are the keys of the mapping at `parent`."""
     if value is None and key.endswith((")", "]")):
         return Advice(COMMA_IN_BRACES)
+    if value is None and key.isdigit():
+        return Advice("is what follows a comma in a number; write 0.5 or 1024, with no comma")
     if value is None and (":" in key or "=" in key):
         return Advice("unknown key; write key: value, with a space after the colon")
     if same := legacy.respelled(key, valid):

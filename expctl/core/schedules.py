@@ -143,9 +143,9 @@ def _entry(entry: str) -> tuple[float, int]:
     except ValueError:
         value, repeats = math.nan, 0
     if not math.isfinite(value) or not 0 < repeats <= MAX_REPEATS:
-        raise ValueError(
-            f"{entry.strip()!r} is not a number or number*epochs; a schedule reads like 0.1*5:0.01"
-        )
+        comma = "write numbers with no comma, as in 0.5 or 1024; " * ("," in entry)
+        hint = f"{comma}a schedule reads like 0.1*5:0.01"
+        raise ValueError(f"{entry.strip()!r} is not a number or number*epochs; {hint}")
     return value, repeats
 
 

@@ -99,7 +99,7 @@ def _lines(entry: Result) -> list[_Line]:
     what = [] if entry["action"] == entry["command"] else [entry["action"]]
     metrics = _figures(last.get("metrics"))
     if "models" in entry:
-        what.append(f"best of {len(rows)} models")
+        what.append(f"best of {len(rows)} models" if len(rows) != 1 else "1 model")
         metrics = _with_epochs(lowest(rows, "metrics"))
     elif "epoch" in last:
         what.append(f"epoch {last['epoch']}")

@@ -20,6 +20,7 @@ import pytest
         ("tiny.yaml command=train:sc", ["command=train:score"]),
         ("write.format.type=c", ["write.format.type=category"]),
         ("resume o", []),
+        ("init t.csv --la", ["--label"]),
     ],
 )
 def test_candidates(cli, tiny, monkeypatch, line, expected):
