@@ -177,6 +177,7 @@ class _Run:
             config_text=dump_yaml(plan.config),
             config_dir=plan.config_dir,
             reads=plan.reads,
+            listings=plan.listings,
             writes=plan.writes,
             platform=platform,
             kept=[*self.results, *self._begun] if self.resumed else None,

@@ -39,8 +39,7 @@ class CreateLabelMap(Action):
         source, origin = self._source(command, stream)
         if problems := source.problems(origin, [stream]):
             raise Refusal(problems)
-        for key, file in source.paths(origin, [stream]).items():
-            preview.reads(key, file)
+        preview.reads_data(source, origin, [stream])
 
     def run(self, job: Job) -> Result:
         stream = self._stream(job.command)

@@ -58,6 +58,6 @@ def _previewed(preview: Preview, names: Sequence[str]) -> Mapping[str, Stream]:
         return streams
     if problems := source.problems(data_set, names):
         raise Refusal(problems)
-    present = [preview.reads(key, path) for key, path in source.paths(data_set, names).items()]
+    present = preview.reads_data(source, data_set, names)
     unsized = any(stream.shape is None for stream in streams.values())
-    return source.describe(data_set, names) if unsized and all(present) else streams
+    return source.describe(data_set, names) if unsized and present else streams

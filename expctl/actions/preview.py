@@ -1,7 +1,8 @@
 """Checks commands before any runs, following files and models from one to the next."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import prod
 from pathlib import Path
 
@@ -60,6 +61,8 @@ class Preview:
         self.warnings: list[Problem] = []
         self.files_read: dict[str, str] = {}
         """Dotted key to each file that no earlier command makes."""
+        self.listings: dict[str, Callable[[], list[str]]] = {}
+        """By the path of a data set's file, its `Source.listing`, for the run to call."""
         self.files_written: dict[str, str] = {}
         self.outlines: list[Outline] = []
         self.results = results
@@ -107,6 +110,13 @@ class Preview:
         taken = self.files_read.get(key, path) != path
         self.files_read[f"{self.command.name}.{key}" if taken else key] = path
         return True
+
+    def reads_data(self, source: Source, data_set: str, names: Sequence[str]) -> bool:
+        """Like `reads`, for all the files of these streams of a data set."""
+        present = [self.reads(key, path) for key, path in source.paths(data_set, names).items()]
+        if path := source.main_path(data_set):
+            self.listings.setdefault(path, partial(source.listing, data_set, names))
+        return all(present)
 
     def writes(self, key: str, path: str, *, folder: bool = False) -> None:
         """Note an output, for later commands to read."""
@@ -261,8 +271,7 @@ class Preview:
             return False
         problems = self.source.problems(data_set, names)
         self.problems += problems
-        paths = self.source.paths(data_set, names)
+        present = [self.reads_data(self.source, data_set, names)]
         if learning and "train" in self.source.data_sets:
-            paths |= self.source.paths("train", names)
-        present = [self.reads(key, path) for key, path in paths.items()]
+            present.append(self.reads_data(self.source, "train", names))
         return all(present) and not problems

@@ -1,7 +1,7 @@
 """The plan: a frozen config, checked and resolved into the commands that the runner walks."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,8 @@ class Plan:
     outlines: tuple[Outline, ...] = ()
     """What the check found out about each command."""
     warnings: tuple[Problem, ...] = ()
+    listings: Mapping[str, Callable[[], list[str]]] = field(default_factory=dict, compare=False)
+    """For a data file that may list other files: what gives them all."""
 
     @property
     def run_dir(self) -> Path:
@@ -85,6 +87,7 @@ def make_plan(
         writes=preview.files_written,
         outlines=tuple(preview.outlines),
         warnings=tuple(dict.fromkeys(preview.warnings)),
+        listings=preview.listings,
     )
 
 

@@ -71,6 +71,14 @@ class Declarations:
             paths |= {f"reader.streams.{name}.{k}": p for k, p in file.side_files(name).items()}
         return paths
 
+    def main_path(self, data_set: str) -> str | None:
+        """The file that stands for a data set; None if the config is at fault."""
+        try:
+            file = self._file(data_set, ())
+        except Refusal:
+            return None
+        return None if file.location_problem() or not file.location else file.path
+
     def _origin(self, data_set: str) -> str:
         """The entry of `files` that holds a data set."""
         held = data_set in self.reader.holdout and data_set not in self.reader.files

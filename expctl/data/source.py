@@ -68,6 +68,12 @@ class Source(Declarations):
         """Raise an `ExpctlError` unless the data set is a table with these columns."""
         self._file(data_set, ()).check_cells(columns)
 
+    def listing(self, data_set: str, names: Iterable[str]) -> list[str]:
+        """All that a data set is parsed from, if its file lists other files; else nothing."""
+        file = self._file(data_set, names)
+        inputs = [] if Path(file.path).is_dir() else file.inputs()
+        return inputs if set(inputs) - set(file.paths().values()) else []
+
     def _checked_file(
         self, data_set: str, names: Iterable[str], known: Mapping[str, Stream]
     ) -> AnyFormat:

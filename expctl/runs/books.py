@@ -6,7 +6,7 @@ import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,6 +51,7 @@ class Opening:
     config_text: str
     config_dir: str
     reads: Mapping[str, str]
+    listings: Mapping[str, Callable[[], list[str]]]
     writes: Mapping[str, str]
     platform: Mapping[str, Any]
     """Versions, hardware, threads and ranks."""
@@ -65,7 +66,7 @@ class Books:
         self._reserve = reserve
         self._opening = opening
         self.folder = folder = opening.folder
-        self.inputs = Inputs(opening.reads.values(), opening.writes.values())
+        self.inputs = Inputs(opening.reads.values(), opening.writes.values(), opening.listings)
         self._provenance = self._describe()
         seconds = 0.0
         if opening.kept is not None:
@@ -83,9 +84,10 @@ class Books:
     def close(self, status: str, **more: Any) -> dict[str, Any]:
         """Record how the run ended, and give what results.json now holds."""
         self._reserve.close()
-        changed = self.inputs.changed()
-        for path in changed if status == "completed" else ():
-            log.warning("%s changed during the run; provenance.json has its earlier hash", path)
+        changed = {path: f"a file listed in {path}" for path in self.inputs.changed_lists()}
+        changed |= {path: path for path in self.inputs.changed()}
+        for what in changed.values() if status == "completed" else ():
+            log.warning("%s changed during the run; provenance.json has its earlier hash", what)
         outputs = {path: path_hash(path) for path in self._opening.writes.values()}
         self._provenance |= {
             "ended": provenance.now(),
@@ -116,6 +118,10 @@ class Books:
         opening = self._opening
         git = provenance.git_state(opening.config_dir) or provenance.git_state(".")
         command_line = shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]])
+        inputs = self._files(opening.reads, self.inputs.hashes)
+        for key, path in opening.reads.items():
+            if path in self.inputs.listed_hashes:
+                inputs[key]["listed_sha256"] = self.inputs.listed_hashes[path]
         return {
             "name": opening.name,
             "started": provenance.now(),
@@ -126,7 +132,7 @@ class Books:
             "seed": opening.seed,
             **opening.platform,
             "git": provenance.without_secrets(git, opening.config_text),
-            "inputs": self._files(opening.reads, self.inputs.hashes),
+            "inputs": inputs,
             "outputs": self._files(opening.writes, dict.fromkeys(opening.writes.values())),
             "config": opening.config,
         }

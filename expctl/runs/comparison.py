@@ -81,6 +81,8 @@ def _circumstances(facts: Mapping[str, Any]) -> dict[str, Any]:
         found["git.commit"] = git["commit"][:12]
     for key, file in facts.get("inputs", {}).items():
         found[f"content of {key}"] = (file["sha256"] or "unknown")[:12]
+        if listed := file.get("listed_sha256"):
+            found[f"content of the files listed in {key}"] = listed[:12]
     return found
 
 

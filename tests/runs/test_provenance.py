@@ -1,12 +1,16 @@
 import hashlib
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from expctl.runner import run_plan
 from expctl.runs.inputs import path_hash
+from tests.data.samples import htk_bytes
 from tests.runs.support import Does, plan_of, read_json
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -34,6 +38,39 @@ def test_files_are_recorded_with_their_sha256():
     assert facts["inputs"] == {"k": {"path": "in.txt", "sha256": abc}}
     assert facts["outputs"] == {"w": {"path": "${run_dir}/made", "sha256": de}}
     assert (facts["seed"], facts["ranks"]) == (5, 1) and "numpy" in facts["versions"]
+
+
+@pytest.mark.parametrize(
+    ("listing", "listed", "write"),
+    [
+        ("a.map", "a.png", lambda n: Image.new("L", (2, 2), n).save("a.png")),
+        ("a.scp", "a.fea", lambda n: Path("a.fea").write_bytes(htk_bytes(np.full((2, 2), n)))),
+    ],
+)
+def test_rerun_names_a_change_in_a_listed_file(cli, listing, listed, write):
+    write(1)
+    Path(listing).write_text(f"{listed}\n")
+    Path("x.yaml").write_text(
+        "command: test\nmodel_path: null\nrun_dir: out\n"
+        f"reader: {{files: {{test: {listing}}}, streams: {{x: {{}}}}}}\n"
+        "network: {nodes: {total: reduce_sum(x)}, criterion: total}\n"
+    )
+    cli("x.yaml")
+    assert "Nothing changed" in cli("rerun", "out", "run_dir=same").out
+    write(200)
+    said = cli("rerun", "out", "run_dir=other", status=4).out
+    assert "content of the files listed in reader.files.test: " in said
+    assert "content of reader.files.test" not in said
+
+
+def test_a_listed_file_that_changes_during_the_run_is_named(capfd):
+    Path("list").write_text("one")
+    Path("one").write_text("1")
+    changes = Does(work=lambda job: {"size": Path("one").write_text("2")})
+    plan = plan_of({"a": changes}, reads={"k": "list"})
+    run_plan(replace(plan, listings={"list": lambda: ["list", "one"]}))
+    assert "a file listed in list changed during the run" in capfd.readouterr().err
+    assert read_json("out/provenance.json")["changed_inputs"] == ["k"]
 
 
 def test_a_folders_hash_follows_names_and_contents_but_not_its_place():
