@@ -38,7 +38,7 @@ def configure(settings: Settings, threads: int, local_rank: int) -> Hardware:
     chosen = choose_gpu(settings.device, gpus, local_rank)
     with suppress(RuntimeError):  # Too late, in a process that has already computed something.
         tf.config.threading.set_intra_op_parallelism_threads(threads)
-        tf.config.threading.set_inter_op_parallelism_threads(1)
+        tf.config.threading.set_inter_op_parallelism_threads(min(threads, 2))
         tf.config.set_visible_devices([] if chosen is None else [physical[chosen]], "GPU")
         if chosen is not None:
             tf.config.experimental.set_memory_growth(physical[chosen], True)

@@ -15,6 +15,7 @@ import tensorflow as tf
 
 from expctl.backends.tf.frame import Frame, Site, find_lowering
 from expctl.backends.tf.ops.delays import carry_on, history
+from expctl.backends.tf.rewrites import is_projection
 from expctl.backends.tf.values import Axis, Value, dense, pad_rows, row_count
 from expctl.graph.node import DELAYS, Node
 
@@ -57,7 +58,7 @@ class Loop:
         inside = {node.name for node in self.stage}
         self.delays = [node for node in self.stage if node.op in DELAYS]
         self.body = [node for node in self.stage if node.op not in DELAYS]
-        self.products = [node for node in self.body if self._has_weights(node)]
+        self.products = [node for node in self.body if is_projection(node, self.nodes)]
         self.outside = list(
             dict.fromkeys(x for n in self.body for x in n.inputs if x not in inside)
         )
@@ -65,12 +66,6 @@ class Loop:
         self.results = [n for n in self.stage if n.name in self.shared or n.name in wanted]
         backwards = self.delays[0].op == "future_value"
         self.timeline = Timeline(self.frame.axes[self.delays[0].axis], backwards)
-
-    def _has_weights(self, node: Node) -> bool:
-        """Whether it is a vector times a matrix that does not depend on the data."""
-        a, b = (self.nodes[name] for name in (node.inputs * 2)[:2])
-        flat = (len(a.known_shape), len(b.known_shape)) == (1, 2)
-        return node.op == "matmul" and b.axis is None and flat
 
     def _site(self, node: Node, frame: Frame) -> Site:
         return Site(node, tuple(self.nodes[name] for name in node.inputs), frame)
@@ -101,17 +96,20 @@ class Loop:
             carry_on(site, before[site.node.name], results[site.node.inputs[0]])
         return results
 
-    def _step(self, values: Tensors, rows: tf.Tensor, known: Tensors | None = None) -> Tensors:
+    def _step(
+        self, values: Tensors, rows: tf.Tensor, known: Mapping[str, Any] | None = None
+    ) -> Tensors:
         """All the loop's nodes at one step, and under a delay's name its next state.
 
-        `values` are the inputs and the states. `known` products are not computed again.
+        `values` are the inputs and the states. A product that is `known`, with its weights
+        transposed, is not computed again.
         """
         frame = replace(self.frame, records=rows, stepping=True, splits={})
         now = values | {n.name: values[n.name][:, 0] for n in self.delays if not _is_short(n)}
         for node in self.body:
             inputs = [now[name] for name in node.inputs]
             if known and node.name in known:
-                now[node.name] = self._known_product(known[node.name], *inputs)
+                now[node.name] = self._known_product(*known[node.name], inputs[0])
             else:
                 now[node.name] = dense(find_lowering(node.op)(self._site(node, frame), inputs))
         for node in self.delays:
@@ -121,10 +119,11 @@ class Loop:
             now[_next(node)] = latest
         return now
 
-    def _known_product(self, result: tf.Tensor, x: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-        times = partial(self.frame.numerics.product, partial(tf.matmul, transpose_b=True))
-        matrix = tf.reshape(weights, weights.shape[1:])
-        return tf.custom_gradient(lambda _x: (result, lambda gradient: times(gradient, matrix)))(x)
+    def _known_product(self, result: tf.Tensor, transposed: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+        def backward(gradient: tf.Tensor) -> tf.Tensor:
+            return self.frame.numerics.product(tf.matmul, gradient, transposed)
+
+        return tf.custom_gradient(lambda _x: (result, backward))(x)
 
     def _inputs_at(self, inputs: Mapping[str, Any], step: tf.Tensor, rows: tf.Tensor) -> Tensors:
         def now(node: Node, x: Any) -> tf.Tensor:
@@ -173,6 +172,9 @@ class Loop:
         direct = {x for n in self.body for x in n.inputs[: 1 if n in self.products else None]}
         stepped = [name for name in self.outside if self.nodes[name].is_sequence]
         summed = [name for name in self.outside if name in direct and name not in stepped]
+        transposed = {
+            n.name: tf.transpose(tf.squeeze(given[n.inputs[1]], 0)) for n in self.products
+        }
 
         def body(step: tf.Tensor, carried: Tensors, arrays: dict[str, Any]) -> Any:
             rows = tf.gather(timeline.running, step)
@@ -181,7 +183,7 @@ class Loop:
             # A gradient with respect to a tensor from outside the loop's body needs a copy in it.
             values |= {name: tf.identity(values[name]) for name in summed}
             now = self._step(
-                values, rows, {n.name: saved[n.name].read(step) for n in self.products}
+                values, rows, {name: (saved[name].read(step), x) for name, x in transposed.items()}
             )
             ends = [(now[name], array.read(step)) for name, array in arriving.items()]
             ends += [(now[_next(n)], _grown(carried[n.name], rows)) for n in self.delays]

@@ -1,7 +1,7 @@
 """Changes to a graph that keep its meaning, each a small pass from nodes to nodes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -81,8 +81,7 @@ def free_loops(nodes: Nodes) -> Nodes:
 
 def pool_first(nodes: Nodes, roots: Collection[str]) -> Nodes:
     """max_pool(relu(x + b)) becomes relu(max_pool(x) + b), which has fewer elements to work on."""
-    uses = Counter([*roots, *(name for node in nodes.values() for name in node.inputs)])
-    nodes = dict(nodes)
+    uses, nodes = _uses(nodes, roots), dict(nodes)
     for pool in [node for node in nodes.values() if node.op == "max_pool"]:
         while uses[(before := nodes[pool.inputs[0]]).name] == 1 and _commutes(before, nodes):
             # The two swap places and names, so that what used the pool sees no change.
@@ -119,6 +118,34 @@ def split_slices(nodes: Nodes, _roots: Collection[str]) -> Nodes:
     return nodes | changed
 
 
+def project_distinct(nodes: Nodes, roots: Collection[str]) -> Nodes:
+    """(words @ E) @ W multiplies each word of a minibatch once, however often it occurs."""
+    uses, changed = _uses(nodes, roots), {}
+    for name, node in nodes.items():
+        if not node.is_sequence or not is_projection(node, nodes):
+            continue
+        inner = nodes[node.inputs[0]]
+        if (
+            uses[inner.name] == 1
+            and is_projection(inner, nodes)
+            and nodes[inner.inputs[0]].op == "input"
+        ):
+            changed[name] = replace(node, op="two_products", inputs=(*inner.inputs, node.inputs[1]))
+    return nodes | changed
+
+
+def is_projection(node: Node, nodes: Mapping[str, Node]) -> bool:
+    """Whether it is a vector times a matrix that does not depend on the data."""
+    if node.op != "matmul":
+        return False
+    x, weights = (nodes[name] for name in node.inputs)
+    return weights.axis is None and (len(x.known_shape), len(weights.known_shape)) == (1, 2)
+
+
+def _uses(nodes: Nodes, roots: Collection[str]) -> Counter[str]:
+    return Counter([*roots, *(name for node in nodes.values() for name in node.inputs)])
+
+
 def fuse_sigmoid_loss(nodes: Nodes, _roots: Collection[str]) -> Nodes:
     """binary_cross_entropy(y, sigmoid(z)) works on z, to keep its gradient when p rounds to 1."""
     changed = {
@@ -129,4 +156,4 @@ def fuse_sigmoid_loss(nodes: Nodes, _roots: Collection[str]) -> Nodes:
     return nodes | changed
 
 
-OPTIMISATIONS: tuple[Pass, ...] = (pool_first, split_slices, fuse_sigmoid_loss)
+OPTIMISATIONS: tuple[Pass, ...] = (pool_first, split_slices, project_distinct, fuse_sigmoid_loss)

@@ -70,8 +70,6 @@ def add(site: Site, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     shape, (left, right) = site.node.known_shape, site.inputs
     if shape and left.shape == shape and right.shape == shape[-1:] and right.axis is None:
         return tf.nn.bias_add(a, tf.reshape(b, shape[-1:]))
-    if left.shape == right.shape and left.axis and right.axis:
-        return tf.add_n([a, b])  # Its gradient need not ask at run time what was broadcast.
     return with_rank(a, len(shape)) + with_rank(b, len(shape))
 
 

@@ -2,6 +2,7 @@
 
 import builtins
 from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -37,6 +38,19 @@ def matmul(site: Site, a: Value, b: Value) -> tf.Tensor:
     lhs = dense(a) if left.shape == (inner,) else tf.reshape(dense(a), [-1, inner])
     result = product(tf.matmul, lhs, weights)
     return shaped(result, shape) if left.size == inner else tf.reshape(result, [-1, *shape])
+
+
+@lowering(sparse=True)
+def two_products(site: Site, x: Value, table: Value, weights: Value) -> tf.Tensor:
+    """(x @ table) @ weights."""
+    table, weights = (tf.reshape(dense(m), m.shape[1:]) for m in (table, weights))
+    times = partial(site.frame.numerics.product, tf.matmul)
+    if not isinstance(x, Sparse):
+        return times(times(x, table), weights)
+    if not x.is_one_hot:
+        return times(_looked_up(x, table), weights)
+    words, places = tf.unique(x.indices[:, 0])
+    return tf.gather(times(tf.gather(table, words), weights), places) * x.values
 
 
 def _looked_up(a: Sparse, table: tf.Tensor) -> tf.Tensor:
