@@ -84,6 +84,7 @@ class _Run:
         skipped = sum(command.epochs for command in plan.commands[:done])
         self.count = markers.EpochCount(plan.total_epochs, skipped)
         self._waits = any(outline.waits for outline in plan.outlines[done:])
+        self._warned: set[Problem] = set()
 
     def start(self, rank_log: RunLog, held: ExitStack, began: float) -> Books | None:
         """Check the devices, take the folder and begin the log."""
@@ -104,8 +105,7 @@ class _Run:
         markers.announce_run(plan.run_dir, platform, opening.config_text)
         trainings = [command for command in plan.commands if command.action.trains]
         markers.announce_training([(c.name, c.model_path, c.epochs) for c in trainings])
-        for warning in plan.warnings:
-            log.warning("%s: %s", warning.key, warning.message)
+        self._warn(plan.warnings)
         if self.ranks.launched and plan.settings.ranks not in (None, self.ranks.size):
             log.warning("ranks: the launcher started %d, and that holds", self.ranks.size)
         for entry in self.results:
@@ -139,6 +139,7 @@ class _Run:
         preview = Preview(self.results)
         outlines = [preview.check(command) for command in self.commands]
         self._waits = any(outline.waits for outline in outlines)
+        self._warn(preview.warnings)
         advice = f"`expctl resume {self.plan.run_dir}` goes on with what it holds now"
         problems = preview.problems + [
             Problem(key, f"{path} changed during the run; {advice}")
@@ -147,6 +148,13 @@ class _Run:
         ]
         if problems:
             raise Refusal(problems)
+
+    def _warn(self, warnings: Sequence[Problem]) -> None:
+        """Each only once, however many checks give it."""
+        for warning in warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                log.warning("%s: %s", warning.key, warning.message)
 
     @contextmanager
     def _together(self) -> Iterator[None]:

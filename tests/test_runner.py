@@ -13,7 +13,7 @@ import pytest
 
 from expctl import backends
 from expctl.actions.preview import Outline
-from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.errors import ExpctlError, Problem, Refusal
 from expctl.core.signals import Interrupted
 from expctl.core.timing import spending
 from expctl.parallel.communicator import Communicator
@@ -243,6 +243,18 @@ def test_commands_are_checked_again_as_soon_as_their_input_is_made():
         run_plan(replace(plan, outlines=outlines))
     assert caught.value.exit_status == 1
     assert [entry["command"] for entry in read_json("out/results.json")["results"]] == ["a"]
+
+
+def test_a_later_check_logs_only_its_new_warnings(capfd):
+    def checks(preview):
+        preview.warn("old", "is odd")
+        preview.warn("new", "is odd")
+        preview.outline.waits = True
+
+    plan = plan_of({"a": Does(), "b": Does(), "c": Does(checks=checks)})
+    outlines = tuple(Outline(command, waits=True) for command in plan.commands)
+    run_plan(replace(plan, outlines=outlines, warnings=(Problem("c.old", "is odd"),)))
+    assert re.findall(r"WARNING: (.*): is odd", capfd.readouterr().err) == ["c.old", "c.new"]
 
 
 def test_data_that_changes_before_its_command_fails_the_run_and_afterwards_warns(capfd):
