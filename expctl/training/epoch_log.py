@@ -20,9 +20,11 @@ class EpochLog:
         every = sgd.log_every if sgd.log_every is not None else 10 * (task.settings.trace_level > 0)
         self._spans, self._clock = Spans(every, sgd.log_first, done), time.perf_counter()
         self._rate = 0.0
-        if len(epoch.minibatches):
+        """That of the last update, since a warm-up's first is 0."""
+        if count := len(epoch.minibatches):
+            last = worker.updates(epoch, (count - 1) // sgd.accumulate * sgd.accumulate, count)
+            self._rate = Coefficients(*last.coefficients[0, 0]).rate
             first = Coefficients(*worker.updates(epoch, 0, sgd.accumulate).coefficients[0, 0])
-            self._rate = first.rate
             constant = -first.samples / math.log(first.momentum) if 0 < first.momentum < 1 else 0
             size = epoch.configured[0] * sgd.accumulate
             logger.debug(

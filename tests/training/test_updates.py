@@ -1,5 +1,7 @@
 """Update rules, regularisers and schedules, against a trainer in NumPy."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -77,7 +79,9 @@ def cosine(done):
     ids=["text", "list", "by samples", "curve"],
 )
 def test_a_minibatch_takes_the_rate_at_its_first_sample(cli, schedule, rate_at):
-    cli(regression(sgd={"learning_rate": schedule}))
+    err = cli(regression(sgd={"learning_rate": schedule})).err
+    logged = [float(rate) for rate in re.findall(r"learningRatePerSample = (.*?);", err)]
+    assert logged == pytest.approx([rate_at(22 * epoch + 16) / 8 for epoch in range(3)])
     w = W
     for epoch in range(3):
         for rows in minibatches(8):
