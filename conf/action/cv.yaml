@@ -5,6 +5,7 @@ command: [cv]
 # cv:
 #   data: validation       # the data set
 #   interval: null         # [first, step, last]; default: every saved epoch
+#   maximize: []           # the nodes whose highest value is best
 #   sleep_between_runs: 0  # seconds, to follow a running training
 #   eval_nodes: []         # default: the criterion and the metrics
 #   minibatch_size: null   # changes only speed and memory

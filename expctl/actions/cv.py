@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections.abc import Sequence
 
 from pydantic import NonNegativeFloat, PositiveInt
 
@@ -10,6 +11,7 @@ from expctl.actions.job import Job
 from expctl.actions.preview import Preview
 from expctl.actions.scoring import ScoringAction
 from expctl.core.errors import ExpctlError
+from expctl.core.options import OneOrMore
 from expctl.graph.model import load_model
 from expctl.runs.monitor import Result
 from expctl.training.model_files import epoch_path, saved_epochs
@@ -24,6 +26,8 @@ class CrossValidate(ScoringAction):
     """The data set to score."""
     interval: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
     """[first, step, last] of the epochs to score. Default: every saved one."""
+    maximize: OneOrMore[str] = ()
+    """The nodes whose highest value is best, such as an accuracy. Otherwise the lowest is."""
     sleep_between_runs: NonNegativeFloat = 0
     """Seconds to wait after each model, to follow a training that is still running."""
 
@@ -46,7 +50,11 @@ class CrossValidate(ScoringAction):
         model = preview.model_at("model_path", path if coming else str(epoch_path(path, saved[0])))
         preview.outline.model = model
         self.check_nodes(preview, model)
-        preview.finds_best(model, self.scored(model.graph))
+        scored = self.scored(model.graph)
+        for name in self.maximize:
+            if name not in scored:
+                preview.problem("maximize", f"{name} is not among {', '.join(scored)}")
+        preview.finds_best(model, scored)
 
     def run(self, job: Job) -> Result:
         assert job.model_path is not None
@@ -63,17 +71,21 @@ class CrossValidate(ScoringAction):
             models.append({"epoch": epoch, "path": str(path), "metrics": totals.means})
         if not models:
             raise ExpctlError(f"none of the epochs of {job.model_path} that cv asks for is saved")
-        return {"samples": totals.samples, "models": models, "best": _best(models)}
+        return {"samples": totals.samples, "models": models, "best": _best(models, self.maximize)}
 
 
-def _best(models: list[Result]) -> Result:
+def _best(models: list[Result], maximize: Sequence[str]) -> Result:
+    """The earliest epoch wins a tie."""
     logger.info("Best models:")
     logger.info("------------")
     best = {}
     for number, name in enumerate(models[0]["metrics"]):
         scored = [(m["metrics"].get(name, math.nan), m["epoch"], m["path"]) for m in models]
         if finite := [entry for entry in scored if math.isfinite(entry[0])]:
-            value, epoch, path = min(finite)
-            logger.info("Based on Err[%d]: Best model = %s with min err %.8g", number, path, value)
+            choose, goal = (max, "max") if name in maximize else (min, "min")
+            value, epoch, path = choose(finite, key=lambda entry: entry[0])
+            logger.info(
+                "Based on Err[%d]: Best model = %s with %s err %.8g", number, path, goal, value
+            )
             best[name] = {"epoch": epoch, "value": value, "path": path}
     return best

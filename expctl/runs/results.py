@@ -37,6 +37,11 @@ def lowest(rows: Sequence[Result], key: str) -> dict[str, tuple[float, int]]:
     return least
 
 
+def best_models(entry: Result) -> dict[str, tuple[float, int]]:
+    """What `cv` chose for each node: the value and its epoch."""
+    return {node: (best["value"], best["epoch"]) for node, best in entry.get("best", {}).items()}
+
+
 def scores(results: Sequence[Result]) -> dict[str, float]:
     """A run's figures under the names that `objective` uses.
 
@@ -46,7 +51,7 @@ def scores(results: Sequence[Result]) -> dict[str, float]:
     figures: dict[str, float] = {}
     for entry in results:
         rows = scored_rows(entry)
-        own = lowest(rows if "models" in entry else rows[-1:], "metrics")
+        own = best_models(entry) if "models" in entry else lowest(rows[-1:], "metrics")
         for prefix, values in ((entry["command"], own), ("validation", lowest(rows, "validation"))):
             figures |= {f"{prefix}.{node}": value for node, (value, _) in values.items()}
     return figures

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from expctl.runs.monitor import Result
-from expctl.runs.results import lowest, scored_rows
+from expctl.runs.results import best_models, lowest, scored_rows
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _lines(entry: Result) -> list[_Line]:
     metrics = _figures(last.get("metrics"))
     if "models" in entry:
         what.append(f"best of {len(rows)} models" if len(rows) != 1 else "1 model")
-        metrics = _with_epochs(lowest(rows, "metrics"))
+        metrics = _with_epochs(best_models(entry))
     elif "epoch" in last:
         what.append(f"epoch {last['epoch']}")
     if entry.get("final_epoch", last.get("epoch")) != last.get("epoch"):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from expctl.runs.results import scores as run_scores
 from tests.backends.formulas import softmax
 from tests.training.running import W, X, Y, plain_epoch, regression, result, write_ctf
 
@@ -90,6 +91,7 @@ def test_cv_finds_the_best_epoch_for_later_commands(cli):
         reader={"files": {"validation": "validation.ctf", "test": "train.ctf"}},
         network={"nodes": {"gap": "-loss"}, "metrics": ["gap"]},
         sgd={"max_epochs": 5},
+        cv={"maximize": ["loss"]},
         odd={"action": "cv", "interval": [3, 2, 7], "eval_nodes": ["loss"]},
         by_cv={"action": "test", "model_path": "best:odd.loss", "epoch_size": 10},
         by_size={"action": "test", "model_path": "best:cv.gap"},
@@ -100,8 +102,13 @@ def test_cv_finds_the_best_epoch_for_later_commands(cli):
     assert_allclose([m["metrics"]["loss"] for m in result("cv")["models"]], scores[1:], atol=1e-12)
     assert [model["epoch"] for model in result("odd")["models"]] == [3, 5]
     worst = 1 + np.argmax(scores[1:])
+    assert result("cv")["best"]["loss"]["epoch"] == worst != 2
+    assert run_scores([result("cv")])["cv.loss"] == pytest.approx(scores[worst])
     for command, epoch, count in [("by_cv", 3, 10), ("by_size", worst, 22), ("by_training", 2, 22)]:
         assert result(command)["model"].endswith(f"model.epoch{epoch}.safetensors")
         assert_allclose(result(command)["metrics"]["loss"], mean_loss(weights[epoch], count=count))
-    err = cli(config, "run_dir=new", "by_cv.model_path=best:odd.gap", status=2).err
+    err = cli(
+        config, "run_dir=new", "by_cv.model_path=best:odd.gap", "odd.maximize=[gap]", status=2
+    ).err
+    assert re.search(r"odd\.maximize +gap is not among loss", err)
     assert "odd scores loss, not gap" in err
