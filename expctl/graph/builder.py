@@ -8,10 +8,11 @@ from typing import TypeVar
 
 from expctl.core.errors import Problem, Refusal
 from expctl.core.streams import Shape, Stream
-from expctl.graph.expansion import Binding, Expansion, Macro
+from expctl.graph.expansion import Expansion, Macro
 from expctl.graph.functions import Misuse
 from expctl.graph.graph import Graph
 from expctl.graph.inference import MAX_NODES
+from expctl.graph.naming import Binding
 from expctl.graph.node import Node
 from expctl.graph.options import NetworkOptions
 from expctl.graph.ordering import components

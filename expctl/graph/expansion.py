@@ -1,19 +1,20 @@
 """One pass over a network's expressions, which expands macros and layers into primitive nodes."""
 
 import ast
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from expctl.core.errors import Problem, suggestion
+from expctl.core.errors import suggestion
 from expctl.core.streams import Shape
 from expctl.graph.arithmetic import combine, signed, subscript
 from expctl.graph.functions import Function, Layer, Misuse, find_function, function_names
+from expctl.graph.inference import MAX_NODES
+from expctl.graph.naming import Binding, Context, Naming
 from expctl.graph.node import DELAYS
-from expctl.graph.ordering import stages
-from expctl.graph.symbols import UNKNOWN, Draft, Scope, Symbol, TooLarge
-from expctl.graph.syntax import LITERALS, Header, dotted_name, names_in, show
+from expctl.graph.symbols import UNKNOWN, Symbol, TooLarge
+from expctl.graph.syntax import LITERALS, Header, dotted_name, has_call, show
 
 MAX_DEPTH = 150
 MAX_STEPS = 1_000_000
@@ -43,106 +44,16 @@ class Macro:
 
 
 @dataclass
-class Binding:
-    """A name whose value is worked out when it is first needed."""
-
-    compute: Callable[[], Any] | None = None
-    value: Any = None
-    busy: bool = False
-    used: bool = False
-
-
-@dataclass(frozen=True)
-class Context:
-    """Where an expression stands: the names that it sees, and who owns the nodes that it makes."""
-
-    names: dict[str, Binding]
-    scope: Scope
-
-
-@dataclass
-class Expansion:
+class Expansion(Naming):
     macros: Mapping[str, Macro]
     variables: Mapping[str, Any]
     loop_shapes: Mapping[str, Shape]
     """What the previous pass found for the delays that close loops."""
-    draft: Draft = field(default_factory=Draft)
-    may_guess: bool = True
-    final_names: dict[str, str] = field(default_factory=dict)
-    """Working name to the user's name."""
-    by_name: dict[str, Symbol] = field(default_factory=dict)
-    found_shapes: dict[str, Shape | None] = field(default_factory=dict)
-    problems: list[Problem] = field(default_factory=list)
-    _open: list[tuple[Symbol, ast.expr, Context, bool]] = field(default_factory=list)
     _depth: int = 0
     _steps: int = 0
-
-    def define(self, names: dict[str, Binding], nodes: Mapping[str, ast.expr], prefix: str) -> None:
-        """Add named nodes to `names`, and expand them in an order that keeps recursion shallow."""
-        for name, expression in nodes.items():
-            context = Context(names, Scope(self.draft, prefix + name))
-            names[name] = Binding(partial(self._named, expression, context))
-        needs = {name: list(names_in(e)) for name, e in nodes.items()}
-        now = {name: list(names_in(e, delayed=False)) for name, e in nodes.items()}
-        for stage in stages(needs, now):
-            for name in stage:
-                if not names[name].busy:
-                    self._force(name, names[name])
-
-    def close_loops(self) -> None:
-        """Expand what the delays read, now that every name has a node."""
-        while self._open:
-            delay, expression, context, inferred = self._open.pop()
-            x = self._guarded(expression, context)
-            context.scope.close_delay(delay, x)
-            if inferred:
-                self.found_shapes[delay.name] = x.shape
-
-    def _force(self, name: str, binding: Binding) -> Any:
-        binding.used = True
-        if binding.busy:
-            raise Misuse(f"the cycle through {name} needs a past_value or future_value")
-        if binding.compute:
-            binding.busy = True
-            try:
-                binding.value, binding.compute = binding.compute(), None
-            finally:
-                binding.busy = False
-        return binding.value
-
-    def _named(self, expression: ast.expr, context: Context) -> Any:
-        scope = context.scope
-        value = self._guarded(expression, context, plain=True)
-        symbol = self._as_node(value, scope)
-        if symbol.name not in scope.made or symbol.name in self.final_names:
-            symbol = scope.op("identity", symbol)
-        node = self.draft.nodes[symbol.name]
-        self.draft.nodes[node.name] = replace(node, source=show(expression, 400))
-        self.final_names[node.name] = scope.owner
-        self.by_name[scope.owner] = symbol = replace(symbol, label=scope.owner)
-        # A node that is a plain number can still be a size.
-        return value if isinstance(value, int | float) else symbol
-
-    def _guarded(self, expression: ast.expr, context: Context, *, plain: bool = False) -> Any:
-        """A mistake becomes a problem and an unknown node, so that the others are found too."""
-        try:
-            value = self.evaluate(expression, context)
-        except TooLarge:
-            raise
-        except Misuse as error:
-            self.problems.append(Problem(_key(context.scope), str(error)))
-            value = UNKNOWN
-        return value if plain else self._as_node(value, context.scope)
-
-    def _as_node(self, value: Any, scope: Scope) -> Symbol:
-        try:
-            return scope.symbol(value)
-        except Misuse as error:
-            self.problems.append(Problem(_key(scope), str(error)))
-            return scope.symbol(UNKNOWN)
+    _macro_calls: int = 0
 
     def evaluate(self, expression: ast.expr, context: Context) -> Any:
-        """A symbol, or a plain number, string or list."""
         self._steps += 1
         if self._depth >= MAX_DEPTH:
             raise TooLarge(f"expressions and macros nest more than {MAX_DEPTH} deep")
@@ -274,10 +185,6 @@ class Expansion:
             for key, given in keywords.items()
         }
 
-    def _is_ready(self, expression: ast.expr, context: Context) -> bool:
-        bindings = (context.names.get(name) for name in names_in(expression))
-        return not any(binding and binding.compute for binding in bindings)
-
     def _delay(
         self, op: Function, args: list[ast.expr], keywords: dict[str, ast.expr], context: Context
     ) -> Symbol:
@@ -293,6 +200,9 @@ class Expansion:
     def _macro(
         self, macro: Macro, args: list[ast.expr], keywords: dict[str, ast.expr], context: Context
     ) -> Any:
+        self._macro_calls += 1
+        if self._macro_calls > MAX_NODES:
+            raise TooLarge(f"macros are expanded more than {MAX_NODES:,} times")
         header = macro.header
         given = dict(zip(header.arguments, args, strict=False))
         if (
@@ -308,16 +218,9 @@ class Expansion:
             binding = Binding(partial(self.evaluate, expression, seen))
             inner.names[name] = binding
             # An argument that is part of a loop waits until the macro reads it, perhaps delayed.
-            if self._is_ready(expression, seen) and not _has_call(expression):
+            # So does a call: its layer must not take the node's name before the macro's own does.
+            if self._is_ready(expression, seen) and not has_call(expression):
                 self._force(name, binding)
-        self.define(inner.names, macro.nodes, prefix)
+        if macro.nodes:
+            self.define(inner.names, macro.nodes, prefix)
         return self.evaluate(macro.output, inner)
-
-
-def _has_call(expression: ast.expr) -> bool:
-    """A layer in an argument must not take the node's name before the macro's own layer does."""
-    return any(isinstance(part, ast.Call) for part in ast.walk(expression))
-
-
-def _key(scope: Scope) -> str:
-    return f"network.nodes.{scope.owner}"

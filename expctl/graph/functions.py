@@ -87,10 +87,20 @@ class Function:
 
         return f"{self.name}({', '.join(map(written, self.signature.parameters.values()))})"
 
+    @cached_property
+    def input_names(self) -> list[str]:
+        """The arguments that are nodes."""
+        return [
+            name
+            for name, parameter in self.signature.parameters.items()
+            if any(
+                getattr(kind, "__name__", "") in ("Operand", "Symbol")
+                for kind in (parameter.annotation, *get_args(parameter.annotation))
+            )
+        ]
+
     def takes_node(self, name: str) -> bool:
-        annotation = self.signature.parameters[name].annotation
-        kinds = (annotation, *get_args(annotation))
-        return any(getattr(kind, "__name__", "") in ("Operand", "Symbol") for kind in kinds)
+        return name in self.input_names
 
     def takes_list(self, name: str) -> bool:
         return get_origin(self.signature.parameters[name].annotation) is list
@@ -137,10 +147,6 @@ class Op(Function):
     """Whether it can be computed one step at a time, and so be part of a loop."""
     internal: bool = False
     """Made by operators and layers, and not called by name."""
-
-    @cached_property
-    def input_names(self) -> list[str]:
-        return [name for name in self.signature.parameters if self.takes_node(name)]
 
     def checked_attrs(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
         bound = self.bind((), {**attrs, **dict.fromkeys(self.input_names)})

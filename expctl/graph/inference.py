@@ -10,7 +10,7 @@ from expctl.graph.functions import Misuse, Operand, find_op
 from expctl.graph.node import DELAYS, STORED, Node
 from expctl.graph.ordering import components, stages
 
-MAX_NODES = 200_000
+MAX_NODES = 50_000
 MAX_RANK = 7
 MAX_STORED = 10**10
 

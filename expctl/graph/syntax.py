@@ -49,17 +49,25 @@ def show(expression: ast.expr, width: int = 120) -> str:
     return text if len(text) <= width else f"{text[: width - 3]}..."
 
 
-def names_in(expression: ast.expr, *, delayed: bool = True) -> Iterator[str]:
+@lru_cache(maxsize=4096)
+def names_in(expression: ast.expr, *, delayed: bool = True) -> tuple[str, ...]:
     """The names that an expression mentions; without `delayed`, not those that a delay reads."""
+    names = []
     pending: list[ast.AST] = [expression]
     while pending:
         part = pending.pop()
         children = list(ast.iter_child_nodes(part))
         if isinstance(part, ast.Name):
-            yield part.id
+            names.append(part.id)
         elif isinstance(part, ast.Call) and isinstance(part.func, ast.Name):
             children = children[2 if not delayed and part.func.id in DELAYS and part.args else 1 :]
         pending.extend(reversed(children))
+    return tuple(dict.fromkeys(names))
+
+
+@lru_cache(maxsize=4096)
+def has_call(expression: ast.expr) -> bool:
+    return any(isinstance(part, ast.Call) for part in ast.walk(expression))
 
 
 def calls_in(*expressions: ast.expr) -> Iterator[str]:

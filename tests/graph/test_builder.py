@@ -166,9 +166,16 @@ def test_a_macro_that_doubles_until_a_condition_is_stopped(monkeypatch, start, m
     assert message in problems({"y": f"f({start}, 30)"}, macros=macros)[0]
 
 
+def test_calls_of_a_macro_under_a_condition_are_counted(monkeypatch):
+    monkeypatch.setattr(expansion, "MAX_NODES", 15)
+    macros = {"f(n)": "f(n - 1) + f(n - 1) if n else 1"}
+    assert build({"y": "f(3)"}, macros=macros)["y"].shape == ()
+    assert "more than 15 times" in problems({"y": "f(3) + f(0)"}, macros=macros)[0]
+
+
 def test_macros_that_double_are_refused_before_they_are_expanded():
     macros = {f"f{i}(a)": f"f{i + 1}(a) + f{i + 1}(a)" for i in range(40)} | {"f40(a)": "a"}
-    assert "expanded more than 200,000 times" in problems({"y": "f0(x)"}, macros=macros)[0]
+    assert "expanded more than 50,000 times" in problems({"y": "f0(x)"}, macros=macros)[0]
 
 
 def test_parameter_memory_is_limited():
