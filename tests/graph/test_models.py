@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
@@ -113,6 +115,39 @@ def test_a_damaged_or_newer_model_is_named_as_such(change, message):
     save_file(tensors, "odd.safetensors", {"expctl": json.dumps(header)})
     with pytest.raises(ExpctlError, match=rf"odd\.safetensors.*{message}"):
         load_model("odd.safetensors")
+
+
+def places(value):
+    """Each container within a JSON value, with each of its keys."""
+    for key in list(value) if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from places(value[key])
+
+
+ODD = [None, True, -1, 0, 2, 2**70, 0.5, float("nan"), "", "x", "h", "*", "add", [], {}]
+
+
+@settings(max_examples=300)
+@given(st.randoms(use_true_random=True))
+def test_a_mutated_header_gives_a_model_or_a_clean_error(saved, random):
+    with safe_open("m.safetensors", "numpy") as file:
+        header = json.loads(file.metadata()["expctl"])
+    spots = list(places(header))
+    (holder, key), (other, other_key) = random.sample(spots, 2)
+    odd, borrowed = random.choice(ODD), json.loads(json.dumps(other[other_key]))
+    holder[key] = random.choice([odd, odd, [odd], borrowed, ...])
+    if holder[key] is ...:
+        del holder[key]
+    save_file(load_file("m.safetensors"), "odd.safetensors", {"expctl": json.dumps(header)})
+    try:
+        model = load_model("odd.safetensors")
+    except ExpctlError as error:
+        assert "odd.safetensors" in str(error)
+        return
+    for name, value in model.tensors.items():
+        assert value.shape == model.graph[name].shape
+        assert_array_equal(value, saved.tensors[name])
 
 
 def test_a_foreign_file_is_named_as_such():
