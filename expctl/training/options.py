@@ -112,7 +112,7 @@ class SgdOptions(UpdateOptions):
 
     max_epochs: int | None = Field(default=None, ge=1, le=1_000_000)
     """How many epochs to train. Training needs it."""
-    epoch_size: NonNegativeInt = 0
+    epoch_size: int = Field(default=0, ge=0, le=10**9)
     """Samples per epoch; 0 is one pass over the data."""
     minibatch_size: SizeSchedule = constant(256)
     """Samples per minibatch, over all ranks together. A schedule."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from expctl.backends.tf.chunks import Chunk, Updates
 from expctl.backends.tf.stepper import Recipe, State, Stepper
+from expctl.core.errors import Refusal
 from expctl.core.schedules import Moment, constant
 from expctl.core.streams import Array
 from expctl.data.order import Minibatches, Order
@@ -19,6 +20,9 @@ CHUNK_BYTES = 2**24
 CHUNK_WORK = 4 * 10**9
 """Multiplications in a chunk's forward passes: it ends, and a signal is heard, within a second."""
 CHUNK_MINIBATCHES = 2048
+MAX_PASSES = 100_000
+MAX_RECORDS = 10**8
+"""In an epoch that repeats the data, since an epoch's order is built in memory."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class Worker:
         self.task, sgd, graph = task, task.sgd, task.model.graph
         seed = task.settings.seed if task.shuffle else None
         self.order = Order(task.data, sgd.epoch_size, seed, task.bucket, sgd.truncation_length)
+        _check_passes(self.order)
         self.learners = Learners.of(sgd, graph)
         largest = int(max(sgd.minibatch_size.values))
         recipe = Recipe(
@@ -134,3 +139,14 @@ class Worker:
         )
         lanes = -(-records // ranks)
         return self.stepper.layout.pack(task.data, updates, task.settings.seed, lanes, capacity)
+
+
+def _check_passes(order: Order) -> None:
+    passes = max(1, min(MAX_PASSES, MAX_RECORDS / len(order.data)))
+    if order.epoch_size > (most := int(passes * order.sweep_samples)):
+        raise Refusal.of(
+            "sgd.epoch_size",
+            f"is {order.epoch_size / order.sweep_samples:,.0f} passes over the "
+            f"{order.sweep_samples:,} samples of the data, which allow at most {most:,}; "
+            "train for more epochs instead",
+        )

@@ -108,6 +108,11 @@ def test_epochs_of_a_given_size_go_on_through_the_data(cli):
     assert [epoch["samples"] for epoch in result()["epochs"]] == [15, 15, 15]
 
 
+def test_an_epoch_of_too_many_passes_is_refused(cli):
+    err = " ".join(cli(regression(sgd={"epoch_size": 22 * 10**6}), status=2).err.split())
+    assert "1,000,000 passes over the 22 samples of the data, which allow at most 2,200,000" in err
+
+
 def test_a_multiplier_scales_or_freezes_and_noise_has_its_deviation(cli):
     nodes = {
         "W": f"parameter([3, 2], value={W.tolist()}, learning_rate_multiplier=0.5)",
@@ -143,6 +148,7 @@ def test_a_criterion_that_is_not_finite_fails_and_keeps_the_last_good_epoch(cli)
     [
         ({"learning_rate": ...}, "sgd.learning_rate"),
         ({"max_epochs": ...}, "sgd.max_epochs"),
+        ({"epoch_size": 10**9 + 1}, "sgd.epoch_size"),
         ({"learners": [{"parameters": "V*"}]}, "V* matches none of W"),
         ({"learners": [{"parameters": "W"}, {"parameters": "*"}]}, "W is also in learner 0"),
         ({"early_stopping": {"patience": 2}}, "needs a validation set"),
