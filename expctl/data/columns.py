@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,16 @@ def offsets_of(lengths: Array) -> Array:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def aligned_empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """Room for an array that starts at a multiple of 64 bytes: a backend need not copy it."""
+    if dtype.hasobject:
+        return np.empty(shape, dtype)
+    size = prod(shape) * dtype.itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def spans(starts: Array, ends: Array) -> tuple[Array, Array]:
@@ -103,7 +114,13 @@ class Column:
     def _rows(self, rows: Array) -> Array | SparseRows:
         if isinstance(self.rows, SparseRows):
             return self.rows.take(rows)
-        return np.take(np.asarray(self.rows), rows, axis=0)
+        table = np.asarray(self.rows)
+        if len(rows) > 1 and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all():
+            run = table[rows[0] : rows[-1] + 1]
+            run.flags.writeable = False
+            return run
+        taken = aligned_empty((len(rows), *table.shape[1:]), table.dtype)
+        return table.take(rows, axis=0, out=taken, mode="clip")  # "raise" would copy twice.
 
 
 Batch = dict[str, Column]

@@ -13,6 +13,7 @@ from expctl.backends.tf.values import Value
 from expctl.core.randomness import keys_for
 from expctl.core.streams import Array
 from expctl.core.updates import Coefficients
+from expctl.data.columns import aligned_empty
 from expctl.data.dataset import DataSet, Variation
 from expctl.data.order import Minibatches
 
@@ -76,7 +77,9 @@ class ChunkLayout:
         def filled(x: Array, size: int) -> Array:
             if not self.fixed or len(x) == size:
                 return x
-            return np.concatenate([x, np.zeros((size - len(x), *x.shape[1:]), x.dtype)])
+            whole = aligned_empty((size, *x.shape[1:]), x.dtype)
+            whole[: len(x)], whole[len(x) :] = x, 0
+            return whole
 
         minibatches = updates.minibatches
         batch = data.take(minibatches.records, Variation(seed, minibatches.places))

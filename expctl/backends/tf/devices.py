@@ -6,7 +6,9 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from types import SimpleNamespace
 
+import numpy as np
 import tensorflow as tf
 
 from expctl.backends import Gpu, Hardware
@@ -15,6 +17,9 @@ from expctl.core.settings import Settings
 from expctl.core.streams import Array
 
 logger = logging.getLogger(__name__)
+
+_SHARED_FROM = 2**18
+"""Bytes. Smaller arrays are copied faster than they are shared."""
 
 
 def choose_gpu(device: str | int, gpus: Sequence[Gpu], local_rank: int) -> int | None:
@@ -67,7 +72,17 @@ def device_name() -> str:
 
 def on_device(arrays: Mapping[str, Array]) -> dict[str, tf.Tensor]:
     with tf.device(device_name()):
-        return {name: tf.constant(array) for name, array in arrays.items()}
+        return {name: _tensor(array) for name, array in arrays.items()}
+
+
+def _tensor(array: Array) -> tf.Tensor:
+    """A large array that is aligned as TensorFlow needs shares its memory, and is not copied."""
+    if array.nbytes < _SHARED_FROM or array.ctypes.data % 64 or not array.flags.c_contiguous:
+        return tf.constant(array)
+    # DLPack cannot mark memory as read-only, but TensorFlow never writes to what it does not own.
+    interface = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+    alias = np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+    return tf.identity(tf.experimental.dlpack.from_dlpack(alias.__dlpack__()))
 
 
 def half_type() -> tf.DType:

@@ -13,6 +13,7 @@ from expctl.backends.tf import devices, strategy
 from expctl.backends.tf.tracing import Traced
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.settings import Settings
+from expctl.data.columns import aligned_empty
 from expctl.graph.functions import OPS
 from tests.backends.every_op import FLAT, SEQUENCES, training, with_every_rule
 
@@ -112,6 +113,17 @@ print({x.device[-5:] for x in (*state.values(), *chunk.tensors.values())})
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
     assert done.stdout.strip() == "{'CPU:1'}", done.stderr
+
+
+def test_a_large_read_only_array_is_shared_and_outlives_its_name():
+    array = aligned_empty((512, 256), np.dtype("float32"))
+    array[:] = np.arange(256)
+    array.flags.writeable = False
+    tensor = devices.on_device({"x": array})["x"]
+    doubled = tf.function(lambda x: tf.nn.relu(x * 2))(tensor)
+    assert (array == np.arange(256)).all()
+    del array
+    np.testing.assert_array_equal([tensor[-1], doubled[-1] / 2], [np.arange(256)] * 2)
 
 
 def test_the_two_networks_use_every_op():

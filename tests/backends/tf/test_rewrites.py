@@ -19,6 +19,9 @@ NODES = {
     "parts": "wide[:2] * wide[-2:] + wide[0:2]",
     "overlapping": "steps[:3] * steps[1:]",
     "gates": "lstm(steps, 2)",
+    "projected": "dense(dense(steps, 3, bias=false), 2)",
+    "of_words": "dense(embedding(words, 3), 2)",
+    "of_bags": "dense(embedding(bags, 3), 2)",
     "loss": "binary_cross_entropy(steps > 0, sigmoid(dense(steps, 4)))",
 }
 
@@ -28,7 +31,9 @@ def probed(passes):
     random = np.random.default_rng(0)
     image = per_record(random.normal(size=(2, 4, 5, 3)))
     steps = per_step([random.normal(size=(n, 4)) for n in (2, 3)])
-    return Probe(NODES, data_set(image=image, steps=steps), passes=passes)
+    rows = np.eye(4)[[1, 3, 1, 1, 0]] * [[1], [2], [-1], [0], [1]]
+    words, bags = (per_step([x[:2], x[2:]], sparse=True) for x in (rows, rows + np.eye(4)[2]))
+    return Probe(NODES, data_set(image=image, steps=steps, words=words, bags=bags), passes=passes)
 
 
 @pytest.mark.parametrize("name", NODES)
