@@ -136,18 +136,19 @@ def children(process):
 
 
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="finds the worker through /proc")
-def test_real_workers_are_killed_interrupted_and_resumed(cli, tiny, slots, summary):
+def test_two_real_workers_killed_and_resumed_equal_runs_made_alone(cli, tiny, slots, summary):
     terminal, screen = pty.openpty()
     sweep = subprocess.Popen(
-        [*EXPCTL, "-m", tiny(), "sgd.max_epochs=1,2,100,3", "run_dir=out", "sweep.workers=1"],
+        [*EXPCTL, "-m", tiny(), "sgd.max_epochs=1,2,100,101,3", "run_dir=out", "sweep.workers=2"],
         stderr=screen,
         env={**os.environ, "TERM": "xterm", "COLUMNS": "100", "LINES": "30"},
     )
     reader = subprocess.Popen(["cat"], stdin=terminal, stdout=Path("screen").open("w"))  # noqa: SIM115
     try:
         wait_for(Path("out/trials.jsonl").exists, sweep)
-        os.kill(*wait_for(lambda: children(sweep), sweep), signal.SIGKILL)
-        wait_for(Path("out/2/model.epoch1.safetensors").exists, sweep)
+        os.kill(wait_for(lambda: children(sweep)[1:], sweep)[0], signal.SIGKILL)
+        for number in (2, 3):
+            wait_for(Path(f"out/{number}/model.epoch1.safetensors").exists, sweep)
         sweep.terminate()
         assert sweep.wait(60) == 128 + signal.SIGTERM
     finally:
@@ -155,14 +156,16 @@ def test_real_workers_are_killed_interrupted_and_resumed(cli, tiny, slots, summa
         os.close(screen)
         os.close(terminal)
         reader.wait(10)
-    assert statuses(summary()) == ["failed", "completed", "interrupted"]
-    assert "killed by SIGKILL" in summary()["trials"][0]["error"]
+    ended = statuses(summary())
+    assert ended[:2].count("failed") == 1  # Which worker is ahead varies.
+    assert "completed" in ended[:3] and "interrupted" in ended[2:4]
+    assert "killed by SIGKILL" in summary()["trials"][ended.index("failed")]["error"]
     assert "running" in Path("screen").read_text()
 
     slots()
     cli("resume", "out")
-    assert statuses(summary()) == ["completed"] * 4
-    for number, epochs in [(1, 2), (2, 100)]:
+    assert statuses(summary()) == ["completed"] * 5
+    for number, epochs in enumerate([1, 2, 100, 101]):
         cli("tiny.yaml", f"sgd.max_epochs={epochs}", f"run_dir=alone{number}")
         assert model(f"alone{number}") == model(f"out/{number}")
 
