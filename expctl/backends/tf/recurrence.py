@@ -109,7 +109,8 @@ class Loop:
         for node in self.body:
             inputs = [now[name] for name in node.inputs]
             if known and node.name in known:
-                now[node.name] = self._known_product(*known[node.name], inputs[0])
+                result, transposed = known[node.name]
+                now[node.name] = self._known_product(result, transposed, inputs[0])
             else:
                 now[node.name] = dense(find_lowering(node.op)(self._site(node, frame), inputs))
         for node in self.delays:

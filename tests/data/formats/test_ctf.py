@@ -139,7 +139,7 @@ def test_declarations_that_do_not_fit(streams, says):
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (b"", "no records"),
         (b"1,2\n", "expected CTF"),
-        (gzip.compress(CLEAN.encode())[:-9], "truncated"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "truncated"),
     ],
 )
 def test_files_that_are_no_ctf(content, says):

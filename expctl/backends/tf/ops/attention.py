@@ -37,7 +37,8 @@ def attend(
     if causal:
         visible = tf.minimum(visible, position[0] + 1)
     query, visible = (
-        site.axis.padded(x) if whole else x[:, None] for x in (site.filled(query), visible)
+        site.axis.padded(x) if whole else tf.expand_dims(x, 1)
+        for x in (site.filled(query), visible)
     )
 
     def by_head(x: tf.Tensor) -> tf.Tensor:
