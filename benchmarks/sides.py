@@ -11,7 +11,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 EXPCTL = Path(sys.executable).with_name("expctl")
-EPOCHS = {"A": 20, "B": 5}
+EPOCHS = {"A": 20, "B": 4, "C": 3, "E": 3}
 TUNED = {"TF_ENABLE_ONEDNN_OPTS": "1", "TF_CPP_MIN_LOG_LEVEL": "2"}
 
 
@@ -47,7 +47,7 @@ def expctl(data: Path, workload: str, *overrides: str):
 
 
 def expctl_training(data: Path, workload: str, bucket: bool) -> dict:
-    epochs = f"sgd.max_epochs={EPOCHS.get(workload, 3)}"
+    epochs = f"sgd.max_epochs={EPOCHS.get(workload, 2)}"
     done, record = expctl(
         data, workload, "command=train", epochs, "profile=true", f"reader.bucket={bucket}"
     )
@@ -86,7 +86,7 @@ class Peer:
         arguments = [
             workload,
             data / f"{workload}.npz",
-            EPOCHS.get(workload, 3),
+            EPOCHS.get(workload, 2),
             *self.flags,
             *flags,
         ]

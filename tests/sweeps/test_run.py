@@ -11,6 +11,9 @@ from pathlib import Path
 
 import pytest
 
+# Its import closes the streams of all log handlers: within a test, that would be pytest's capture.
+import submitit  # noqa: F401
+
 from expctl.sweeps.task import perform
 
 EXPCTL = [sys.executable, "-m", "expctl"]
