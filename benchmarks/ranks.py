@@ -6,6 +6,7 @@ of the fastest epochs after the first. It needs two idle cores.
 
 import argparse
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
@@ -23,6 +24,7 @@ SIDES = {
     "2 ranks, 32 bits": ["ranks=2"],
     "2 ranks, 1 bit": ["ranks=2", "sgd.parallel.gradient_bits=1"],
 }
+APART = "2 processes apart"
 COMMON = ["command=train", "cpu_threads=1", "device=cpu", "sgd.minibatch_size=256"]
 
 
@@ -59,6 +61,16 @@ def rate(data: Path, model: Path, keys: list[str], epochs: int) -> float:
     return max(epoch["samples"] / epoch["seconds"] for epoch in steady)
 
 
+def apart(data: Path, model: Path, epochs: int) -> float:
+    """The machine's own limit: two processes that never talk, at the pace of the slower."""
+
+    def one(name: str) -> float:
+        return rate(data, model.with_stem(name), ["sgd.minibatch_size=128"], epochs)
+
+    with ThreadPoolExecutor(2) as pool:
+        return 2 * min(pool.map(one, "ab"))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="a folder that data.py has written")
@@ -72,12 +84,14 @@ def main() -> None:
             parser.error(f"Fashion-MNIST is not in {options.fashion}")
         rounds = [
             {name: rate(data, model, keys, options.epochs) for name, keys in SIDES.items()}
+            | {APART: apart(data, model, options.epochs)}
             for _ in range(options.repeats)
         ]
         wire = dict(zip(SIDES, ["0 | 0", traffic(model, 32), traffic(model, 1)], strict=True))
     print(f"| | samples/s | ratio (target {TARGET}×) | collectives a step | bytes a rank sends |")
     print("|---|---|---|---|---|")
-    for name in SIDES:
+    wire[APART] = "0 | 0"
+    for name in wire:
         ratios = [each[name] / each["one process"] for each in rounds]
         spread = f"**{median(ratios):.2f}×** ({min(ratios):.2f}–{max(ratios):.2f})"
         print(
