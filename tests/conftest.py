@@ -93,3 +93,8 @@ def tiny():
         return "tiny.yaml"
 
     return write
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes stay out of ids: an archive's hold the time, and parallel workers must agree on ids."""
+    return argname if isinstance(val, bytes) else None
