@@ -1,6 +1,6 @@
 """Checks commands before any runs, following files and models from one to the next."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from math import prod
@@ -17,6 +17,8 @@ from expctl.actions.networks import (
     unsized,
 )
 from expctl.core.errors import ExpctlError, MalformedData, Problem, Refusal, suggestion
+from expctl.core.streams import Stream
+from expctl.data.format import MissingStream
 from expctl.data.source import Source
 from expctl.graph.initializers import read_array
 from expctl.graph.model import Model, read_outline
@@ -244,9 +246,18 @@ class Preview:
                 self.problem(f"reader.streams.{name}.shape", message)
         if streams and set(streams) <= declared.keys():
             self.outline.data_sets.append(data_set)
-            self._has_streams(data_set, streams)
+            if self._has_streams(data_set, streams):
+                self._check_header(data_set, {name: model.streams[name] for name in streams})
             self._check_holdout(data_set)
             model.graph.reading({name: declared[name] for name in streams})
+
+    def _check_header(self, data_set: str, streams: Mapping[str, Stream]) -> None:
+        try:
+            self.source.check_streams(data_set, streams)
+        except MissingStream as error:
+            self.problems.append(Problem(error.key, str(error)))
+        except ExpctlError as error:
+            self.warn("reader.files", f"{error}; the command will fail there")
 
     def _check_holdout(self, data_set: str) -> None:
         """Another seed holds out other records, most of which the model was trained on."""

@@ -118,6 +118,10 @@ class Format(ABC, Generic[R, S]):
 
     # Parsing.
 
+    def check_streams(self) -> None:
+        """Raise `MissingStream` as parsing would, if a look at the file's header can tell."""
+        return
+
     def inputs(self) -> list[str]:
         """Every file whose content `blocks` reads."""
         return list(self.paths().values())

@@ -64,6 +64,10 @@ class Source(Declarations):
             )
             return file.finish(view)
 
+    def check_streams(self, data_set: str, streams: Mapping[str, Stream]) -> None:
+        """Raise `MissingStream` if the data set plainly lacks one of these. Parses no records."""
+        self._file(data_set, streams, streams).check_streams()
+
     def check_cells(self, data_set: str, columns: Sequence[str | int]) -> None:
         """Raise an `ExpctlError` unless the data set is a table with these columns."""
         self._file(data_set, ()).check_cells(columns)

@@ -68,14 +68,18 @@ class Cbf(Format[Options, AliasKeys]):
     stream_keys = AliasKeys
     unit = "byte"
 
+    def check_streams(self) -> None:
+        with open_bytes(self.path) as file:
+            present = [stream.name for stream in _read_index(self.path, file)[0]]
+        for name in self.names:
+            if (alias := self.streams[name].alias or name) not in present:
+                raise MissingStream(f"reader.streams.{name}", self.path, "stream", alias, present)
+
     def blocks(self, advance: Advance) -> Iterator[Block]:
+        self.check_streams()
         with open_bytes(self.path, advance) as file:
             stored, chunks = _read_index(self.path, file)
             aliases = {name: self.streams[name].alias or name for name in self.names}
-            for name, alias in aliases.items():
-                if alias not in (present := [stream.name for stream in stored]):
-                    key = f"reader.streams.{name}"
-                    raise MissingStream(key, self.path, "stream", alias, present)
             for chunk in chunks:
                 cursor = _Cursor(self.path, file, chunk.start, chunk.end)
                 cursor.take(4 * chunk.sequences, "sequence lengths")

@@ -44,12 +44,16 @@ class Ctf(Format[CtfOptions, AliasKeys]):
         declared = self.declare(self.streams[name])
         return replace(declared, shape=(self._size(name),) if shape is None else shape)
 
+    def check_streams(self) -> None:
+        for name in self.names:
+            self._first_sample(name)
+
     def blocks(self, advance: Advance) -> Iterator[Block]:
         from expctl.data.formats.ctf_lines import MostlyPadding, Wanted, parse
 
+        self.check_streams()
         wanted = []
         for name in self.names:
-            self._first_sample(name)
             keys = self.streams[name]
             wanted.append(Wanted(name, self._alias(name), self._size(name), keys.sparse))
         first = _FIRST_DATA_LINE.search(self._head)

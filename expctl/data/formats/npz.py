@@ -128,6 +128,12 @@ class Npz(Format[Options, ArrayKeys]):
     stream_keys = ArrayKeys
     unit = "record"
 
+    def check_streams(self) -> None:
+        with open_bytes(self.path) as file:
+            archive = _Archive(self.path, file)
+            for name in self.names:
+                self._samples(archive, name)
+
     def blocks(self, advance: Advance) -> Iterator[Block]:
         with open_bytes(self.path, advance) as file:
             archive = _Archive(self.path, file)

@@ -16,7 +16,14 @@ from expctl.data.columns import Column
 from expctl.data.decoders import Decoder
 from expctl.data.format import Format, Scan
 from expctl.data.formats.table_features import Features, learn_features
-from expctl.data.formats.table_layout import Header, Layout, TableKeys, TableOptions, lay_out
+from expctl.data.formats.table_layout import (
+    Header,
+    Layout,
+    TableKeys,
+    TableOptions,
+    lay_out,
+    named_columns,
+)
 from expctl.data.parsed import Parsed
 
 if TYPE_CHECKING:
@@ -78,6 +85,14 @@ class Table(Format[R, TableKeys]):
     def recipe(self) -> Any:
         layouts = {name: asdict(layout) for name, layout in self.layouts.items()}
         return [super().recipe(), layouts, self.grouped, asdict(self.header.numbers)]
+
+    def check_streams(self) -> None:
+        for name in self.names:
+            if encoding := self.known[name].encoding:
+                lay_out(name, self.streams, self.options, self.header, encoding)
+            else:  # Training's file is yet to say what `rest` and positions stand for.
+                named = [c for c in named_columns(name, self.streams[name]) if isinstance(c, str)]
+                self.header.positions(named, f"reader.streams.{name}")
 
     def blocks(self, advance: Advance) -> Iterator[Block]:
         from expctl.data.formats.table_cells import block_of
