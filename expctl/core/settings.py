@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from expctl.core.options import FilePath, Options
 
@@ -46,6 +46,13 @@ class Settings(Options):
     """What a sweep ranks trials by: `validation.<metric>` or `<command>.<metric>`."""
     profile: bool = False
     """Report where the time went: reading, compiling, stepping, communicating, saving."""
+
+    @field_validator("device", mode="before")
+    @classmethod
+    def _gpu_by_index(cls, device: object) -> object:
+        if isinstance(device, str) and ("gpu" in device.lower() or "cuda" in device.lower()):
+            raise ValueError("for a GPU write its index, as in device=0; auto takes one if it can")
+        return device
 
 
 def stored_type(precision: Precision) -> str:

@@ -69,6 +69,8 @@ def test_a_wrong_start_points_to_the_right_one(cli, tiny, word, says):
         ("tiny.yaml -m network.vars.hiden=8,9", "did you mean hidden?"),
         ("tiny.yaml -m seed=1,2 command=write model_path=null objective=test.err", "add --run"),
         ("init .", "init reads only CSV"),
+        ("tiny.yaml device=gpu", "for a GPU write its index, as in device=0"),
+        ("tiny.yaml device=CUDA:1", "for a GPU write its index, as in device=0"),
     ],
 )
 def test_a_slip_is_named(cli, tiny, line, says):
