@@ -5,6 +5,7 @@ started here run this module, with the folder that holds their order and gets th
 """
 
 import json
+import logging
 import os
 import shutil
 import subprocess
@@ -26,6 +27,7 @@ from expctl.parallel.communicator import Communicator
 from expctl.parallel.launcher import join, launched_as, mpiexec
 from expctl.runner import run_plan
 from expctl.runs.folder import to_json
+from expctl.runs.log import EarlyWarnings
 from expctl.runs.monitor import Result
 
 _ORDER, _CONFIG, _OUTCOME = "order.json", "config.yaml", "outcome.json"
@@ -44,6 +46,7 @@ class Order:
 
     def plan(self) -> Plan:
         os.chdir(self.working_dir)
+        logging.lastResort = EarlyWarnings(quiet=True)
         plan = make_plan(self.config, self.config_dir, self.run_dir)
         return plan.with_settings(cpu_threads=self.cpu_threads)
 

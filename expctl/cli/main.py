@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.signals import Interrupted
 from expctl.parallel.launcher import join, launched_as
+from expctl.runs.log import EarlyWarnings
 
 SUBCOMMANDS = {
     "check": "validate an experiment and print its plan; runs nothing",
@@ -28,24 +29,11 @@ _SHOWN_PROBLEMS = 50
 _KEY_COLUMN = 40
 
 
-class _EarlyWarnings(logging.Handler):
-    """Shows what is logged outside a run, once: a sweep's check reads the data for each trial."""
-
-    def __init__(self, level: int) -> None:
-        super().__init__(level)
-        self._shown: set[str] = set()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if (text := self.format(record)) not in self._shown:
-            self._shown.add(text)
-            print(f"{record.levelname}: {text}", file=sys.stderr)
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
-    logging.lastResort = _EarlyWarnings(logging.WARNING)
+    logging.lastResort = EarlyWarnings()
     try:
         status = _dispatch(words) if launched_as() is None else _on_a_rank(words)
         sys.stdout.flush()

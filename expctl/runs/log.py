@@ -20,6 +20,23 @@ Echo = Callable[[logging.LogRecord, str], None]
 """Shows a record, given with its finished text, on the screen."""
 
 
+class EarlyWarnings(logging.Handler):
+    """As `logging.lastResort`, shows once what a check logs; the run then only files it.
+
+    A process that repeats another's check, as a rank or a sweep's worker does, is `quiet`.
+    """
+
+    def __init__(self, *, quiet: bool = False) -> None:
+        super().__init__(logging.WARNING)
+        self.shown: set[str] = set()
+        self._quiet = quiet
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (text := self.format(record)) not in self.shown and not self._quiet:
+            print(f"{record.levelname}: {text}", file=sys.stderr)
+        self.shown.add(text)
+
+
 class RunLog(logging.Handler):
     """Writes each record to the files, and hands it to `echo`.
 
@@ -33,6 +50,7 @@ class RunLog(logging.Handler):
         """Standard error as it was before the run."""
         self.echo: Echo | None = None
         self._timestamping = timestamping
+        self._said_of_data: set[str] = set()
         self._files: list[IO[bytes]] = [tempfile.TemporaryFile("a+b", buffering=0)]  # noqa: SIM115
         os.dup2(self._files[0].fileno(), 2)
 
@@ -49,7 +67,12 @@ class RunLog(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         text = self.format(record)
+        shown = text in getattr(logging.lastResort, "shown", ())
         if record.levelno == logging.WARNING:
+            if record.name.startswith("expctl.data."):  # each command reads its files anew
+                if text in self._said_of_data:
+                    return
+                self._said_of_data.add(text)
             text = f"WARNING: {text}"
         if self._timestamping:
             stamp = time.strftime("%m/%d/%Y %H:%M:%S: ")
@@ -59,7 +82,7 @@ class RunLog(logging.Handler):
             # A full disk is reported by the next model or result that cannot be saved.
             with suppress(OSError):
                 file.write(encoded)
-        if self.echo is not None and not hasattr(record, "off_screen"):
+        if self.echo is not None and not (shown or hasattr(record, "off_screen")):
             self.echo(record, text)
 
     def close(self) -> None:

@@ -1,6 +1,7 @@
 """Running one trial, in whichever process it was sent to."""
 
 import itertools
+import logging
 import math
 import time
 import traceback
@@ -14,6 +15,7 @@ from expctl.core.errors import ExpctlError
 from expctl.core.signals import Interrupted
 from expctl.launch import launch
 from expctl.runner import run_plan
+from expctl.runs.log import EarlyWarnings
 from expctl.runs.monitor import Monitor, Result, Stopped
 from expctl.runs.results import scores
 from expctl.runs.stored import is_run, open_run
@@ -85,6 +87,7 @@ class _Watch(Monitor):
 def perform(task: Task, tell: Callable[[News], None] = lambda _news: None) -> News:
     """Run or continue the trial, and say how it ended. Raises nothing."""
     start, watch = time.monotonic(), _Watch(task, tell)
+    logging.lastResort = EarlyWarnings(quiet=True)
     try:
         ending = _scored(task, _results(task, watch))
     except _Pruned as pruned:
