@@ -38,21 +38,27 @@ def lowest(rows: Sequence[Result], key: str) -> dict[str, tuple[float, int]]:
 
 
 def best_models(entry: Result) -> dict[str, tuple[float, int]]:
-    """What `cv` chose for each node: the value and its epoch."""
+    """What `cv` or training chose for each node: the value and its epoch."""
     return {node: (best["value"], best["epoch"]) for node, best in entry.get("best", {}).items()}
+
+
+def best_validation(entry: Result) -> dict[str, tuple[float, int]]:
+    """A training's best epochs. One that has not ended has chosen none, and gets its lowest."""
+    least = lowest(scored_rows(entry), "validation")
+    return least | best_models(entry) if least else {}
 
 
 def scores(results: Sequence[Result]) -> dict[str, float]:
     """A run's figures under the names that `objective` uses.
 
     `<command>.<node>` is a test's score, training's last epoch or the best model of `cv`.
-    `validation.<node>` is the lowest of the last training that was validated.
+    `validation.<node>` is the best of the last training that was validated.
     """
     figures: dict[str, float] = {}
     for entry in results:
         rows = scored_rows(entry)
         own = best_models(entry) if "models" in entry else lowest(rows[-1:], "metrics")
-        for prefix, values in ((entry["command"], own), ("validation", lowest(rows, "validation"))):
+        for prefix, values in ((entry["command"], own), ("validation", best_validation(entry))):
             figures |= {f"{prefix}.{node}": value for node, (value, _) in values.items()}
     return figures
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from expctl.runs.monitor import Result
-from expctl.runs.results import best_models, lowest, scored_rows
+from expctl.runs.results import best_models, best_validation, scored_rows
 
 
 @dataclass(frozen=True)
@@ -111,9 +111,10 @@ def _lines(entry: Result) -> list[_Line]:
     lines = [_Line(entry["command"], ", ".join(what), metrics, tail)]
     if last.get("validation"):
         lines.append(_Line("", "validation", _figures(last["validation"])))
-        least = lowest(rows, "validation")
-        if any(value != last["validation"].get(node) for node, (value, _) in least.items()):
-            lines.append(_Line("", "lowest validation", _with_epochs(least)))
+        best = best_validation(entry)
+        if any(value != last["validation"].get(node) for node, (value, _) in best.items()):
+            title = "best validation" if "best" in entry else "lowest validation"
+            lines.append(_Line("", title, _with_epochs(best)))
     return lines
 
 

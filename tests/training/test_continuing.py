@@ -1,5 +1,6 @@
 """Checkpoints, `make_mode`, early stopping, and runs that repeat bit for bit."""
 
+import re
 import signal
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import expctl
 from expctl.runs.monitor import Monitors
 from tests.training.running import (
     W,
@@ -154,6 +156,14 @@ def test_early_stopping(cli, stopping, epochs, final):
     assert_allclose(tensors()["W"], weights[final])
     assert "No further training is necessary." in cli(config).err
     assert_allclose(tensors()["W"], weights[final])
+
+
+def test_the_best_validation_is_the_highest_where_that_is_watched(cli):
+    stopping = {"patience": 1, "maximize": True}
+    err = cli(validated(max_epochs=9, early_stopping=stopping)[0]).err
+    first, second = losses("validation")
+    assert first > second and expctl.load_run("out").scores["validation.loss"] == first
+    assert re.search(rf"best validation +\(epoch 1\) {first:.4g}\n", err)
 
 
 def test_models_that_differ_only_after_a_dot_keep_their_own_checkpoints(cli):

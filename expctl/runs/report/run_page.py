@@ -43,7 +43,7 @@ def run_page(run: StoredRun) -> str:
 
 def _headlines(run: StoredRun) -> Iterator[tuple[str, str]]:
     for name in common_scores([run])[:MOST_TILES]:
-        yield f"lowest {name}" if name.startswith("validation.") else name, figure(run.scores[name])
+        yield f"best {name}" if name.startswith("validation.") else name, figure(run.scores[name])
 
 
 def details(run: StoredRun, suffix: str = "") -> Content:
