@@ -1,5 +1,6 @@
 """`key=value` arguments: Hydra's grammar, and plain text wherever that grammar gives up."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,9 +13,12 @@ from hydra.errors import HydraException
 
 from expctl.config import tree
 from expctl.config.merge import displaced, holds_names, merged
+from expctl.config.new_names import mistyped_vars, unused_names
 from expctl.config.schema import kinds_at
 from expctl.config.tree import ABSENT, Config, KeyPath
-from expctl.core.errors import Problem, Refusal, suggestion
+from expctl.core.errors import Problem, Refusal
+
+log = logging.getLogger(__name__)
 
 _ARGUMENT = re.compile(r"(~|\+{0,2})\s*([^=]+?)\s*(?:=(.*))?", re.DOTALL)
 _TOKEN = re.compile(r"""\\.|(?<!\w)'[^']*'|(?<!\w)"[^"]*"|.""", re.DOTALL)
@@ -141,29 +145,17 @@ def apply_overrides(config: Config, overrides: Sequence[Override]) -> Config:
         if override.value is not None and override.prefix != "~":
             for depth, key in enumerate(override.path):
                 given.setdefault(override.path[:depth], []).append(key)
-    problems += _mistyped_vars(config, result, overrides)
+    paths = [override.path for override in overrides if not override.prefix]
+    problems += mistyped_vars(config, result, paths)
     if problems:
         raise Refusal(problems)
+    for warning in unused_names(config, result, paths):
+        log.warning("%s: %s", warning.key, warning.message)
     for path, keys in given.items():
         if isinstance(mapping := tree.at(result, path), dict):
             for key in displaced(path, keys):
                 mapping.pop(key, None)
     return result
-
-
-def _mistyped_vars(old: Config, new: Config, overrides: Sequence[Override]) -> Iterator[Problem]:
-    """Vars may have any name, so the schema cannot tell that `hiden=512` changes nothing."""
-    for override in overrides:
-        *parent, name = override.path
-        if override.prefix or parent[-1:] != ["vars"]:
-            continue
-        places = (tree.at(old, parent), tree.at(old, parent[-2:]))  # a block inherits the top's
-        known = [key for place in places if isinstance(place, dict) for key in place]
-        if name in known or not (hint := suggestion(name, known, 0.7)):
-            continue
-        texts = (str(value) for path, value in tree.leaves(new) if path[0] != "sweep")
-        if not any(re.search(rf"\b{re.escape(name)}\b", text) for text in texts):
-            yield Problem(override.key, f"is new, and nothing uses it{hint}")
 
 
 def _apply(config: Config, override: Override) -> None:

@@ -80,3 +80,26 @@ def test_any_argument_gives_a_config_or_a_refusal(argument):
         assert applied({"a": [1]}, argument) is not None
     except Refusal as refusal:
         assert refusal.problems
+
+
+@pytest.mark.parametrize(
+    ("arguments", "key", "meant"),
+    [
+        (["network.nodes.hh=relu(hh)"], "network.nodes.hh", "h"),
+        (["more.network.nodes.H=relu(x)"], "more.network.nodes.H", "h"),
+        (["network.nodes.p=softmax(z)"], "network.nodes.p", None),
+        (["reader.streams.lables.shape=3"], "reader.streams.lables", "labels"),
+        (["reader.files.tets=b.csv"], "reader.files.tets", "test"),
+        (["reader.holdout.valid=0.1"], "reader.holdout.valid", "validation"),
+        (["network.nodes.h=relu(x)", "more.network.nodes.z=h"], None, None),
+        (["network.nodes.hh=relu(x)", "network.nodes.z=dense(hh, 2)"], None, None),
+        (["network.nodes.p=softmax(z)", "write.trace_nodes.p=real"], None, None),
+        (["+network.nodes.hh=relu(x)", "reader.files.test=b.csv"], None, None),
+        (["reader.files.new=b.csv", "write.data=new", "reader.streams.k.shape=3"], None, None),
+    ],
+)
+def test_a_new_name_that_nothing_uses_gets_a_warning(caplog, arguments, key, meant):
+    nodes, streams = {"h": "tanh(x)", "z": "dense(h, 2)"}, {"x": {}, "labels": {}}
+    applied({"network": {"nodes": nodes}, "reader": {"streams": streams}}, *arguments)
+    hint = f"; did you mean {meant}?" if meant else ""
+    assert caplog.messages == [f"{key}: is new, and nothing uses it{hint}"] * bool(key)
