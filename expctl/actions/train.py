@@ -31,8 +31,10 @@ class Train(TrainingAction):
     def _takes_graph(self, network: NetworkOptions, source: Source, saved: Graph) -> bool:
         if self.init_graph is not None or not network.nodes:
             return self.init_graph is not False
-        parameters = declared_outline(network, source).graph.parameters
-        return any(node.name not in saved and f"{node.name}_U" in saved for node in parameters)
+        factored = {node.name.removesuffix("_U") for node in saved.parameters} - saved.nodes.keys()
+        return bool(factored) and any(
+            node.name in factored for node in declared_outline(network, source).graph.parameters
+        )
 
     def outline(self, preview: Preview) -> Model:
         if self.init_from is None:

@@ -1,8 +1,11 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from expctl.actions import networks
 from expctl.config.compose import Composer
+from tests.data.samples import cbf_bytes
 
 
 def rows(text):
@@ -22,6 +25,31 @@ def test_the_plan(cli, tiny):
 def test_buckets_without_sequences_get_a_warning(cli, tiny):
     assert "Warning: reader.bucket" in cli("check", tiny(), "reader.bucket=true").out
     assert "Warning" not in cli("check", "experiment=tagger", "reader.bucket=true").out
+
+
+@pytest.mark.parametrize("name", ["new.ctf", "new.cbf", "new.npz", "new.csv"])
+def test_a_stream_that_a_later_commands_file_lacks_is_refused(cli, tiny, name):
+    Path("new.ctf").write_text("|x 1 2 |k 0 1\n")
+    Path("new.cbf").write_bytes(cbf_bytes([[([[1, 2]], [{1: 1.0}])]]))
+    Path("new.csv").write_text("x,k\n1,2\n3,4\n")
+    np.savez("new.npz", x=[[1, 2]], k=[[0, 1]])
+    words = ["check", tiny(), "reader.holdout.test=null", f"reader.files.test={name}"]
+    err = cli(*words, status=2).err
+    assert f"reader.streams.labels  {name} has no " in err and "are: x, k" in err
+    cli(*words, "command=train:write")  # which needs no labels
+
+
+def test_a_wrong_alias_is_refused(cli, tiny):
+    err = cli("check", tiny(), "reader.streams.labels.alias=label", status=2).err
+    assert "tiny.ctf has no stream 'label'" in err and "did you mean labels?" in err
+
+
+def test_init_from_builds_the_network_no_more_often(cli, tiny, monkeypatch):
+    built, build = [], networks.build_graph
+    monkeypatch.setattr(networks, "build_graph", lambda *given: built.append(1) or build(*given))
+    more = "more: {action: train, init_from: out/model.safetensors, model_path: out/more}"
+    cli("check", tiny(more), "run_dir=out", "command=train:more")
+    assert len(built) == 2
 
 
 def test_a_sweep(cli, tiny):
