@@ -31,7 +31,7 @@ class Variables:
             number = as_number(text)
             alone = VARIABLE.fullmatch(variable.raw)
             plain = number is not None and math.isfinite(number) and not alone
-            written = number if plain else self.interpolated(variable)
+            written = number if plain else self.interpolated(variable, is_text=not alone)
             self._known[variable] = self._names.claim(variable.key)
             self.values[self._known[variable]] = written
         return f"${{vars.{self._known[variable]}}}"
@@ -43,12 +43,17 @@ class Variables:
             self.values[self._known[name.lower()]] = MISSING
         return f"${{vars.{self._known[name.lower()]}}}"
 
-    def interpolated(self, value: Value) -> str:
+    def interpolated(self, value: Value, *, is_text: bool = True) -> str:
+        """In text, a variable such as `007` is written out, since its number would be `7`."""
         value.text(missing=lambda _: "?")  # Refuses circles and runaway growth.
 
         def substitute(match: re.Match[str]) -> str:
             found = value.variable(match[1])
-            return self.reference(found) if found else self.required(match[1])
+            if found is None:
+                return self.required(match[1])
+            text = found.text(missing=lambda _: "?")
+            respelled = (number := as_number(text)) is not None and str(number) != text
+            return text if is_text and respelled else self.reference(found)
 
         return VARIABLE.sub(substitute, literal(value.raw.replace("\\", "/")))
 
@@ -69,18 +74,16 @@ class Variables:
 
     def number(self, value: Value) -> Any:
         number = value.number()
-        return (
-            self.interpolated(value)
-            if VARIABLE.fullmatch(value.raw) and math.isfinite(number)
-            else number
-        )
+        if VARIABLE.fullmatch(value.raw) and math.isfinite(number):
+            return self.interpolated(value, is_text=False)
+        return number
 
     def schedule(self, value: Value) -> Any:
         numbers = value.numbers()
         if len(numbers) == 1 and as_number(value.text()) is not None:
             return self.number(value)
         if re.fullmatch(r"[\d\s.*eE+-]+(:[\d\s.*eE+-]+)*", value.text()):
-            return re.sub(r"\s", "", self.interpolated(value))
+            return re.sub(r"\s", "", self.interpolated(value, is_text=False))
         return schedule_of(numbers)
 
     def resolved(self, written: Any) -> Any:

@@ -84,7 +84,7 @@ class _Builder:
 
     def dense(self, name: str, x: Node, layer: int, *bias: Node) -> Node:
         w = self.drawn(name, self.sizes[layer + 1], self.sizes[layer])
-        return layers.dense(w, x, *bias, output_rank=1, whole=True)
+        return layers.dense(w, x, *bias)
 
     def bias(self, layer: int) -> Node:
         node = self.nodes[f"b{layer}"] = leaves.bias(self.sizes[layer + 1])
@@ -190,7 +190,7 @@ class _Builder:
         w = self.drawn(f"W{len(self.sizes) - 2}", self.sizes[-2], self.sizes[-1])
         classes = Const(self.section.need("nbrClass").integer())
         weights = self.drawn("WeightForClassPostProb", classes, self.sizes[-2])
-        scores = self.name("ClassPostProb", layers.dense(weights, h, output_rank=1, whole=True))
+        scores = self.name("ClassPostProb", layers.dense(weights, h))
         labels = self.name("labels", leaves.input_(self.sizes[-1]))
         criterion = core.total(operations.class_based(labels, h, w, scores, classes=word_classes))
         self.name("TrainNodeClassBasedCrossEntropy", criterion, "criterion")

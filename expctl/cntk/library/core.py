@@ -144,7 +144,7 @@ def denormalization(x: Node, mean: Node, invStdDev: Node) -> Node:
 
 @define("Times")
 def times(w: Node, x: Node, *, outputRank: int = 1, inferInputRankToMap: int = -1) -> Node:
-    return ops.times(w, x, output_rank=outputRank, whole=inferInputRankToMap == 0)
+    return ops.times(w, x, output_rank=outputRank, map_rank=inferInputRankToMap)
 
 
 @define("TransposeTimes")

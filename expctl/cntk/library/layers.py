@@ -57,7 +57,7 @@ def dense(
     outputs = outDim.items()
     w = tensor(Const((*outputs, ZERO)), init=init, initValueScale=initValueScale)
     b = _bias(bias, initBias, *outputs)
-    shape = {"output_rank": len(outputs), "whole": inputRank is None}
+    shape = {"output_rank": len(outputs), "map_rank": 0 if inputRank is None else -1}
     return layer(lambda x: layers.dense(w, x, *b, **shape), activation)
 
 

@@ -38,9 +38,9 @@ def _starts_at(x: Tensor) -> Const:
 
 @operation
 def dense(
-    w: Tensor, x: Tensor, b: Tensor | None = None, *, output_rank: int, whole: bool
+    w: Tensor, x: Tensor, b: Tensor | None = None, *, output_rank: int = 1, map_rank: int = 0
 ) -> Tensor:
-    y = product(w, x, output_rank, whole=whole)
+    y = product(w, x, output_rank, map_rank)
     fits = len(y.shape) == 1
     owning = fits and w.parameter and _layer("dense", [x.term, w.parameter.dims[0]], w, b)
     return y.like(owning) if owning else _with_bias(y, b)
@@ -67,7 +67,8 @@ def _with_bias(y: Tensor, b: Tensor | None) -> Tensor:
 
 def _kernel(w: Tensor, window: Window, third: Const, fourth: Const) -> Tensor:
     height, width = window.size
-    if not window.planar and not (w.parameter and w.parameter.sole):
+    fresh = w.parameter and w.parameter.sole and w.parameter.array is None
+    if not (window.planar or fresh):
         raise Unsupported('only freshly drawn, unshared weights can have imageLayout="HWC"')
     dims = (width, height, third.integer(), fourth.integer())
     size = window.kernel.items()

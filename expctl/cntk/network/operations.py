@@ -29,6 +29,7 @@ from expctl.cntk.network.terms import (
     suffix,
     unless,
 )
+from expctl.core.streams import Shape
 
 
 def combined(function: str, *xs: Tensor) -> Tensor:
@@ -55,8 +56,8 @@ def same(x: Tensor) -> Tensor:
     return replace(x, parameter=None)
 
 
-def product(w: Tensor, x: Tensor, output_rank: int = 1, *, whole: bool = False) -> Tensor:
-    """W·x. The first axes of W are the result's; the rest meet x's first axis, or all of them."""
+def product(w: Tensor, x: Tensor, output_rank: int = 1, map_rank: int = -1) -> Tensor:
+    """W·x. The first axes of W are the result's, and the rest meet the first axes of x."""
     declared = w.parameter.dims if w.parameter else tuple(map(Const, w.dims))
     outputs, inputs = (*declared, Const(1))[:output_rank], declared[output_rank:]
     out, needed = (tuple(n.integer() for n in part) for part in (outputs, inputs))
@@ -65,28 +66,36 @@ def product(w: Tensor, x: Tensor, output_rank: int = 1, *, whole: bool = False) 
     if output_rank < 1 or 0 in out:
         raise Unsupported(f"a product with outputRank={output_rank} of {show((*out, *needed))}")
     columns = outputs[0] if output_rank == 1 else Const(prod(out))
-    if (
-        whole
-        or (x.is_vector and x.dims[:1] == (x.size,))
-        or prod(needed) == x.size
-        or len(needed) > 1
-    ):
+    met = _met_axes(x, needed, map_rank)
+    if prod(met) == x.size:
+        met, flat = x.dims, reshaped(x, (x.size,))
         rows = inputs[0] if needed == (x.size,) else x.dim if 0 in needed else Const(x.size)
-        inner = (1, 0, 2) if x.image else tuple(range(len(x.dims)))[::-1]
-        dims, flat = x.dims, reshaped(x, (x.size,))
+        order = (1, 0, 2) if x.image else tuple(range(len(met)))[::-1]
     else:
-        flat = along(plain(x), 1)[0]
-        dims, inner, rows = flat.dims[:1], (0,), Const(flat.shape[-1])
-    matrix = weights(w, (prod(out), *dims), (*(a + 1 for a in inner), 0), [rows, columns])
+        flat = reshaped(plain(x), (*x.dims[len(met) :][::-1], prod(met)))
+        rows, order = Const(prod(met)), tuple(range(len(met)))[::-1]
+    matrix = weights(w, (prod(out), *met), (*(axis + 1 for axis in order), 0), [rows, columns])
     result = Tensor(infix(flat.term, "@", matrix.term), (*flat.shape[:-1], prod(out)))
     return reshaped(result, (*flat.shape[:-1], *out[::-1]))
 
 
+def _met_axes(x: Tensor, needed: Shape, map_rank: int) -> Shape:
+    """The axes of x that a product sums over.
+
+    If the last size that W needs is left open, a `map_rank` says how many axes of x remain.
+    """
+    if prod(needed) == x.size:
+        return x.dims
+    if map_rank >= 0 and needed[-1:] == (0,):
+        return x.dims[: max(len(needed), len(x.dims) - map_rank)]
+    return x.dims[: max(len(needed), 1)]
+
+
 @operation
-def times(w: Tensor, x: Tensor, *, output_rank: int = 1, whole: bool = False) -> Tensor:
+def times(w: Tensor, x: Tensor, *, output_rank: int = 1, map_rank: int = -1) -> Tensor:
     if x.constant is not None and w.parameter is None:
         return combined("*", w, x)
-    return product(w, x, output_rank, whole=whole)
+    return product(w, x, output_rank, map_rank)
 
 
 @operation

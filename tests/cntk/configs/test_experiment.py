@@ -138,6 +138,15 @@ def test_variables_become_interpolations(configs):
     assert imported.missing == ["Out"]
 
 
+def test_a_number_in_a_path_keeps_its_spelling(configs):
+    overrides = ["fold=07", "rate=1e-3", "n=2", "data=v$n$/$fold$", "modelPath=m$rate$.dnn"]
+    overrides += ["fit=[SGD=[learningRatesPerSample=$rate$];reader=[file=$data$/a.txt]]"]
+    experiment = configs.convert(configs.simple(), *overrides).experiment
+    assert experiment["vars"] == {"n": 2, "data": "v${vars.n}/07", "rate": 0.001}
+    assert experiment["model_path"] == "m1e-3.safetensors"
+    assert experiment["sgd"]["learning_rate_per_sample"] == "${vars.rate}"
+
+
 def test_text_that_looks_like_an_interpolation_stays_text(configs):
     experiment = configs.convert(configs.simple(), 'stderr="${oc.env:HOME}"').experiment
     assert experiment["stderr"] == "\\${oc.env:HOME}"

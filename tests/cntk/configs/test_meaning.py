@@ -101,6 +101,23 @@ def test_matrices_from_files_have_a_row_for_each_output(configs):
     check(found, {"z": [-2, -2], "back": [-10, -14, -18], "rows": [0, -1]})
 
 
+def test_a_product_sums_over_as_many_axes_as_its_weights_have(configs):
+    x = RANDOM.normal(size=(4, 3, 2))
+    builder = """BrainScriptNetworkBuilder = {
+        x = Input {4:3:2}
+        W (dims) = ParameterTensor {dims, initValueScale = 20, randomSeed = 1}
+        stated = W ((5:4:3)) * x
+        open = W ((5:0:0)) * x
+        mapped = Times (W ((5:0)), x, inferInputRankToMap = 1)
+        pooled = W ((5:0:0)) * MaxPoolingLayer {(1:1)} (x)
+        one = Times (W ((5:4)), x, inferInputRankToMap = 0)
+    }"""
+    two_axes = flat(np.einsum("owh,whc->oc", drawn(1, 5, 4, 3), x))
+    expected = dict.fromkeys(["stated", "open", "mapped", "pooled"], two_axes)
+    expected["one"] = flat(np.einsum("ow,whc->ohc", drawn(1, 5, 4), x))
+    check(configs.compute(builder, [[flat(x)]], expected), expected)
+
+
 def lstm(steps, w, r, peep=(0, 0, 0), project=None):
     """Gates are input, candidate, forget, output; both states start at 0.1."""
     h, c, outputs = np.full(r.shape[1], 0.1), np.full(len(r) // 4, 0.1), []

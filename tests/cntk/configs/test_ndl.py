@@ -1,3 +1,5 @@
+from pathlib import Path
+
 NETWORK = """
 load = library
 run = net
@@ -69,3 +71,11 @@ def test_mistakes_name_the_ndl_file(configs):
         "net.ndl:3: GMMLogLikelihood: it is not defined, or cannot be converted"
     )
     assert "nest more than" in configs.refusal(configs.ndl("F(a) = F(a)\nz = F(1)"))
+
+
+def test_a_kernel_from_a_file_is_not_taken_in_the_wrong_layout(configs):
+    Path("w.txt").write_text("1 2 3 4 5 6 7 8\n8 7 6 5 4 3 2 1\n")
+    text = """x = ImageInput(2, 2, 2) ; y = Input(2)
+        Slide(v) = Convolution(Parameter(2, 8, initFromFilePath="w.txt"), v, 2, 2, 2, 1, 1)
+        se = SquareError(y, Slide(x), tag=criterion)"""
+    assert 'unshared weights can have imageLayout="HWC"' in configs.refusal(configs.ndl(text, 8))
