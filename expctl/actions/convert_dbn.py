@@ -12,7 +12,7 @@ from expctl.core.errors import ExpctlError
 from expctl.core.options import FilePath
 from expctl.core.settings import stored_type
 from expctl.graph.dbn_file import OUTPUT_LAYER, read_dbn
-from expctl.graph.dbn_models import model_of
+from expctl.graph.from_dbn import model_of
 from expctl.graph.model import Model, save_model
 from expctl.runs.monitor import Result
 

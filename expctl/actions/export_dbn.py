@@ -10,7 +10,7 @@ from expctl.core.errors import ExpctlError
 from expctl.core.files import write_file
 from expctl.core.options import FilePath
 from expctl.graph.dbn_file import dbn_bytes
-from expctl.graph.dbn_models import Stack, dbn_of
+from expctl.graph.to_dbn import Stack, dbn_of
 from expctl.runs.monitor import Result
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from expctl.core.errors import ExpctlError
 from expctl.graph.dbn_file import parse_dbn, read_dbn
-from expctl.graph.dbn_models import model_of
+from expctl.graph.from_dbn import model_of
 from expctl.graph.model import load_model
 from tests.actions.tools import experiment, sigmoid
 
@@ -87,6 +87,7 @@ def test_a_factored_weight_becomes_a_linear_layer(cli):
         ("dense(relu(dense(x, 3)), 2)", "uses relu"),
         ("sigmoid(dense(x, 2))", "last layer is linear"),
         ("dense(x, 2) + x", "uses add"),
+        ("dense(x * [[1], [2]], 2)", "uses multiply"),
     ],
 )
 def test_what_a_dbn_cannot_hold_is_refused(cli, z, words):
@@ -97,6 +98,22 @@ def test_what_a_dbn_cannot_hold_is_refused(cli, z, words):
         network: {outputs: z}
     """)
     assert words in cli(file, f"network.nodes.z={z}", status=2).err
+
+
+@pytest.mark.parametrize(
+    "scaled", ["(x - [1, 2, 3]) * [[2], [4]]", "flatten(x - [1, 2, 3]) * [2, 2, 2, 4, 4, 4]"]
+)
+def test_statistics_for_each_channel_are_repeated_over_an_image(cli, scaled):
+    file = experiment("""
+        command: export_dbn
+        model_path: null
+        reader: {streams: {x: {shape: [1, 2, 3]}}}
+        network: {outputs: z}
+    """)
+    cli(file, f"network.nodes.z=dense({scaled}, 2)")
+    written = read_dbn("out/export_dbn.dbn")
+    assert written.mean.tolist() == [1, 2, 3, 1, 2, 3]
+    assert written.deviation.tolist() == [0.5, 0.5, 0.5, 0.25, 0.25, 0.25]
 
 
 def test_a_size_beyond_the_file_is_refused(cli):
