@@ -47,7 +47,8 @@ def combine(scope: Scope, sign: ast.AST, a: Any, b: Any) -> Any:
             return result if abs(result) < _LARGEST_WHOLE else float(result)
         except (ArithmeticError, ValueError) as error:
             raise Misuse("the result is not a finite number") from error
-    if fold and plain and op in ("equal", "not_equal") and str in (type(a), type(b)):
+    is_word = isinstance(a, str | None) or isinstance(b, str | None)
+    if fold and plain and is_word and op in ("equal", "not_equal"):
         return fold(a, b)
     if op is None:
         hint = "; a power is a ** b" if isinstance(sign, ast.BitXor) else ""

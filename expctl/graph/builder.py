@@ -115,8 +115,8 @@ def _parsed(
             return Macro(parse_header(header), {}, parse(body))
         inner = {name: parse(text) for name, text in body.nodes.items()}
         macro = Macro(parse_header(header), inner, parse(body.output))
-        for name in inner.keys() & macro.header.arguments:
-            raise Misuse(f"{name} is both an argument and a node")
+        if both := inner.keys() & macro.header.arguments:
+            raise Misuse(f"{min(both)} is both an argument and a node")
         return macro
 
     nodes = {n: attempt(f"nodes.{n}", partial(parse, text)) for n, text in network.nodes.items()}

@@ -112,7 +112,10 @@ def _label(graph: Graph, node: Node, parts: Sequence[Node]) -> str:
         f"{part.name.removeprefix(f'{node.name}.')} {_shape(part)} {_rate(part)}".strip()
         for part in owned[:_MOST_PARAMETERS]
     ]
-    notes += ["…"] * (len(owned) > _MOST_PARAMETERS) + [_rate(node)] * bool(_rate(node))
+    if len(owned) > _MOST_PARAMETERS:
+        notes.append("…")
+    if rate := _rate(node):
+        notes.append(rate)
     rows += [f'<font point-size="10" color="#4b5563">{_text(note)}</font>' for note in notes]
     cells = "".join(f"<tr><td>{row}</td></tr>" for row in rows)
     return f'<table border="0" cellspacing="0" cellpadding="1">{cells}</table>'
@@ -125,7 +128,7 @@ def _shape(node: Node) -> str:
 
 def _rate(node: Node) -> str:
     multiplier = node.attrs.get("learning_rate_multiplier", 1)
-    return "" if multiplier == 1 else f"rate × {multiplier:g}" if multiplier else "frozen"
+    return {0: "frozen", 1: ""}.get(multiplier, f"rate × {multiplier:g}")
 
 
 def _text(text: str) -> str:

@@ -4,13 +4,14 @@ import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from expctl.core.errors import suggestion
 from expctl.core.streams import Shape
 from expctl.graph.arithmetic import combine, signed, subscript
 from expctl.graph.functions import Function, Layer, Misuse, find_function, function_names
 from expctl.graph.inference import MAX_NODES
+from expctl.graph.initializers import Init
 from expctl.graph.naming import Binding, Context, Naming
 from expctl.graph.node import DELAYS
 from expctl.graph.symbols import UNKNOWN, Symbol, TooLarge
@@ -120,7 +121,7 @@ class Expansion(Naming):
         for table in (self.variables, LITERALS):
             if name in table:
                 return table[name]
-        if name in self.macros or find_function(name):
+        if self._is_function(name) or name in get_args(Init):
             return name
         raise Misuse(f"{name} is not defined{suggestion(name, [*context.names, *self.variables])}")
 
@@ -131,9 +132,9 @@ class Expansion(Naming):
             return self._lookup(dotted, context)
         if expression.attr in ("dim", "shape") and not isinstance(self.variables.get(root), dict):
             x = context.scope.symbol(self.evaluate(expression.value, context))
-            return (
-                x.dim if expression.attr == "dim" else UNKNOWN if x.shape is None else list(x.shape)
-            )
+            if x.shape is None:
+                return UNKNOWN
+            return x.dim if expression.attr == "dim" else list(x.shape)
         if expression.attr in ("npy", "txt") and root not in (*context.names, *self.variables):
             raise Misuse("a file's name needs quotes")
         if root and isinstance(owner := self._lookup(root, context), Symbol):
@@ -176,14 +177,14 @@ class Expansion(Naming):
     def _keywords(
         self, function: Function, keywords: Mapping[str, ast.expr], context: Context
     ) -> dict[str, Any]:
-        return {
-            key: given.id
-            if isinstance(given, ast.Name)
-            and function.takes_word(key)
-            and not any(given.id in table for table in (context.names, self.variables, LITERALS))
-            else self.evaluate(given, context)
-            for key, given in keywords.items()
-        }
+        def value(key: str, given: ast.expr) -> Any:
+            if isinstance(given, ast.Name) and function.takes_word(key):
+                tables = (context.names, self.variables, LITERALS)
+                if not any(given.id in table for table in tables):
+                    return given.id
+            return self.evaluate(given, context)
+
+        return {key: value(key, given) for key, given in keywords.items()}
 
     def _delay(
         self, op: Function, args: list[ast.expr], keywords: dict[str, ast.expr], context: Context

@@ -25,9 +25,8 @@ def low_rank(matrix: Array, energy: float, align: int) -> tuple[Array, Array]:
     needed = int(np.searchsorted(sums, energy * sums[-1], side="right")) + 1
     rank = min(-(-needed // align) * align, len(singular))
     root = np.sqrt(singular[:rank])
-    return (u[:, :rank] * root).astype(matrix.dtype), (root[:, None] * v[:rank]).astype(
-        matrix.dtype
-    )
+    left, right = u[:, :rank] * root, root[:, None] * v[:rank]
+    return left.astype(matrix.dtype), right.astype(matrix.dtype)
 
 
 def factored(graph: Graph, ranks: Mapping[str, int | None]) -> Graph:

@@ -7,7 +7,7 @@ ops. Other packages add either through the entry point group `expctl.ops`.
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial, wraps
 from math import prod
 from typing import Any, Literal, get_args, get_origin, get_type_hints, overload
 
@@ -115,7 +115,7 @@ class Function:
     def bind(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Every argument by name, defaults included."""
         names = list(self.signature.parameters)
-        for keyword in keywords.keys() - names:
+        if keyword := min(keywords.keys() - names, default=None):
             hint = suggestion(keyword, names, likeness=0.75) or f", only {', '.join(names)}"
             raise Misuse(f"{self.name} has no argument {keyword}{hint}")
         try:
@@ -190,6 +190,13 @@ def op(body: Callable[..., Shape] | None = None, /, **traits: Any) -> Any:
         return OPS.setdefault(rule.__name__, Op(rule, **traits))
 
     return register(body) if body else register
+
+
+def op_called(name: str, doc: str, rule: Callable[..., Shape], *, internal: bool = False) -> None:
+    """Define one of a family of ops that share a shape rule."""
+    copy = wraps(rule)(partial(rule))
+    copy.__name__, copy.__doc__ = name, doc
+    op(internal=internal)(copy)
 
 
 def layer(*, owns: bool = True) -> Callable[[Callable[..., Any]], Layer]:

@@ -1,6 +1,6 @@
 """Orders primitive nodes, and infers and checks their shapes and axes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import prod
 
@@ -50,21 +50,13 @@ def infer(
         names = {node.name for node in stage}
         if all(name in done or name in names for node in stage for name in node.inputs):
             try:
-                done |= (
-                    _loop(stage, done) if is_loop(stage) else {stage[0].name: _one(stage[0], done)}
-                )
+                if is_loop(stage):
+                    done |= _loop(stage, done)
+                else:
+                    done[stage[0].name] = _one(stage[0], done)
             except Refusal as refusal:
                 problems += refusal.problems
-    named = [name for name, node in given.items() if node.is_named]
-    for role, listed in {**scalars, "outputs": outputs}.items():
-        for name in listed:
-            shape = done[name].shape if name in done else None
-            if name not in given:
-                message = f"there is no node {name}{suggestion(name, named)}"
-                problems.append(Problem(f"network.{role}", message))
-            elif role in scalars and prod(shape or ()) != 1:
-                message = f"{name} is {list(shape or ())}, not one number; use reduce_sum"
-                problems.append(Problem(f"network.{role}", message))
+    problems += _role_problems(given, done, scalars, outputs)
     stored = sum(prod(node.shape or ()) for node in done.values() if node.op in STORED)
     if stored > MAX_STORED:
         message = f"the parameters hold {stored:,} numbers; the limit is {MAX_STORED:,}"
@@ -72,6 +64,24 @@ def infer(
     if problems:
         raise Refusal(problems)
     return done
+
+
+def _role_problems(
+    given: Mapping[str, Node],
+    done: Mapping[str, Node],
+    scalars: Mapping[str, Sequence[str]],
+    outputs: Sequence[str],
+) -> Iterator[Problem]:
+    named = [name for name, node in given.items() if node.is_named]
+    for role, listed in {**scalars, "outputs": outputs}.items():
+        for name in listed:
+            shape = done[name].shape if name in done else None
+            if name not in given:
+                message = f"there is no node {name}{suggestion(name, named)}"
+                yield Problem(f"network.{role}", message)
+            elif role in scalars and prod(shape or ()) != 1:
+                message = f"{name} is {list(shape or ())}, not one number; use reduce_sum"
+                yield Problem(f"network.{role}", message)
 
 
 def _by_name(nodes: Iterable[Node]) -> dict[str, Node]:

@@ -25,6 +25,7 @@ Init = Literal[
     "zeros",
     "ones",
 ]
+UNIFORM = ("uniform", "xavier", "glorot_uniform", "he_uniform")
 
 
 @dataclass(frozen=True)
@@ -47,28 +48,33 @@ class Initializer:
         return np.asarray(unscaled * self.scale)
 
 
+def fans(shape: Shape) -> tuple[int, int]:
+    """How many inputs and outputs a [window..., in, out] tensor connects."""
+    window, (inputs, outputs) = prod(shape[:-2]), (1, 1, *shape)[-2:]
+    return window * inputs, window * outputs
+
+
+def spread(init: str, inputs: int, outputs: int) -> float:
+    """The bound of an initialiser in `UNIFORM`, or the deviation of a normal one."""
+    return {
+        "uniform": 0.05,
+        "xavier": sqrt(3 / inputs),
+        "glorot_uniform": sqrt(6 / (inputs + outputs)),
+        "he_uniform": sqrt(6 / inputs),
+        "normal": 1.0,
+        "gaussian": 0.2 / sqrt(inputs),
+        "glorot_normal": sqrt(2 / (inputs + outputs)),
+        "he_normal": sqrt(2 / inputs),
+    }[init]
+
+
 def _draw(init: Init, shape: Shape, random: np.random.Generator) -> Array:
     if init in ("zeros", "ones"):
         return np.full(shape, float(init == "ones"))
     if init == "orthogonal":
         return _orthogonal(shape, random)
-    window = prod(shape[:-2])
-    inputs, outputs = (window * n for n in (1, 1, *shape)[-2:])
-    bounds = {
-        "uniform": 0.05,
-        "xavier": sqrt(3 / inputs),
-        "glorot_uniform": sqrt(6 / (inputs + outputs)),
-        "he_uniform": sqrt(6 / inputs),
-    }
-    if init in bounds:
-        return random.uniform(-bounds[init], bounds[init], shape)
-    deviations = {
-        "normal": 1.0,
-        "gaussian": 0.2 / sqrt(inputs),
-        "glorot_normal": sqrt(2 / (inputs + outputs)),
-        "he_normal": sqrt(2 / inputs),
-    }
-    return random.normal(0, deviations[init], shape)
+    size = spread(init, *fans(shape))
+    return random.uniform(-size, size, shape) if init in UNIFORM else random.normal(0, size, shape)
 
 
 def _orthogonal(shape: Shape, random: np.random.Generator) -> Array:

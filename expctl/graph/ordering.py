@@ -41,9 +41,9 @@ def components(needs: Edges) -> list[list[str]]:
 
 def stages(needs: Edges, needs_now: Edges) -> list[list[str]]:
     """`components(needs)`, each in an order that satisfies the undelayed edges if it can."""
-    return [
-        [name for part in components({name: needs_now[name] for name in group}) for name in part]
-        if len(group) > 1
-        else group
-        for group in components(needs)
-    ]
+
+    def in_order(loop: list[str]) -> list[str]:
+        parts = components({name: needs_now[name] for name in loop})
+        return [name for part in parts for name in part]
+
+    return [in_order(group) if len(group) > 1 else group for group in components(needs)]

@@ -117,7 +117,7 @@ class Scope:
         arguments = function.bind(args, keywords)
         for name, value in arguments.items():
             if not function.takes_node(name):
-                arguments[name] = UNKNOWN if is_unknown(value) else function.validated(name, value)
+                arguments[name] = _attribute(function, name, value)
             elif function.takes_list(name):
                 if not isinstance(value, list | tuple):
                     raise Misuse(f"{function.name} takes a list, as in {function.name}([a, b])")
@@ -147,9 +147,7 @@ class Scope:
 
     def stored(self, op: str, part: str | None, initial: Initializer, **attrs: Any) -> Symbol:
         """A parameter or buffer named `<prefix>.<part>`, or after its op if there is no part."""
-        checked = {
-            k: UNKNOWN if is_unknown(v) else find_op(op).validated(k, v) for k, v in attrs.items()
-        }
+        checked = {key: _attribute(find_op(op), key, value) for key, value in attrs.items()}
         name = f"{self.prefix}.{part}" if part else self._part(op)
         return self.add(op, [], checked, name=name, initial=initial)
 
@@ -223,6 +221,16 @@ class Scope:
         self.draft.nodes[node.name] = replace(node, shape=shape)
         self.made.add(node.name)
         return Symbol(node.name, shape, self, node.op if not node.is_named else node.name)
+
+
+def _attribute(function: Function, name: str, value: Any) -> Any:
+    """An argument that is not a node, as its annotated type or UNKNOWN."""
+    try:
+        return UNKNOWN if is_unknown(value) else function.validated(name, value)
+    except Misuse as error:
+        if not isinstance(value, Symbol):
+            raise
+        raise Misuse(f"{name} must be a constant, such as x.dim, but {value} is a node") from error
 
 
 def _guess(op: str, inputs: Sequence[Symbol]) -> Shape | None:

@@ -27,13 +27,10 @@ def parse(text: str) -> ast.expr:
         if first and not isinstance(expression, ast.Tuple | ast.GeneratorExp):
             raise SyntaxError("unmatched ')'")
     except (SyntaxError, ValueError) as error:
-        reason = getattr(error, "msg", error)
-        hint = (
-            " (inside {...}, YAML cuts at commas: add quotes)"
-            if "never closed" in f"{reason}"
-            else ""
-        )
-        raise Misuse(f"{text:.80}: {reason}{hint}") from error
+        reason = str(getattr(error, "msg", error))
+        if "never closed" in reason:
+            reason += " (inside {...}, YAML cuts at commas: add quotes)"
+        raise Misuse(f"{text:.80}: {reason}") from error
     except (RecursionError, MemoryError) as error:
         raise Misuse("the expression is nested too deeply") from error
     return expression
@@ -60,7 +57,8 @@ def names_in(expression: ast.expr, *, delayed: bool = True) -> tuple[str, ...]:
         if isinstance(part, ast.Name):
             names.append(part.id)
         elif isinstance(part, ast.Call) and isinstance(part.func, ast.Name):
-            children = children[2 if not delayed and part.func.id in DELAYS and part.args else 1 :]
+            skips_first = not delayed and part.func.id in DELAYS
+            children = [*(part.args[1:] if skips_first else part.args), *part.keywords]
         pending.extend(reversed(children))
     return tuple(dict.fromkeys(names))
 

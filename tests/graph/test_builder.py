@@ -200,3 +200,22 @@ def test_any_expression_gives_a_graph_or_a_refusal(texts):
     for text in texts:
         with contextlib.suppress(Refusal):
             assert np.all(np.array(build({"y": text})["y"].shape) > 0)
+
+
+@pytest.mark.parametrize(("rate", "op"), [(None, "identity"), (0.5, "dropout")])
+def test_a_var_can_be_compared_with_null(rate, op):
+    assert (
+        build({"z": "x if rate == null else dropout(x, rate)"}, vars={"rate": rate})["z"].op == op
+    )
+
+
+def test_an_initialiser_passes_through_a_macro_without_quotes():
+    macros = {"unit(a, init=he_normal)": "dense(a, 2, init=init)"}
+    graph = build({"a": "unit(x)", "b": "unit(x, init=zeros)"}, macros=macros)
+    assert [graph[name].initial.init for name in ("a.W", "b.W")] == ["he_normal", "zeros"]
+
+
+def test_a_node_in_the_place_of_a_size_is_named():
+    assert problems({"z": "reshape(x, s)"}) == [
+        "network.nodes.z: reshape(x, s): shape must be a constant, such as x.dim, but s is a node"
+    ]

@@ -1,7 +1,7 @@
 """Ops along an axis of the sample."""
 
 from expctl.core.streams import Shape
-from expctl.graph.functions import Misuse, Operand, op
+from expctl.graph.functions import Misuse, Operand, op_called
 
 Axes = int | tuple[int, ...] | None
 
@@ -37,24 +37,22 @@ def reduced(x: Operand, axis: Axes, keepdims: bool) -> Shape:
     return tuple(1 if i in gone else n for i, n in enumerate(x.shape) if keepdims or i not in gone)
 
 
-def _define(name: str) -> None:
-    def normaliser(x: Operand, axis: int = -1) -> Shape:
-        axis_in(x, axis)
-        return x.shape
-
-    def reduction(x: Operand, axis: Axes = None, keepdims: bool = False) -> Shape:
-        return reduced(x, axis, keepdims)
-
-    def position(x: Operand, axis: int | None = None, keepdims: bool = False) -> Shape:
-        return reduced(x, axis, keepdims)
-
-    normaliser.__doc__ = NORMALISERS.get(name)
-    reduction.__doc__ = f"{REDUCTIONS.get(name)} over one axis, several, or the whole sample."
-    position.__doc__ = f"The index of the first {POSITIONS.get(name)} element."
-    rule = normaliser if name in NORMALISERS else reduction if name in REDUCTIONS else position
-    rule.__name__ = name
-    op(rule)
+def _normaliser(x: Operand, axis: int = -1) -> Shape:
+    axis_in(x, axis)
+    return x.shape
 
 
-for _name in (*NORMALISERS, *REDUCTIONS, *POSITIONS):
-    _define(_name)
+def _reduction(x: Operand, axis: Axes = None, keepdims: bool = False) -> Shape:
+    return reduced(x, axis, keepdims)
+
+
+def _position(x: Operand, axis: int | None = None, keepdims: bool = False) -> Shape:
+    return reduced(x, axis, keepdims)
+
+
+for _name, _doc in NORMALISERS.items():
+    op_called(_name, _doc, _normaliser)
+for _name, _result in REDUCTIONS.items():
+    op_called(_name, f"{_result} over one axis, several, or the whole sample.", _reduction)
+for _name, _extreme in POSITIONS.items():
+    op_called(_name, f"The index of the first {_extreme} element.", _position)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from expctl.core.streams import Shape
-from expctl.graph.functions import Misuse, Operand, op
+from expctl.graph.functions import Misuse, Operand, op, op_called
 
 UNARY = {
     "abs": "The absolute value.",
@@ -56,22 +56,20 @@ def broadcast(*operands: Operand) -> Shape:
         raise Misuse(" but ".join(str(x) for x in operands if x.shape)) from error
 
 
-def _define(name: str, doc: str, *, inputs: int) -> None:
-    def unary(x: Operand) -> Shape:
-        return x.shape
+def _unary(x: Operand) -> Shape:
+    return x.shape
 
-    def binary(a: Operand, b: Operand) -> Shape:
-        return broadcast(a, b)
 
-    rule = unary if inputs == 1 else binary
-    rule.__name__, rule.__doc__ = name, doc
-    op(internal=name in (*OPERATORS, "negative"))(rule)
+def _binary(a: Operand, b: Operand) -> Shape:
+    return broadcast(a, b)
 
 
 for _name, _doc in UNARY.items():
-    _define(_name, _doc, inputs=1)
-for _name, _doc in (BINARY | {name: f"a {sign} b." for name, sign in OPERATORS.items()}).items():
-    _define(_name, _doc, inputs=2)
+    op_called(_name, _doc, _unary, internal=_name == "negative")
+for _name, _doc in BINARY.items():
+    op_called(_name, _doc, _binary)
+for _name, _sign in OPERATORS.items():
+    op_called(_name, f"a {_sign} b.", _binary, internal=True)
 
 
 @op
