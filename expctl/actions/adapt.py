@@ -31,34 +31,18 @@ class Adapt(TrainingAction):
         refuse_own_input(preview, "original_model_path", self.original_model_path)
         model = preview.model_at("original_model_path", self.original_model_path)
         reference = self.reference_node
-        if reference is None:
-            if self.kl_weight:
-                preview.problem(
-                    "reference_node", "kl_weight needs it: the node that holds posteriors"
-                )
-        elif preview.nodes("reference_node", model, [reference]):
-            labels = _labels(model.graph, reference)
-            if labels is None:
-                message = (
-                    f"{reference} depends on all of the criterion's streams, so none holds labels"
-                )
-                preview.problem("reference_node", message)
-            elif (
-                None not in (shapes := (labels.shape, model.graph[reference].shape))
-                and len({*shapes}) > 1
-            ):
-                message = (
-                    f"{reference} does not have the shape of {labels.name}, {list(shapes[0] or ())}"
-                )
-                preview.problem("reference_node", message)
+        if not reference and self.kl_weight:
+            preview.problem("reference_node", "kl_weight needs it: the node that holds posteriors")
+        for name in preview.nodes("reference_node", model, [reference] if reference else []):
+            if misfit := _misfit(model.graph, name):
+                preview.problem("reference_node", misfit)
         return model
 
     def first_model(self, job: Job) -> tuple[Model, Result]:
         path = job.resolve(self.original_model_path)
-        model = load_model(path)
-        return job.with_learned_streams(model, self.data, training_streams(model)), {
-            "original_model": path
-        }
+        saved = load_model(path)
+        model = job.with_learned_streams(saved, self.data, training_streams(saved))
+        return model, {"original_model": path}
 
     def trained_model(self, model: Model) -> Model:
         if not self.kl_weight or self.reference_node is None:
@@ -89,6 +73,16 @@ def _labels(graph: Graph, reference: str) -> Node | None:
     """The first stream that the criterion needs and the posteriors do not."""
     features = graph.inputs([reference])
     return next((graph[x] for x in graph.inputs(graph.reported[:1]) if x not in features), None)
+
+
+def _misfit(graph: Graph, reference: str) -> str | None:
+    """Why the node cannot be mixed with the labels."""
+    labels, shape = _labels(graph, reference), graph[reference].shape
+    if labels is None:
+        return f"{reference} depends on all of the criterion's streams, so none holds labels"
+    if labels.shape is not None and shape not in (None, labels.shape):
+        return f"{reference} does not have the shape of {labels.name}, {list(labels.shape)}"
+    return None
 
 
 def _frozen(node: Node, copied: dict[str, Node]) -> Node:

@@ -44,10 +44,8 @@ class CreateLabelMap(Action):
     def run(self, job: Job) -> Result:
         stream = self._stream(job.command)
         source, origin = self._source(job.command, stream)
-        labels, path = (
-            source.describe(origin, [stream])[stream].labels,
-            self._path(job.command, stream),
-        )
+        labels = source.describe(origin, [stream])[stream].labels
+        path = self._path(job.command, stream)
         if not labels:
             raise ExpctlError(f"the stream {stream} has no labels in the data set {origin}")
         if not self._is_kept(job.command, stream):
@@ -92,9 +90,8 @@ class CreateLabelMap(Action):
     def _source(self, command: Command, stream: str) -> tuple[Source, str]:
         """A reader that learns the labels from one whole file, and the name of that file."""
         reader, data_set = command.reader, self._data_set(command)
-        origin = (
-            "train" if data_set in reader.holdout and data_set not in reader.files else data_set
-        )
+        held_out = data_set in reader.holdout and data_set not in reader.files
+        origin = "train" if held_out else data_set
         unmapped = reader.streams[stream].model_copy(update={"label_mapping_file": None})
         files = {origin: reader.files[origin]} if origin in reader.files else reader.files
         changes = {"files": files, "holdout": {}, "streams": {**reader.streams, stream: unmapped}}

@@ -41,13 +41,12 @@ class CrossValidate(ScoringAction):
         if path is None:
             raise preview.refusal("model_path", "cv needs the path beside which epochs were saved")
         coming = preview.epochs_to_come(path)
-        saved = [epoch for epoch in saved_epochs(path) if epoch in self._wanted()]
-        if not (coming >= self._wanted().start if coming else saved) or not self._wanted():
-            where = " in this interval" if self.interval else ""
-            raise preview.refusal(
-                "interval" if self.interval else "model_path", f"no epoch of {path} is saved{where}"
-            )
-        model = preview.model_at("model_path", path if coming else str(epoch_path(path, saved[0])))
+        epochs = range(1, coming + 1) if coming else saved_epochs(path)
+        first = next((epoch for epoch in epochs if epoch in self._wanted()), None)
+        if first is None:
+            key, where = ("interval", " in this interval") if self.interval else ("model_path", "")
+            raise preview.refusal(key, f"no epoch of {path} is saved{where}")
+        model = preview.model_at("model_path", path if coming else str(epoch_path(path, first)))
         preview.outline.model = model
         self.check_nodes(preview, model)
         scored = self.scored(model.graph)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ from expctl.actions.preview import Preview
 from expctl.core.errors import ExpctlError
 from expctl.core.randomness import generator
 from expctl.core.streams import Array
+from expctl.data.columns import Batch
+from expctl.data.dataset import DataSet
 from expctl.data.source import Source
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
@@ -58,9 +61,8 @@ class DevTest(Action):
 
     def check(self, preview: Preview) -> None:
         data_set, path = self._data_set(preview.source), preview.command.model_path
-        fresh = _is_fresh(path, preview.command.network.nodes) and not preview.will_be_made(
-            path or ""
-        )
+        coming = path is not None and preview.will_be_made(path)
+        fresh = _is_fresh(path, preview.command.network.nodes) and not coming
         model = (preview.network if fresh else preview.model)(data_set, self._roots)
         preview.outline.model = model
         if not self._roots(model.graph):
@@ -71,38 +73,43 @@ class DevTest(Action):
         preview.data(data_set, model, model.graph.inputs(roots))
 
     def run(self, job: Job) -> Result:
-        from expctl.backends.tf.evaluator import Evaluator
-
         if _is_fresh(job.model_path, job.command.network.nodes):
             job = replace(job, command=replace(job.command, model_path=None))
         data_set, seed = self._data_set(job.source), job.command.settings.seed
         model = _smoothed(job.model(data_set, self._roots), seed)
         roots = self._roots(model.graph)
         model, data = job.data(data_set, model, model.graph.inputs(roots))
-        evaluator = Evaluator(model, roots, data, "double", training=True)
-        first = data and data.take(
-            in_file_order(model, data, roots, self.minibatch_size)[:1].records
-        )
-        chunk = evaluator.tensors_of(first or {})
-        errors = {}
-        for name, gradient in evaluator.gradients(chunk)[1].items():
-
-            def total(shift: Array, name: str = name) -> float:
-                evaluator.load({**model.tensors, name: model.tensors[name] + shift})
-                return float(evaluator.values(chunk)[roots[0]].dense().sum())
-
-            if name in model.tensors:
-                errors[name] = self._error(
-                    total, gradient.dense()[0], generator(seed, "devtest", name)
-                )
-                logger.info("Gradient of %s: relative error %.2e", name, errors[name])
-        if wrong := [
-            f"{name} ({error:.1e})" for name, error in errors.items() if not error <= self.tolerance
-        ]:
+        errors = self._errors(model, data, roots, seed)
+        wrong = [f"{name} ({e:.1e})" for name, e in errors.items() if not e <= self.tolerance]
+        if wrong:
             raise ExpctlError(
                 f"the gradient of {roots[0]} differs from finite differences for {', '.join(wrong)}"
             )
         return {"model": job.model_path, "node": roots[0], "errors": errors}
+
+    def _errors(
+        self, model: Model, data: DataSet | None, roots: list[str], seed: int
+    ) -> dict[str, float]:
+        """For each parameter."""
+        from expctl.backends.tf.evaluator import Evaluator
+
+        evaluator = Evaluator(model, roots, data, "double", training=True)
+        first: Batch = {}
+        if data:
+            first = data.take(in_file_order(model, data, roots, self.minibatch_size)[:1].records)
+        chunk = evaluator.tensors_of(first)
+
+        def total(name: str, shift: Array) -> float:
+            evaluator.load({**model.tensors, name: model.tensors[name] + shift})
+            return float(evaluator.values(chunk)[roots[0]].dense().sum())
+
+        errors = {}
+        for name, gradient in evaluator.gradients(chunk)[1].items():
+            if name in model.tensors:
+                random = generator(seed, "devtest", name)
+                errors[name] = self._error(partial(total, name), gradient.dense()[0], random)
+                logger.info("Gradient of %s: relative error %.2e", name, errors[name])
+        return errors
 
     def _error(
         self, total: Callable[[Array], float], gradient: Array, random: np.random.Generator
@@ -129,7 +136,6 @@ def _smoothed(model: Model, seed: int) -> Model:
     nodes = [replace(n, op="identity") if n.op == "stop_gradient" else n for n in model.graph]
     tensors = {name: value.astype(np.float64) for name, value in model.tensors.items()}
     for node in model.graph.parameters:
-        tensors[node.name] += generator(seed, "nudge", node.name).normal(
-            0, _NUDGE, node.known_shape
-        )
+        random = generator(seed, "nudge", node.name)
+        tensors[node.name] += random.normal(0, _NUDGE, node.known_shape)
     return replace(model, graph=model.graph.with_nodes(nodes), tensors=tensors)

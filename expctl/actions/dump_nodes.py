@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Self
 
 from pydantic import model_validator
@@ -74,22 +73,27 @@ class DumpNodes(Action):
 
 
 def _matching(graph: Graph, pattern: str) -> list[str]:
-    if pattern not in graph:
-        with suppress(re.error):
-            return list(filter(re.compile(pattern).fullmatch, graph.names))
-    return [pattern] if pattern in graph else []
+    if pattern in graph:
+        return [pattern]
+    try:
+        return list(filter(re.compile(pattern).fullmatch, graph.names))
+    except re.error:
+        return []
 
 
 def _heading(node: Node, *, computed: bool) -> str:
     words = [f"{node.name}={node.op}"]
-    words += [f"( {' , '.join(node.inputs)} )"] if node.inputs else []
+    if node.inputs:
+        words.append(f"( {' , '.join(node.inputs)} )")
     words.append(f"[{','.join(map(str, node.known_shape))}]")
     attrs = {
         key: value for key, value in node.attrs.items() if key != "shape" and value is not None
     }
-    attrs |= {"computed": computed} if node.op in PRECOMPUTED else {}
+    if node.op in PRECOMPUTED:
+        attrs["computed"] = computed
     words += [f" {key}={value}" for key, value in attrs.items()]
-    words += [f" # {node.source}"] if node.is_named and node.inputs and node.source else []
+    if node.is_named and node.inputs and node.source:
+        words.append(f" # {node.source}")
     return " ".join(words)
 
 

@@ -80,12 +80,11 @@ class Svd(Action):
 
     def _chosen(self, graph: Graph) -> dict[str, str]:
         """Each matrix to factor, and the expression that chose it."""
-        return {
-            name: pattern
-            for name in _matrices(graph)
-            for pattern in sorted(self.keep, reverse=True)
-            if re.fullmatch(pattern, name)
-        }
+        chosen = {}
+        for name in _matrices(graph):
+            if patterns := [pattern for pattern in self.keep if re.fullmatch(pattern, name)]:
+                chosen[name] = min(patterns)
+        return chosen
 
     def _factor(self, name: str, matrix: Array, energy: float) -> tuple[Array, Array]:
         if not np.isfinite(matrix).all():

@@ -43,8 +43,9 @@ class CsvWriter(TableWriter):
 def _titles(output: Output) -> list[str]:
     if output.kind == "category" or output.size == 1:
         return [output.name]
-    named = output.labels and len(output.labels) == output.size
-    return [f"{output.name}.{part}" for part in (named and output.labels) or range(output.size)]
+    labels = output.labels or ()
+    parts = labels if len(labels) == output.size else range(output.size)
+    return [f"{output.name}.{part}" for part in parts]
 
 
 def _fields(cells: pa.Array) -> pa.Array:

@@ -32,17 +32,18 @@ class ParquetWriter(TableWriter):
         self._waiting.append(batch)
         self._bytes += batch.nbytes
         if self._bytes >= _GROUP_BYTES:
-            self.finish()
+            self._write_group()
 
     def finish(self) -> None:
         if self._waiting:
-            table = pa.Table.from_batches(self._waiting)
-            if self._file is None:
-                self._file = self._stack.enter_context(
-                    pq.ParquetWriter(self._scratch, table.schema)
-                )
-            self._file.write_table(table)
-            self._waiting, self._bytes = [], 0
+            self._write_group()
+
+    def _write_group(self) -> None:
+        table = pa.Table.from_batches(self._waiting)
+        if self._file is None:
+            self._file = self._stack.enter_context(pq.ParquetWriter(self._scratch, table.schema))
+        self._file.write_table(table)
+        self._waiting, self._bytes = [], 0
 
     def _cells(self, output: Output, rows: Rows) -> pa.Array:
         if output.kind == "category":

@@ -45,7 +45,8 @@ class TableWriter(Writer):
         self._records += count
         for start in range(0, max(len(records), 1), self._rows_at_a_time):
             rows = np.arange(start, min(start + self._rows_at_a_time, len(records)))
-            own = {o.name: rows if o.axis else records[rows] * o.per_record for o in outputs}
+            own = {out.name: rows if out.axis else records[rows] for out in outputs}
+            own |= dict.fromkeys(self._constants, np.zeros_like(rows))
             self.write_rows(
                 {name: cells.take(rows) for name, cells in leading.items()},
                 {name: taken(columns[name].rows, places) for name, places in own.items()},

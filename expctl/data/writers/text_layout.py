@@ -28,7 +28,7 @@ class TextLayout:
         self._sequences = 0
         # A matrix that is the same for all data is one sequence of its rows.
         self._by_rows = not output.per_record and len(output.shape) > 1
-        self._shape = output.shape[self._by_rows :] or (1,)
+        self._shape = output.shape[1:] if self._by_rows else output.shape or (1,)
         self.prologue = _filled(options.prologue, self._codes)
         self.epilogue = _filled(options.epilogue, self._codes)
 
