@@ -24,7 +24,7 @@ from expctl.core.errors import ExpctlError, Problem, Refusal
 from expctl.core.files import write_file
 from expctl.core.signals import Interrupted, StopRequest, passing_on_signals, stop_signals
 from expctl.parallel.communicator import Communicator
-from expctl.parallel.launcher import join, launched_as, mpiexec
+from expctl.parallel.launcher import join, launched_as, mpiexec, mpiexec_environment
 from expctl.runner import run_plan
 from expctl.runs.folder import to_json
 from expctl.runs.log import EarlyWarnings
@@ -97,7 +97,11 @@ def _start_ranks(order: Order, count: int) -> None:
         write_file(folder / _ORDER, to_json([fields, sys.argv, terminal]))
         # Launchers differ in what they do with a signal, so it goes to rank 0 by standard input.
         with subprocess.Popen(
-            command, bufsize=0, stdin=subprocess.PIPE, start_new_session=True
+            command,
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            env=mpiexec_environment(),
+            start_new_session=True,
         ) as ranks:
 
             def pass_on(number: int) -> None:

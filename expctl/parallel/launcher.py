@@ -1,6 +1,7 @@
 """MPI launchers: joining the ranks that one has started, and finding one to start some."""
 
 import os
+import re
 import shutil
 import sysconfig
 import time
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 _OPEN_MPI, _PMI, _SLURM = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"
 _RANK_BY_SIZE = {_OPEN_MPI: "OMPI_COMM_WORLD_RANK", _PMI: "PMI_RANK", _SLURM: "SLURM_PROCID"}
+_THIS_HOST = {"HYDRA_LAUNCHER": "fork", "OMPI_MCA_ras": "^slurm", "OMPI_MCA_plm": "^slurm"}
+"""In a Slurm job, a launcher would otherwise ask srun for a node called localhost."""
 _INSTALL = "install expctl with its mpi extra"
 
 
@@ -64,7 +67,7 @@ def _start_mpi(size: int) -> str | None:
         reason = str(error).partition("\n")[0]
         return f"MPI cannot start ({reason}); {_INSTALL}, or set MPI4PY_LIBMPI to the library"
     library = MPI.get_vendor()[0]
-    if not (by_open_mpi and library == "MPICH"):  # That would abort the process.
+    if not (library == "MPICH" and (by_open_mpi or _extra_under_pmix())):  # It would abort.
         if not MPI.Is_initialized():
             with warnings.catch_warnings(action="ignore"):  # Of a mismatch, on every rank.
                 MPI.Init_thread(MPI.THREAD_MULTIPLE)
@@ -77,6 +80,15 @@ def _start_mpi(size: int) -> str | None:
     )
 
 
+def _extra_under_pmix() -> bool:
+    """The MPICH of the mpi extra does not speak PMIx, though a cluster's own may."""
+    if "PMIX_RANK" not in os.environ or "MPI4PY_LIBMPI" in os.environ:
+        return False
+    from importlib.metadata import distributions
+
+    return any(distributions(name="mpich"))
+
+
 def mpiexec(ranks: int) -> list[str]:
     """The start of a command line that runs so many ranks on this host, each free of any core."""
     folders = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
@@ -84,3 +96,9 @@ def mpiexec(ranks: int) -> list[str]:
     if program is None or find_spec("mpi4py") is None:
         raise Refusal.of("ranks", f"several ranks need mpi4py and mpiexec; {_INSTALL}")
     return [program, "-n", str(ranks), "-host", f"localhost:{ranks}", "-bind-to", "none"]
+
+
+def mpiexec_environment() -> dict[str, str]:
+    """For that command line, whose ranks must not report to a launcher that started us."""
+    own = {k: v for k, v in os.environ.items() if not re.match("PMIX?_(?!MCA_)", k)}
+    return own | _THIS_HOST
