@@ -101,7 +101,7 @@ def times(w: Tensor, x: Tensor, *, output_rank: int = 1, map_rank: int = -1) -> 
 @operation
 def transpose_times(w: Tensor, x: Tensor) -> Tensor:
     w, x = plain(w), along(plain(x), 1)[0]
-    if len(trimmed(w.dims)) == 1:
+    if len(trimmed(w.dims)) <= 1:
         dot = Tensor(infix(x.term, "@", vector(w).term), x.shape[:-1])
         return reshaped(dot, (*dot.shape, 1)) if dot.shape else dot
     return Tensor(infix(x.term, "@", apply("transpose", w.term)), (*x.shape[:-1], w.shape[0]))

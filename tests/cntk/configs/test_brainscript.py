@@ -148,6 +148,7 @@ def test_a_mistake_in_an_included_file_is_reported_there(configs):
             "x.cntk:6: Parameter: is [2 x 5], but its use needs [2 x 4]",
         ),
         ("z = x + Parameter (3, 1)", "x.cntk:4: z, once converted:"),
+        ("z = TransposeTimes (1, x)", "x.cntk:4: z, once converted:"),
         ("z = z + 1", "depends on itself"),
         ("f (n) = f (n + 1) ; z = f (0)", "calls nest more than 3,000 deep"),
         ("a = array[0..1e9] (i => i) ; z = x", "more than 10,000 elements"),
