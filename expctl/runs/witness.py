@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.signals import STOP_SIGNALS
 from expctl.runs.folder import RESULTS, locked, read_record, write_record
 
 if TYPE_CHECKING:
@@ -67,6 +68,8 @@ def _descriptor(screen: TextIO) -> int | None:
 
 def _watch(marker: Path, rank: str, process: int) -> None:
     words = b""
+    for number in STOP_SIGNALS:  # Slurm sends SIGTERM to every process of a job that lost a rank.
+        signal.signal(number, signal.SIG_IGN)
     print(flush=True)
     while not words.endswith(_FAREWELL):
         if not select.select([0], [], [], _LOOKING_SECONDS)[0]:
