@@ -93,12 +93,14 @@ def _refuse_wrong_start(word: str) -> None:
     is_key = word.partition(".")[0] in Experiment.model_fields and not path.exists()
     if is_key and path.suffix.lower() not in SUFFIXES:
         raise Refusal.of(word, f"needs a value; write {word}=VALUE, with no spaces")
-    if path.suffix.lower() in (".csv", ".tsv"):
+    if path.suffix.lower() in (".csv", ".tsv", ".conll", ".conllu"):
         raise Refusal.of(word, f"is data; write an experiment for it with: expctl init {word}")
     if not path.suffix and word in ACTIONS:
         raise Refusal.of(word, f"is an action; write command={word}")
     if (path / "results.json").exists() or (path / "sweep.json").exists():
         raise Refusal.of(word, "is a run's folder; use expctl resume, rerun or report")
+    if path.is_dir():
+        raise Refusal.of(word, f"is a folder; if it holds pictures, begin with: expctl init {word}")
     if not path.suffix and not path.exists():
         hint = suggestion(word, [*SUBCOMMANDS, *(file.name for file in Path().glob("*.yaml"))])
         raise Refusal.of(word, f"is not a subcommand, a file or key=value{hint}")

@@ -15,7 +15,7 @@ from expctl.runs.log import EarlyWarnings
 
 SUBCOMMANDS = {
     "check": "validate an experiment and print its plan; runs nothing",
-    "init": "write a starter experiment, or one for a CSV file",
+    "init": "write an experiment for a table, a folder of pictures or tagged sentences",
     "resume": "continue a run or a sweep that was stopped",
     "rerun": "repeat a run, and say whether it came out the same",
     "runs": "list runs",

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from expctl.cli.starter import require_records
 from expctl.core.errors import ExpctlError
 from expctl.core.streams import Array
 from expctl.data.formats.delimited import read_rows
@@ -18,7 +19,6 @@ from expctl.data.formats.table_layout import Header, Numbers
 from expctl.data.formats.table_numbers import read_numbers
 from expctl.data.formats.table_rows import Rows, texts
 
-FEWEST_ROWS = 10
 MOST_CLASSES = 20
 """Whole numbers with more values than this are taken for a quantity."""
 
@@ -67,6 +67,8 @@ class _Column:
     def flaw(self, rows: int) -> str | None:
         """Why it would not help as a feature."""
         count, distinct = len(self.values), self.distinct
+        if self.wrong and not count:
+            return "it holds dates, times or codes, and not numbers"
         if len(self.wrong) > max(1, rows / 20):
             return f"{len(self.wrong):,} cells are not numbers, first on line {min(self.wrong)}"
         if distinct < 2:
@@ -103,7 +105,7 @@ def survey(path: str, label: str | None, task: str | None) -> Survey:
     target = header.position(label, "--label") if label else named[-1]
     columns = {at: _Column(header.names[at], at in header.text) for at in named}
     rows, faulty = _scan(read_rows(dialect, named, None), columns, target, header)
-    _require_rows(path, rows)
+    require_records(path, rows, "rows")
     goal = columns.pop(target)
     if not label and goal.flaw(rows) == LIKE_AN_ID:
         raise ExpctlError(f"the last column, {goal.name}, is an id; {_NAME_IT}")
@@ -115,13 +117,8 @@ def survey(path: str, label: str | None, task: str | None) -> Survey:
     faulty = faulty.union(
         goal.empty, *(column.wrong for column in kept), () if classes else goal.wrong
     )
-    _require_rows(path, sound := rows - len(faulty))
+    require_records(path, sound := rows - len(faulty), "rows")
     return Survey(goal.name, classes, [c.name for c in kept], flaws, sound, sorted(faulty))
-
-
-def _require_rows(path: str, count: int) -> None:
-    if count < FEWEST_ROWS:
-        raise ExpctlError(f"{path} has {count} usable rows, and at least {FEWEST_ROWS} are needed")
 
 
 def _scan(

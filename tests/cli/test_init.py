@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from expctl.config.yaml_files import read_yaml
 
@@ -78,3 +79,99 @@ def test_refusals(cli, arguments, says):
     Path("taken.yaml").write_text("mine")
     assert says in cli("init", houses(), *arguments, status=2).err
     assert [path.read_text() for path in Path().glob("*.yaml")] == ["mine"]
+
+
+def pictures(folder, count=20, size=(10, 8)):
+    """Noise, which is redder in `red` and bluer in `train`."""
+    random = np.random.default_rng(0)
+    for name, tint in (("red", [120, 0, 0]), ("train", [0, 0, 120])):
+        Path(folder, name).mkdir(parents=True)
+        for n in range(count):
+            pixels = random.integers(0, 130, (*size, 3)) + tint
+            Image.fromarray(pixels.astype(np.uint8)).save(Path(folder, name, f"{n}.png"))
+    return folder
+
+
+def test_pictures_to_onnx(cli):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    Path(pictures("my photos"), "red", "broken.jpg").write_text("<html>")
+    assert "one of 2 classes from 40 pictures" in cli("init", "my photos/").out
+    cli("my photos.yaml", "run_dir=out", "sgd.max_epochs=15")
+    written = list(csv.DictReader(Path("out/write.csv").read_text("utf-8-sig").splitlines()))
+    assert written and all(row["key"].startswith(row["prediction"]) for row in written)
+    image = [np.asarray(Image.open(f"my photos/{name}/0.png"), "f4") for name in ("red", "train")]
+    (shares,) = onnxruntime.InferenceSession("out/export.onnx").run(None, {"image": image})
+    assert shares.argmax(axis=1).tolist() == [0, 1]
+
+
+def test_subfolders_that_are_data_sets_are_not_classes(cli):
+    pictures("all/Train", 6, (300, 400))
+    pictures("all/val", 1)
+    Path(pictures("other", 1), "red").rename("all/test")
+    assert "all/test is left out" in cli("init", "all").out
+    reader = read_yaml("all.yaml")["reader"]
+    assert reader["files"] == {
+        "train": "${config_dir}/all/Train",
+        "validation": "${config_dir}/all/val",
+    }
+    assert (reader["holdout"], reader["streams"]["image"]["shape"]) == ({"test": 0.15}, [48, 64, 3])
+    cli("check", "all.yaml")
+    assert "a subfolder for each class" in cli("init", "all/test", status=2).err
+
+
+def trips(line="{word}\t{tag}"):
+    """A city is tagged by the word before it."""
+    random, lines = np.random.default_rng(0), []
+    for _ in range(60):
+        for n, way in enumerate(random.permutation(["from", "to"])):
+            city = random.choice(["Oslo", "Rome", "Bern"])
+            lines += [line.format(n=2 * n + 1, word=way, tag="O")]
+            lines += [line.format(n=2 * n + 2, word=city, tag=way.upper())]
+        lines.append("")
+    return "\r\n".join(lines)
+
+
+def test_sentences_to_tags(cli):
+    Path("trips.conll").write_text(trips() + "\nuntagged\n")
+    out = cli("init", "trips.conll").out
+    assert "one of 3 tags for each word, from 60 sentences" in out and "line 301" in out
+    Path("new.txt").write_text("to\nOslo\nfrom\nRome\n")
+    cli(
+        "trips.yaml",
+        "run_dir=out",
+        "sgd.max_epochs=20",
+        "write.data=new",
+        "reader.files.new=new.txt",
+    )
+    written = list(csv.DictReader(Path("out/write.csv").read_text("utf-8-sig").splitlines()))
+    assert [row["words"] for row in written] == ["to", "Oslo", "from", "Rome"]
+    assert [row["prediction"] for row in written] == ["O", "TO", "O", "FROM"]
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "flags", "columns"),
+    [
+        ("a.conllu", "{n}\t{word}\t_\t{tag}\t_", [], [1, 3]),
+        ("a.txt", "{word} {tag} x", ["--task", "tagging", "--label", "1"], [0, 1]),
+    ],
+)
+def test_the_columns_of_words_and_tags(cli, name, line, flags, columns):
+    Path(name).write_text(trips(line))
+    cli("init", name, *flags)
+    assert [s["column"] for s in read_yaml("a.yaml")["reader"]["streams"].values()] == columns
+    assert "[3] along steps" in cli("check", "a.yaml").out
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "says"),
+    [
+        ("a.txt", trips("{word} {tag}"), "add --task tagging"),
+        ("a.conll", trips("{word} {tag} _"), "these are not tags"),
+        ("a.conll", trips("{word}"), "line 1: expected 2 columns"),
+        ("a.conll", trips().replace("\r\n\r\n", "\n"), "no empty lines"),
+    ],
+    ids=range(4),
+)
+def test_sentences_that_are_refused(cli, name, text, says):
+    Path(name).write_text(text)
+    assert says in cli("init", name, status=2).err
