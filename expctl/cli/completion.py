@@ -13,71 +13,72 @@ from hydra.core.object_type import ObjectType
 
 from expctl.actions import ACTIONS
 from expctl.cli.main import SUBCOMMANDS, main
+from expctl.cli.shells import SCRIPTS, for_bash, split_line
 from expctl.config import tree
 from expctl.config.compose import Composer
 from expctl.config.key_docs import choices
 from expctl.config.schema import Block, Experiment, is_options, kinds_at
+from expctl.config.sources import SUFFIXES
 from expctl.config.tree import Config, KeyPath
 from expctl.core.errors import ExpctlError, Refusal
-
-_SCRIPTS = {
-    "install=bash": """\
-_expctl() {
-    mapfile -t COMPREPLY < <(COMP_LINE="${COMP_LINE:0:COMP_POINT}" expctl -sc query=bash)
-    case "${COMPREPLY[0]}" in *[=./]) compopt -o nospace 2>/dev/null ;; esac
-}
-complete -o default -F _expctl expctl""",
-    "install=zsh": """\
-_expctl() {
-    local -a found=(${(f)"$(COMP_LINE="$LBUFFER" expctl -sc query=zsh)"})
-    if (( $#found )); then compadd -Q -S '' -a found; else compset -P '*='; _files; fi
-}
-compdef _expctl expctl""",
-    "install=fish": "complete -c expctl -a '(COMP_LINE=(commandline -cp) expctl -sc query=fish)'",
-    "uninstall=bash": "complete -r expctl",
-    "uninstall=zsh": "compdef -d expctl",
-    "uninstall=fish": "complete -e -c expctl",
-}
+from expctl.graph.functions import function_names
+from expctl.runs.folder import CONFIG
 
 
 def complete(words: list[str], parser: argparse.ArgumentParser) -> None:
     """Print a shell's script, or answer that script's query about the line in `COMP_LINE`."""
     request = " ".join(words)
-    if request in _SCRIPTS:
-        print(_SCRIPTS[request])
+    if request in SCRIPTS:
+        print(SCRIPTS[request])
     elif request.startswith("query="):
-        *before, word = re.split(r"\s+", os.environ.get("COMP_LINE", "").lstrip())
-        # To bash, a word begins after the last = or :
-        start = max(map(word.rfind, "=:")) + 1 if request == "query=bash" else 0
+        line = os.environ.get("COMP_LINE", "")
+        (*before, word), open_quote = split_line(line)
         for candidate in sorted(set(_candidates(before[1:], word, parser))):
-            if candidate.startswith(word):
-                print(candidate[start:])
+            if candidate.startswith(word) and candidate.isprintable():
+                print(
+                    for_bash(candidate, line, open_quote) if request == "query=bash" else candidate
+                )
     else:
-        raise Refusal.of("--shell-completion", f"takes one of {', '.join(_SCRIPTS)}")
+        raise Refusal.of("--shell-completion", f"takes one of {', '.join(SCRIPTS)}")
 
 
 def _candidates(before: list[str], word: str, parser: argparse.ArgumentParser) -> Iterator[str]:
-    if before and before[0] in SUBCOMMANDS and before[0] != "check":
-        if word.startswith("-"):
-            yield from _flags(_help_of(before[0]))
-        return  # the shell completes paths
+    """Where there are none, the shell completes paths."""
+    subcommand = before[0] if before and before[0] in SUBCOMMANDS else None
+    usage = _help_of(subcommand) if subcommand else parser.format_help()
     if word.startswith("-"):
-        yield from _flags(parser.format_help())
-        return
-    files = [typed for typed in before if typed.endswith((".yaml", ".yml")) and "=" not in typed]
-    if not before:
-        yield from SUBCOMMANDS
-    if not files and "=" not in word:
-        yield from _files(word)
+        yield from re.findall(r"--[a-z-]+", usage)
+    elif before and (value := _value_of(before[-1], usage)):
+        yield from value[1:-1].split(",") if value.startswith("{") else ()
+    elif subcommand in ("resume", "rerun"):
+        stored = (Path(typed, CONFIG).expanduser() for typed in before[1:])
+        if file := next(filter(os.path.isfile, stored), None):
+            yield from _overrides(str(file), word)
+    elif subcommand == "cache":
+        yield from ["show", "clear"] * (len(before) == 1)
+    elif "-sc" in before or "--shell-completion" in before:
+        yield from SCRIPTS
+    elif "--help" in before or "-h" in before:
+        yield from ["keys", *function_names(), *(k.rstrip("=") for k in _overrides(None, word))]
+    elif subcommand in (None, "check"):
+        files = [typed for typed in before if typed.endswith(SUFFIXES) and "=" not in typed]
+        yield from () if before else SUBCOMMANDS
+        yield from () if files or "=" in word else _files(word)
+        yield from _overrides(files[0] if files else None, word)
+
+
+def _value_of(flag: str, usage: str) -> str | None:
+    """What the help shows after a flag that takes a value: `FILE`, or `{a,b}`."""
+    shown = re.search(rf"(?<![\w-]){re.escape(flag)}(?:, -[\w-]+)* \[?({{.*?}}|[A-Z]+\b)", usage)
+    return shown[1] if shown and flag.startswith("-") else None
+
+
+def _overrides(file: str | None, word: str) -> Iterator[str]:
     with suppress(ExpctlError):
-        composer = Composer(files[0] if files else None)
+        composer = Composer(file)
         config = composer.compose().config
         key, equals, _ = word.partition("=")
         yield from _values(composer, config, key, word) if equals else _keys(composer, config, key)
-
-
-def _flags(help_text: str) -> list[str]:
-    return re.findall(r"--[a-z-]+", help_text)
 
 
 def _help_of(subcommand: str) -> str:
