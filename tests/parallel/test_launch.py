@@ -2,17 +2,21 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import expctl
+from expctl.graph.model import load_model
 from expctl.parallel.launcher import launched_as, mpiexec
 from expctl.runs.folder import is_live
+from tests.parallel import by_hand
 from tests.parallel.support import EXPCTL, finished, write_experiments
 
 SLOW_ACTION = '''
@@ -120,6 +124,37 @@ def test_a_launcher_of_another_library_is_refused(tiny):
     assert not Path("outputs").exists()
 
 
+def test_pmix_is_refused_before_the_extras_library_aborts(tiny):
+    slurm = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_PROCID": "0"}
+    done = finished([*EXPCTL, tiny()], **slurm, PMIX_RANK="0", PMIX_NAMESPACE="slurm.pmix.1.0")
+    assert done.returncode == 2 and "srun --mpi=pmi2" in done.stderr
+
+
+def test_ranks_start_inside_a_slurm_job_without_srun(tiny):
+    Path("srun").write_text("#!/bin/sh\ntouch asked; kill $PPID\n")
+    Path("srun").chmod(0o755)
+    job = {"SLURM_JOBID": "1", "SLURM_NODELIST": "localhost", "SLURM_NNODES": "1"}
+    task = {"SLURM_TASKS_PER_NODE": "1", "SLURM_STEP_NUM_TASKS": "1", "PMIX_RANK": "0"}
+    path = f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}"
+    keys = ["ranks=2", "command=dump_nodes", "model_path=null", "run_dir=out"]
+    done = finished([*EXPCTL, tiny(), *keys], **job, **task, PMIX_NAMESPACE="slurm", PATH=path)
+    assert done.returncode == 0 and not Path("asked").exists(), done.stderr
+    assert Path("out/logs/rank1.log").exists()
+
+
+@pytest.mark.skipif(not shutil.which("mpiexec.openmpi"), reason="needs Debian's openmpi-bin")
+def test_two_ranks_of_open_mpi_train_as_one_process():
+    write_experiments(".")
+    launcher = ["mpiexec.openmpi", "-n", "2", "--allow-run-as-root", "--oversubscribe"]
+    local = {"OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_btl": "self,vader"}
+    done = finished([*launcher, *EXPCTL, "linear.yaml", "run_dir=out"], **local)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Finished Epoch" in Path("out/logs/rank1.log").read_text()
+    tensors = load_model("out/model.safetensors").tensors
+    found = np.vstack([tensors["W"], tensors["b"]])
+    np.testing.assert_allclose(found, by_hand.data_parallel(1), atol=1e-12)
+
+
 def test_a_refusal_on_started_ranks_reaches_the_caller(tiny):
     Path("taken").write_text("")
     with pytest.raises(expctl.Refusal, match="stderr: cannot write taken"):
@@ -146,6 +181,16 @@ def test_a_killed_rank_ends_all(slow, victim, flags):
     assert ranks.returncode and output.count("was killed") == 1
     assert f"expctl: rank {victim} (process {process_of(victim)} on" in output
     assert record()["status"] == record()["results"][0]["status"] == "failed"
+
+
+def test_a_death_is_recorded_though_a_scheduler_has_signalled_the_witnesses(slow):
+    with started([*mpiexec(2), *slow]) as ranks:
+        for rank in process_of(0), process_of(1):
+            (witness,) = Path(f"/proc/{rank}/task/{rank}/children").read_text().split()
+            os.kill(int(witness), signal.SIGTERM)
+        os.kill(process_of(1), signal.SIGKILL)
+        ranks.communicate(timeout=60)
+    assert record()["status"] == "failed" and record()["error"].startswith("rank 1 ")
 
 
 def test_a_signal_reaches_started_ranks(slow):
