@@ -32,6 +32,8 @@ _END: /[\n;,]/
 LANGUAGE = "CNTK config syntax"
 VARIABLE = re.compile(r"\$([A-Za-z_][\w.-]*)\$")
 _COMMENT = re.compile(r'("[^"\n]*")|(?<!\S)#.*')
+_OPENS = ("[", "{")
+"""How a section begins."""
 _FLAGS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 T = TypeVar("T")
@@ -70,7 +72,7 @@ class Value:
     def raw(self) -> str:
         """As written, less quotes."""
         content = self.texts[-1].content.strip()
-        return content if content.startswith(("[", "{")) else content.replace('"', "")
+        return content if content.startswith(_OPENS) else content.replace('"', "")
 
     def error(self, message: str) -> Refusal:
         return self.place.error(f"{self.key}: {message}")
@@ -94,9 +96,12 @@ class Value:
         def substitute(match: re.Match[str]) -> str:
             nonlocal room
             found = self.variable(match[1])
-            if not found and not missing:
+            if found:
+                content = found.raw
+            elif missing:
+                content = missing(match[1])
+            else:
                 raise self.error(undefined(match[1]))
-            content = found.raw if found else missing(match[1]) if missing else ""
             room -= len(content) + 10
             if room < 0:
                 raise self.error("its variables expand to too much text")
@@ -139,7 +144,8 @@ class Value:
                 raise self.error(
                     f"{item.strip()!r} is not an item repeated up to {MAX_ITEMS:,} times"
                 )
-            items += [word.strip()] * count if word.strip() else []
+            if word.strip():
+                items += [word.strip()] * count
         return items
 
     def numbers(self) -> list[int | float]:
@@ -153,14 +159,15 @@ class Value:
         value = self
         for _ in range(MAX_DEPTH):
             match = VARIABLE.fullmatch(value.raw)
-            value, last = (match and value.variable(match[1])) or value, value
-            if value is last:
+            named = value.variable(match[1]) if match else None
+            if named is None:
                 break
+            value = named
         return value
 
     @property
     def is_section(self) -> bool:
-        return self.meant().raw.startswith(("[", "{"))
+        return self.meant().raw.startswith(_OPENS)
 
     def sections(self, parent: Section) -> list[Section]:
         """One section, or each of `({...} : {...})`. Keys that they lack are sought in `parent`."""
@@ -196,6 +203,12 @@ class Section:
     sources: Sources
     parent: Section | None = None
     entries: dict[str, Value] = field(default_factory=dict)
+
+    def error(self, message: str) -> Refusal:
+        return self.place.error(f"{self.name}: {message}")
+
+    def note(self, message: str, name: str | None = None) -> None:
+        self.sources.note(self.place, f"{name or self.name}: {message}")
 
     def lineage(self) -> list[Section]:
         return [self, *(self.parent.lineage() if self.parent else [])]
@@ -250,11 +263,10 @@ class Section:
                         included.add(name)
                         self.extend(self.sources.include(name, value.place), included)
                 continue
-            earlier = self.entries.get(value.key.lower())
-            if earlier and earlier.raw.startswith(("[", "{")) and value.raw.startswith(("[", "{")):
-                value.texts[:0] = earlier.texts
-            if earlier:
+            if earlier := self.entries.get(value.key.lower()):
                 value.key = earlier.key
+                if earlier.raw.startswith(_OPENS) and value.raw.startswith(_OPENS):
+                    value.texts[:0] = earlier.texts
             self.entries[value.key.lower()] = value
 
     def _value(self, text: Text, entry: Syntax) -> Value:

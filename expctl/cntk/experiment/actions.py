@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from expctl.cntk.classic import Section, Value
 from expctl.cntk.experiment.keys import Keys
-from expctl.cntk.experiment.sgd import nonzero
 from expctl.cntk.experiment.variables import literal
 from expctl.cntk.network.description import Network
 
@@ -32,12 +30,12 @@ def node_names(value: Value, network: Network | None) -> list[str]:
     return names
 
 
-def _reading(keys: Keys, network: Network | None) -> None:
+def _reading(keys: Keys) -> None:
     keys.take(
         {"minibatchSize": "minibatch_size"},
         lambda v: keys.variables.number(v) if len(v.numbers()) == 1 else v.numbers()[0],
     )
-    keys.take({"epochSize": "epoch_size"}, nonzero(keys.variables))
+    keys.nonzero(epochSize="epoch_size")
 
 
 def _traced(keys: Keys, network: Network | None) -> None:
@@ -50,17 +48,11 @@ def _traced(keys: Keys, network: Network | None) -> None:
 
 def _scoring(keys: Keys, network: Network | None) -> None:
     keys.take({"evalNodeNames": "eval_nodes"}, lambda value: node_names(value, network))
-    added = (
-        [node.name for role in ("evaluation", "criterion") for node in network.extra.get(role, [])]
-        if network
-        else []
-    )
-    if added:
-        keys.setdefault("eval_nodes", added)
-    _reading(keys, network)
-    trace_level = keys.section.find("traceLevel")
-    if trace_level and trace_level.number() > 0:
-        keys.numbers(numMBsToShowResult="log_every", firstMBsToShowResult="log_first")
+    extra = network.extra if network else {}
+    if added := [*extra.get("evaluation", []), *extra.get("criterion", [])]:
+        keys.setdefault("eval_nodes", [node.name for node in added])
+    _reading(keys)
+    keys.minibatch_logging()
 
 
 def _test(keys: Keys, network: Network | None) -> None:
@@ -98,7 +90,7 @@ def _write(keys: Keys, network: Network | None) -> None:
     keys.section.need("outputPath")
     keys.paths(outputPath="output_path")
     keys.flags(writeSequenceKey="sequence_keys", nodeUnitTest="gradients")
-    _reading(keys, network)
+    _reading(keys)
     _traced(keys, network)
     if section := keys.section.section("format"):
         layout = keys["format"] = Keys(section, keys.variables)
@@ -234,7 +226,7 @@ KINDS: dict[str, Kind] = {
 
 def kinds_of(section: Section) -> list[Kind]:
     given = section.find("action")
-    spelled: dict[str, Any] = {name.lower(): kind for name, kind in KINDS.items()}
+    spelled = {name.lower(): kind for name, kind in KINDS.items()}
     names = (given.items() if given else None) or ["train"]
     for name in names:
         if given and name.lower() not in spelled:

@@ -15,7 +15,7 @@ from expctl.cntk.experiment.streams import connect
 from expctl.cntk.experiment.truncation import truncate
 from expctl.cntk.experiment.variables import Variables
 from expctl.cntk.languages.brainscript_network import read_brainscript
-from expctl.cntk.languages.ndl import read_ndl
+from expctl.cntk.languages.ndl_network import read_ndl
 from expctl.cntk.languages.preparation import Context, at
 from expctl.cntk.languages.simple import read_simple
 from expctl.cntk.network.description import Network
@@ -69,9 +69,8 @@ class BlockReader:
     def _read_inputs(self, block: Block) -> None:
         section = block.section
         if any(kind.has_model for kind in block.kinds):
-            block.model = (section.need_section("SGD") if block.trains else section).find(
-                "modelPath"
-            )
+            holder = section.need_section("SGD") if block.trains else section
+            block.model = holder.find("modelPath")
         if block.kinds[0].name == "create_label_map":
             section = self._config.need_section(section.need("section").text())
         if block.data_set:
@@ -94,10 +93,8 @@ class BlockReader:
             block.keys |= own
 
     def _read_training(self, block: Block) -> None:
-        section, parallel = (
-            block.section.need_section("SGD"),
-            self._config.flag("parallelTrain", True),
-        )
+        section = block.section.need_section("SGD")
+        parallel = self._config.flag("parallelTrain", True)
         block.sgd = convert_sgd(section, self._variables, block.network, parallel=parallel)
         truncate(block.sgd, block.readers[0])
         block.sgd.check(SgdOptions)
@@ -115,7 +112,9 @@ class BlockReader:
                 raise key.error(
                     "training on from a loaded model cannot be converted; use init_from"
                 )
-            block.builds, block.model = not loaded, [*loaded, block.model][0]
+            block.builds = not loaded
+            if loaded:
+                block.model = loaded[0]
         elif action == "train":
             raise section.place.error(f"{section.name} needs one of {', '.join(_BUILDERS)}")
         elif origin := section.find("origModelFileName") if action == "adapt" else block.model:

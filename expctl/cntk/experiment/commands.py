@@ -4,17 +4,16 @@ import json
 from typing import Any
 
 from expctl.cntk.classic import Section
-from expctl.cntk.experiment import streams
 from expctl.cntk.experiment.blocks import Block, BlockReader
 from expctl.cntk.experiment.checking import check_network
 from expctl.cntk.experiment.keys import Keys
 from expctl.cntk.experiment.settings import convert_settings
+from expctl.cntk.experiment.sharing import Config, add_validation, share
+from expctl.cntk.experiment.streams import reader_section
 from expctl.cntk.experiment.variables import Variables
 from expctl.cntk.network.description import Store
 from expctl.cntk.network.names import Names
 from expctl.config.schema import Experiment
-
-Config = dict[str, Any]
 
 
 def convert_commands(
@@ -40,7 +39,7 @@ def convert_commands(
 
     top: Config = dict(convert_settings(config, list(sections.values()), variables))
     _place("model_path", top, _model_paths(blocks, variables))
-    if shared := streams.share([(b.keys, reader, b.trains) for b, reader in readers.items()]):
+    if shared := share([(b.keys, reader, b.trains) for b, reader in readers.items()]):
         top["reader"] = shared
     _place("network", top, networks)
     _place("sgd", top, [(block, block.sgd) for block in blocks if block.sgd])
@@ -53,9 +52,9 @@ def convert_commands(
 def _reader(block: Block) -> Keys:
     assert block.data_set
     own, *validation = block.readers
-    section = streams.reader_section(own, block.network, block.data_set)
+    section = reader_section(own, block.network, block.data_set)
     for reader in validation:
-        streams.add_validation(section, streams.reader_section(reader, block.network, "validation"))
+        add_validation(section, reader_section(reader, block.network, "validation"))
     return section
 
 

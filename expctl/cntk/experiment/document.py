@@ -14,7 +14,9 @@ def document(experiment: Mapping[str, Any], comments: list[str]) -> str:
     after_section = True
     for key, value in experiment.items():
         is_section = isinstance(value, dict)
-        lines += [""] * (is_section or after_section) + list(_lines(key, value, "", inline=False))
+        if is_section or after_section:
+            lines.append("")
+        lines += _lines(key, value, "", inline=False)
         after_section = is_section
     return "\n".join(lines) + "\n"
 

@@ -7,6 +7,7 @@ from expctl.cntk.experiment.keys import Keys
 
 _ORDER = ("Crop", "Scale", "Color", "Intensity", "Mean", "Transpose", "Cast")
 _CROPS = {"center": False, "randomSide": True, "randomArea": True}
+_PLANAR = {"nchw": True, "cudnn": True, "nhwc": False, "legacy": False}
 RATIOS = {"side_ratio", "area_ratio"}
 NEED_RATIO = {"crop", "aspect_ratio"}
 TRAINING_ONLY = ("crop", "flip", "aspect_ratio", "brightness", "contrast", "saturation")
@@ -18,11 +19,7 @@ def picture_keys(keys: Keys) -> bool:
     if listed is None:
         layout = section.find("mbFormat")
         steps = dict.fromkeys(_ORDER, section)
-        planar = (
-            layout.choice({"nchw": True, "cudnn": True, "nhwc": False, "legacy": False})
-            if layout
-            else True
-        )
+        planar = layout.choice(_PLANAR) if layout else True
     else:
         transforms = listed.sections(section)
         kinds = [step.need("type").choice({kind: kind for kind in _ORDER}) for step in transforms]
@@ -48,7 +45,7 @@ def _scale(keys: Keys, section: Section) -> None:
     keys["shape"] = [
         keys.variables.number(section.need(key)) for key in ("height", "width", "channels")
     ]
-    section.find("grayscale")
+    section.find("grayscale")  # Counts as used: `channels` says the same.
     if section.need("channels").number() == 3:
         keys["bgr"] = True
     modes = {"fill": None, "crop": "crop", "pad": "pad"}
@@ -71,5 +68,7 @@ def _crop(keys: Keys, section: Section) -> None:
     Keys(section, keys.variables).refuse("give sideRatio", cropSize="0")
     ratios = {"sideRatio": "side_ratio", "areaRatio": "area_ratio", "aspectRatio": "aspect_ratio"}
     keys.take(ratios, ratio, section)
-    keys.update({"crop": "random"} if random and keys.keys() & RATIOS else {})
-    keys.update({"flip": True} if section.flag("hflip", random) else {})
+    if random and keys.keys() & RATIOS:
+        keys["crop"] = "random"
+    if section.flag("hflip", random):
+        keys["flip"] = True

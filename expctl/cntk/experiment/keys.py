@@ -42,6 +42,19 @@ class Keys(dict[str, Any]):
     def flags(self, **names: str) -> None:
         self.take(names, Value.flag)
 
+    def nonzero(self, **names: str) -> None:
+        """Leaves out a 0, which is our default too, unless a variable gives it."""
+
+        def convert(value: Value) -> Any:
+            return self.variables.number(value) if value.number() or "$" in value.raw else None
+
+        self.take(names, convert)
+
+    def minibatch_logging(self) -> None:
+        trace_level = self.section.find("traceLevel")
+        if trace_level and trace_level.number() > 0:
+            self.numbers(numMBsToShowResult="log_every", firstMBsToShowResult="log_first")
+
     def refuse(self, reason: str, **harmless: str | None) -> None:
         """Keys that have an effect in CNTK and no counterpart, each with its harmless value."""
         for key, allowed in harmless.items():

@@ -124,7 +124,8 @@ def _images(reader: Reader, section: Section) -> None:
             reader.stream(given, "labelDim")["categorical"] = True
         elif given.own("transforms") or given.own("width"):
             planar = picture_keys(reader.stream(given))
-            reader.planar |= {given.name} if planar else set()
+            if planar:
+                reader.planar.add(given.name)
 
 
 def _htk(reader: Reader, section: Section) -> None:
@@ -141,7 +142,7 @@ def _htk(reader: Reader, section: Section) -> None:
             keys.paths(labelMappingFile="label_mapping_file")
             keys.refuse("labels are classes", labelType="category", phoneBoundaries="false")
         elif given.entries.keys() & {"scpfile", "mlffile", "mlffilelist", "denlattocfile"}:
-            raise given.place.error(f"{given.name}: needs a value for one scpFile or one mlfFile")
+            raise given.error("needs a value for one scpFile or one mlfFile")
         else:
             continue
         given.own("type")
@@ -151,7 +152,9 @@ def _htk(reader: Reader, section: Section) -> None:
 
 def _context(value: Value) -> list[float] | None:
     sizes = value.numbers()
-    return sizes if len(sizes) > 1 else [sizes[0] // 2] * 2 if sizes[0] != 1 else None
+    if len(sizes) > 1:
+        return sizes
+    return None if sizes[0] == 1 else [sizes[0] // 2] * 2
 
 
 def _language_model(reader: Reader, section: Section) -> None:
@@ -213,6 +216,7 @@ def convert_reader(section: Section, variables: Variables) -> Reader:
         reader.options["max_errors"] = variables.number(errors)
     if order := section.find("randomize"):
         window = as_number(order.text())
-        shuffled = window or (window is None and order.choice(_SHUFFLES))
-        reader.options |= {} if shuffled else {"shuffle": False}
+        shuffled = order.choice(_SHUFFLES) if window is None else window != 0
+        if not shuffled:
+            reader.options["shuffle"] = False
     return reader

@@ -14,7 +14,7 @@ _REASONS = {
         multiThreadedDeserialization wfile wsize wrecords windowSize
     """,
     "the log has its own detail": "verbosity traceLevel syncPerfStats perfTraceLevel",
-    "CNTK logs minibatches only if traceLevel > 0": ("numMBsToShowResult firstMBsToShowResult"),
+    "CNTK logs minibatches only if traceLevel > 0": "numMBsToShowResult firstMBsToShowResult",
     "all the data is shuffled, by `seed`": """
         randomizationWindow randomizationSeed sampleBasedRandomizationWindow
     """,
@@ -38,8 +38,9 @@ def note_unused(entries: dict[str, Value]) -> None:
     for key, value in entries.items():
         if not value.used:
             value.note(f"no effect; {_REASON_FOR.get(key, _UNREAD)}")
-        for part in (value.used and value.parts) or []:
-            note_unused(part)
+        else:
+            for part in value.parts or []:
+                note_unused(part)
 
 
 def remarks(sources: Sources) -> list[str]:

@@ -10,7 +10,7 @@ from expctl.cntk.network import layers
 from expctl.cntk.network.description import Network
 from expctl.cntk.network.tensors import made_by
 from expctl.cntk.network.terms import Const
-from expctl.cntk.network.translation import ordered
+from expctl.cntk.network.walking import ordered
 
 _OPTIMIZERS = {"none": "sgd", "adagrad": "adagrad", "rmsProp": "rmsprop", "fsAdagrad": "fsadagrad"}
 _RATE_CONTROLS = {
@@ -25,6 +25,7 @@ _METHODS = {
     "BlockMomentumSGD": "block_momentum",
 }
 CNTK_MOMENTUM = 0.9
+CNTK_MINIBATCH = 256
 
 
 def convert_sgd(
@@ -34,30 +35,24 @@ def convert_sgd(
     sgd = Keys(section, variables)
     section.need("maxEpochs")
     sgd.numbers(maxEpochs="max_epochs")
-    sgd.take({"epochSize": "epoch_size"}, nonzero(variables))
+    sgd.nonzero(epochSize="epoch_size")
     sgd.schedules(minibatchSize="minibatch_size")
     _update_rule(sgd)
     _regularisation(sgd, network)
-    trace_level = section.find("traceLevel")
-    if trace_level and trace_level.number() > 0:
-        sgd.numbers(numMBsToShowResult="log_every", firstMBsToShowResult="log_first")
+    sgd.minibatch_logging()
     if adjust := _auto_adjust(sgd, network):
         sgd["auto_adjust"] = adjust
     if not {"learning_rate", "learning_rate_per_sample"} & sgd.keys() and "rate" not in adjust:
         section.need("learningRatesPerSample")
-    if parallel and (together := section.section("ParallelTrain")):
-        sgd.update({"parallel": keys} if (keys := _parallel(together, variables)) else {})
+    together = section.section("ParallelTrain") if parallel else None
+    if together and (keys := _parallel(together, variables)):
+        sgd["parallel"] = keys
     sgd.refuse("use the devtest action", gradientcheck="false")
     sgd.refuse(
         "statistics are taken over all the training data", UseAllDataForPreComputedNode="true"
     )
     sgd.refuse("training uses the minibatch's statistics", batchNormalizationBlendTimeConstant="0")
     return sgd
-
-
-def nonzero(variables: Variables) -> Any:
-    """A conversion that leaves out a 0, which is our default too."""
-    return lambda value: variables.number(value) if value.number() or "$" in value.raw else None
 
 
 def _update_rule(sgd: Keys) -> None:
@@ -95,15 +90,15 @@ def _time_constants(value: Value) -> Any:
 
 
 def _regularisation(sgd: Keys, network: Network | None) -> None:
-    section, variables = sgd.section, sgd.variables
+    section = sgd.section
     nodes = ordered(network.roots) if network else []
-    names = {"L1RegWeight": "l1", "L2RegWeight": "l2", "gaussianNoiseInjectStd": "noise_std"}
-    sgd.take(names, nonzero(variables))
+    sgd.nonzero(L1RegWeight="l1", L2RegWeight="l2", gaussianNoiseInjectStd="noise_std")
     threshold = section.find("clippingThresholdPerSample")
     by_value = section.flag("gradientClippingWithTruncation", True)
     if threshold and threshold.number() < math.inf:
         sgd.numbers(clippingThresholdPerSample="clip_threshold")
-        sgd.update({} if by_value else {"clip_by": "norm"})
+        if not by_value:
+            sgd["clip_by"] = "norm"
     rate = section.find("dropoutRate")
     if rate and any(rate.numbers()):
         if network is None or any(node.attributes.get("function") == "dropout" for node in nodes):
@@ -158,7 +153,7 @@ def _auto_adjust(sgd: Keys, network: Network | None) -> dict[str, Any]:
         adjust.numbers(minibatchSearchCriterionErrorMargin="minibatch_margin")
     if adjust.get("rate") == "before_epoch" or "minibatch" in adjust:
         sizes = sgd.section.find("minibatchSize")
-        size = sizes.numbers()[-1] if sizes else 256
+        size = sizes.numbers()[-1] if sizes else CNTK_MINIBATCH
         adjust.take({"numSamples4Search": "search_samples"}, _last)
         adjust.take({"numMiniBatch4LRSearch": "search_samples"}, lambda value: _last(value) * size)
     return adjust

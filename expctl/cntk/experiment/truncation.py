@@ -2,9 +2,8 @@
 
 from expctl.cntk.experiment.keys import Keys
 from expctl.cntk.experiment.readers import Reader
+from expctl.cntk.experiment.sgd import CNTK_MINIBATCH
 from expctl.cntk.experiment.variables import schedule_of
-
-CNTK_MINIBATCH = 256
 
 
 def truncate(sgd: Keys, reader: Reader) -> None:
@@ -14,9 +13,8 @@ def truncate(sgd: Keys, reader: Reader) -> None:
     if truncated and section.find("truncationLength"):
         sgd.take({"truncationLength": "truncation_length"}, sgd.variables.number, section)
         return
-    if not truncated and not (
-        reader.is_legacy and reader.sequences and reader.format in ("htk", "text")
-    ):
+    in_parallel = reader.is_legacy and reader.sequences and reader.format in ("htk", "text")
+    if not (truncated or in_parallel):
         return
     rows, size = section.find("nbruttsineachrecurrentiter"), sgd.section.find("minibatchSize")
     counts, steps = rows.numbers() if rows else [1], size.numbers() if size else [CNTK_MINIBATCH]

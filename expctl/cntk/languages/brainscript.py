@@ -52,7 +52,7 @@ class Closure(Function):
         """Call it, and let a node that it gives remember the call."""
         if len(arguments) != len(self.positional):
             raise Unsupported(f"it takes {len(self.positional)} arguments, not {len(arguments)}")
-        for key in named.keys() - self.defaults.keys():
+        if key := min(named.keys() - self.defaults.keys(), default=None):
             raise Unsupported(f"its argument {key} is unknown{suggestion(key, self.defaults)}")
         frame, names = Frame((*self.positional, *self.defaults)), dict[str, Lazy]()
         inner = self.scope.within(names, frame)
@@ -155,9 +155,7 @@ def _function(syntax: Syntax, scope: Scope) -> Closure:
 
 
 def _generated(first: Syntax, last: Syntax, make: Function, scope: Scope) -> Array:
-    low, high = (
-        operators.unroll(as_const(evaluate(end, scope))).integer() for end in (first, last)
-    )
+    low, high = (as_const(evaluate(end, scope)).deciding().integer() for end in (first, last))
     indices = counted(Const(high - low + 1))
     scope.context.step(len(indices))
     return Array([Lazy(make.of, Const(low + i)) for i in indices], low)
@@ -212,7 +210,7 @@ def _member(syntax: Syntax, scope: Scope) -> Any:
 
 def _element(syntax: Syntax, scope: Scope) -> Any:
     array, index = (evaluate(part, scope) for part in _parts(syntax))
-    position = operators.unroll(as_const(index)).integer() - getattr(array, "first", 0)
+    position = as_const(index).deciding().integer() - getattr(array, "first", 0)
     items = array.elements if isinstance(array, Array) else elements(array)
     scope.context.step(0 if isinstance(array, Array) else len(items) // 5)
     if not 0 <= position < len(items):
@@ -224,7 +222,7 @@ def _binary(syntax: Syntax, scope: Scope) -> Any:
     left, sign, right = _parts(syntax)
     a = evaluate(left, scope)
     if sign in ("&&", "||"):
-        decided = bool(operators.unroll(as_const(a)).number()) == (sign == "||")
+        decided = bool(as_const(a).deciding().number()) == (sign == "||")
         return Const(sign == "||") if decided else as_const(evaluate(right, scope))
     result = operators.binary(str(sign), a, evaluate(right, scope))
     return stamped(result, scope.text.place_of(sign), str(sign))
@@ -232,7 +230,7 @@ def _binary(syntax: Syntax, scope: Scope) -> Any:
 
 def _conditional(syntax: Syntax, scope: Scope) -> Any:
     condition, yes, no = _parts(syntax)
-    decider = operators.unroll(as_const(evaluate(condition, scope)))
+    decider = as_const(evaluate(condition, scope)).deciding()
     return evaluate(yes if decider.number() else no, scope)
 
 

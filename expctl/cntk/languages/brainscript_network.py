@@ -14,11 +14,11 @@ from expctl.cntk.languages.preparation import Context, at
 from expctl.cntk.languages.scopes import Library, Scope
 from expctl.cntk.library import LIBRARY
 from expctl.cntk.library.values import Axis, Builtin, Record, as_node, elements, ready
-from expctl.cntk.network.description import ROLES, Network
+from expctl.cntk.network.description import Network, listed_role
 from expctl.cntk.network.parameters import parameter, stream
 from expctl.cntk.network.tensors import made_by
 from expctl.cntk.network.terms import Const, Node, Unsupported
-from expctl.cntk.network.translation import close_loops, ordered
+from expctl.cntk.network.walking import close_loops, ordered
 from expctl.cntk.source import Syntax, Text
 
 
@@ -72,14 +72,13 @@ def read_brainscript(context: Context, trained: Callable[[str], Network | None])
 
 
 def _role(name: str) -> str | None:
-    return ROLES.get(name.lower().removesuffix("nodes")) if name.endswith("Nodes") else None
+    return listed_role(name) if name.endswith("Nodes") else None
 
 
 def _member(owner: Any, name: str) -> Any:
     members = owner.members if isinstance(owner, Record) else {}
-    spelled = (
-        name if name in members else next((m for m in members if m.lower() == name.lower()), "")
-    )
+    alike = (member for member in members if member.lower() == name.lower())
+    spelled = name if name in members else next(alike, None)
     return members[spelled].get() if spelled else None
 
 

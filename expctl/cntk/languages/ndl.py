@@ -1,4 +1,4 @@
-"""`NDLNetworkBuilder`: the Network Description Language, in which names ignore letter case."""
+"""An evaluator of the Network Description Language, in which names ignore letter case."""
 
 from __future__ import annotations
 
@@ -6,21 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from expctl.cntk.classic import Section
 from expctl.cntk.languages.ndl_functions import find_function
 from expctl.cntk.languages.preparation import Context, at
 from expctl.cntk.library.values import (
     Lazy,
     argument,
     array_of,
-    as_node,
     as_text,
-    elements,
     stamped,
     tag,
 )
-from expctl.cntk.network.description import ROLES, Network
-from expctl.cntk.network.parameters import parameter
+from expctl.cntk.network.parameters import Parameter, parameter
 from expctl.cntk.network.tensors import made_by
 from expctl.cntk.network.terms import Call, Const, Frame, Label, Node, Unsupported
 from expctl.cntk.source import Text
@@ -69,6 +65,10 @@ class Script:
             if syntax.data == "macro":
                 self.macros[syntax.children[0].children[0].lower()] = (text, syntax)
         return [(text, s) for text, s in statements if s.data in ("assignment", "call")]
+
+    def give_seed(self, own: Parameter) -> None:
+        if own.init:
+            own.seed = self.seed_offset + (next(self.seeds) if own.seed is None else own.seed)
 
 
 @dataclass(eq=False)
@@ -146,26 +146,15 @@ class Scope:
         if callee.lower() in self.script.macros:
             return self._macro(*self.script.macros[callee.lower()], positional, keywords, name)
         place = text.place_of(syntax)
-        result = find_function(callee, keywords, self.script.context, place).call(
-            positional, keywords
-        )
-        own = (
-            result.attributes["of"]
-            if isinstance(result, Node) and made_by(result, parameter)
-            else None
-        )
-        if own and own.init and result.place is None:
-            own.seed = (
-                next(self.script.seeds) if own.seed is None else own.seed
-            ) + self.script.seed_offset
+        function = find_function(callee, keywords, self.script.context, place)
+        result = function.call(positional, keywords)
+        if isinstance(result, Node) and made_by(result, parameter) and result.place is None:
+            self.script.give_seed(result.attributes["of"])
         return stamped(result, place, str(callee))
 
     def _keyword(self, text: Text, key: str, syntax: Any) -> Any:
-        if (
-            key.lower() in ("tag", "init", "imagelayout")
-            and syntax.data == "name"
-            and not self.frame
-        ):
+        takes_word = key.lower() in ("tag", "init", "imagelayout")
+        if takes_word and syntax.data == "name" and not self.frame:
             return Const(str(syntax.children[0]))
         return self.evaluate(text, syntax, words=True)
 
@@ -192,9 +181,8 @@ class Scope:
             inner.names[key.lower()] = argument(frame, key, value)
         marked = inner.names.pop("tag", None) if "tag" not in spelled else None
         statements = body.children if body.data == "block" else [body]
-        values = [
-            value.get() for value in inner.define(self.script.load([(text, s) for s in statements]))
-        ]
+        defined = inner.define(self.script.load([(text, s) for s in statements]))
+        values = [value.get() for value in defined]
         if not values:
             raise Unsupported("the macro is empty")
         result = inner.names[callee.lower()].get() if callee.lower() in inner.names else values[-1]
@@ -202,70 +190,3 @@ class Scope:
             result.history.append(Call(str(callee), (frame,)))
         tag(result, as_text(marked.get()) if marked else "")
         return result
-
-
-def _parsed(text: Text, context: Context) -> list[Statement]:
-    text = context.substituted(text)
-    return [(text, syntax) for syntax in text.parse(GRAMMAR, "NDL").children]
-
-
-def _statements(builder: Section, scope: Scope) -> list[Statement]:
-    """Load macros and their variables, and give the statements of the section that `run` names."""
-    script, context = scope.script, scope.script.context
-    files = builder.find("ndlMacros")
-    for name in files.text(missing=lambda _: ".").split("+") if files else []:
-        assert files
-        scope.define(script.load(_parsed(context.sources.include(name, files.place), context)))
-    description = builder.find("networkDescription")
-    found: list[Statement] = []
-    if description:
-        path = description.text(missing=lambda _: ".")
-        found = _parsed(context.sources.include(path, description.place), context)
-    defined = {
-        s.children[0].lower(): (text, s) for text, s in found if s.data in ("section", "assignment")
-    }
-
-    def section(name: str) -> list[Statement]:
-        if name.lower() in defined:
-            text, syntax = defined[name.lower()]
-            return [(text, s) for s in syntax.children[1:]]
-        value = builder.need(name)
-        value.parts = []
-        return [s for t in value.texts for s in _parsed(Text(t.content[1:-1], t.place), context)]
-
-    def listed(key: str) -> list[str]:
-        if value := builder.own(key):
-            return value.items()
-        tree = defined[key][1].children[1:] if key in defined else []
-        return [str(word).strip('"') for t in tree for word in t.scan_values(lambda _: True)]
-
-    rest = script.load(found)
-    for name in listed("load"):
-        scope.define(script.load(section(name)))
-    return [s for name in listed("run") for s in script.load(section(name))] or rest
-
-
-def read_ndl(builder: Section, context: Context, seeds: Iterator[int]) -> Network:
-    offset = builder.find("randomSeedOffset")
-    script = Script(context, seeds, offset.integer() if offset else 0)
-    scope = script.outermost = Scope(script)
-
-    def lookup(name: str) -> Node | None:
-        with context.evaluating():
-            found = scope.find(name)
-        return found if isinstance(found, Node) else None
-
-    network = Network(context.key.place, lookup)
-    with context.evaluating():
-        statements = _statements(builder, scope)
-        for (text, syntax), lazy in zip(statements, scope.define(statements), strict=True):
-            name = str(syntax.children[0])
-            with at(text.place_of(syntax), name):
-                value = lazy.get()
-                if name.lower().endswith("nodes") and name.lower()[:-5] in ROLES:
-                    nodes = map(as_node, elements(value))
-                    network.groups.setdefault(ROLES[name.lower()[:-5]], []).extend(nodes)
-                elif isinstance(value, Node):
-                    network.add(value, name)
-        network.close()
-    return network

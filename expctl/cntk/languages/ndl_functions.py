@@ -8,18 +8,8 @@ from typing import Any
 from expctl.cntk.languages.preparation import Context
 from expctl.cntk.library import LIBRARY, images, leaves
 from expctl.cntk.library.sequences import START, delayed
-from expctl.cntk.library.values import (
-    NO_EFFECT,
-    ONE,
-    ZERO,
-    Builtin,
-    Function,
-    Lazy,
-    as_const,
-    as_text,
-    ready,
-)
-from expctl.cntk.network.terms import Const, Node, Unsupported
+from expctl.cntk.library.values import NO_EFFECT, Builtin, Function, Lazy, as_const, as_text, ready
+from expctl.cntk.network.terms import ONE, ZERO, Const, Node, Unsupported
 from expctl.cntk.source import Place
 from expctl.core.errors import suggestion
 

@@ -37,11 +37,9 @@ def unary(sign: str, x: Any) -> Any:
     number = as_const(x)
     if sign == "!":
         return _decided(not number.number(), number)
-    return (
-        Const.derived(-number.number(), negated(number), number)
-        if number.origin
-        else Const(-number.number())
-    )
+    if number.origin:
+        return Const.derived(-number.number(), negated(number), number)
+    return Const(-number.number())
 
 
 def binary(sign: str, a: Any, b: Any) -> Any:
@@ -83,11 +81,5 @@ def _of_constants(sign: str, a: Const, b: Const) -> Const:
 def _decided(outcome: bool, *operands: Const) -> Const:
     """A truth value is written as what it is, so calls that it depends on cannot be macros."""
     for operand in operands:
-        unroll(operand)
+        operand.deciding()
     return Const(outcome)
-
-
-def unroll(decider: Const) -> Const:
-    for frame in decider.frames():
-        frame.unrolled = True
-    return decider

@@ -64,7 +64,7 @@ class Context:
             if room < 0:
                 raise place.error("its variables expand to too much text")
             number = as_number(content)
-            if match.start() not in kept or not isinstance(number, int | float) or number > 1e300:
+            if match.start() not in kept or number is None or number > 1e300:
                 return content.replace("\n", " ")
             self._numbers[match[0]] = Const(number, Word(self.variables.reference(value)))
             return match[0]

@@ -9,10 +9,10 @@ from expctl.cntk.library import LIBRARY, core, leaves
 from expctl.cntk.library.core import each
 from expctl.cntk.library.recurrent import GATES, Cell, called
 from expctl.cntk.library.sequences import START, delayed
-from expctl.cntk.library.values import ONE, ZERO, Lazy, as_macro
+from expctl.cntk.library.values import Lazy, as_macro
 from expctl.cntk.network import layers, operations
 from expctl.cntk.network.description import Network
-from expctl.cntk.network.terms import Const, Node, Word
+from expctl.cntk.network.terms import ONE, ZERO, Const, Node, Word
 
 _ACTIVATIONS = {"Sigmoid": "sigmoid", "RectifiedLinear": "relu", "Tanh": "tanh", "None": ""}
 _CRITERIA = ("CrossEntropyWithSoftmax", "SquareError", "Logistic")
@@ -167,11 +167,9 @@ class _Builder:
         choices = {name: name for name in _CRITERIA}
         criterion = self.section.need("trainingCriterion").choice(choices)
         metric = self.section.need("evalCriterion").choice(choices | _ERRORS)
-        names = (
-            ("criterion", "eval")
-            if kind == "rnn"
-            else (criterion, metric.replace("Class", "EvalClass"))
-        )
+        names = (criterion, metric.replace("Class", "EvalClass"))
+        if kind == "rnn":
+            names = ("criterion", "eval")
         self.name(names[0], LIBRARY[criterion].of(labels, z), "criterion")
         if metric != criterion:
             self.name(names[1], LIBRARY[metric].of(labels, z), "evaluation")
@@ -194,10 +192,10 @@ class _Builder:
         labels = self.name("labels", leaves.input_(self.sizes[-1]))
         criterion = core.total(operations.class_based(labels, h, w, scores, classes=word_classes))
         self.name("TrainNodeClassBasedCrossEntropy", criterion, "criterion")
-        output = (
-            self.name("outputs", operations.transpose_times(w, h)) if kind == "lstm" else criterion
-        )
-        output.tags.add("output")
+        if kind == "lstm":
+            self.name("outputs", operations.transpose_times(w, h), "output")
+        else:
+            criterion.tags.add("output")
 
 
 def read_simple(section: Section, variables: Variables, word_classes: Callable[[], str]) -> Network:

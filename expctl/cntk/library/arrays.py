@@ -19,10 +19,7 @@ from expctl.cntk.network.terms import Const, Unsupported
 
 
 def counted(count: Const) -> range:
-    """The calls that gave the count decide how many nodes there are, so they cannot be macros."""
-    for frame in count.frames():
-        frame.unrolled = True
-    if count.integer() > MAX_ELEMENTS:
+    if count.deciding().integer() > MAX_ELEMENTS:
         raise Unsupported(f"an array has more than {MAX_ELEMENTS:,} elements")
     return range(count.integer())
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from expctl.cntk.library.values import ONE, ZERO, as_node, define, elements
+from expctl.cntk.library.values import as_node, define, elements
 from expctl.cntk.network import operations as ops
 from expctl.cntk.network.parameters import constant
-from expctl.cntk.network.terms import Const, Node, Unsupported, formula
+from expctl.cntk.network.terms import ONE, ZERO, Const, Node, Unsupported, formula
 
 
 def each(function: str, *xs: Node | float) -> Node:
@@ -54,13 +54,10 @@ def total(node: Node) -> Node:
     return node
 
 
+_SAME_NAMES = "Abs Ceil Dropout Exp Floor Log Mean Reciprocal Sigmoid Sin Sqrt Square Tanh"
 _FAMILIES: dict[Callable[[str], Callable[..., Node]], dict[str, str]] = {
     _unary: {
-        **{
-            name: name.lower()
-            for name in ["Abs", "Ceil", "Exp", "Floor", "Log", "Reciprocal", "Sin", "Sqrt"]
-        },
-        **{name: name.lower() for name in ["Sigmoid", "Tanh", "Dropout", "Mean", "Square"]},
+        **{name: name.lower() for name in _SAME_NAMES.split()},
         "ReLU RectifiedLinear": "relu",
         "Cosine": "cos",
         "Negate": "negative",

@@ -1,9 +1,9 @@
 """Convolution, pooling and batch normalisation on given parameters."""
 
 from expctl.cntk.library.leaves import is_planar
-from expctl.cntk.library.values import NONE, ONE, ZERO, define
+from expctl.cntk.library.values import define
 from expctl.cntk.network import layers
-from expctl.cntk.network.terms import Const, Node, Unsupported
+from expctl.cntk.network.terms import NONE, ONE, ZERO, Const, Node, Unsupported
 from expctl.cntk.network.windows import Window
 
 TRUE = Const(True)

@@ -6,20 +6,9 @@ from typing import Any
 from expctl.cntk.library import images
 from expctl.cntk.library.core import each
 from expctl.cntk.library.leaves import tensor
-from expctl.cntk.library.values import (
-    LIBRARY,
-    NONE,
-    ONE,
-    ZERO,
-    Builtin,
-    Function,
-    Record,
-    as_macro,
-    define,
-    ready,
-)
+from expctl.cntk.library.values import LIBRARY, Builtin, Function, Record, as_macro, define, ready
 from expctl.cntk.network import layers, operations
-from expctl.cntk.network.terms import Const, Node, Unsupported
+from expctl.cntk.network.terms import NONE, ONE, ZERO, Const, Node, Unsupported
 from expctl.cntk.network.windows import Window
 
 GLOROT = "glorotUniform"

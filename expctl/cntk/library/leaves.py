@@ -11,9 +11,6 @@ import numpy as np
 
 from expctl.cntk.library.values import (
     LIBRARY,
-    NONE,
-    ONE,
-    ZERO,
     Axis,
     Builtin,
     Function,
@@ -31,7 +28,7 @@ from expctl.cntk.network.parameters import (
     parameter,
     stream,
 )
-from expctl.cntk.network.terms import Const, Node, Unsupported
+from expctl.cntk.network.terms import NONE, ONE, ZERO, Const, Node, Unsupported
 
 READ_FILE: ContextVar[Callable[[str], str]] = ContextVar("READ_FILE")
 """Gives the text of a file that a description names."""
@@ -46,9 +43,8 @@ def input_(dims: Const, *, dynamicAxis: Any = None, sparse: bool = False) -> Nod
     """Whether it is sparse is the reader's business."""
     if min(dims.sizes(), default=0) < 1:
         raise Unsupported(f"{dims} is not the shape of an input")
-    return stream(
-        of=Input(tuple(dims.items()), dynamicAxis if isinstance(dynamicAxis, Axis) else None)
-    )
+    axis = dynamicAxis if isinstance(dynamicAxis, Axis) else None
+    return stream(of=Input(tuple(dims.items()), axis))
 
 
 @define("ImageInput", "SparseImageInput")
@@ -99,7 +95,7 @@ def tensor(
     else:
         raise Unsupported(f"init={init!r} cannot be converted")
     for number in (own.scale, own.multiplier, own.value or ZERO):
-        number.number()
+        number.number()  # Refuses anything else.
     if own.value and own.multiplier.value == 0 and set(own.declared) == {1}:
         return constant(value=own.value)
     return parameter(of=own)

@@ -10,8 +10,6 @@ from expctl.cntk.library.recurrent import GATES, Cell, called, layer_sizes, mult
 from expctl.cntk.library.sequences import START, delayed
 from expctl.cntk.library.values import (
     LIBRARY,
-    NONE,
-    ZERO,
     Lazy,
     Record,
     array_of,
@@ -21,7 +19,7 @@ from expctl.cntk.library.values import (
     ready,
 )
 from expctl.cntk.network import operations
-from expctl.cntk.network.terms import Const, Node, Unsupported
+from expctl.cntk.network.terms import NONE, ZERO, Const, Node, Unsupported
 
 
 def _define_hook(name: str, shift: str) -> None:

@@ -3,23 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 
 from expctl.cntk.library import leaves
 from expctl.cntk.library.arrays import sequential
 from expctl.cntk.library.core import each
 from expctl.cntk.library.layers import GLOROT, STEEPNESS, layer, stabilizer
 from expctl.cntk.library.sequences import START, delayed
-from expctl.cntk.library.values import (
-    ONE,
-    ZERO,
-    Builtin,
-    Lazy,
-    array_of,
-    as_macro,
-    define,
-)
+from expctl.cntk.library.values import Builtin, Lazy, array_of, as_macro, define
 from expctl.cntk.network import layers, operations
-from expctl.cntk.network.terms import Const, Label, Node, Unsupported, formula
+from expctl.cntk.network.terms import ONE, ZERO, Const, Label, Node, Unsupported, formula
 
 Step = Callable[[Node], Node]
 GATES = "icfo"
@@ -61,9 +54,8 @@ class Cell:
 
         def opened(index: int, name: str, seen: Node) -> Node:
             total = self.gate(index, before)
-            total = (
-                each("+", total, each("*", self.peephole(index), seen)) if self.peephole else total
-            )
+            if self.peephole:
+                total = each("+", total, each("*", self.peephole(index), seen))
             return named(name, each("sigmoid", total))
 
         entering = each("*", opened(0, "enter", memory), each("tanh", self.gate(1, before)))
@@ -119,11 +111,10 @@ def lstm_layer(
             cell.initial = (leaves.bias(dim), leaves.bias(cells))
         return cell.loop(dim, cells, goBackwards)[0]
 
-    uses: list[Node] = []
+    earlier_uses = count()
 
     def apply(x: Node) -> Node:
-        uses.append(x)
-        if len(uses) > 1:
+        if next(earlier_uses):
             raise Unsupported("only a plain LSTM layer can be applied twice")
         return as_macro("LSTM", build, x=x, dim=outputDim, cells=cellShape or outputDim)
 

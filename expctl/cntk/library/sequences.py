@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from expctl.cntk.library.values import ONE, ZERO, Builtin, Lazy, as_node, define
+from expctl.cntk.library.values import Builtin, Lazy, as_node, define
 from expctl.cntk.network import operations
-from expctl.cntk.network.terms import Const, Node, Unsupported, negated
+from expctl.cntk.network.terms import ONE, ZERO, Const, Node, Unsupported, negated
 
 START = Const(0.1)
 """What CNTK's recurrent state is before the first step."""
@@ -47,10 +47,10 @@ def delay_layer(*, T: Const = ONE, defaultHiddenActivation: Const = ZERO) -> Bui
     def apply(x: Lazy) -> Any:
         if T.integer() > 0:
             return delayed("past_value", x, defaultHiddenActivation, steps=T)
+        if T.value == 0:
+            return x.get()
         steps = Const.derived(-T.value, negated(T), T, folds=True)
-        return (
-            delayed("future_value", x, defaultHiddenActivation, steps=steps) if T.value else x.get()
-        )
+        return delayed("future_value", x, defaultHiddenActivation, steps=steps)
 
     return Builtin(apply)
 

@@ -6,7 +6,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from expctl.cntk.network.description import ROLES
 from expctl.cntk.network.parameters import constant
@@ -16,9 +16,6 @@ from expctl.cntk.source import Place
 from expctl.core.errors import suggestion
 
 MAX_ELEMENTS = 10_000
-NONE = Const(())
-ZERO = Const(0)
-ONE = Const(1)
 NO_EFFECT = ("useCntkEngine", "maxTempMemSizeInSamples", "initOnCPUOnly", "allowOptimizedEngine")
 """Arguments that only choose among CNTK's kernels."""
 
@@ -160,13 +157,13 @@ def tag(value: Any, word: str) -> None:
         value.tags.add(ROLES[word.lower()])
 
 
-_CONVERSIONS: dict[str, Callable[[Any], Any]] = {
-    "Node": as_node,
-    "Const": as_const,
-    "Function": as_function,
-    "str": as_text,
-    "int": lambda value: as_const(value).integer(),
-    "bool": lambda value: bool(as_const(value).number()),
+_CONVERSIONS: dict[type, Callable[[Any], Any]] = {
+    Node: as_node,
+    Const: as_const,
+    Function: as_function,
+    str: as_text,
+    int: lambda value: as_const(value).integer(),
+    bool: lambda value: bool(as_const(value).number()),
 }
 
 
@@ -182,10 +179,9 @@ class Builtin(Function):
     def call(self, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> Any:
         signature = inspect.signature(self.body)
         keywords = {k: v for k, v in named.items() if k not in ("tag", *NO_EFFECT)}
-        for key in keywords.keys() - signature.parameters.keys():
-            raise Unsupported(
-                f"its argument {key} is unknown{suggestion(key, signature.parameters)}"
-            )
+        if unknown := min(keywords.keys() - signature.parameters.keys(), default=None):
+            hint = suggestion(unknown, signature.parameters)
+            raise Unsupported(f"its argument {unknown} is unknown{hint}")
         try:
             bound = signature.bind(*arguments, **keywords)
         except TypeError as error:
@@ -206,10 +202,10 @@ def _converted(given: Lazy, annotation: Any) -> Any:
     if annotation is Lazy:
         return given
     value = given.get()
-    wanted, _, optional = getattr(annotation, "__name__", str(annotation)).partition(" | ")
+    wanted, *optional = get_args(annotation) or [annotation]
     if optional and is_none(value):
         return None
-    convert = _CONVERSIONS.get(wanted.rpartition(".")[2])
+    convert = _CONVERSIONS.get(wanted)
     return convert(value) if convert else value
 
 

@@ -93,7 +93,6 @@ class Block:
     """A layer, or another function that CNTK composes of primitive ones."""
 
     layer: str
-    name: str
     output: str
     """The first, if there are several."""
     arguments: Mapping[str, str]
@@ -160,7 +159,7 @@ def _block(saved: _SavedFunction, links: "_Links", placeholders: Mapping[str, Va
     }
     captured = [uid for uid in saved.inputs if uid not in saved.arguments]
     output = links.end(links.outputs(saved.uid)[0])
-    return Block(saved.layer, saved.name, output, arguments, captured)
+    return Block(saved.layer, output, arguments, captured)
 
 
 class _Links:

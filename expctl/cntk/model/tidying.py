@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from expctl.core.streams import Array
+from expctl.graph import surgery
+from expctl.graph.graph import Graph
 from expctl.graph.node import Node
 from expctl.graph.ordering import components
 
@@ -15,30 +17,14 @@ def tidied(
     assembled: Mapping[str, Node], stored: Mapping[str, Array], outputs: Sequence[str]
 ) -> tuple[list[Node], dict[str, Array]]:
     """The nodes that the outputs need, under their final names, and the stored values."""
-    nodes = _without_identities(_needed(assembled, outputs))
+    nodes = _without_identities({node.name: node for node in Graph(assembled).needed(outputs)})
     tensors = {name: stored[name] for name in nodes if name in stored}
     nodes = _with_rearranged_tensors(nodes, tensors)
     return list(_with_owners(nodes).values()), tensors
 
 
-def _needed(nodes: Mapping[str, Node], outputs: Sequence[str]) -> Nodes:
-    found, pending = set(), list(outputs)
-    while pending:
-        if (name := pending.pop()) not in found:
-            found.add(name)
-            pending += nodes[name].inputs
-    return {name: node for name, node in nodes.items() if name in found}
-
-
 def _renamed(nodes: Nodes, names: Mapping[str, str]) -> Nodes:
-    """Each node under its new name, with its inputs under theirs."""
-    moved = (
-        replace(
-            node, name=names.get(name, name), inputs=tuple(names.get(x, x) for x in node.inputs)
-        )
-        for name, node in nodes.items()
-    )
-    return {node.name: node for node in moved}
+    return {node.name: node for node in surgery.renamed(nodes.values(), names)}
 
 
 def _without_identities(nodes: Nodes) -> Nodes:

@@ -8,16 +8,11 @@ from typing import Any
 from expctl.cntk.network import generator
 from expctl.cntk.network.names import Names
 from expctl.cntk.network.parameters import Input, Parameter, parameter, stream
+from expctl.cntk.network.sums import check_sums
 from expctl.cntk.network.tensors import made_by
 from expctl.cntk.network.terms import Node, Unsupported
-from expctl.cntk.network.translation import (
-    check_sums,
-    close_loops,
-    ordered,
-    reporting,
-    translate,
-    walk,
-)
+from expctl.cntk.network.translation import translate
+from expctl.cntk.network.walking import close_loops, ordered, reporting, walk
 from expctl.cntk.network.writer import Writer
 from expctl.cntk.source import Place
 from expctl.core.streams import Array
@@ -36,6 +31,11 @@ ROLES = {
     "label": "label",
 }
 """Tags, and the starts of `criterionNodes` and its like."""
+
+
+def listed_role(name: str) -> str | None:
+    """The role of the nodes in a list such as `criterionNodes`."""
+    return ROLES.get(name[:-5].lower()) if name.lower().endswith("nodes") else None
 
 
 @dataclass(eq=False)

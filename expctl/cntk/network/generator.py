@@ -9,6 +9,7 @@ import numpy as np
 
 from expctl.cntk.network.parameters import Parameter
 from expctl.core.streams import Array
+from expctl.graph.initializers import UNIFORM
 
 _WORDS, _SHIFT = 312, 156
 _TAIL, _AREA = 3.442619855896652, 0.009912563035336455
@@ -78,7 +79,7 @@ def first_value(own: Parameter) -> Array:
     if values is None:
         assert own.init and own.seed is not None
         spread = float(np.float32(0.05)) if own.init == "uniform" else own.spread()
-        draw = uniform if own.init.endswith(("uniform", "xavier")) else normal
+        draw = uniform if own.init in UNIFORM else normal
         scale = float(np.float32(own.scale.number()))
         values = draw(own.seed, math.prod(own.chosen.dims)) * spread * scale
     parts = np.split(own.chosen.arrange(values), len(own.gates), axis=-1)

@@ -115,19 +115,16 @@ def convolution_transpose(
         raise Unsupported("a transposed convolution cannot be dilated")
     kernel = _kernel(w, window, filters, Const(x.shape[2]))
     full = [(x.shape[i] - 1) * window.steps[i] + window.size[i] for i in (0, 1)]
-    cut = window.transposed_cut()
-    size = output[1::-1] if len(output) > 1 else (full[0] - cut[0], full[1] - cut[1])
+    size = tuple(window.slides[i].transposed_length(x.shape[i]) for i in (0, 1))
+    if len(output) > 1:
+        size = (output[1], output[0])
     before = [side[0] for side in window.margins(size)[0]]
     sides = [[before[i], full[i] - before[i] - size[i]] for i in (0, 1)]
     if min(sides[0] + sides[1]) < 0:
         raise Unsupported("its outputShape has pixels that no window reaches")
     pad: Term | None = [list(side) for side in sides] if any(map(any, sides)) else None
-    if (
-        pad
-        and window.steps == (1, 1)
-        and sides == [[k // 2] * 2 for k in window.size]
-        and size == x.shape[:2]
-    ):
+    halves = [[k // 2] * 2 for k in window.size]
+    if pad and (window.steps, sides, size) == ((1, 1), halves, x.shape[:2]):
         pad = True
     keywords = {"stride": window.keyword(window.stride), "pad": pad}
     term = apply("convolution_transpose", x.term, kernel.term, **keywords, stem="conv_transpose")
@@ -201,7 +198,10 @@ def lstm(w: Tensor, x: Tensor, r: Tensor, b: Tensor, *, dim: Const, reverse: boo
         own.gates = (0, 2, 1, 3)
         own.laid_out(part, (4 * n, rows.integer()), (1, 0), [rows, own.dims[0]])
         drawn = own.layer_keywords()
-        given |= {"init": drawn["init"]} if drawn and not drawn["scale"] else {key: part.term}
+        if drawn and not drawn["scale"]:
+            given["init"] = drawn["init"]
+        else:
+            given[key] = part.term
     if not (b.parameter and b.parameter.users == 1):
         given["b"] = b.term
     term = apply("lstm", x.term, dim, reverse=reverse or None, initial=0.1, **given, stem="lstm")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import isclose, prod, sqrt
+from math import isclose, prod
 
 from expctl.cntk.network.tensors import (
     Tensor,
@@ -13,8 +13,9 @@ from expctl.cntk.network.tensors import (
     transposed,
     trimmed,
 )
-from expctl.cntk.network.terms import Const, Term, Unsupported, Word, apply, formula, unless
+from expctl.cntk.network.terms import ONE, Const, Term, Unsupported, Word, apply, formula, unless
 from expctl.core.streams import Array, Shape
+from expctl.graph.initializers import fans, spread
 
 INITIALIZERS = {
     "uniform": "uniform",
@@ -26,22 +27,6 @@ INITIALIZERS = {
     "heuniform": "he_uniform",
     "henormal": "he_normal",
 }
-ONE = Const(1)
-
-
-def spread(init: str, fan_in: int, fan_out: int) -> float:
-    """The bound of a uniform initialiser, or the deviation of a normal one."""
-    fan_in, fan_out = max(fan_in, 1), max(fan_out, 1)
-    return {
-        "uniform": 0.05,
-        "gaussian": 0.2 / sqrt(fan_in),
-        "normal": 1.0,
-        "xavier": sqrt(3 / fan_in),
-        "glorot_uniform": sqrt(6 / (fan_in + fan_out)),
-        "glorot_normal": sqrt(2 / (fan_in + fan_out)),
-        "he_uniform": sqrt(6 / fan_in),
-        "he_normal": sqrt(2 / fan_in),
-    }[init]
 
 
 @dataclass(frozen=True)
@@ -126,13 +111,12 @@ class Parameter:
         window, rank = prod(dims[: self.filter_rank]), self.output_rank
         inputs = dims[self.filter_rank + rank :] if rank >= 0 else dims[self.filter_rank : rank]
         fan_in = max(window * prod(inputs), 1)
-        return spread(self.init or "normal", fan_in, size * window // fan_in)
+        return spread(self.init or "normal", fan_in, max(size * window // fan_in, 1))
 
     def drawn(self) -> dict[str, Term | None]:
         """The keywords under which our initialiser draws from CNTK's distribution."""
         assert self.init
-        shape = (1, 1, *self.chosen.shape)
-        ours = spread(self.init, prod(shape[:-1]), prod(shape[:-2]) * shape[-1])
+        ours = spread(self.init, *(max(fan, 1) for fan in fans(self.chosen.shape)))
         ratio, scale = self.spread() / ours, self.scale
         if not isclose(ratio, 1):
             factor = Const(float(f"{ratio:.6g}"))
@@ -144,7 +128,10 @@ class Parameter:
         """For a layer that draws this parameter itself, or None if none can."""
         if not (self.sole and self.init and self.multiplier.value == 1):
             return None
-        return self.drawn() | ({"init": None} if self.init == "glorot_uniform" else {})
+        keywords = self.drawn()
+        if self.init == "glorot_uniform":
+            keywords["init"] = None
+        return keywords
 
     def check_size(self) -> None:
         if self.misfit:

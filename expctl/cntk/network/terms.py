@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from expctl.cntk.source import Place
 
@@ -111,12 +111,25 @@ class Const:
         """The calls whose arguments it was computed from."""
         if isinstance(self.origin, Alias):
             yield from filter(None, [self.origin.frame, *self.origin.inner.frames()])
-        for part in self.origin.parts if isinstance(self.origin, Form) else ():
-            yield from part.frames() if isinstance(part, Const) else ()
+        elif isinstance(self.origin, Form):
+            for part in self.origin.parts:
+                if isinstance(part, Const):
+                    yield from part.frames()
+
+    def deciding(self) -> Const:
+        """Itself, to decide which nodes there are: the calls that gave it cannot be macros."""
+        for frame in self.frames():
+            frame.unrolled = True
+        return self
 
     def __str__(self) -> str:
         text = ":".join(map(str, self.value)) if isinstance(self.value, tuple) else repr(self.value)
         return f"{text:.60}"
+
+
+NONE = Const(())
+ZERO = Const(0)
+ONE = Const(1)
 
 
 @dataclass(eq=False)
@@ -175,7 +188,7 @@ _PRECEDENCE = {"+": 3, "-": 3, "*": 4, "/": 4, "//": 4, "%": 4, "@": 4, "**": 6}
 
 def apply(function: str, *arguments: Term, **keywords: Term | None) -> Form:
     """A call, without the keywords that are None. The keyword `stem` is the form's."""
-    stem = str(keywords.pop("stem", None) or "") or None
+    stem = cast(str | None, keywords.pop("stem", None))
     given = {key: term for key, term in keywords.items() if term is not None}
     slots = ["{}"] * len(arguments) + [f"{key}={{}}" for key in given]
     parts = (*arguments, *given.values())

@@ -1,70 +1,17 @@
-"""The walk over a CNTK graph that gives every node its shape and its expression."""
+"""Gives every node of a CNTK graph its shape and its expression."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from expctl.cntk.network import idioms, layers, operations
 from expctl.cntk.network.parameters import Parameter, parameter, stream
 from expctl.cntk.network.tensors import Tensor, made_by, plain, trimmed
 from expctl.cntk.network.terms import Node, Unsupported
+from expctl.cntk.network.walking import inputs_now, is_delay, ordered, reporting
 from expctl.graph.ordering import stages
 
-MAX_NODES = 50_000
 MAX_PASSES = 30
-_STATISTICS = {"mean", "inv_std", "log_prior"}
-
-
-def walk(roots: Iterable[Node]) -> Iterator[tuple[Node, bool]]:
-    """Each node as it is entered (true) and left, in the order in which CNTK evaluates them.
-
-    What a delay reads comes last, so that every other input is left before its user.
-    """
-    seen: set[Node] = set()
-    queue = list(roots)
-    for root in queue:
-        path = [(root, True)]
-        while path:
-            node, entering = path.pop()
-            if entering and node in seen:
-                continue
-            seen.add(node)
-            if len(seen) > MAX_NODES:
-                raise Unsupported(f"the network has more than {MAX_NODES:,} nodes")
-            yield node, entering
-            if entering:
-                for x in node.inputs:
-                    x.place, x.construct = x.place or node.place, x.construct or node.construct
-                late = _is_delay(node) and not node.pending
-                queue += node.inputs[:late]
-                path += [(node, False), *((x, True) for x in reversed(node.inputs[late:]))]
-
-
-def ordered(roots: Iterable[Node]) -> list[Node]:
-    return [node for node, entering in walk(roots) if not entering]
-
-
-def close_loops(roots: Iterable[Node]) -> None:
-    for node, entering in walk(roots):
-        if entering and node.pending:
-            read, node.pending = node.pending, None
-            with reporting(node):
-                node.inputs.insert(0, read())
-
-
-def _is_delay(node: Node) -> bool:
-    return made_by(node, operations.delay)
-
-
-@contextmanager
-def reporting(node: Node) -> Iterator[None]:
-    try:
-        yield
-    except Unsupported as error:
-        if node.place is None:
-            raise
-        raise node.place.error(f"{node.construct}: {error}") from None
 
 
 @dataclass
@@ -85,8 +32,9 @@ def translate(
 
     A `tentative` translation, for the shapes of a network that is still growing, changes no node.
     """
-    for node in [] if tentative else ordered(roots):
-        idioms.recognise(node)
+    if not tentative:
+        for node in ordered(roots):
+            idioms.recognise(node)
     nodes = _scheduled(ordered(roots))
     windows = [node.attributes["window"] for node in nodes if "window" in node.attributes]
     all_square = all(window.is_square for window in windows)
@@ -108,10 +56,10 @@ def _scheduled(nodes: list[Node]) -> list[Node]:
     """Each node after its inputs, but for the delays that close loops, which are marked."""
     by_key = {str(node.serial): node for node in nodes}
     needs = {key: [str(x.serial) for x in node.inputs] for key, node in by_key.items()}
-    now = {key: needs[key][_is_delay(x) and not x.pending :] for key, x in by_key.items()}
+    now = {key: [str(x.serial) for x in inputs_now(node)] for key, node in by_key.items()}
     groups = [[by_key[key] for key in group] for group in stages(needs, now)]
     for group in groups:
-        for node in filter(_is_delay, group):
+        for node in filter(is_delay, group):
             node.attributes["loops"] = len(group) > 1
     return [node for group in groups for node in group]
 
@@ -161,6 +109,8 @@ def _is_interleaved(x: Tensor) -> bool:
 
 
 def _sequences(nodes: list[Node]) -> set[object]:
+    """The dynamic axes along which some node works. A second pass reaches round the loops."""
+    stepping = (operations.delay, operations.over_steps, layers.lstm)
     axes: dict[Node, set[object]] = defaultdict(set)
     found: set[object] = set()
     for _ in range(2):
@@ -169,40 +119,10 @@ def _sequences(nodes: list[Node]) -> set[object]:
             reads = {axis for x in node.inputs for axis in axes[x]}
             if function in ("broadcast_as", "sequence_scatter"):
                 reads = axes[node.inputs[1]]
-            if any(
-                made_by(node, op) for op in (operations.delay, operations.over_steps, layers.lstm)
-            ):
+            if any(made_by(node, op) for op in stepping):
                 found |= reads
             if made_by(node, stream):
                 axes[node] = {node.attributes["of"].axis}
             elif function not in ("first", "last"):
                 axes[node] = reads
     return found
-
-
-def check_sums(nodes: list[Node]) -> None:
-    """CNTK's criteria are sums over the minibatch, ours are per sample.
-
-    That makes no difference as long as they are only scaled, or added to each other.
-    """
-    sums: set[Node] = set()
-    varying: set[Node] = set()
-    for node in nodes:
-        function = node.attributes.get("function")
-        if made_by(node, stream) or _is_delay(node) or varying.intersection(node.inputs):
-            varying |= set() if function in _STATISTICS else {node}
-        summed = [x in sums for x in node.inputs]
-        fixed = [x not in varying for x in node.inputs]
-        if function in ("+", "-", "negative") or made_by(node, operations.same):
-            linear = all(summed)
-        else:
-            scales = function == "*" or made_by(node, operations.times)
-            linear = (scales and any(fixed)) or (function == "/" and fixed[1])
-        if any(summed) and not linear:
-            with reporting(node):
-                raise Unsupported(
-                    "works on a criterion's sum over the minibatch; here criteria are per sample, "
-                    "so they can only be scaled and added to each other"
-                )
-        if any(summed) or (node in varying and node.totals):
-            sums.add(node)

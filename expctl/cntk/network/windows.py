@@ -1,13 +1,21 @@
 """The geometry of convolution and pooling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from expctl.cntk.network.terms import Const, Term, Unsupported, either, formula, suffix, unless
+from expctl.cntk.geometry import Slide
+from expctl.cntk.network.terms import (
+    ONE,
+    ZERO,
+    Const,
+    Term,
+    Unsupported,
+    either,
+    formula,
+    suffix,
+    unless,
+)
 from expctl.core.streams import Shape
 from expctl.graph.ops.images import margins
-
-NO = Const(0)
-YES = Const(1)
 
 Margins = list[tuple[int, int]]
 
@@ -32,11 +40,11 @@ class Window:
     """As the config gives it. A third element of each array concerns the channels."""
 
     kernel: Const
-    stride: Const = YES
-    pad: Const = NO
-    lower: Const = NO
-    upper: Const = NO
-    dilation: Const = YES
+    stride: Const = ONE
+    pad: Const = ZERO
+    lower: Const = ZERO
+    upper: Const = ZERO
+    dilation: Const = ONE
     round_up: bool = False
     planar: bool = True
     """False for the legacy layout [channels, width, height], whose memory is as ours."""
@@ -63,8 +71,11 @@ class Window:
             kernel, stride, pad = (
                 c.items()[-1].number() for c in (self.kernel, self.stride, self.pad)
             )
-            steps = stride >= channels or not pad if covered > 1 else stride == 1 or channels == 1
-            if kernel not in (0, covered) or not steps:
+            if covered > 1:
+                in_place = stride >= channels or not pad
+            else:
+                in_place = stride == 1 or channels == 1
+            if kernel not in (0, covered) or not in_place:
                 raise Unsupported(f"the window {self.kernel} also slides over the channels")
 
     def written(self, given: Const) -> Const:
@@ -84,21 +95,23 @@ class Window:
     def keyword(self, given: Const) -> Const | None:
         return unless(self.written(given), 1)
 
+    @property
+    def slides(self) -> list[Slide]:
+        """Along the height and along the width."""
+        centred = [bool(item.value) for item in _pair(self.pad)]
+        gaps, lower, upper = _sizes(self.dilation, 1), _sizes(self.lower), _sizes(self.upper)
+        axes = zip(self.size, self.steps, gaps, centred, lower, upper, strict=True)
+        return [replace(Slide(*axis), round_up=self.round_up) for axis in axes]
+
     def margins(self, image: Shape) -> tuple[Margins, Shape]:
-        """CNTK's padding on each side, which may be negative, and the result's size."""
+        """CNTK's padding on each side, which before may be negative, and the result's size."""
         sides, counts = [], []
-        for axis, n in enumerate(image[:2]):
-            span, step = self._span[axis], self.steps[axis]
-            before, after = _sizes(self.lower)[axis], _sizes(self.upper)[axis]
-            padded = _pair(self.pad)[axis].value
-            spare = n - 1 if padded else n + before + after - span
-            count = max(-(-spare // step) if self.round_up else spare // step, 0) + 1
-            if padded:
-                before, after = (span - 1) // 2 - max(n - (count - 1) * step - 1, 0) // 2, 0
-            if spare >= 0:
-                after = max(after, (count - 1) * step + span - n - before)
-            sides.append((before, after))
-            counts.append(count)
+        for slide, n in zip(self.slides, image[:2], strict=True):
+            before, reach = slide.margins(n)
+            after = 0 if slide.centred else slide.upper
+            # A window that does not fit gets no more, so that checking the network reports it.
+            sides.append((before, max(after, reach) if slide.room(n) >= 0 else after))
+            counts.append(slide.count(n))
         return sides, tuple(counts)
 
     def cropped(self, x: Term, image: Shape) -> Term:
@@ -106,27 +119,17 @@ class Window:
         top, left = (max(-before, 0) for before, _ in self.margins(image)[0])
         return suffix(x, "[{}:, {}:]", top, left) if top or left else x
 
-    def transposed_cut(self) -> Shape:
-        """The rows and columns that padding takes off a transposed convolution."""
-        sides = zip(self.size, _pair(self.pad), _sizes(self.lower), _sizes(self.upper), strict=True)
-        return tuple(k - 1 if padded.value else low + high for k, padded, low, high in sides)
-
-    @property
-    def _span(self) -> Shape:
-        return tuple(
-            (k - 1) * d + 1 for k, d in zip(self.size, _sizes(self.dilation, 1), strict=True)
-        )
-
     def padding(self, image: Shape) -> Term | None:
         """The shortest way to write the margins that also suits other calls of the same macro."""
         sides, counts = self.margins(image)
-        automatic = all(item.value for item in _pair(self.pad))
+        automatic = all(slide.centred for slide in self.slides)
+        spans = tuple(slide.span for slide in self.slides)
         switch = self.pad if self.pad.origin and isinstance(self.pad.value, bool) else None
-        same = sides == margins(image, self._span, self.steps, True)
+        same = sides == margins(image, spans, self.steps, True)
         halves = [k // 2 for k in self.size]
         centred = [before for before, _ in sides] == halves and counts == tuple(
             (n + 2 * half - span) // step + 1
-            for n, half, span, step in zip(image, halves, self._span, self.steps, strict=False)
+            for n, half, span, step in zip(image, halves, spans, self.steps, strict=False)
         )
         unpadded = not automatic and not any(map(any, sides))
         varies = any(any(item.frames()) for item in (self.stride, *self.stride.items()))
@@ -134,9 +137,8 @@ class Window:
             half = self._halves()
             if not switch:
                 return half
-            return Const.derived(
-                half.value if automatic else 0, either(half, switch, 0), folds=True
-            )
+            value = half.value if automatic else 0
+            return Const.derived(value, either(half, switch, 0), folds=True)
         if automatic and same:
             return switch or True
         return switch if unpadded else [[max(before, 0), after] for before, after in sides]

@@ -44,8 +44,9 @@ class Writer:
         for node in pending:
             for x in nodes_in(self._terms[node]):
                 self.users[x].add(node)
-                pending += [] if x in reached else [x]
-                reached.add(x)
+                if x not in reached:
+                    reached.add(x)
+                    pending.append(x)
         return self.top.write(roots)
 
     def _form(self, node: Node, call: Call | None) -> Term | None:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
+from expctl.cntk.geometry import Slide
 from expctl.cntk.model.assembly import Assembly, Unsupported, Value
 from expctl.cntk.model.ops.registry import Call, converts
-from expctl.cntk.model.ops.windows import Window, framed, windows
+from expctl.cntk.model.ops.windows import framed, windows
 
 
 @converts("Convolution")
@@ -29,23 +30,21 @@ def _convolution(call: Call, kernel: Value, x: Value) -> Value:
     return net.reshape(y, (y.shape[0] * y.shape[1], *y.shape[2:]))
 
 
-def _convolve(
-    net: Assembly, kernel: Value, x: Value, along: Sequence[Window], groups: int
-) -> Value:
+def _convolve(net: Assembly, kernel: Value, x: Value, along: Sequence[Slide], groups: int) -> Value:
     """The kernel is [out, in, ...], and `along` has a window for each axis after the channels."""
     counts = [window.count(n) for window, n in zip(along, x.shape[1:], strict=True)]
     lengths, along = list(x.shape[1:]), list(along)
     while len(along) > 2 and along[-1].is_idle and along[-2].is_idle:
-        lengths[-2:], along[-2:] = [prod(lengths[-2:])], [Window()]
+        lengths[-2:], along[-2:] = [prod(lengths[-2:])], [Slide()]
     while len(along) < 2:
-        lengths, along = [1, *lengths], [Window(), *along]
+        lengths, along = [1, *lengths], [Slide(), *along]
     x = net.reshape(x, (x.shape[0], *lengths))
     kernel = net.reshape(kernel, (*kernel.shape[:2], *(window.size for window in along)))
     y = (_flat if len(along) == 2 else _by_layers)(net, kernel, x, along, groups)
     return net.reshape(y, (kernel.shape[0], *counts))
 
 
-def _flat(net: Assembly, kernel: Value, x: Value, along: Sequence[Window], groups: int) -> Value:
+def _flat(net: Assembly, kernel: Value, x: Value, along: Sequence[Slide], groups: int) -> Value:
     image, padding = framed(net, net.last(x), along)
     y = net.op(
         "convolution",
@@ -60,7 +59,7 @@ def _flat(net: Assembly, kernel: Value, x: Value, along: Sequence[Window], group
 
 
 def _by_layers(
-    net: Assembly, kernel: Value, x: Value, along: Sequence[Window], groups: int
+    net: Assembly, kernel: Value, x: Value, along: Sequence[Slide], groups: int
 ) -> Value:
     """A volume, one layer of the result at a time: the layers under the kernel act as channels."""
     window, depth = along[0], x.shape[1]
@@ -78,18 +77,15 @@ def _by_layers(
     return net.concat(layers, 1)
 
 
-def _transposed(call: Call, kernel: Value, x: Value, along: Sequence[Window]) -> Value:
+def _transposed(call: Call, kernel: Value, x: Value, along: Sequence[Slide]) -> Value:
     """The kernel is [in, out, ...], and the windows lie on the result."""
     if len(along) > 2 or any(window.dilation > 1 for window in along):
         raise Unsupported("it is transposed, and is dilated or has more than two axes")
     net, stated = call.net, call.get("outputShape", ())
-    sizes = [
-        (n - 1) * w.stride + (1 if w.centred else w.size - w.lower - w.upper)
-        for n, w in zip(x.shape[1:], along, strict=True)
-    ]
+    sizes = [window.transposed_length(n) for n, window in zip(x.shape[1:], along, strict=True)]
     sizes = list(stated[1:]) if len(stated) == x.rank and min(stated) > 0 else sizes
     extra = 2 - len(along)
-    both, lengths = [*[Window()] * extra, *along], [*[1] * extra, *sizes]
+    both, lengths = [*[Slide()] * extra, *along], [*[1] * extra, *sizes]
     margins = [window.margins(n) for window, n in zip(both, lengths, strict=True)]
     kernel = net.reshape(kernel, (*kernel.shape[:2], *(window.size for window in both)))
     y = net.op(
@@ -125,5 +121,5 @@ def _sequential(call: Call, kernel: Value, x: Value) -> Value:
     if steps.stride > 1:
         turns = net.op("divide", net.op("sequence_position", stacked), steps.stride)
         stacked = net.op("sequence_gather", stacked, net.op("equal", turns, net.op("floor", turns)))
-    y = _convolve(net, kernel, stacked, [Window(steps.size), *along], call.get("groups", 1))
+    y = _convolve(net, kernel, stacked, [Slide(steps.size), *along], call.get("groups", 1))
     return net.reshape(y, (y.shape[0], *y.shape[2:]))

@@ -53,12 +53,6 @@ def _vector(x: Value) -> tuple[int, ...]:
     return (x.size,) if x.size > 1 else ()
 
 
-def filled(call: Call, number: float, like: Value) -> Value:
-    """One number in the shape of a value, and on its axes."""
-    zeros = elementwise(call.net, "less", like, like)
-    return elementwise(call.net, "add", zeros, number) if number else zeros
-
-
 @converts(*_SAME)
 def _same(call: Call, *operands: Value) -> Value:
     return elementwise(call.net, _SAME[call.function.op], *operands)
@@ -76,7 +70,9 @@ def _dropout(call: Call, x: Value) -> Value:
 
 @converts("ConstantOp")
 def _constant_like(call: Call, x: Value) -> Value:
-    return filled(call, call["fillValue"], x)
+    """One number in the shape of x, and on its axes."""
+    zeros, number = elementwise(call.net, "less", x, x), call["fillValue"]
+    return elementwise(call.net, "add", zeros, number) if number else zeros
 
 
 @converts("Log")

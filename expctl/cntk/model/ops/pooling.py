@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from math import prod
 
+from expctl.cntk.geometry import Slide
 from expctl.cntk.model.assembly import Unsupported, Value
 from expctl.cntk.model.ops.registry import Call, converts
-from expctl.cntk.model.ops.windows import Window, framed, windows
+from expctl.cntk.model.ops.windows import framed, windows
 
 
-def _windows(call: Call, x: Value, sizes: Sequence[int]) -> list[Window]:
+def _windows(call: Call, x: Value, sizes: Sequence[int]) -> list[Slide]:
     """A size that is not stated is the whole axis, and so is each but the first if none is."""
     listed = x.shape[1:] if tuple(sizes) == (-2,) else sizes
     every = ((1,) * x.rank + tuple(listed))[-x.rank :]
@@ -25,12 +26,12 @@ def _pooling(call: Call, x: Value) -> Value:
     for axis, window in enumerate(along):
         if not window.is_idle:
             rows = net.reshape(x, (prod(shape[:axis]), x.shape[axis], prod(x.shape[axis + 1 :])))
-            pooled = _pool(call, rows, [Window(), window])
+            pooled = _pool(call, rows, [Slide(), window])
             x = net.reshape(pooled, (*shape[: axis + 1], *x.shape[axis + 1 :]))
     return x
 
 
-def _pool(call: Call, image: Value, both: Sequence[Window]) -> Value:
+def _pool(call: Call, image: Value, both: Sequence[Slide]) -> Value:
     net, op = call.net, ("max_pool", "avg_pool")[call["poolingType"]]
     image, padding = framed(net, image, both)
     if op == "avg_pool" and call.get("includePad") and any(map(any, padding)):
