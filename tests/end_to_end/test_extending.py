@@ -16,7 +16,7 @@ from tests.actions.tools import experiment, results, sigmoid
 
 PAGE = Path(__file__).parents[2] / "docs" / "extending.md"
 EXPERIMENT = """
-    command: [train, prune, write]
+    command: [train, devtest, prune, write]
     reader:
       files: {train: data.jsonl, test: data.jsonl}
       streams: {x: {field: in}, y: {}}
@@ -59,11 +59,15 @@ def expctl():
     return run
 
 
-def test_a_separate_package_extends_expctl(expctl):
+def test_a_separate_package_extends_expctl(expctl, cli):
     x = np.random.default_rng(0).normal(size=(32, 2))
     records = (json.dumps({"in": row, "y": row[::-1]}) for row in x.tolist())
     Path("data.jsonl").write_text("\n".join(records))
     file = experiment(EXPERIMENT)
+
+    assert "prune" in cli("check", file, status=2).err, "this process must not see the package"
+    schema = expctl("schema")
+    assert "Weights nearer to zero" in schema and "the field that holds the stream" in schema
 
     refusal = expctl(file, "prune.treshold=1", "reader.format=ctf", status=2)
     assert "threshold" in refusal and "does nothing for ctf; it is for jsonl" in refusal
@@ -72,7 +76,9 @@ def test_a_separate_package_extends_expctl(expctl):
 
     losses = [epoch["metrics"]["loss"] for epoch in results()["train"]["epochs"]]
     assert losses[-1] < losses[0]
+    assert results()["devtest"]["errors"].keys() == {"z.gate", "z.dense.W", "z.dense.b"}
     trained = load_file("out/model.safetensors")
+    assert trained["z.dense.b"].all(), "a bias starts at 0, and learns only through the new op"
     w = {name: np.where(abs(value) < 0.2, 0, value) for name, value in trained.items()}
     assert results()["prune"]["zeros"] == sum((value == 0).sum() for value in w.values()) > 0
     h = x @ w["z.dense.W"] + w["z.dense.b"]
