@@ -6,6 +6,7 @@ backward pass is a second loop, written here so that a weight's gradient is one 
 and not one in each step.
 """
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,8 +15,8 @@ from typing import Any
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Frame, Site, find_lowering
+from expctl.backends.tf.loop_products import PRODUCT, Weights, with_products
 from expctl.backends.tf.ops.delays import carry_on, history
-from expctl.backends.tf.rewrites import is_projection
 from expctl.backends.tf.values import Axis, Value, dense, pad_rows, row_count
 from expctl.graph.node import DELAYS, Node
 
@@ -32,18 +33,25 @@ class Timeline:
         self.running = tf.math.unsorted_segment_sum(tf.ones_like(time), time, self.steps)
         """How many sequences each step works on."""
         rank = tf.gather(tf.math.invert_permutation(self.by_length), axis.record)
-        self._places = tf.gather(tf.cumsum(self.running, exclusive=True), time) + rank
+        self._firsts = tf.cumsum(self.running, exclusive=True)
+        self._places = tf.gather(self._firsts, time) + rank
         self._rows = tf.math.invert_permutation(self._places)
 
     def array(self, like: Node, dtype: tf.DType) -> tf.TensorArray:
         shape = [None, *like.known_shape]
         return tf.TensorArray(dtype, self.steps, element_shape=shape, infer_shape=False)
 
-    def split(self, node: Node, x: tf.Tensor) -> tf.TensorArray:
-        return self.array(node, x.dtype).split(tf.gather(x, self._rows), self.running)
+    def by_step(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.gather(x, self._rows)
 
-    def joined(self, steps: tf.TensorArray) -> tf.Tensor:
-        return tf.gather(steps.concat(), self._places)
+    def by_record(self, x: tf.Tensor) -> tf.Tensor:
+        """The inverse of `by_step`."""
+        return tf.gather(x, self._places)
+
+    def span(self, step: tf.Tensor) -> tuple[tf.Tensor, slice]:
+        """How many rows a step has, and where they lie in a value that is ordered `by_step`."""
+        rows, first = tf.gather(self.running, step), tf.gather(self._firsts, step)
+        return rows, slice(first, first + rows)
 
 
 @dataclass
@@ -57,12 +65,22 @@ class Loop:
     def __post_init__(self) -> None:
         inside = {node.name for node in self.stage}
         self.delays = [node for node in self.stage if node.op in DELAYS]
-        self.body = [node for node in self.stage if node.op not in DELAYS]
-        self.products = [node for node in self.body if is_projection(node, self.nodes)]
+        delayed = {node.inputs[0] for node in self.delays}
+        body = [node for node in self.stage if node.op not in DELAYS]
+        self.body = with_products(body, self.nodes, {*self.shared, *delayed})
+        self.products = [node for node in self.body if node.op == PRODUCT]
         self.outside = list(
             dict.fromkeys(x for n in self.body for x in n.inputs if x not in inside)
         )
-        wanted = {node.inputs[0] for node in self.delays if self.frame.windows}
+        uses = Counter(name for node in self.body for name in node.inputs)
+        self.addends = {
+            name: node.name
+            for node in self.products
+            for name in node.inputs[2:]
+            if name not in inside and uses[name] == 1 and self.nodes[name].is_sequence
+        }
+        """Inputs that are only added to a product, and so have that product's gradient."""
+        wanted = delayed if self.frame.windows else ()
         self.results = [n for n in self.stage if n.name in self.shared or n.name in wanted]
         backwards = self.delays[0].op == "future_value"
         self.timeline = Timeline(self.frame.axes[self.delays[0].axis], backwards)
@@ -97,22 +115,25 @@ class Loop:
         return results
 
     def _step(
-        self, values: Tensors, rows: tf.Tensor, known: Mapping[str, Any] | None = None
+        self, values: Tensors, rows: tf.Tensor, weights: Mapping[str, Weights], known: Tensors
     ) -> Tensors:
         """All the loop's nodes at one step, and under a delay's name its next state.
 
-        `values` are the inputs and the states. A product that is `known`, with its weights
-        transposed, is not computed again.
+        `values` are the inputs and the states. A product that is `known` is not computed again.
         """
         frame = replace(self.frame, records=rows, stepping=True, splits={})
         now = values | {n.name: values[n.name][:, 0] for n in self.delays if not _is_short(n)}
         for node in self.body:
-            inputs = [now[name] for name in node.inputs]
-            if known and node.name in known:
-                result, transposed = known[node.name]
-                now[node.name] = self._known_product(result, transposed, inputs[0])
-            else:
+            if node.op != PRODUCT:
+                inputs = [now[name] for name in node.inputs]
                 now[node.name] = dense(find_lowering(node.op)(self._site(node, frame), inputs))
+                continue
+            x, matrix, *addends = node.inputs
+            if node.name in known:
+                others = (now[name] for name in addends if name not in self.addends)
+                now[node.name] = weights[matrix].known(known[node.name], now[x], *others)
+            else:
+                now[node.name] = weights[matrix].times(now[x], *(now[name] for name in addends))
         for node in self.delays:
             latest = now[node.inputs[0]]
             if not _is_short(node):
@@ -120,25 +141,21 @@ class Loop:
             now[_next(node)] = latest
         return now
 
-    def _known_product(self, result: tf.Tensor, transposed: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
-        def backward(gradient: tf.Tensor) -> tf.Tensor:
-            return self.frame.numerics.product(tf.matmul, gradient, transposed)
+    def _weights(self, given: Tensors) -> dict[str, Weights]:
+        names = dict.fromkeys(node.inputs[1] for node in self.products)
+        return {name: Weights(given[name], self.frame.numerics) for name in names}
 
-        return tf.custom_gradient(lambda _x: (result, backward))(x)
+    def _inputs_at(self, inputs: Tensors, rows: tf.Tensor, span: slice) -> Tensors:
+        def now(node: Node, x: tf.Tensor) -> tf.Tensor:
+            return x[span] if node.is_sequence else x[:rows] if node.axis else x
 
-    def _inputs_at(self, inputs: Mapping[str, Any], step: tf.Tensor, rows: tf.Tensor) -> Tensors:
-        def now(node: Node, x: Any) -> tf.Tensor:
-            return x.read(step) if node.is_sequence else x[:rows] if node.axis else x
-
-        return {name: now(self.nodes[name], inputs[name]) for name in self.outside}
+        return {name: now(self.nodes[name], x) for name, x in inputs.items()}
 
     def _forward(self, given: Tensors) -> tuple[list[tf.Tensor], dict[str, Any]]:
         """The results, and the inputs, states and products of every step."""
-        timeline, dtype = self.timeline, self.frame.numerics.dtype
+        timeline, dtype, weights = self.timeline, self.frame.numerics.dtype, self._weights(given)
         inputs = {
-            name: timeline.split(self.nodes[name], given[name])
-            if self.nodes[name].is_sequence
-            else given[name]
+            name: timeline.by_step(given[name]) if self.nodes[name].is_sequence else given[name]
             for name in self.outside
         }
         kept = {node.name: node for node in self.results}
@@ -149,9 +166,9 @@ class Loop:
             }
 
         def body(step: tf.Tensor, states: Tensors, arrays: dict[str, Any]) -> Any:
-            rows = tf.gather(timeline.running, step)
+            rows, span = timeline.span(step)
             states = {name: state[:rows] for name, state in states.items()}
-            now = self._step(self._inputs_at(inputs, step, rows) | states, rows)
+            now = self._step(self._inputs_at(inputs, rows, span) | states, rows, weights, {})
             now |= {_state(node): states[node.name] for node in self.delays}
             arrays = {name: array.write(step, now[name]) for name, array in arrays.items()}
             return step + 1, {n.name: now[_next(n)] for n in self.delays}, arrays
@@ -159,34 +176,32 @@ class Loop:
         states = {node.name: given[node.name] for node in self.delays}
         arrays = {name: timeline.array(node, dtype) for name, node in kept.items()}
         _, _, arrays = _while(lambda step: step < timeline.steps, body, 0, states, arrays)
-        return [timeline.joined(arrays[node.name]) for node in self.results], inputs | arrays
+        results = [timeline.by_record(arrays[node.name].concat()) for node in self.results]
+        return results, inputs | arrays
 
     def _backward(
         self, given: Tensors, saved: dict[str, Any], gradients: Sequence[Any]
     ) -> list[tf.Tensor]:
-        timeline, dtype = self.timeline, self.frame.numerics.dtype
+        timeline, dtype, weights = self.timeline, self.frame.numerics.dtype, self._weights(given)
         arriving = {
-            node.name: timeline.split(node, tf.convert_to_tensor(gradient))
+            node.name: timeline.by_step(tf.convert_to_tensor(gradient))
             for node, gradient in zip(self.results, gradients, strict=True)
         }
         # Weights that only the products use have no gradient to sum within the loop.
-        direct = {x for n in self.body for x in n.inputs[: 1 if n in self.products else None]}
-        stepped = [name for name in self.outside if self.nodes[name].is_sequence]
-        summed = [name for name in self.outside if name in direct and name not in stepped]
-        transposed = {
-            n.name: tf.transpose(tf.squeeze(given[n.inputs[1]], 0)) for n in self.products
-        }
+        direct = {x for n in self.body for x in n.inputs[:: 2 if n.op == PRODUCT else 1]}
+        inputs = {x: saved[x] for x in self.outside if x in direct and x not in self.addends}
+        stepped = [name for name in inputs if self.nodes[name].is_sequence]
+        summed = [name for name in inputs if name not in stepped]
 
         def body(step: tf.Tensor, carried: Tensors, arrays: dict[str, Any]) -> Any:
-            rows = tf.gather(timeline.running, step)
-            values = self._inputs_at(saved, step, rows)
+            rows, span = timeline.span(step)
+            values = self._inputs_at(inputs, rows, span)
             values |= {node.name: saved[_state(node)].read(step) for node in self.delays}
             # A gradient with respect to a tensor from outside the loop's body needs a copy in it.
             values |= {name: tf.identity(values[name]) for name in summed}
-            now = self._step(
-                values, rows, {name: (saved[name].read(step), x) for name, x in transposed.items()}
-            )
-            ends = [(now[name], array.read(step)) for name, array in arriving.items()]
+            known = {node.name: saved[node.name].read(step) for node in self.products}
+            now = self._step(values, rows, weights, known)
+            ends = [(now[name], gradient[span]) for name, gradient in arriving.items()]
             ends += [(now[_next(n)], _grown(carried[n.name], rows)) for n in self.delays]
             sources = {name: values[name] for name in (*stepped, *carried)}
             sources |= {node.name: now[node.name] for node in self.products}
@@ -206,10 +221,12 @@ class Loop:
             lambda step: step >= 0, body, timeline.steps - 1, carried, arrays
         )
 
+        joined = {name: array.concat() for name, array in arrays.items()}
         found = {name: _grown(x, row_count(given[name])) for name, x in carried.items()}
-        found |= {name: timeline.joined(arrays[name]) for name in stepped}
+        origins = dict(zip(stepped, stepped, strict=True)) | self.addends
+        found |= {name: timeline.by_record(joined[origin]) for name, origin in origins.items()}
         for node in self.products:
-            sides = arrays[_left(node)].concat(), arrays[node.name].concat()
+            sides = joined[_left(node)], joined[node.name]
             product = self.frame.numerics.product(partial(tf.matmul, transpose_a=True), *sides)
             name, gradient = node.inputs[1], tf.expand_dims(product, 0)
             found[name] = found[name] + gradient if name in found else gradient

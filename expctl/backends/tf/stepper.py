@@ -15,8 +15,8 @@ from expctl.backends.tf.lowering import lower
 from expctl.backends.tf.numerics import Numerics
 from expctl.backends.tf.ops.stateful import running_statistics
 from expctl.backends.tf.rewrites import prepare
-from expctl.backends.tf.strategy import compiles_whole, work_per_sample
-from expctl.backends.tf.tracing import structure, traced
+from expctl.backends.tf.strategy import compiles_update, compiles_whole, work_per_sample
+from expctl.backends.tf.tracing import apart, structure, traced
 from expctl.backends.tf.updates import update
 from expctl.core.randomness import key
 from expctl.core.settings import Precision, stored_type
@@ -58,7 +58,8 @@ class Stepper:
         fixed = compiles_whole(self._nodes.values(), feeds)
         self.layout = ChunkLayout(feeds, self._dtype, len(recipe.rules), fixed, bool(recipe.slots))
         self.work_per_sample = work_per_sample(self._nodes)
-        self._key = (structure(self._stages), self._roots, recipe, self.layout)
+        self._fused = compiles_update(sum(map(prod, self.gradient_shapes.values())))
+        self._key = (structure(self._stages), self._roots, recipe, self.layout, self._fused)
         self._functions: dict[Any, Any] = {}
 
     @property
@@ -124,13 +125,12 @@ class Stepper:
                 self.layout.specs() if isinstance(x, dict) else tf.TensorSpec(x.shape, x.dtype)
                 for x in rest
             ]
-            xla = self.layout.fixed or function == self._flat_apply
+            xla = self.layout.fixed or (self._fused and function == self._flat_apply)
             body = partial(function, lanes)
             self._functions[name] = traced(
                 (name, self._key), body, specs, xla=xla, phase="stepping"
             )
-        arguments = tf.nest.map_structure(tf.convert_to_tensor, (dict(state), *rest))
-        return self._functions[name](*arguments)
+        return self._functions[name](dict(state), *rest)
 
     def _minibatch(
         self,
@@ -169,12 +169,15 @@ class Stepper:
     ) -> Any:
         """The carry and totals of one update. Its minibatches' sums are written to `sums`."""
         first, stop = entry(chunk, "updates", update), entry(chunk, "updates", update + 1)
+        minibatch = partial(self._minibatch, lanes)
+        if not lanes and any(node.op == "max_pool" for node in self._nodes.values()):
+            minibatch = apart(minibatch)
         if not self._recipe.accumulates:
-            carry, totals, latest = self._minibatch(lanes, state, chunk, first, update)
+            carry, totals, latest = minibatch(state, chunk, first, update)
             return carry, totals, sums.write(first - origin, latest)
 
         def add(number: tf.Tensor, carry: Tensors, totals: Tensors, sums: Any) -> Any:
-            carry, more, latest = self._minibatch(lanes, state | carry, chunk, number, update)
+            carry, more, latest = minibatch(state | carry, chunk, number, update)
             totals = {name: x + more[name] for name, x in totals.items()}
             return number + 1, carry, totals, sums.write(number - origin, latest)
 
@@ -207,10 +210,9 @@ class Stepper:
         return tf.TensorArray(self._dtype, size, element_shape=[len(self._roots), 2])
 
     def _run(self, lanes: int | None, state: Tensors, chunk: Tensors) -> Any:
-        # Where the whole loop cannot be compiled, the update still is: its shapes never change.
-        apply = (
-            self._apply if lanes else tf.function(self._apply, autograph=False, jit_compile=True)
-        )
+        apply = self._apply
+        if self._fused and not lanes:
+            apply = tf.function(apply, autograph=False, jit_compile=True)
 
         def step(update: tf.Tensor, state: Tensors, sums: Any) -> Any:
             carry, totals, sums = self._gradients(lanes, state, chunk, update, sums, 0)

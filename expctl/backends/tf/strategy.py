@@ -8,6 +8,9 @@ from expctl.graph.node import Node
 
 _SLOW_UNDER_XLA_ON_CPU = ("convolution", "convolution_transpose", "max_pool", "avg_pool")
 _SHAPED_BY_DATA = ("class_based_cross_entropy",)
+_CACHED_WEIGHTS = 2**20
+_BLOCK, _MOST_BLOCKS = 96 * 1024, 8
+"""So many weights fit a core's own cache, where oneDNN multiplies them without other threads."""
 
 
 def compiles_whole(nodes: Iterable[Node], feeds: Iterable[Feed]) -> bool:
@@ -15,6 +18,21 @@ def compiles_whole(nodes: Iterable[Node], feeds: Iterable[Feed]) -> bool:
     refused = _SHAPED_BY_DATA if on_gpu() else (*_SHAPED_BY_DATA, *_SLOW_UNDER_XLA_ON_CPU)
     one_hot = all(feed.width in (None, 1) for feed in feeds)
     return one_hot and not any(node.is_sequence or node.op in refused for node in nodes)
+
+
+def compiles_update(weights: int) -> bool:
+    """Whether XLA gets the update of a step that it does not get whole.
+
+    While the weights stay in the CPU's cache, a few passes over them cost less than a call of XLA,
+    and its compiler's time and memory are saved.
+    """
+    return on_gpu() or weights > _CACHED_WEIGHTS
+
+
+def weight_blocks(height: int, width: int) -> int:
+    """Into how many blocks of rows a loop cuts a matrix, to multiply them side by side."""
+    blocks = min(-(-height * width // _BLOCK), height)
+    return 1 if on_gpu() or blocks > _MOST_BLOCKS else blocks
 
 
 def work_per_sample(nodes: Mapping[str, Node]) -> int:

@@ -23,6 +23,16 @@ def structure(stages: Iterable[Sequence[Node]]) -> Hashable:
     )
 
 
+def apart(function: Callable[..., Any]) -> Any:
+    """As a graph of its own, and not a part of the loop that calls it.
+
+    TensorFlow visits the ops of a loop in an order that differs between processes, and gives a
+    pooling's gradient oneDNN's kernel only if it came to the pooling first. The other kernel is
+    ten times slower.
+    """
+    return tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
+
+
 class Traced:
     def __init__(self, function: Callable[..., Any], specs: Any, xla: bool, phase: Phase) -> None:
         with spending("compiling"):
@@ -36,7 +46,7 @@ class Traced:
         phase, self._called = self._phase if self._called else "compiling", True
         try:
             with spending(phase), tf.device(devices.device_name()):
-                return self.concrete(*arguments)
+                return self._run(arguments)
         except tf.errors.ResourceExhaustedError as error:
             raise ExpctlError(
                 "The device ran out of memory. Use a smaller minibatch_size; with "
@@ -53,6 +63,14 @@ class Traced:
                 "This network needs a kernel that does not repeat bit for bit on this device. "
                 "Set deterministic=false, or device=cpu."
             ) from error
+
+    def _run(self, arguments: Any) -> Any:
+        """Calling `concrete` itself would match every argument to its spec, for milliseconds."""
+        flat = [
+            x if isinstance(x, tf.Tensor) else tf.constant(x) for x in tf.nest.flatten(arguments)
+        ]
+        results = self.concrete.inference_fn.call_flat(*flat, *self.concrete.captured_inputs)
+        return tf.nest.pack_sequence_as(self.concrete.structured_outputs, results)
 
 
 def traced(

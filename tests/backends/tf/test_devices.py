@@ -90,11 +90,11 @@ def test_a_gpu_that_tensorflow_cannot_use_names_the_extra(monkeypatch, caplog):
 
 
 def test_running_out_of_memory_suggests_what_to_change():
-    def exhaust():
+    def exhaust(_arguments):
         raise tf.errors.ResourceExhaustedError(None, None, "OOM")
 
     function = Traced(lambda: tf.zeros([]), (), xla=False, phase="stepping")
-    function.concrete = exhaust
+    function._run = exhaust
     with pytest.raises(ExpctlError, match=r"smaller minibatch_size.*accumulate"):
         function()
 
