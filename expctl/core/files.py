@@ -15,6 +15,8 @@ def replacing(path: str | Path) -> Iterator[Path]:
     target = Path(path)
     scratch = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
+        if target.exists() and not (target.is_file() or target.is_dir()):
+            raise ExpctlError(f"cannot write {target}: it is a pipe or a device, not a file")
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
