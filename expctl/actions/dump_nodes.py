@@ -77,7 +77,7 @@ def _matching(graph: Graph, pattern: str) -> list[str]:
         return [pattern]
     try:
         return list(filter(re.compile(pattern).fullmatch, graph.names))
-    except re.error:
+    except (re.error, OverflowError):
         return []
 
 

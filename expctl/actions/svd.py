@@ -48,7 +48,7 @@ class Svd(Action):
         for pattern in keep:
             try:
                 re.compile(pattern)
-            except re.error as error:
+            except (re.error, OverflowError) as error:
                 raise ValueError(f"{pattern} is not a regular expression: {error}") from error
         return keep
 

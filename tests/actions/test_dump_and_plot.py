@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -89,3 +90,18 @@ def test_only_pictures_need_graphviz(cli, monkeypatch):
     assert "Graphviz" in cli(file, "command=plot", "plot.output_path=a.svg", status=2).err
     cli(file, "command=plot")
     assert Path("out/plot.dot").read_text().startswith("digraph")
+
+
+def test_a_pipe_is_not_replaced_by_a_file(cli, tiny):
+    os.mkfifo("pipe")
+    arguments = "command=dump_nodes", "model_path=null", "dump_nodes.output_path=pipe"
+    assert "a pipe or a device" in cli(tiny(), *arguments, status=None).err
+    assert Path("pipe").is_fifo()
+
+
+@pytest.mark.parametrize("key", ["dump_nodes.nodes", "svd.keep"])
+def test_a_repetition_too_large_for_a_pattern_is_refused(cli, tiny, key):
+    block = '{nodes: "h{99999999999}"}' if "dump" in key else '{keep: {"h{99999999999}": 1}}'
+    action = key.partition(".")[0]
+    file = tiny(f"{action}: {block}")
+    assert key in cli(file, f"command={action}", "model_path=null", status=2).err
