@@ -48,6 +48,15 @@ def best_validation(entry: Result) -> dict[str, tuple[float, int]]:
     return least | best_models(entry) if least else {}
 
 
+def maximised(results: Sequence[Result]) -> set[str]:
+    """The scores on the validation set for which a training chose the highest epoch."""
+    names = set()
+    for entry in results:
+        least, best = lowest(scored_rows(entry), "validation"), best_validation(entry)
+        names |= {f"validation.{node}" for node in least if best[node][0] > least[node][0]}
+    return names
+
+
 def scores(results: Sequence[Result]) -> dict[str, float]:
     """A run's figures under the names that `objective` uses.
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from expctl.runs.monitor import Result
-from expctl.runs.results import best_models, best_validation, scored_rows
+from expctl.runs.results import best_models, best_validation, maximised, scored_rows
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def _lines(entry: Result) -> list[_Line]:
         lines.append(_Line("", "validation", _figures(last["validation"])))
         best = best_validation(entry)
         if any(value != last["validation"].get(node) for node, (value, _) in best.items()):
-            title = "best validation" if "best" in entry else "lowest validation"
+            title = "best validation" if maximised([entry]) else "lowest validation"
             lines.append(_Line("", title, _with_epochs(best)))
     return lines
 

@@ -1,5 +1,6 @@
 """Checking a sweep's trials before the first one starts."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from expctl.core.streams import VALIDATION
 from expctl.runs.summary import setting
 from expctl.sweeps.space import Values, grid
 from expctl.sweeps.sweep import Sweep
+
+log = logging.getLogger(__name__)
 
 _ENOUGH_PROBLEMS = 20
 _SHARED = "two trials would both write"
@@ -47,6 +50,20 @@ def checked_plans(sweep: Sweep, folder: Path) -> list[Plan]:
     if problems:
         raise Refusal(_located(p, trials, len(points)) for p, trials in problems.items())
     return plans
+
+
+def warn_of_direction(sweep: Sweep, plan: Plan) -> None:
+    """A sweep minimises unless it is told otherwise, whatever early stopping does."""
+    node = (sweep.objective or "").partition(".")[2]
+    for command in plan.commands:
+        stopping = command.sgd.early_stopping if command.action.trains else None
+        watches = stopping and node == (stopping.metric or command.network.criterion)
+        if stopping and watches and stopping.maximize and not sweep.options.maximize:
+            log.warning(
+                "sweep.maximize: early stopping maximises %s, but the lowest %s ranks first",
+                node,
+                sweep.objective,
+            )
 
 
 def _collisions(plan: Plan, number: int, writers: dict[Path, int]) -> Iterator[Problem]:

@@ -14,7 +14,7 @@ from expctl.config.sweep_options import SweepOptions
 from expctl.config.validation import validate
 from expctl.core.errors import Problem, Refusal
 from expctl.core.streams import VALIDATION
-from expctl.sweeps.checks import checked_plans
+from expctl.sweeps.checks import checked_plans, warn_of_direction
 from expctl.sweeps.launcher import chosen_launcher
 from expctl.sweeps.placement import share_machine
 from expctl.sweeps.search import require_optuna
@@ -47,7 +47,9 @@ def prepare(composer: Composer, arguments: Sequence[str]) -> tuple[Sweep, Plan, 
         launcher=chosen_launcher(base),
     )
     plans = checked_plans(sweep, folder)
-    return _completed(sweep, plans), plans[0], folder
+    sweep = _completed(sweep, plans)
+    warn_of_direction(sweep, plans[0])
+    return sweep, plans[0], folder
 
 
 def _options(base: Composition, config_dir: Path) -> SweepOptions:

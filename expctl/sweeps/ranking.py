@@ -89,5 +89,5 @@ def ranking_grid(ranking: Sequence[Standing], objective: str | None) -> Grid:
         ]
         for place, standing in enumerate(ranking, 1)
     ]
-    header = ["rank", *keys, objective or "", "trials"]
+    header = ["rank", *keys, objective or "", "folders"]
     return Grid(header, rows, text_columns=len(header))

@@ -1,6 +1,7 @@
 """Checkpoints, `make_mode`, early stopping, and runs that repeat bit for bit."""
 
 import re
+import shutil
 import signal
 from pathlib import Path
 
@@ -164,6 +165,10 @@ def test_the_best_validation_is_the_highest_where_that_is_watched(cli):
     first, second = losses("validation")
     assert first > second and expctl.load_run("out").scores["validation.loss"] == first
     assert re.search(rf"best validation +\(epoch 1\) {first:.4g}\n", err)
+    assert "highest validation.loss" in Path("out/report.html").read_text()
+    shutil.copytree("out", "twin")
+    cli("report", "out", "twin", "-o", "both.html")
+    assert "Ranked by validation.loss, highest first" in Path("both.html").read_text()
 
 
 def test_models_that_differ_only_after_a_dot_keep_their_own_checkpoints(cli):

@@ -13,7 +13,7 @@ from expctl.runs.report.charts import Point, Series, chart, drawable
 from expctl.runs.report.confusion import confusion
 from expctl.runs.report.markup import Content, Html, document, facts, folded, section, table, tag
 from expctl.runs.report.network import network
-from expctl.runs.results import scored_rows, titles
+from expctl.runs.results import maximised, scored_rows, titles
 from expctl.runs.stored import StoredRun
 from expctl.runs.summary import Grid, duration, figure, moment, profile_grid, results_grid
 
@@ -43,7 +43,8 @@ def run_page(run: StoredRun) -> str:
 
 def _headlines(run: StoredRun) -> Iterator[tuple[str, str]]:
     for name in common_scores([run])[:MOST_TILES]:
-        yield f"best {name}" if name.startswith("validation.") else name, figure(run.scores[name])
+        end = "highest" if name in maximised(run.results) else "lowest"
+        yield f"{end} {name}" if name.startswith("validation.") else name, figure(run.scores[name])
 
 
 def details(run: StoredRun, suffix: str = "") -> Content:

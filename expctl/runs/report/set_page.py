@@ -14,7 +14,7 @@ from expctl.runs.listing import common_scores, differing_keys, short_names
 from expctl.runs.report.charts import COLOURS, Axis, Series, chart, drawable
 from expctl.runs.report.markup import Content, Html, document, folded, section, table, tag
 from expctl.runs.report.run_page import curve, details, gallery, tiles
-from expctl.runs.results import titles
+from expctl.runs.results import maximised, titles
 from expctl.runs.stored import StoredRun
 from expctl.runs.summary import Grid, duration, figure, setting
 
@@ -73,7 +73,9 @@ class RunSet:
             )
             for label, run in zip(short_names(runs), runs, strict=True)
         ]
-        return cls(", ".join(list(dict.fromkeys(r.name for r in runs))[:4]), members, objective)
+        title = ", ".join(list(dict.fromkeys(run.name for run in runs))[:4])
+        maximize = any(objective in maximised(run.results) for run in runs)
+        return cls(title, members, objective, maximize=maximize)
 
 
 def set_page(runs: RunSet, folder: Path) -> str:
