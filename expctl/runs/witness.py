@@ -99,7 +99,9 @@ def _record(marker: Path, cause: str) -> None:
                 write_record(folder / RESULTS, record | {"status": "failed", "error": cause})
                 with (folder / "logs" / "rank0.log").open("a", encoding="utf-8") as log:
                     print(f"EXCEPTION occurred: {cause}", file=log)
-                print(f"expctl: {cause}", file=sys.stderr)
+                # A live view that was killed has left its line open, and the cursor hidden.
+                start = "\x1b[?25h\n" if sys.stderr.isatty() else ""
+                print(f"{start}expctl: {cause}", file=sys.stderr)
             return
 
 
