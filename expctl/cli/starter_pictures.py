@@ -87,7 +87,7 @@ def _parts(path: Path) -> tuple[dict[str, Path], list[str]]:
     is_split = "train" in parts and (len(parts) > 1 or len(inner) == 1)
     if not is_split:  # beside `bus` and `car`, `train` is a class
         return {"train": path}, []
-    files = {name: parts[name] for name in ("train", "validation", "test") if name in parts}
+    files = {name: parts[name] for name in _DATA_SETS.values() if name in parts}
     return files, [f"Its data sets are the subfolders {', '.join(p.name for p in files.values())}."]
 
 
