@@ -1,9 +1,9 @@
 """Running a model over a data set without changing it."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -20,12 +20,14 @@ from expctl.graph.node import PRECOMPUTED
 from expctl.parallel.communicator import Communicator
 from expctl.training.lines import Spans, Totals, added_up
 from expctl.training.moments import Moments
-from expctl.training.read_ahead import read_ahead
+from expctl.training.read_ahead import read_ahead, side_by_side
 
 if TYPE_CHECKING:
     from expctl.backends.tf.evaluator import Evaluator
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _ELEMENTS_AT_ONCE = 2**22
 """Sizes a minibatch where its size is free: large products, and values that stay in the cache."""
@@ -93,18 +95,27 @@ class Evaluation:
             yield Prediction(np.zeros(1, np.int64), 1, *computed({}))
             return
         minibatches = in_file_order(model, data, nodes, minibatch_size, epoch_size)
-        for number, chunk in self._chunks(evaluator, data, minibatches, shared):
+        for number, found in self._each(computed, evaluator, data, minibatches, shared):
             records = minibatches[number : number + 1].records
-            yield Prediction(records, int(minibatches.samples[number]), *computed(chunk))
+            yield Prediction(records, int(minibatches.samples[number]), *found)
 
-    def _chunks(
-        self, evaluator: "Evaluator", data: DataSet, minibatches: Minibatches, shared: bool
-    ) -> Iterator[tuple[int, Any]]:
-        def read(number: int) -> tuple[int, Any]:
-            return number, evaluator.tensors_of(data.take(minibatches[number : number + 1].records))
+    def _each(
+        self,
+        compute: Callable[[Any], T],
+        evaluator: "Evaluator",
+        data: DataSet,
+        minibatches: Minibatches,
+        shared: bool,
+    ) -> Iterator[tuple[int, T]]:
+        """Each minibatch's number, and what is computed from its tensors."""
+
+        def read(number: int) -> Any:
+            return evaluator.tensors_of(data.take(minibatches[number : number + 1].records))
 
         rank, ranks = (self.communicator.rank, self.communicator.size) if shared else (0, 1)
-        return read_ahead(read, range(rank, len(minibatches), ranks))
+        numbers = range(rank, len(minibatches), ranks)
+        results = side_by_side(compute, read_ahead(read, numbers), evaluator.at_once)
+        return zip(numbers, results, strict=True)
 
     def minibatch_sums(
         self, evaluator: "Evaluator", data: DataSet, minibatches: Minibatches, nodes: int
@@ -112,8 +123,8 @@ class Evaluation:
         """[minibatch, node, (sum, count)], the same on every rank."""
         sums = np.zeros((len(minibatches), nodes, 2))
         with bar("scoring", len(minibatches)) as advance:
-            for number, chunk in self._chunks(evaluator, data, minibatches, True):
-                sums[number] = evaluator.totals(chunk)
+            for number, found in self._each(evaluator.totals, evaluator, data, minibatches, True):
+                sums[number] = found
                 advance(self.communicator.size)
         with spending("communicating"):
             return self.communicator.sum(sums)

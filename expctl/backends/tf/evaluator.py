@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from expctl.backends.tf.devices import on_device
+from expctl.backends.tf.devices import on_device, on_gpu
 from expctl.backends.tf.feeds import Feed, Span, Tensors, feed_arrays, feed_specs, open_feeds
 from expctl.backends.tf.frame import Frame, Training
 from expctl.backends.tf.lowering import lower
@@ -51,6 +51,9 @@ class Evaluator:
             training,
         )
         self._functions: dict[str, Any] = {}
+        self.at_once = 1 if on_gpu() else 2
+        """Minibatches to compute side by side: one's small ops fill the cores that the other's
+        leave idle. A GPU's memory is kept for one."""
         self.load(model.tensors)
 
     def load(self, tensors: Mapping[str, Array]) -> None:
