@@ -45,7 +45,7 @@ class Steps:
         if self.every is None:
             position = np.full(len(moment.samples), moment.epoch)
         else:
-            position = moment.samples // self.every
+            position = moment.samples // min(self.every, np.iinfo(np.int64).max)
         ends, values = self._table
         return np.asarray(values[np.searchsorted(ends, position, side="right")])
 
@@ -82,14 +82,15 @@ class Curve(Options):
 
     def at(self, moment: Moment) -> Array:
         now = moment.epoch + moment.fraction
-        span = (self.epochs or moment.max_epochs) - self.warmup
-        done = np.clip((now - self.warmup) / max(span, 1e-12), 0, 1)
+        span = max((self.epochs or moment.max_epochs) - self.warmup, 1e-12)
+        done = np.clip(now - self.warmup, 0, span) / span
         if self.decay == "exponential":
             decayed = self.peak ** (1 - done) * self.final**done
         else:
             fallen = {"cosine": (1 - np.cos(np.pi * done)) / 2, "linear": done, "none": 0 * done}
             decayed = self.peak + (self.final - self.peak) * fallen[self.decay]
-        rising = self.start + (self.peak - self.start) * now / max(self.warmup, 1e-12)
+        with np.errstate(over="ignore"):  # After the warm-up, where it is not used.
+            rising = self.start + (self.peak - self.start) * now / max(self.warmup, 1e-12)
         return np.asarray(np.where(now < self.warmup, rising, decayed))
 
     def written(self) -> Any:

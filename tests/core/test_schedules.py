@@ -64,3 +64,17 @@ def test_any_text_gives_finite_values_or_a_refusal(text):
     with contextlib.suppress(ValidationError):
         schedule = SgdOptions(learning_rate=text).learning_rate
         assert all(0 <= value < np.inf for value in at(schedule, [0, 1, 7]))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ({"values": "1:2", "every": 10**30}, 1),
+        ({"peak": 1e308, "decay": "none"}, 1e308),
+        ({"peak": 1, "start": 1, "warmup": 1e308}, 1),
+    ],
+)
+def test_huge_numbers_do_not_overflow(written, value):
+    moment = Moment(3, np.array([10**11]), np.array([0.5]), 9)
+    assert parse_schedule(written).at(moment).tolist() == [value]
