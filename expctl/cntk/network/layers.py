@@ -58,7 +58,7 @@ def embedding(w: Tensor, x: Tensor) -> Tensor:
 def _image(x: Tensor, window: Window) -> Tensor:
     if window.planar:
         return as_image(x)
-    return reshaped(plain(x), (*x.dims, 1, 1)[:3][::-1])
+    return reshaped(plain(x), (*x.dims, 1, 1, 1)[:3][::-1])
 
 
 def _with_bias(y: Tensor, b: Tensor | None) -> Tensor:

@@ -79,3 +79,9 @@ def test_a_kernel_from_a_file_is_not_taken_in_the_wrong_layout(configs):
         Slide(v) = Convolution(Parameter(2, 8, initFromFilePath="w.txt"), v, 2, 2, 2, 1, 1)
         se = SquareError(y, Slide(x), tag=criterion)"""
     assert 'unshared weights can have imageLayout="HWC"' in configs.refusal(configs.ndl(text, 8))
+
+
+def test_a_bare_number_is_too_small_to_pool(configs):
+    text = """x = Input(4) ; y = Input(2)
+        se = SquareError(y, MaxPooling(2, 2, 2, 2, 2), tag=criterion)"""
+    assert configs.refusal(configs.ndl(text)).startswith("net.ndl:2: ")
