@@ -47,7 +47,7 @@ def as_number(text: str) -> int | float | None:
     """A number as CNTK reads it, whole where it can be. `1#INF` is infinity."""
     if re.fullmatch(r"1\.?#inf", text.strip(), re.IGNORECASE):
         return math.inf
-    if not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text.strip()):
+    if not re.fullmatch(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", text.strip()):
         return None
     number = float(text)
     return int(number) if abs(number) < 2**53 and number.is_integer() else number

@@ -25,7 +25,7 @@ def processes():
 def refused(processes):
     """The refusal of a command line, from one capped process that serves until it dies."""
 
-    def run(*arguments):
+    def run(*arguments, length=2000):
         if not processes or processes[-1].poll() is not None:
             command = [sys.executable, Path(__file__).with_name("capped.py")]
             threads = {"OPENBLAS_NUM_THREADS": "1"}  # Each one reserves memory.
@@ -37,7 +37,7 @@ def refused(processes):
         answer = process.stdout.readline()
         assert answer, f"ended with status {process.wait()}"
         status, message = json.loads(answer)
-        assert status == 2 and len(message) < 2000, message[:2000]
+        assert status == 2 and len(message) < length, message[:2000]
         assert not Path("outputs").exists()
         return message
 
@@ -154,3 +154,8 @@ STATED = {
 def test_the_manual_states_them(page):
     text = " ".join((DOCS / f"{page}.md").read_text().split())
     assert [words for words in STATED[page] if words not in text] == []
+
+
+def test_a_long_run_of_digits_is_quickly_found_to_be_no_number(refused):
+    Path("x.cntk").write_text(script("z = x").replace("dim = 1", f"dim = {'9' * 10**5}x"))
+    assert "is not a" in refused("import", "x.cntk", length=200_000)
