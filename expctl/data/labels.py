@@ -14,7 +14,7 @@ from expctl.data.opening import open_text
 NO_LABEL = -1
 """The code of an empty cell, or of a sample in a malformed record."""
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _LOOK_ALIKES = {0xA0: 32, 0x202F: 32} | {0xFEE0 + code: code for code in range(33, 127)}
 """No-break spaces and full-width forms."""
 _WORD_AND_CLASS = re.compile(r"\d+\t *[\d.e+]+\t(\S+)\t\d+")
