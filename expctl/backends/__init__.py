@@ -1,8 +1,8 @@
 """What runs a graph. Importing this package does not load TensorFlow; `start` does."""
 
-import os
 from dataclasses import dataclass
 
+from expctl.core.cores import usable_cores
 from expctl.core.settings import Settings
 from expctl.core.timing import spending
 from expctl.parallel.communicator import Communicator
@@ -31,17 +31,9 @@ class Hardware:
     gpus: tuple[Gpu, ...]
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def thread_count(setting: int, ranks_on_host: int) -> int:
-    """What `cpu_threads` means here. Ranks divide the cores, unless the launcher has bound them."""
-    if setting > 0:
-        return setting
-    cores = usable_cores()
-    bound = ranks_on_host > 1 and cores * ranks_on_host <= (os.cpu_count() or 1)
-    return max(1, (cores + setting) // (1 if bound else ranks_on_host))
+def thread_count(setting: int, sharing_cores: int) -> int:
+    """What `cpu_threads` means here. Ranks that may run on the same cores divide them."""
+    return setting if setting > 0 else max(1, (len(usable_cores()) + setting) // sharing_cores)
 
 
 def start(settings: Settings, communicator: Communicator) -> Hardware:
@@ -49,7 +41,7 @@ def start(settings: Settings, communicator: Communicator) -> Hardware:
 
     TensorFlow fixes its threads and device for the life of a process, so the first call decides.
     """
-    threads = thread_count(settings.cpu_threads, communicator.local_size)
+    threads = thread_count(settings.cpu_threads, communicator.sharing_cores)
     with spending("starting"):
         from expctl.backends.tf.devices import configure
 

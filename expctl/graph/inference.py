@@ -31,6 +31,13 @@ def is_loop(stage: Sequence[Node]) -> bool:
     return len(stage) > 1 or stage[0].name in stage[0].inputs
 
 
+def crossing(stages: Sequence[Sequence[Node]]) -> set[str]:
+    """The nodes whose values are used outside their own stage."""
+    stage_of = {node.name: number for number, stage in enumerate(stages) for node in stage}
+    uses = ((x, number) for number, stage in enumerate(stages) for n in stage for x in n.inputs)
+    return {name for name, number in uses if stage_of[name] != number}
+
+
 def checked_size(shape: Shape) -> Shape:
     if len(shape) > MAX_RANK:
         raise Misuse(f"the result has {len(shape)} axes; the limit is {MAX_RANK}")

@@ -16,7 +16,8 @@ class Communicator:
     size = 1
     local_rank = 0
     """This rank's place among those on its host."""
-    local_size = 1
+    sharing_cores = 1
+    """How many ranks may run on this one's cores, itself included."""
     launched = False
     """Whether an MPI launcher started this process, even as the only rank."""
     last_words: Callable[[str], None] | None = None

@@ -14,6 +14,7 @@ from typing import TypeVar
 import numpy as np
 from mpi4py import MPI
 
+from expctl.core.cores import usable_cores
 from expctl.core.streams import Array
 from expctl.core.timing import spending
 from expctl.parallel.communicator import Communicator
@@ -37,9 +38,10 @@ class MpiCommunicator(Communicator):
     def __init__(self, ranks: MPI.Intracomm = MPI.COMM_WORLD, alarm: Alarm | None = None) -> None:
         self._ranks, self._alarm = ranks, alarm
         self.rank, self.size = ranks.rank, ranks.size
-        hosts = self.gather_all(MPI.Get_processor_name())
-        self.local_rank = hosts[: self.rank].count(hosts[self.rank])
-        self.local_size = hosts.count(hosts[self.rank])
+        host, cores = MPI.Get_processor_name(), usable_cores()
+        places = self.gather_all((host, cores))
+        self.local_rank = sum(other == host for other, _ in places[: self.rank])
+        self.sharing_cores = sum(other == host and bool(its & cores) for other, its in places)
 
     def barrier(self) -> None:
         self._wait(self._ranks.Ibarrier())

@@ -4,7 +4,7 @@ import os
 import subprocess
 from typing import Any
 
-from expctl.backends import usable_cores
+from expctl.core.cores import usable_cores
 from expctl.core.settings import Settings
 from expctl.sweeps.launcher import most_jobs
 from expctl.sweeps.sweep import Sweep
@@ -32,7 +32,7 @@ def share_machine(sweep: Sweep, settings: Settings) -> dict[str, Any]:
     if sweep.launcher and (jobs := most_jobs(sweep.launcher)):
         learns = options.method == "tpe" or options.prune
         return {"workers": min(options.workers or (_SEARCH_JOBS if learns else jobs), sweep.size)}
-    cores, ranks = usable_cores(), settings.ranks or 1
+    cores, ranks = len(usable_cores()), settings.ranks or 1
     threads = settings.cpu_threads if settings.cpu_threads >= 0 else cores + settings.cpu_threads
     gpus = [] if settings.device == "cpu" else visible_gpus()
     if settings.device == "cpu" or (settings.device == "auto" and not gpus):

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 
 import expctl
+from expctl.core.cores import usable_cores
 from expctl.graph.model import load_model
 from expctl.parallel.launcher import launched_as, mpiexec
 from expctl.runs.folder import is_live
@@ -128,6 +130,21 @@ def test_pmix_is_refused_before_the_extras_library_aborts(tiny):
     slurm = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_PROCID": "0"}
     done = finished([*EXPCTL, tiny()], **slurm, PMIX_RANK="0", PMIX_NAMESPACE="slurm.pmix.1.0")
     assert done.returncode == 2 and "srun --mpi=pmi2" in done.stderr
+
+
+@pytest.mark.skipif(len(usable_cores()) < 2, reason="needs two cores")
+@pytest.mark.parametrize(("bound", "sharing"), [(False, "2"), (True, "1")])
+def test_ranks_count_those_that_share_their_cores(bound, sharing):
+    program = f"""
+import os
+from mpi4py import MPI
+from expctl.parallel.mpi import MpiCommunicator
+if {bound}:
+    os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[MPI.COMM_WORLD.rank]])
+print(MpiCommunicator().sharing_cores, end="")
+"""
+    done = finished([*mpiexec(2), sys.executable, "-c", program])
+    assert done.stdout == sharing * 2, done.stderr
 
 
 def test_ranks_start_inside_a_slurm_job_without_srun(tiny):

@@ -12,7 +12,7 @@ from expctl.backends.onnx.site import TRANSLATIONS, Site, Tensor, Timeline, tran
 from expctl.backends.onnx.writer import FLOAT, INT64, Writer
 from expctl.backends.signature import Signature, class_names, dims
 from expctl.graph.graph import Graph
-from expctl.graph.inference import is_loop, node_stages
+from expctl.graph.inference import crossing, is_loop, node_stages
 from expctl.graph.model import Model
 from expctl.graph.node import STORED, Node
 
@@ -69,9 +69,7 @@ class _Translation:
         stages = node_stages(
             {n.name: replace(n, inputs=()) if n.op in STORED else n for n in needed}
         )
-        stage_of = {node.name: number for number, stage in enumerate(stages) for node in stage}
-        shared = {x for n in needed for x in n.inputs if stage_of.get(x) != stage_of[n.name]}
-        shared.update(outputs)
+        shared = {*outputs, *crossing(stages)}
         for stage in stages:
             if is_loop(stage):
                 self.values |= scan(stage, shared, self.values, self._site)

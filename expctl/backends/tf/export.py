@@ -11,7 +11,7 @@ from expctl.backends.tf.frame import Frame
 from expctl.backends.tf.lowering import lower
 from expctl.backends.tf.numerics import Numerics
 from expctl.backends.tf.rewrites import prepare
-from expctl.backends.tf.values import Axis, dense, take
+from expctl.backends.tf.values import Axis, dense
 from expctl.graph.model import Model
 from expctl.graph.node import STORED, Node
 
@@ -71,8 +71,7 @@ def _compute(
         y = dense(values[node.name])
         if node.is_sequence:
             axis = frame.axes[node.axis]
-            time = tf.range(steps.get(node.axis, tf.maximum(axis.longest, 1)))
-            y = take(y, axis.starts[:, None] + time, time < axis.lengths[:, None])
+            y = axis.padded(y, steps.get(node.axis, tf.maximum(axis.longest, 1)))
         results[node.name] = tf.ensure_shape(y if node.axis else y[0], _spec(node).shape)
     for name, node in signature.lengths_out.items():
         results[name] = tf.cast(frame.axes[node.axis].lengths, tf.int64)

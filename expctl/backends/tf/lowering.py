@@ -8,7 +8,7 @@ import expctl.backends.tf.ops  # noqa: F401
 from expctl.backends.tf.frame import Frame, Site, find_lowering
 from expctl.backends.tf.recurrence import Loop
 from expctl.backends.tf.values import Value
-from expctl.graph.inference import is_loop
+from expctl.graph.inference import crossing, is_loop
 from expctl.graph.node import STORED, Node
 
 
@@ -21,12 +21,7 @@ def lower(
 ) -> dict[str, Value]:
     """The values of the roots, given those of the streams and of the stored nodes."""
     nodes = {node.name: node for stage in stages for node in stage}
-    stage_of = {node.name: number for number, stage in enumerate(stages) for node in stage}
-    shared = {
-        x for node in nodes.values() for x in node.inputs if stage_of[x] != stage_of[node.name]
-    }
-    shared.update(roots)
-    values = dict(inputs)
+    shared, values = {*roots, *crossing(stages)}, dict(inputs)
     for stage in stages:
         node = stage[0]
         if is_loop(stage):

@@ -52,7 +52,9 @@ class Stepper:
         self._stages = prepare(graph, self._roots, training=True)
         self._nodes = {node.name: node for stage in self._stages for node in stage}
         self._trained = {name: rule for name, rule in recipe.learner_of if name in self._nodes}
-        self._norms = [node for node in self._nodes.values() if node.attrs.get("learning")]
+        self._norms = [
+            n for n in self._nodes.values() if n.op == "batch_normalize" and n.attrs["learning"]
+        ]
         self._dtype, self._numerics = stored_type(recipe.precision), Numerics.of(recipe.precision)
         feeds = Feed.all_of(self._nodes.values(), data, self._dtype)
         fixed = compiles_whole(self._nodes.values(), feeds)

@@ -13,6 +13,9 @@ from expctl.core.timing import Phase, spending
 from expctl.graph.node import Node
 
 _KEPT = 32
+_TOO_MANY_AXES = re.compile(
+    r"Input dims must be <=.*|.* up to \d input dim.*|Broadcast between .*|Only ranks up to.*"
+)
 _traced: OrderedDict[Hashable, "Traced"] = OrderedDict()
 
 
@@ -47,22 +50,10 @@ class Traced:
         try:
             with spending(phase), tf.device(devices.device_name()):
                 return self._run(arguments)
-        except tf.errors.ResourceExhaustedError as error:
-            raise ExpctlError(
-                "The device ran out of memory. Use a smaller minibatch_size; with "
-                "sgd.accumulate, several small minibatches make the same update as a large one."
-            ) from error
-        except tf.errors.InvalidArgumentError as error:
-            if ours := re.search("<<(.+?)>>", error.message):
-                raise ExpctlError(ours[1]) from error
+        except tf.errors.OpError as error:
+            if explanation := _explained(error):
+                raise ExpctlError(explanation) from error
             raise
-        except tf.errors.UnimplementedError as error:
-            if "determinis" not in error.message.lower():
-                raise
-            raise ExpctlError(
-                "This network needs a kernel that does not repeat bit for bit on this device. "
-                "Set deterministic=false, or device=cpu."
-            ) from error
 
     def _run(self, arguments: Any) -> Any:
         """Calling `concrete` itself would match every argument to its spec, for milliseconds."""
@@ -71,6 +62,27 @@ class Traced:
         ]
         results = self.concrete.inference_fn.call_flat(*flat, *self.concrete.captured_inputs)
         return tf.nest.pack_sequence_as(self.concrete.structured_outputs, results)
+
+
+def _explained(error: tf.errors.OpError) -> str | None:
+    if isinstance(error, tf.errors.ResourceExhaustedError):
+        return (
+            "The device ran out of memory. Use a smaller minibatch_size; with "
+            "sgd.accumulate, several small minibatches make the same update as a large one."
+        )
+    if ours := re.search("<<(.+?)>>", error.message):
+        return ours[1]
+    if isinstance(error, tf.errors.UnimplementedError) and "determinis" in error.message.lower():
+        return (
+            "This network needs a kernel that does not repeat bit for bit on this device. "
+            "Set deterministic=false, or device=cpu."
+        )
+    if limit := _TOO_MANY_AXES.search(error.message):
+        return (
+            "A node has more axes than TensorFlow's kernel for it takes; reshape its input to "
+            f"merge some. TensorFlow, which also counts the minibatch as an axis, says: {limit[0]}"
+        )
+    return None
 
 
 def traced(

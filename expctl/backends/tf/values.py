@@ -104,9 +104,9 @@ class Axis:
     def sum(self, x: tf.Tensor) -> tf.Tensor:
         return tf.math.unsorted_segment_sum(x, self.record, self.records)
 
-    def padded(self, x: tf.Tensor) -> tf.Tensor:
-        """[records, longest, ...], with zeros after each sequence's end."""
-        steps = tf.range(self.longest)
+    def padded(self, x: tf.Tensor, length: tf.Tensor | None = None) -> tf.Tensor:
+        """[records, length or longest, ...], with zeros after each sequence's end."""
+        steps = tf.range(self.longest if length is None else length)
         return take(x, self.starts[:, None] + steps, steps < self.lengths[:, None])
 
     def packed(self, padded: tf.Tensor) -> tf.Tensor:

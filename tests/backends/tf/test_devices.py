@@ -52,8 +52,7 @@ def test_a_gpu_that_does_not_exist_is_refused_with_those_that_do():
     ("setting", "ranks", "threads"), [(0, 1, 8), (0, 3, 2), (0, 16, 1), (-2, 2, 3), (5, 4, 5)]
 )
 def test_ranks_divide_the_cores(monkeypatch, setting, ranks, threads):
-    monkeypatch.setattr("expctl.backends.usable_cores", lambda: 8)
-    monkeypatch.setattr("os.cpu_count", lambda: 8)
+    monkeypatch.setattr("expctl.backends.usable_cores", lambda: set(range(8)))
     assert thread_count(setting, ranks) == threads
 
 
@@ -138,6 +137,23 @@ def test_without_sequences_the_gpu_gets_one_xla_program_that_trains_alike(monkey
     compiled, found = trained(FLAT, "double", **with_every_rule())
     assert (plain.stepper.layout.fixed, compiled.stepper.layout.fixed) == (False, True)
     assert_close(found, expected, 1e-7)
+
+
+def test_a_large_network_gets_a_compiled_update_that_trains_alike(monkeypatch):
+    terms = ["reduce_sum(max_pool(reshape(h, [2, 2, 1]), 2))"]
+    plain, expected = trained(terms, "double", optimizer="adam")
+    monkeypatch.setattr(strategy, "_CACHED_WEIGHTS", 15)
+    compiled, found = trained(terms, "double", optimizer="adam")
+    assert (plain.stepper._fused, compiled.stepper._fused) == (False, True)
+    assert_close(found, expected, 1e-12)
+
+
+def test_a_pooling_and_its_gradient_stay_out_of_the_loop_whose_order_varies():
+    worker, _ = trained(["reduce_sum(max_pool(reshape(h, [2, 2, 1]), 2))"], accumulate=3)
+    (step,) = worker.stepper._functions.values()
+    functions = step.concrete.graph.as_graph_def().library.function
+    (holder,) = (f for f in functions if {"MaxPool", "MaxPoolGrad"} <= {n.op for n in f.node_def})
+    assert holder.attr["_noinline"].b
 
 
 def test_with_sequences_every_op_has_a_gpu_kernel_but_the_edit_distance():

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from expctl.backends.tf.strategy import weight_blocks
 from tests.backends import formulas as f
 from tests.backends.computing import (
     Probe,
@@ -69,6 +70,9 @@ LOOPS = {
     "x + gather(R, argmax(past_value(h))) + hardmax(past_value(h)) @ W": lambda v: run(
         lambda t, x, h: x + (v.R + v.W)[h.argmax()], v.x
     ),
+    "tanh(x + past_value(h) @ R) * x + (r + past_value(h) @ W)": lambda v: run(
+        lambda t, x, h: np.tanh(x + h @ v.R) * x + v.r + h @ v.W, v.x
+    ),
     "broadcast_as(r, x) + sin(past_value(h))": lambda v: run(lambda t, x, h: v.r + np.sin(h), v.x),
     "rnn(x, 3)": lambda v: f.rnn(v.x, **v.own),
     "rnn(x, 4, reverse=true, initial=last(m))": lambda v: f.rnn(
@@ -124,6 +128,16 @@ def test_several_nodes_of_one_loop_are_used_outside_it():
     for name, expected in [("h", h), ("before", before), ("product", [b @ R for b in before])]:
         assert_records(probe.values[name], expected)
         probe.assert_gradient(name)
+
+
+def test_a_matrix_that_is_multiplied_in_blocks():
+    assert weight_blocks(223, 4 * 223) == 3
+    random = np.random.default_rng(0)
+    x = [random.normal(size=(n, 2)) for n in (4, 1, 3, 1, 2)]
+    probe = Probe({"h": "lstm(x, 223)"}, data_set(x=per_step(x)))
+    own = {name: probe.model.tensors[f"h.{name}"] for name in "WRb"}
+    assert_records(probe.values["h"], [f.lstm(each, **own) for each in x])
+    probe.assert_gradient("h")
 
 
 def test_dropout_in_a_loop_has_a_mask_for_each_step_and_the_same_one_backwards():

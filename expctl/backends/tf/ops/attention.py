@@ -5,15 +5,14 @@ from math import sqrt
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
-from expctl.backends.tf.values import Value, take
+from expctl.backends.tf.values import Value
 
 
 @lowering()
 def memory(site: Site, x: tf.Tensor) -> tf.Tensor:
     """A sequence as [records, longest, size]; softmax needs one step even if all are empty."""
     axis = site.axis_of(0)
-    steps = tf.range(tf.maximum(axis.longest, 1))
-    return take(x, axis.starts[:, None] + steps, steps < axis.lengths[:, None])
+    return axis.padded(x, tf.maximum(axis.longest, 1))
 
 
 @lowering(sparse=True)

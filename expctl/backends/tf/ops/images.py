@@ -1,11 +1,13 @@
 """Convolution and pooling."""
 
-from functools import partial, reduce
+from collections.abc import Callable
+from functools import partial, reduce, wraps
+from typing import Any
 
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
-from expctl.backends.tf.values import row_count
+from expctl.backends.tf.values import pad_rows, row_count
 from expctl.core.streams import Shape
 from expctl.graph.ops.images import Padding, dilated, margins
 
@@ -23,7 +25,22 @@ def _padded(
     return tf.pad(x, [(0, 0), *sides, (0, 0)], constant_values=fill), "VALID"
 
 
+def _on_some_rows(body: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
+    """All of a minibatch's sequences may be empty, and oneDNN's kernels fail without an image."""
+
+    @wraps(body)
+    def guarded(site: Site, x: tf.Tensor, *others: tf.Tensor, **attrs: Any) -> tf.Tensor:
+        if site.frame.stepping or not site.inputs[0].is_sequence:
+            return body(site, x, *others, **attrs)
+        rows = row_count(x)
+        some = tf.ensure_shape(pad_rows(x, 0, tf.maximum(1 - rows, 0)), [None, *x.shape[1:]])
+        return body(site, some, *others, **attrs)[:rows]
+
+    return guarded
+
+
 @lowering()
+@_on_some_rows
 def convolution(
     site: Site,
     x: tf.Tensor,
@@ -61,6 +78,7 @@ def _spread(kernel: tf.Tensor, dilation: Shape) -> tf.Tensor:
 
 
 @lowering()
+@_on_some_rows
 def convolution_transpose(
     site: Site, x: tf.Tensor, kernel: tf.Tensor, stride: Shape, pad: Padding
 ) -> tf.Tensor:
@@ -76,6 +94,7 @@ def convolution_transpose(
 
 
 @lowering()
+@_on_some_rows
 def max_pool(
     site: Site, x: tf.Tensor, window: Shape, stride: Shape | None, pad: Padding
 ) -> tf.Tensor:
@@ -92,6 +111,7 @@ def max_pool(
 
 
 @lowering()
+@_on_some_rows
 def avg_pool(
     _site: Site, x: tf.Tensor, window: Shape, stride: Shape | None, pad: Padding
 ) -> tf.Tensor:
