@@ -31,7 +31,8 @@ T = TypeVar("T")
 
 _ELEMENTS_AT_ONCE = 2**22
 """Sizes a minibatch where its size is free: large products, and values that stay in the cache."""
-_MOST_AT_ONCE = 4096
+_FEWEST_AT_ONCE, _MOST_AT_ONCE = 32, 4096
+"""The most gives way to long sequences, since a loop over a single one is all overhead."""
 _LOOKING_UP = ("matmul", "class_based_cross_entropy")
 
 
@@ -57,8 +58,9 @@ def in_file_order(
     model: Model, data: DataSet, nodes: Sequence[str], size: int | None, epoch_size: int = 0
 ) -> Minibatches:
     """The first `epoch_size` samples, or all. Without a size, one that suits the network."""
-    size = size or min(max(_ELEMENTS_AT_ONCE // _widest(model, data, nodes), 32), _MOST_AT_ONCE)
     order = Order(data)
+    most = max(_MOST_AT_ONCE, _FEWEST_AT_ONCE * order.sweep_samples // len(data))
+    size = size or min(max(_ELEMENTS_AT_ONCE // _widest(model, data, nodes), _FEWEST_AT_ONCE), most)
     return replace(order, epoch_size=min(epoch_size, order.sweep_samples)).epoch(0, constant(size))
 
 
