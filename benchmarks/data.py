@@ -45,9 +45,10 @@ def write_data(folder: Path, fashion: Path | None, atis: Path | None) -> dict[st
         )
         arrays["B"] = {"x": x.reshape(-1, 784), "y": y}
         arrays["C"] = {"x": x[:10000], "y": y[:10000]}
+        arrays["G"] = {"x": arrays["B"]["x"][:10000], "y": y[:10000]}
         arrays["E"] = {"x": x[:2048], "y": y[:2048]}
     if found := sorted(atis.glob("*train.ctf*")) if atis else []:
-        arrays["D"] = arrays["F"] = _sentences(found[0])
+        arrays["D"] = arrays["F"] = arrays["H"] = _sentences(found[0])
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in arrays.items():
         np.savez(folder / f"{name}.npz", **content)

@@ -27,6 +27,8 @@ TRAINING = {
     "D-bucket": ("D", True, 1.25),
     "E": ("E", False, 1),
     "F": ("F", False, 1),
+    "G": ("G", False, 1),
+    "H": ("H", False, 1),
 }
 # Multiplications in one sample's forward pass: of the first layer, and of the others.
 PRODUCTS = {
@@ -36,6 +38,8 @@ PRODUCTS = {
     "D": (0, 450 * 1200 + 300 * 129),
     "E": (784 * 9 * 16, 784 * 288 * 16 + 196 * 448 * 32 + 49 * 896 * 64 + 640),
     "F": (0, 300 * 600 + 200 * 129),
+    "G": (784 * 128, 6 * 128 * 256 + 1280),
+    "H": (0, 2 * 228 * 128 + 256 * 129),
 }
 ROWS = (*TRAINING, "inference", "start", "sweep", "reading", "ranks")
 LIKE_LOSS = 2.0

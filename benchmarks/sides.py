@@ -11,7 +11,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 EXPCTL = Path(sys.executable).with_name("expctl")
-EPOCHS = {"A": 20, "B": 4, "C": 3, "E": 3}
+EPOCHS = {"A": 20, "B": 4, "C": 3, "E": 3, "G": 4}
 TUNED = {"TF_ENABLE_ONEDNN_OPTS": "1", "TF_CPP_MIN_LOG_LEVEL": "2"}
 
 

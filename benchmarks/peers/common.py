@@ -6,10 +6,11 @@ import time
 
 import numpy as np
 
-MINIBATCH = {"A": 25, "B": 64, "C": 64, "D": 256, "E": 64, "F": 256}
-LEARNING_RATE = {"A": 0.1, "B": 0.01, "C": 0.01, "D": 0.1, "E": 0.01, "F": 0.1}  # on the mean loss
+MINIBATCH = {"A": 25, "B": 64, "C": 64, "D": 256, "E": 64, "F": 256, "G": 128, "H": 256}
+# On the mean loss.
+LEARNING_RATE = {"A": 0.1, "B": 0.01, "C": 0.01, "D": 0.1, "E": 0.01, "F": 0.1, "G": 0.01, "H": 0.1}
 MOMENTUM = 0.9
-TAGGERS = ("D", "F")  # their minibatches count words
+TAGGERS = ("D", "F", "H")  # their minibatches count words
 WORDS, SLOTS = 943, 129
 
 

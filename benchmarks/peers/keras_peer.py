@@ -16,6 +16,8 @@ TUNED = {
     "D": {"steps_per_execution": 32, "jit_compile": False},
     "E": {"steps_per_execution": 32, "jit_compile": False},
     "F": {"steps_per_execution": 32, "jit_compile": False},
+    "G": {"steps_per_execution": 100, "jit_compile": True},
+    "H": {"steps_per_execution": 32, "jit_compile": False},
 }
 
 
@@ -51,6 +53,14 @@ def resnet():
     return keras.Model(image, layers.Dense(10)(layers.GlobalAveragePooling2D()(x)))
 
 
+def residual_mlp():
+    image = keras.Input((784,))
+    x = layers.Dense(128)(image)
+    for _ in range(3):
+        x += layers.Dense(128)(layers.Dense(256, "gelu")(layers.LayerNormalization()(x)))
+    return keras.Model(image, layers.Dense(10)(layers.LayerNormalization()(x)))
+
+
 def build(workload):
     if workload == "A":
         return [
@@ -71,6 +81,13 @@ def build(workload):
             layers.Flatten(),
             layers.Dense(64, "relu"),
             layers.Dense(10),
+        ]
+    if workload == "H":
+        return [
+            keras.Input((None,), dtype="int32"),
+            layers.Embedding(common.WORDS + 1, 100, mask_zero=True),
+            layers.Bidirectional(layers.SimpleRNN(128, return_sequences=True)),
+            layers.Dense(common.SLOTS),
         ]
     if workload == "F":
         return [
@@ -130,7 +147,10 @@ def main():
     args = parser.parse_args()
     data = common.load(args.data)
     keras.utils.set_random_seed(0)
-    model = resnet() if args.workload == "E" else keras.Sequential(build(args.workload))
+    branching = {"E": resnet, "G": residual_mlp}.get(args.workload)
+    model = branching() if branching else keras.Sequential(build(args.workload))
+    if args.workload == "H":
+        data["x"] = data["x"] + 1  # Word 0 is the padding that its mask leaves out.
     model.compile(
         keras.optimizers.SGD(common.LEARNING_RATE[args.workload], common.MOMENTUM),
         keras.losses.SparseCategoricalCrossentropy(

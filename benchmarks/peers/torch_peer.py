@@ -6,7 +6,7 @@ import common
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.utils.rnn import pad_sequence
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 
 
 class Tagger(nn.Module):
@@ -43,6 +43,32 @@ class GruTagger(nn.Module):
         for given in zip(*self.given(words.clamp(min=0)).split([400, 200], 2), strict=True):
             states.append(self.step(*given, states[-1]))
         return self.out(torch.stack(states[1:])[words >= 0])
+
+
+class BothWaysTagger(nn.Module):
+    """Packed, since padding would reach the real words of the backward direction."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed = nn.Embedding(common.WORDS, 100)
+        self.rnn = nn.RNN(100, 128, bidirectional=True)
+        self.out = nn.Linear(256, common.SLOTS)
+
+    def forward(self, words):
+        real, x = words >= 0, self.embed(words.clamp(min=0))
+        packed = pack_padded_sequence(x, real.sum(0), enforce_sorted=False)
+        return self.out(pad_packed_sequence(self.rnn(packed)[0])[0][real])
+
+
+class DenseBlock(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.path = nn.Sequential(
+            nn.LayerNorm(128), nn.Linear(128, 256), nn.GELU(), nn.Linear(256, 128)
+        )
+
+    def forward(self, x):
+        return x + self.path(x)
 
 
 def unit(channels, filters, size, stride):
@@ -93,7 +119,10 @@ def build(workload):
             nn.Flatten(),
             nn.Linear(64, 10),
         ).to(memory_format=torch.channels_last)
-    return Tagger() if workload == "D" else GruTagger()
+    if workload == "G":
+        blocks = [DenseBlock() for _ in range(3)]
+        return nn.Sequential(nn.Linear(784, 128), *blocks, nn.LayerNorm(128), nn.Linear(128, 10))
+    return {"D": Tagger, "F": GruTagger, "H": BothWaysTagger}[workload]()
 
 
 @torch.inference_mode()
@@ -140,6 +169,8 @@ def main():
     data = common.load(args.data)
     torch.manual_seed(0)
     model = build(args.workload)
+    for table in (m for m in model.modules() if isinstance(m, nn.Embedding)):
+        nn.init.uniform_(table.weight, -0.05, 0.05)  # As the others start, for a like loss.
     if args.compile and args.workload == "F":
         model.step = torch.compile(model.step, dynamic=True)
     elif args.compile:
