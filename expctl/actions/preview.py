@@ -17,6 +17,7 @@ from expctl.actions.networks import (
     unsized,
 )
 from expctl.core.errors import ExpctlError, MalformedData, Problem, Refusal, suggestion
+from expctl.core.files import is_special
 from expctl.core.streams import Stream
 from expctl.data.format import MissingStream
 from expctl.data.source import Source
@@ -125,6 +126,8 @@ class Preview:
         target = Path(path).absolute()
         if target.is_dir() and not folder:
             self.problem(key, f"{path} is a folder")
+        elif is_special(target):
+            self.problem(key, f"{path} is a pipe or a device, not a file")
         elif not (parent := next(p for p in target.parents if p.exists())).is_dir():
             self.problem(key, f"cannot make {path}, because {parent} is a file")
         self.files_written[self.key(key)] = path

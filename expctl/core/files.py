@@ -9,13 +9,20 @@ from pathlib import Path
 from expctl.core.errors import ExpctlError
 
 
+def is_special(path: Path) -> bool:
+    """Whether it is a pipe or a device, which a file must not replace. /dev/stdout always is."""
+    if path.is_dir() or not path.exists():
+        return False
+    return not path.is_file() or path.absolute().parent in (Path("/dev"), Path("/dev/fd"))
+
+
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` if the block ends without an error."""
     target = Path(path)
     scratch = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
-        if target.exists() and not (target.is_file() or target.is_dir()):
+        if is_special(target):
             raise ExpctlError(f"cannot write {target}: it is a pipe or a device, not a file")
         target.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -58,6 +58,9 @@ def _start_mpi(size: int) -> str | None:
     """What keeps this process from being one of `size` ranks, if anything does."""
     if by_open_mpi := _OPEN_MPI in os.environ:  # mpi4py would prefer the MPICH of the mpi extra.
         os.environ.setdefault("MPI4PY_LIBMPI", "libmpi.so.40")
+    if "MPI_LOCALNRANKS" in os.environ and "PMI_FD" in os.environ:  # By MPICH's own mpiexec.
+        for name in [name for name in os.environ if name.startswith("PMIX_")]:
+            del os.environ[name]  # Of the srun that started its shell.
     try:
         import mpi4py
 

@@ -16,7 +16,7 @@ from expctl.data.columns import Column
 from expctl.data.dataset import DataSet
 from expctl.data.order import Minibatches, Order
 from expctl.graph.model import Model
-from expctl.graph.node import PRECOMPUTED
+from expctl.graph.node import DELAYS, PRECOMPUTED
 from expctl.parallel.communicator import Communicator
 from expctl.training.lines import Spans, Totals, added_up
 from expctl.training.moments import Moments
@@ -32,7 +32,8 @@ T = TypeVar("T")
 _ELEMENTS_AT_ONCE = 2**22
 """Sizes a minibatch where its size is free: large products, and values that stay in the cache."""
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 32, 4096
-"""The most gives way to long sequences, since a loop over a single one is all overhead."""
+_PAIRING_STEPS = {"attend", "ctc", "edit_distance_error"}
+"""Their memory grows with the square of a sequence's length."""
 _LOOKING_UP = ("matmul", "class_based_cross_entropy")
 
 
@@ -58,8 +59,10 @@ def in_file_order(
     model: Model, data: DataSet, nodes: Sequence[str], size: int | None, epoch_size: int = 0
 ) -> Minibatches:
     """The first `epoch_size` samples, or all. Without a size, one that suits the network."""
-    order = Order(data)
-    most = max(_MOST_AT_ONCE, _FEWEST_AT_ONCE * order.sweep_samples // len(data))
+    order, most = Order(data), _MOST_AT_ONCE
+    ops = {node.op for node in model.graph.needed(nodes)}
+    if ops & {*DELAYS} and not ops & _PAIRING_STEPS:  # A loop over one sequence is all overhead.
+        most = max(most, _FEWEST_AT_ONCE * order.sweep_samples // len(data))
     size = size or min(max(_ELEMENTS_AT_ONCE // _widest(model, data, nodes), _FEWEST_AT_ONCE), most)
     return replace(order, epoch_size=min(epoch_size, order.sweep_samples)).epoch(0, constant(size))
 

@@ -95,7 +95,7 @@ def test_only_pictures_need_graphviz(cli, monkeypatch):
 def test_a_pipe_is_not_replaced_by_a_file(cli, tiny):
     os.mkfifo("pipe")
     arguments = "command=dump_nodes", "model_path=null", "dump_nodes.output_path=pipe"
-    assert "a pipe or a device" in cli(tiny(), *arguments, status=None).err
+    assert "a pipe or a device" in cli(tiny(), *arguments, status=2).err
     assert Path("pipe").is_fifo()
 
 

@@ -132,6 +132,12 @@ def test_pmix_is_refused_before_the_extras_library_aborts(tiny):
     assert done.returncode == 2 and "srun --mpi=pmi2" in done.stderr
 
 
+def test_mpiexec_works_in_a_shell_that_was_started_under_pmix(tiny):
+    keys = ["command=dump_nodes", "model_path=null", "run_dir=out"]
+    done = finished([*mpiexec(2), *EXPCTL, tiny(), *keys], PMIX_RANK="0", PMIX_NAMESPACE="shell")
+    assert done.returncode == 0 and Path("out/logs/rank1.log").exists(), done.stderr
+
+
 @pytest.mark.skipif(len(usable_cores()) < 2, reason="needs two cores")
 @pytest.mark.parametrize(("bound", "sharing"), [(False, "2"), (True, "1")])
 def test_ranks_count_those_that_share_their_cores(bound, sharing):

@@ -161,7 +161,8 @@ def test_early_stopping(cli, stopping, epochs, final):
 
 def test_the_best_validation_is_the_highest_where_that_is_watched(cli):
     stopping = {"patience": 1, "maximize": True}
-    err = cli(validated(max_epochs=9, early_stopping=stopping)[0]).err
+    config = validated(max_epochs=9, early_stopping=stopping)[0]
+    err = cli(config).err
     first, second = losses("validation")
     assert first > second and expctl.load_run("out").scores["validation.loss"] == first
     assert re.search(rf"best validation +\(epoch 1\) {first:.4g}\n", err)
@@ -169,6 +170,10 @@ def test_the_best_validation_is_the_highest_where_that_is_watched(cli):
     shutil.copytree("out", "twin")
     cli("report", "out", "twin", "-o", "both.html")
     assert "Ranked by validation.loss, highest first" in Path("both.html").read_text()
+    cli(config, "command=train:test", "test.data=validation", "run_dir=tested")
+    shutil.copytree("tested", "again")
+    cli("report", "tested", "again", "-o", "both.html")
+    assert "Ranked by test.loss, highest first" in Path("both.html").read_text()
 
 
 def test_models_that_differ_only_after_a_dot_keep_their_own_checkpoints(cli):

@@ -74,7 +74,8 @@ class RunSet:
             for label, run in zip(short_names(runs), runs, strict=True)
         ]
         title = ", ".join(list(dict.fromkeys(run.name for run in runs))[:4])
-        maximize = any(objective in maximised(run.results) for run in runs)
+        watched = f"validation.{(objective or '').partition('.')[2]}"
+        maximize = any(watched in maximised(run.results) for run in runs)
         return cls(title, members, objective, maximize=maximize)
 
 
