@@ -42,8 +42,9 @@ def run_page(run: StoredRun) -> str:
 
 
 def _headlines(run: StoredRun) -> Iterator[tuple[str, str]]:
+    highest = maximised(run.results)
     for name in common_scores([run])[:MOST_TILES]:
-        end = "highest" if name in maximised(run.results) else "lowest"
+        end = "highest" if name in highest else "lowest"
         yield f"{end} {name}" if name.startswith("validation.") else name, figure(run.scores[name])
 
 
