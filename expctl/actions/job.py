@@ -14,6 +14,7 @@ from expctl.data.dataset import DataSet
 from expctl.data.source import Source
 from expctl.graph.model import Model, load_model
 from expctl.graph.node import PRECOMPUTED
+from expctl.graph.roles import stream_roles
 from expctl.parallel.communicator import Communicator
 from expctl.runs.monitor import Monitor, Result
 from expctl.training.evaluation import Evaluation
@@ -83,7 +84,8 @@ class Job:
         if not streams:
             return model, None
         with spending("reading"):
-            data = self.source.open(data_set, {name: model.streams[name] for name in streams})
+            source = self.source.for_roles(stream_roles(model.graph))
+            data = source.open(data_set, {name: model.streams[name] for name in streams})
         return replace(model, graph=model.graph.reading(data.streams)), data
 
     def with_learned_streams(self, model: Model, data_set: str, names: Sequence[str]) -> Model:

@@ -9,6 +9,7 @@ from expctl.graph.builder import build_graph
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.graph.options import NetworkOptions
+from expctl.graph.roles import stream_roles
 
 Roots = Callable[[Graph], Iterable[str]]
 """Picks the nodes that an action computes, once the graph is known."""
@@ -35,6 +36,7 @@ def learned_outline(network: NetworkOptions, source: Source, data_set: str, root
     """The network with the shapes, classes and encodings that the data gives its streams."""
     outline = declared_outline(network, source)
     graph, declared = outline.graph, source.declared()
+    source = source.for_roles(stream_roles(graph))
     known = [name for name in roots(graph) if name in graph]
     needed = list(dict.fromkeys(graph.inputs(known, precomputed=False) + unsized(outline)))
     streams = source.describe(data_set, needed) if needed else {}

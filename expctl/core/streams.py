@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,6 +17,9 @@ MAX_ELEMENTS = 2**31 - 1
 
 DEFAULT_AXIS = "steps"
 """The sequence axis of streams that say `sequence: true`."""
+
+Role = Literal["input", "target"]
+"""What a network does with a stream: predict from it, or compare its predictions with it."""
 
 
 @dataclass(frozen=True)

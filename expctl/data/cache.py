@@ -20,7 +20,7 @@ from expctl.data.parsed import Memory, Notes, Parsed, Sink
 
 log = logging.getLogger(__name__)
 
-VERSION = 1
+VERSION = 2
 """Raise it when the layout or any parser's result changes. Each version has its own folder."""
 SMALL = 1 << 20
 """Files of fewer bytes are kept in memory only."""

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from expctl.core.errors import Problem, Refusal, suggestion
 from expctl.core.options import Options
-from expctl.core.streams import Stream
+from expctl.core.streams import Role, Stream
 from expctl.data.format import Format
 from expctl.data.formats import FORMATS
 from expctl.data.options import ReaderOptions
@@ -24,6 +24,7 @@ class Declarations:
     def __init__(self, reader: ReaderOptions, real: str) -> None:
         self.reader = reader
         self._real = real
+        self._roles: Mapping[str, Role] = {}
 
     @property
     def data_sets(self) -> tuple[str, ...]:
@@ -114,7 +115,8 @@ class Declarations:
             for name, keys in reader.streams.items()
         }
         options = _own(kind.reader_keys, reader, "reader")
-        return kind(reader.files[origin], options, streams, names, known or {}, self._real)
+        how = self._real, reader.encoding, self._roles
+        return kind(reader.files[origin], options, streams, names, known or {}, *how)
 
     def _no_such_data_set(self, data_set: str) -> str:
         if data_set in self.reader.holdout:

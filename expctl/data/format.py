@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from expctl.core.errors import ExpctlError, Problem, suggestion
 from expctl.core.options import Options
 from expctl.core.progress import Advance
-from expctl.core.streams import Array, Shape, Stream
+from expctl.core.streams import Array, Role, Shape, Stream
 from expctl.data.blocks import Block
 from expctl.data.columns import Column
 from expctl.data.dataset import DataSet
@@ -74,6 +74,10 @@ class Format(ABC, Generic[R, S]):
     """What training has learned of them, if anything."""
     real: str
     """The widest floating type to keep."""
+    encoding: str = "utf-8"
+    """Of the text files that it reads."""
+    roles: Mapping[str, Role] = field(default_factory=dict)
+    """What the network does with each stream, where that is known."""
     vocabularies: dict[str, Vocabulary] = field(default_factory=lambda: defaultdict(Vocabulary))
     """Filled by `blocks`, for each stream that it gives as codes."""
 
@@ -129,7 +133,8 @@ class Format(ABC, Generic[R, S]):
     def recipe(self) -> Any:
         """All else that `blocks` depends on, as JSON, with no paths: it keys the cache."""
         streams = {name: self.settings(name) for name in self.names}
-        return [self.options.model_dump(mode="json", exclude_defaults=True), streams]
+        own = self.options.model_dump(mode="json", exclude_defaults=True)
+        return [own, streams, self.encoding]
 
     def settings(self, name: str) -> dict[str, Any]:
         """A stream's keys, but those that name files."""

@@ -6,7 +6,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, cast
 
@@ -47,23 +47,30 @@ def open_bytes(path: str, advance: Advance | None = None) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def open_text(path: str, advance: Advance | None = None) -> Iterator[TextIO]:
-    """The file as UTF-8 text, with its line ends as they are."""
+def open_text(
+    path: str, advance: Advance | None = None, encoding: str = "utf-8"
+) -> Iterator[TextIO]:
+    """The file as text, with its line ends as they are."""
+    codec = "utf-8-sig" if encoding == "utf-8" else encoding
     try:
         with open_bytes(path, advance) as file:
-            yield io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
-    except UnicodeDecodeError as error:
-        raise not_utf8(path, _first_undecodable_line(path)) from error
+            yield io.TextIOWrapper(file, codec, newline="")
+    except UnicodeError as error:
+        raise undecodable(path, _first_undecodable_line(path, codec), encoding) from error
 
 
-def not_utf8(path: str, line: int) -> MalformedData:
-    return MalformedData(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8")
+def undecodable(path: str, line: int, encoding: str = "utf-8") -> MalformedData:
+    return MalformedData(
+        f"{path}, line {line}: this is not {encoding.upper()} text; save the file as UTF-8, "
+        "or name its encoding in reader.encoding, such as cp1252 or utf-16"
+    )
 
 
-def _first_undecodable_line(path: str) -> int:
-    with open_bytes(path) as file:
-        lines = enumerate(file, 1)
-        return next((n for n, line in lines if line.decode(errors="ignore").encode() != line), 1)
+def _first_undecodable_line(path: str, codec: str) -> int:
+    with open_bytes(path) as file, suppress(UnicodeError):
+        lines = enumerate(io.TextIOWrapper(file, codec, "replace"), 1)
+        return next((number for number, line in lines if "\ufffd" in line), 1)
+    return 1
 
 
 def read_exactly(file: BinaryIO, count: int) -> bytes | None:

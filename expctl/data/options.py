@@ -1,5 +1,7 @@
 """The `reader` section: the keys that all formats share, and those that each one brings."""
 
+import codecs
+import io
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -51,6 +53,8 @@ class ReaderOptions(_ReaderKeys):
     """ctf, csv, parquet, npz, idx, image, text, uci, cbf or htk. Default: by each file's suffix."""
     files: dict[str, Location] = {}
     """Named data sets, such as `train`, `validation` and `test`."""
+    encoding: str = "utf-8"
+    """Of text files, such as `cp1252`, `latin-1`, `utf-16` or `shift_jis`."""
     holdout: dict[str, Fraction] = {}
     """Data sets carved out of `train` by the seed, as fractions: `{validation: 0.1}`."""
     shuffle: bool = True
@@ -77,6 +81,15 @@ class ReaderOptions(_ReaderKeys):
             known = ", ".join(FORMATS)
             raise ValueError(f"{name} is none of {known}{suggestion(name, FORMATS)}")
         return name
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), name)
+        except LookupError:
+            raise ValueError(f"{name} is no text encoding; try cp1252 or utf-16") from None
+        return codecs.lookup(name).name
 
     @field_validator("holdout")
     @classmethod

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cache
 from math import prod
@@ -11,7 +12,7 @@ import numpy as np
 
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.settings import Precision, stored_type
-from expctl.core.streams import Array, Stream
+from expctl.core.streams import Array, Role, Stream
 from expctl.core.timing import spending
 from expctl.data import holdout
 from expctl.data.contents import Stamp, Watch, content_hash, hash_of
@@ -33,6 +34,12 @@ class Source(Declarations):
         self._seed = seed
         self._warn = cache(log.warning)
         self._contents: dict[tuple[str, ...], str] = {}
+
+    def for_roles(self, roles: Mapping[str, Role]) -> "Source":
+        """The same data, read for a network that does this with its streams."""
+        source = copy(self)
+        source._roles = roles
+        return source
 
     def describe(self, data_set: str, names: Iterable[str]) -> dict[str, Stream]:
         """These streams with their shapes, labels and encodings.

@@ -12,9 +12,9 @@ from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.streams import Array, Stream
 from expctl.core.tensor_files import DamagedFile, read_header, read_tensors, write_tensors
 from expctl.graph.graph import Graph
-from expctl.graph.node import Node
+from expctl.graph.node import Direction, Node
 
-FORMAT = 1
+FORMAT = 2
 _KIND = "model"
 
 
@@ -45,6 +45,7 @@ class _StoredNode(BaseModel):
     inputs: tuple[str, ...] = ()
     attrs: dict[str, Any] = {}
     source: str = ""
+    direction: Direction | None = None
 
 
 class _Description(BaseModel):
@@ -63,6 +64,7 @@ def describe(model: Model) -> dict[str, Any]:
     return {
         "nodes": [
             {"name": n.name, "op": n.op, "inputs": n.inputs, "attrs": n.attrs, "source": n.source}
+            | ({"direction": n.direction} if n.direction else {})
             for n in graph
         ],
         "criterion": graph.criterion,

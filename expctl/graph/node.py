@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any
+from typing import Any, Literal
 
 from expctl.core.streams import Shape
 from expctl.graph.initializers import Initializer
 
 RECORD = "*"
 """The axis of a node that has one value per record: per sample, or per whole sequence."""
+
+Direction = Literal["lower", "higher"]
+"""Which values of a score are the better ones."""
 
 DELAYS = ("past_value", "future_value")
 PRECOMPUTED = ("mean", "inv_std")
@@ -32,6 +35,8 @@ class Node:
     """Of one sample, as `Graph.of` infers it. None while it depends on unread data."""
     axis: str | None = None
     """Inferred too: None if the value is the same for all data, RECORD, or a sequence axis."""
+    direction: Direction | None = None
+    """As `network.maximize` or `network.minimize` declares it."""
 
     @property
     def owner(self) -> str:

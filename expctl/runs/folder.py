@@ -22,7 +22,7 @@ RESULTS = "results.json"
 METRICS = "metrics.jsonl"
 REPORT = "report.html"
 LOCK = ".lock"
-FORMAT = 1
+FORMAT = 2
 
 
 def new_folder(name: str, parent: str | Path = "outputs") -> Path:

@@ -88,7 +88,7 @@ class Store:
         graph = self.task.saved_graph or model.graph
         tensors = {name: value for name, value in model.tensors.items() if name in graph}
         with spending("saving"):
-            save_model(path, Model(graph, tensors, model.streams))
+            save_model(path, replace(model, graph=graph, tensors=tensors))
 
     def _remove(self, epochs: set[int]) -> None:
         for epoch in epochs:

@@ -97,7 +97,7 @@ def test_a_model_reads_back_the_same(saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header, _: header.update(format=2), "from a newer expctl"),
+        (lambda header, _: header.update(format=99), "from a newer expctl"),
         (lambda header, _: header.update(kind="checkpoint"), "it is a checkpoint"),
         (lambda header, _: header.update(content=[]), "damaged"),
         (lambda header, _: header["content"]["nodes"][-1].update(op="exec"), "exec is not known"),

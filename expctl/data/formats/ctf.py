@@ -14,7 +14,7 @@ from expctl.core.streams import Stream
 from expctl.data.blocks import Block
 from expctl.data.format import Format, MissingStream, Scan
 from expctl.data.keys import AliasKeys
-from expctl.data.opening import not_utf8, open_bytes
+from expctl.data.opening import open_bytes, undecodable
 from expctl.data.threads import in_threads
 
 _PIECE_BYTES = 1 << 20
@@ -73,7 +73,7 @@ class Ctf(Format[CtfOptions, AliasKeys]):
         """The first lines."""
         text, _ = next(self._pieces(None, by_id=False), (b"", 1))
         if text.startswith((b"\xff\xfe", b"\xfe\xff")):
-            raise not_utf8(self.path, 1)
+            raise undecodable(self.path, 1)
         if not text.strip():
             raise MalformedData(f"{self.path} holds no records")
         if b"|" not in text:

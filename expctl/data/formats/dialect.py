@@ -10,7 +10,7 @@ from itertools import chain, islice
 
 from expctl.core.errors import MalformedData
 from expctl.data.formats.table_layout import Header, Numbers, loose
-from expctl.data.opening import not_utf8, open_text
+from expctl.data.opening import open_text, undecodable
 
 SPACES = " "
 """The separator that stands for any run of spaces and tabs."""
@@ -134,7 +134,7 @@ def _guesses(path: str, separators: str) -> list[_Guess]:
     with open_text(path) as file:
         for line in islice(file, _SAMPLE_LINES):
             if "\0" in line:
-                raise not_utf8(path, len(lines) + 1)
+                raise undecodable(path, len(lines) + 1)
             lines.append(line)
             if (size := size + len(line)) > _SAMPLE_BYTES and len(lines) > 2 * _MOST_TITLE_ROWS:
                 break

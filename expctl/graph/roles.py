@@ -1,0 +1,46 @@
+"""Which streams a network predicts, and which it predicts from."""
+
+from expctl.core.streams import Role
+from expctl.graph.graph import Graph
+from expctl.graph.node import PRECOMPUTED, Node
+
+
+def stream_roles(graph: Graph) -> dict[str, Role]:
+    """A stream is a target if a score uses it as it is, without weighing it by a parameter first.
+
+    One that the outputs need as well, as in an autoencoder or a skip connection, is a target
+    only if it meets the rest of the network within a score's own expression.
+    """
+    weighed = _downstream(graph, {node.name for node in graph.parameters})
+    fed = _downstream(graph, {node.name for node in graph if node.op == "input"})
+    predicting = {node.name for node in graph.needed(n for n in graph.outputs if n in weighed)}
+    bare: set[str] = set()
+    seen: set[str] = set()
+    pending = [name for name in graph.reported if name in graph]
+    while pending:
+        if (name := pending.pop()) in seen:
+            continue
+        seen.add(name)
+        node = graph[name]
+        if name not in weighed:
+            bare.update(graph.inputs([name]))
+        elif name not in predicting:
+            pending += _compared(node, weighed, fed)
+    inputs = (node.name for node in graph if node.op == "input")
+    return {name: "target" if name in bare else "input" for name in inputs}
+
+
+def _compared(node: Node, weighed: set[str], fed: set[str]) -> list[str]:
+    """A node's inputs, if one of them is a prediction. Otherwise it weighs its streams."""
+    return list(node.inputs) if any(x in weighed and x in fed for x in node.inputs) else []
+
+
+def _downstream(graph: Graph, names: set[str]) -> set[str]:
+    """These nodes and all that depend on them, around loops too."""
+    found, size = set(names), -1
+    while size < len(found):
+        size = len(found)
+        for node in graph:
+            if node.op not in PRECOMPUTED and found.intersection(node.inputs):
+                found.add(node.name)
+    return found
