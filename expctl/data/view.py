@@ -21,6 +21,8 @@ class View(DataSet):
     watch: Callable[[], None]
     """Warns if the file has changed since it was parsed."""
     file_cells: Callable[[Sequence[str | int]], dict[str, Column]]
+    file_rows: Column | None = None
+    """The data rows of all records of the file, if it is a table."""
 
     def __len__(self) -> int:
         return super().__len__() if self.records is None else len(self.records)
@@ -47,3 +49,9 @@ class View(DataSet):
     def cells(self, columns: Sequence[str | int]) -> dict[str, Column]:
         numbers = self.numbers(np.arange(len(self)))
         return {name: cells.take(numbers) for name, cells in self.file_cells(columns).items()}
+
+    def table_rows(self) -> tuple[Column, int] | None:
+        if self.file_rows is None:
+            return None
+        own = self.file_rows.take(self.numbers(np.arange(len(self))))
+        return own, int(self.file_rows.dense().max())
