@@ -23,7 +23,7 @@ class UpdateOptions(Options):
     optimizer: Optimizer = "sgd"
     """The update rule."""
     learning_rate: RateSchedule | None = None
-    """The rate on the mean gradient of a full minibatch. A schedule."""
+    """The rate on the gradient of the criterion's mean, for a full minibatch. A schedule."""
     learning_rate_per_sample: RateSchedule | None = None
     """The rate on the summed gradient. A schedule."""
     momentum: FractionSchedule | None = None
@@ -82,6 +82,13 @@ class Rule:
     weight_decay: bool = False
     noise: bool = False
     normalize: bool = True
+    rate_on_mean: bool = False
+    """Whether the rate is `learning_rate`, and so is for the criterion's mean and not its sum."""
+
+    @property
+    def uses_mean(self) -> bool:
+        """Whether an update depends on the criterion's count."""
+        return self.rate_on_mean or self.optimizer in ("adam", "adadelta")
 
     def slots(self, shape: Shape) -> dict[str, Shape]:
         """The state that the rule keeps for a parameter."""
@@ -103,6 +110,8 @@ class Coefficients(NamedTuple):
 
     samples: Any
     """n, the real samples of the update."""
+    terms: Any
+    """How many terms the criterion's mean has: n, unless the step counts otherwise."""
     rate: Any
     """η, per sample."""
     step_size: Any

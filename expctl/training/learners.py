@@ -57,6 +57,7 @@ class Learners:
                 weight_decay=each.weight_decay > 0,
                 noise=each.noise_std > 0,
                 normalize=each.normalize_multiplier,
+                rate_on_mean=each.learning_rate is not None,
             )
             for each in self.options
         )
@@ -120,6 +121,7 @@ def _coefficients(
     momentum = _momentum(options, moment, samples, sizes)
     derived = {
         "samples": samples,
+        "terms": samples,
         "rate": rate,
         "step_size": rate * sizes,
         "momentum": momentum,

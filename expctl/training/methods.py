@@ -117,6 +117,8 @@ class DataParallel(_Sharing):
         numbers = stepper.layout.without_records(updates, worker.task.settings.seed)
         bits = self.bits(epoch, updates.starts)
         nothing = np.zeros(sum(map(prod, stepper.total_shapes.values())), self._dtype)
+        if pending is not None:  # One of format 1 lacks the criterion's count, which comes last.
+            pending = np.pad(pending, (0, len(nothing) - len(pending)))
         sums, travelling = np.zeros((len(span), self._nodes, 2)), None
         with ThreadPoolExecutor(1) as courier:
             for update in range(before, len(bits)):

@@ -17,17 +17,21 @@ from expctl.backends.tf.ops.stateful import running_statistics
 from expctl.backends.tf.rewrites import prepare
 from expctl.backends.tf.strategy import compiles_update, compiles_whole, work_per_sample
 from expctl.backends.tf.tracing import apart, structure, traced
-from expctl.backends.tf.updates import update
+from expctl.backends.tf.updates import update, with_terms
 from expctl.core.randomness import key
 from expctl.core.settings import Precision, stored_type
 from expctl.core.streams import Array, Shape
 from expctl.core.updates import Coefficients, Rule
 from expctl.data.dataset import DataSet
+from expctl.graph.counting import criterion_counts_apart
 from expctl.graph.graph import Graph
 from expctl.graph.node import STORED
 
 MODEL, SLOT, CARRY = "model/", "slot/", "carry/"
 """The state's keys are `model/<node>`, `slot/<parameter>/<name>` and `carry/<delay>`."""
+
+_TERMS = "~terms"
+"""Among the totals, the criterion's count. No node has this name."""
 
 State = Mapping[str, Any]
 """NumPy arrays or tensors on the device; `np.asarray` reads either."""
@@ -55,13 +59,21 @@ class Stepper:
         self._norms = [
             n for n in self._nodes.values() if n.op == "batch_normalize" and n.attrs["learning"]
         ]
+        self._counts = criterion_counts_apart(graph) and any(r.uses_mean for r in recipe.rules)
         self._dtype, self._numerics = stored_type(recipe.precision), Numerics.of(recipe.precision)
         feeds = Feed.all_of(self._nodes.values(), data, self._dtype)
         fixed = compiles_whole(self._nodes.values(), feeds)
         self.layout = ChunkLayout(feeds, self._dtype, len(recipe.rules), fixed, bool(recipe.slots))
         self.work_per_sample = work_per_sample(self._nodes)
         self._fused = compiles_update(sum(map(prod, self.gradient_shapes.values())))
-        self._key = (structure(self._stages), self._roots, recipe, self.layout, self._fused)
+        self._key = (
+            structure(self._stages),
+            self._roots,
+            recipe,
+            self.layout,
+            self._fused,
+            self._counts,
+        )
         self._functions: dict[Any, Any] = {}
 
     @property
@@ -81,13 +93,13 @@ class Stepper:
 
     @property
     def gradient_shapes(self) -> dict[str, Shape]:
-        """The start of the flat totals. Batch norm's moments follow."""
+        """The start of the flat totals. Batch norm's moments and the criterion's count follow."""
         return {name: self._nodes[name].known_shape for name in self._trained}
 
     @property
     def total_shapes(self) -> dict[str, Shape]:
         moments = {n.name: (1 + 2 * self._nodes[n.inputs[3]].size,) for n in self._norms}
-        return self.gradient_shapes | moments
+        return self.gradient_shapes | moments | ({_TERMS: ()} if self._counts else {})
 
     def initial_state(self, tensors: Mapping[str, Array]) -> dict[str, Array]:
         """The model's values that the step uses, and zeros for the rest."""
@@ -154,6 +166,8 @@ class Stepper:
             name: tf.reshape(tf.convert_to_tensor(gradient), weights[name].shape)
             for name, gradient in zip(weights, found, strict=True)
         }
+        if self._counts:
+            totals[_TERMS] = sums[0][1]
         carry = {
             CARRY + name: tf.ensure_shape(x, carried[name].shape)
             for name, x in frame.carried.items()
@@ -190,6 +204,9 @@ class Stepper:
     def _apply(self, state: Tensors, totals: Tensors, table: tf.Tensor, seed: tf.Tensor) -> Tensors:
         state = dict(state)
         learners = [Coefficients(*tf.unstack(row)) for row in tf.unstack(table)]
+        if self._counts:
+            pairs = zip(learners, self._recipe.rules, strict=True)
+            learners = [with_terms(c, rule, totals[_TERMS]) for c, rule in pairs]
         for name, number in self._trained.items():
             c, rule, prefix = learners[number], self._recipe.rules[number], f"{SLOT}{name}/"
             if (factor := self._nodes[name].attrs["learning_rate_multiplier"]) != 1:

@@ -61,7 +61,7 @@ def fsadagrad(g: tf.Tensor, slots: Slots, c: Coefficients, _rule: Rule) -> Step:
 
 def adam(g: tf.Tensor, slots: Slots, c: Coefficients, _rule: Rule) -> Step:
     """Kingma and Ba's rule, on the mean gradient."""
-    g, t = g * (1 / c.samples), slots["count"] + 1
+    g, t = g * (1 / c.terms), slots["count"] + 1
     m = c.beta1 * slots["velocity"] + (1 - c.beta1) * g
     a = c.beta2 * slots["squares"] + (1 - c.beta2) * tf.square(g)
     deviation = tf.sqrt(a) * tf.math.rsqrt(1 - c.beta2**t) + c.epsilon
@@ -70,7 +70,7 @@ def adam(g: tf.Tensor, slots: Slots, c: Coefficients, _rule: Rule) -> Step:
 
 def adadelta(g: tf.Tensor, slots: Slots, c: Coefficients, _rule: Rule) -> Step:
     """Zeiler's rule, on the mean gradient."""
-    g = g * (1 / c.samples)
+    g = g * (1 / c.terms)
     a = c.rho * slots["squares"] + (1 - c.rho) * tf.square(g)
     delta = g * tf.sqrt(slots["steps"] + c.epsilon) * tf.math.rsqrt(a + c.epsilon)
     x = c.rho * slots["steps"] + (1 - c.rho) * tf.square(delta)
@@ -86,6 +86,16 @@ _RULES: dict[str, Callable[[tf.Tensor, Slots, Coefficients, Rule], Step]] = {
     "adam": adam,
     "adadelta": adadelta,
 }
+
+
+def with_terms(c: Coefficients, rule: Rule, terms: tf.Tensor) -> Coefficients:
+    """The coefficients for a criterion that was summed over `terms` values, and not n samples.
+
+    A rate on the mean becomes η·n/terms. Without terms there is no gradient, and nothing changes.
+    """
+    apart = (terms > 0) & tf.not_equal(terms, c.samples)
+    rate = tf.where(apart, c.rate * c.samples / terms, c.rate) if rule.rate_on_mean else c.rate
+    return c._replace(terms=tf.where(apart, terms, c.samples), rate=rate)
 
 
 def update(

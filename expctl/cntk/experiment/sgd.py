@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from expctl.cntk.classic import Section, Value
 from expctl.cntk.experiment.keys import Keys
 from expctl.cntk.experiment.variables import Variables, schedule_of
@@ -11,6 +13,10 @@ from expctl.cntk.network.description import Network
 from expctl.cntk.network.tensors import made_by
 from expctl.cntk.network.terms import Const
 from expctl.cntk.network.walking import ordered
+from expctl.core.schedules import Moment, Steps
+from expctl.graph.counting import criterion_counts_apart
+from expctl.graph.graph import Graph
+from expctl.training.options import SgdOptions
 
 _OPTIMIZERS = {"none": "sgd", "adagrad": "adagrad", "rmsProp": "rmsprop", "fsAdagrad": "fsadagrad"}
 _RATE_CONTROLS = {
@@ -53,6 +59,33 @@ def convert_sgd(
     )
     sgd.refuse("training uses the minibatch's statistics", batchNormalizationBlendTimeConstant="0")
     return sgd
+
+
+def keep_steps(sgd: Keys, graph: Graph | None, reader: Keys) -> None:
+    """CNTK divides a rate per minibatch by `minibatchSize`, whatever the criterion counts.
+
+    Where ours may not, it becomes a rate per sample. Without a graph, any sequence may cause that.
+    """
+    if graph is None:
+        apart = any(keys.get("sequence") for keys in reader["streams"].values())
+    else:
+        apart = criterion_counts_apart(graph)
+    if not apart or "learning_rate" not in sgd:
+        return
+    options = SgdOptions.model_validate(sgd.variables.resolved(sgd))
+    rates, sizes = options.learning_rate, options.minibatch_size
+    assert isinstance(rates, Steps)
+    epochs = sum(rates.repeats)
+    if len(set(sizes.values)) > 1:
+        epochs = max(epochs, sum(sizes.repeats))
+    moments = (Moment(n, np.zeros(1, np.int64), np.zeros(1), epochs) for n in range(epochs))
+    del sgd["learning_rate"]
+    sgd["learning_rate_per_sample"] = schedule_of(
+        [float(rates.at(moment)[0] / sizes.at(moment)[0]) for moment in moments]
+    )
+    sgd.section.need("learningRatesPerMB").note(
+        "divided by minibatchSize, as learning_rate_per_sample, which keeps CNTK's steps"
+    )
 
 
 def _update_rule(sgd: Keys) -> None:
