@@ -3,16 +3,19 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from pydantic import NonNegativeFloat, PositiveInt
 
+from expctl.actions.best import directions_for
 from expctl.actions.job import Job
 from expctl.actions.preview import Preview
 from expctl.actions.scoring import ScoringAction
 from expctl.core.errors import ExpctlError
 from expctl.core.options import OneOrMore
+from expctl.graph.directions import undirected
 from expctl.graph.model import load_model
+from expctl.graph.node import Direction
 from expctl.runs.monitor import Result
 from expctl.training.model_files import epoch_path, saved_epochs
 
@@ -27,7 +30,7 @@ class CrossValidate(ScoringAction):
     interval: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
     """[first, step, last] of the epochs to score. Default: every saved one."""
     maximize: OneOrMore[str] = ()
-    """The nodes whose highest value is best, such as an accuracy. Otherwise the lowest is."""
+    """Nodes whose highest value is best here, whatever their own direction."""
     sleep_between_runs: NonNegativeFloat = 0
     """Seconds to wait after each model, to follow a training that is still running."""
 
@@ -70,18 +73,24 @@ class CrossValidate(ScoringAction):
             models.append({"epoch": epoch, "path": str(path), "metrics": totals.means})
         if not models:
             raise ExpctlError(f"none of the epochs of {job.model_path} that cv asks for is saved")
-        return {"samples": totals.samples, "models": models, "best": _best(models, self.maximize)}
+        known = directions_for(job.command, model.graph)
+        directions = {name: known[name] for name in self.scored(model.graph) if name in known}
+        chosen = {"directions": directions, "best": _best(models, directions)}
+        return {"samples": totals.samples, "models": models, **chosen}
 
 
-def _best(models: list[Result], maximize: Sequence[str]) -> Result:
+def _best(models: list[Result], directions: Mapping[str, Direction]) -> Result:
     """The earliest epoch wins a tie."""
     logger.info("Best models:")
     logger.info("------------")
     best = {}
     for number, name in enumerate(models[0]["metrics"]):
+        if name not in directions:
+            logger.info("No model is best by %s: %s.", name, undirected(name))
+            continue
         scored = [(m["metrics"].get(name, math.nan), m["epoch"], m["path"]) for m in models]
         if finite := [entry for entry in scored if math.isfinite(entry[0])]:
-            choose, goal = (max, "max") if name in maximize else (min, "min")
+            choose, goal = (max, "max") if directions[name] == "higher" else (min, "min")
             value, epoch, path = choose(finite, key=lambda entry: entry[0])
             logger.info(
                 "Based on Err[%d]: Best model = %s with %s err %.8g", number, path, goal, value

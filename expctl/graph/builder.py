@@ -1,13 +1,14 @@
 """From the `network` section to a checked graph."""
 
 import ast
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from expctl.core.errors import Problem, Refusal
+from expctl.core.errors import Problem, Refusal, suggestion
 from expctl.core.streams import Shape, Stream
+from expctl.graph.directions import declared
 from expctl.graph.expansion import Expansion, Macro
 from expctl.graph.functions import Misuse
 from expctl.graph.graph import Graph
@@ -72,9 +73,23 @@ def build_graph(
             p for p in refusal.problems if not (problems and p.key.startswith("network.nodes"))
         ]
         raise Refusal(problems + later) from refusal
-    if problems:
+    if problems := problems or list(_direction_problems(network, graph)):
         raise Refusal(problems)
-    return graph
+    return declared(graph, network)
+
+
+def _direction_problems(network: NetworkOptions, graph: Graph) -> Iterator[Problem]:
+    for key, names in (("maximize", network.maximize), ("minimize", network.minimize)):
+        for name in names:
+            if name not in graph:
+                hint = suggestion(name, graph.names)
+                yield Problem(f"network.{key}", f"there is no node {name}{hint}")
+    for name in network.maximize:
+        if name in network.minimize:
+            yield Problem("network.maximize", f"{name} is in network.minimize too")
+        elif name == graph.criterion:
+            advice = f"to raise it, make a node -{name} the criterion"
+            yield Problem("network.maximize", f"training minimises the criterion {name}; {advice}")
 
 
 def _name_clashes(

@@ -27,5 +27,9 @@ class NetworkOptions(Options):
     """The node that training minimises."""
     metrics: OneOrMore[str] = ()
     """Nodes to report beside the criterion."""
+    maximize: OneOrMore[str] = ()
+    """Nodes whose highest value is best, where that does not follow from the graph."""
+    minimize: OneOrMore[str] = ()
+    """Nodes whose lowest value is best, where that does not follow from the graph."""
     outputs: OneOrMore[str] = ()
     """The nodes that `write` and `export` give by default."""

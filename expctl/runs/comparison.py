@@ -96,10 +96,10 @@ def changes(before: StoredRun, after: StoredRun) -> list[str]:
         for key in old | new
         if old.get(key) != new.get(key) and key not in moved
     ]
-    if (before.provenance.get("git") or {}).get("diff") != (after.provenance.get("git") or {}).get(
-        "diff"
-    ):
-        lines.append("git: other uncommitted changes")
+    was, now = ((run.provenance.get("git") or {}).get("changed") for run in (before, after))
+    if was is not None and now is not None and was != now:
+        names = sorted(name for name in was | now if was.get(name, "") != now.get(name, ""))
+        lines.append(f"git: other uncommitted changes in {', '.join(names):.200}")
     for resume in before.provenance.get("resumes", ()):
         lines += [
             f"{key}: {_shown(old, key)} -> {setting(value)} when the first run was resumed"

@@ -10,7 +10,7 @@ from typing import Any
 
 from expctl.core.errors import ExpctlError
 from expctl.runs.monitor import Result
-from expctl.runs.results import scored_rows, titles
+from expctl.runs.results import scored_rows, scores, titles
 
 
 class Events:
@@ -21,9 +21,11 @@ class Events:
         self._written: dict[int, tuple[int, Result]] = {}
         """For each entry, how many of its rows are written, and the last of them."""
         self._path: Path | None = None
+        self._results: Sequence[Result] = ()
 
     def catch_up(self, results: Sequence[Result]) -> None:
         """Write the scalars that are new. After a rollback, write them all again."""
+        self._results = results
         rows = [scored_rows(entry) for entry in results]
         if any(rows[i][n - 1 : n] != [last] for i, (n, last) in self._written.items()):
             self._written, self._path = {}, None
@@ -37,6 +39,7 @@ class Events:
             self._append(events)
 
     def add_hyperparameters(self, values: Mapping[str, Any]) -> None:
+        """With the run's scores as `scores/<name>`, for a curve may end after the kept epoch."""
         from tensorboard.compat.proto.event_pb2 import Event
         from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
@@ -44,7 +47,10 @@ class Events:
             key: value if isinstance(value, bool | int | float | str) else str(value)
             for key, value in values.items()
         }
-        self._append([Event(summary=hparams_pb(simple))])
+        kept = Event()
+        for name, value in scores(self._results).items():
+            kept.summary.value.add(tag=f"scores/{name}", simple_value=value)
+        self._append([Event(summary=hparams_pb(simple)), kept])
 
     def add_graph(self, nodes: Iterable[tuple[str, str, Sequence[str]]]) -> None:
         """Each node's name, op and inputs."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from expctl.core.errors import Refusal, suggestion
+from expctl.runs.results import recorded_directions
 from expctl.runs.stored import StoredRun
 from expctl.runs.summary import setting
 
@@ -89,6 +90,23 @@ def _telling_first(run: StoredRun) -> list[str]:
     """A test's scores, then validation's, then training's, each with its last metric first."""
     trainings = tuple(f"{entry['command']}." for entry in run.results if "epochs" in entry)
     return sorted(run.scores, key=lambda name: not name.startswith(trainings))[::-1]
+
+
+def score_directions(run: StoredRun) -> dict[str, str]:
+    """`lower` or `higher` for each score that has a direction, as recorded or by its model."""
+    from expctl.graph.directions import directions
+
+    nodes = {name: name.partition(".")[2] for name in run.scores}
+    known = recorded_directions(run.results)
+    if not known.keys() >= set(nodes.values()):
+        for graph in reversed(run.graphs.values()):
+            known = {**directions(graph), **known}
+    if run.record.get("format") == 1:  # It minimised whatever it was not told to maximise.
+        known = dict.fromkeys(nodes.values(), "lower") | known
+    found = {name: known[node] for name, node in nodes.items() if node in known}
+    if isinstance(maximize := run.keys.get("sweep.maximize"), bool):
+        found[setting(run.keys.get("objective"))] = "higher" if maximize else "lower"
+    return found
 
 
 def short_names(runs: Sequence[StoredRun]) -> list[str]:

@@ -1,6 +1,6 @@
 """Reading the entries of results.json."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from expctl.runs.monitor import Result
@@ -27,14 +27,15 @@ def scored_rows(entry: Result) -> list[Result]:
     return []
 
 
-def lowest(rows: Sequence[Result], key: str) -> dict[str, tuple[float, int]]:
-    """Each node's least value under `key`, and the first epoch that has it."""
-    least: dict[str, tuple[float, int]] = {}
-    for row in rows:
-        for node, value in (row.get(key) or {}).items():
-            if value is not None and (node not in least or value < least[node][0]):
-                least[node] = value, row.get("epoch", 0)
-    return least
+def kept_row(entry: Result) -> Result:
+    """The scores of the model that a command leaves: for a training, of the epoch that it kept.
+
+    A training that has not ended leaves its latest epoch.
+    """
+    rows = scored_rows(entry)
+    if "final_epoch" in entry:
+        rows = [row for row in rows if row.get("epoch") == entry["final_epoch"]]
+    return rows[-1] if rows else {}
 
 
 def best_models(entry: Result) -> dict[str, tuple[float, int]]:
@@ -42,34 +43,37 @@ def best_models(entry: Result) -> dict[str, tuple[float, int]]:
     return {node: (best["value"], best["epoch"]) for node, best in entry.get("best", {}).items()}
 
 
-def best_validation(entry: Result) -> dict[str, tuple[float, int]]:
-    """A training's best epochs. One that has not ended has chosen none, and gets its lowest."""
-    least = lowest(scored_rows(entry), "validation")
-    return least | best_models(entry) if least else {}
-
-
-def maximised(results: Sequence[Result]) -> set[str]:
-    """The scores on the validation set for which a training chose the highest epoch."""
-    names = set()
+def recorded_directions(results: Sequence[Result]) -> dict[str, str]:
+    """By node, whether the commands took `lower` or `higher` values to be the better ones."""
+    found: dict[str, str] = {}
     for entry in results:
-        least, best = lowest(scored_rows(entry), "validation"), best_validation(entry)
-        names |= {f"validation.{node}" for node in least if best[node][0] > least[node][0]}
-    return names
+        found |= entry.get("directions") or dict.fromkeys(_maximised_in_format1(entry), "higher")
+    return found
+
+
+def _maximised_in_format1(entry: Result) -> Iterator[str]:
+    """Format 1 has no directions, but a best value that is not the lowest shows one."""
+    rows = [row.get("validation") or row.get("metrics") or {} for row in scored_rows(entry)]
+    for node, (best, _) in best_models(entry).items():
+        if any(row[node] < best for row in rows if row.get(node) is not None):
+            yield node
 
 
 def scores(results: Sequence[Result]) -> dict[str, float]:
     """A run's figures under the names that `objective` uses.
 
-    `<command>.<node>` is a test's score, training's last epoch or the best model of `cv`.
-    `validation.<node>` is the best of the last training that was validated.
+    `<command>.<node>` is a test's score, that of the best model of `cv`, or the training score of
+    the epoch that was kept. `validation.<node>` is of the model that the last training kept.
     """
-    figures: dict[str, float] = {}
+    figures: dict[str, float | None] = {}
     for entry in results:
-        rows = scored_rows(entry)
-        own = best_models(entry) if "models" in entry else lowest(rows[-1:], "metrics")
-        for prefix, values in ((entry["command"], own), ("validation", best_validation(entry))):
-            figures |= {f"{prefix}.{node}": value for node, (value, _) in values.items()}
-    return figures
+        kept = kept_row(entry)
+        own = kept.get("metrics")
+        if "models" in entry:
+            own = {node: value for node, (value, _) in best_models(entry).items()}
+        for prefix, values in ((entry["command"], own), ("validation", kept.get("validation"))):
+            figures |= {f"{prefix}.{node}": value for node, value in (values or {}).items()}
+    return {name: value for name, value in figures.items() if value is not None}
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

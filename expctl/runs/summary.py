@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from expctl.runs.monitor import Result
-from expctl.runs.results import best_models, best_validation, maximised, scored_rows
+from expctl.runs.results import best_models, kept_row, scored_rows
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def as_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
 
 
 def results_grid(results: Sequence[Result]) -> Grid:
-    """A row for each action, and more for validation, with a column for each node."""
+    """A row for each action, and one for validation, with a column for each node."""
     lines = [line for entry in results for line in _lines(entry)]
     nodes = list(dict.fromkeys(node for line in lines for node in line.metrics))
     rows = [
@@ -94,27 +94,21 @@ class _Line:
 
 
 def _lines(entry: Result) -> list[_Line]:
-    rows = scored_rows(entry)
-    last = rows[-1] if rows else {}
+    rows, kept = scored_rows(entry), kept_row(entry)
     what = [] if entry["action"] == entry["command"] else [entry["action"]]
-    metrics = _figures(last.get("metrics"))
+    metrics = _figures(kept.get("metrics"))
     if "models" in entry:
         what.append(f"best of {len(rows)} models" if len(rows) != 1 else "1 model")
         metrics = _with_epochs(best_models(entry))
-    elif "epoch" in last:
-        what.append(f"epoch {last['epoch']}")
-    if entry.get("final_epoch", last.get("epoch")) != last.get("epoch"):
-        what.append(f"keeps epoch {entry['final_epoch']}")
+    elif "epoch" in kept:
+        epoch, last = kept["epoch"], rows[-1]["epoch"]
+        what.append(f"epoch {epoch}" if epoch == last else f"keeps epoch {epoch} of {last}")
     if entry.get("status", "completed") != "completed":
         what.append(entry["status"])
-    tail = figure(last.get("samples")), duration(entry.get("seconds"))
+    tail = figure(kept.get("samples")), duration(entry.get("seconds"))
     lines = [_Line(entry["command"], ", ".join(what), metrics, tail)]
-    if last.get("validation"):
-        lines.append(_Line("", "validation", _figures(last["validation"])))
-        best = best_validation(entry)
-        if any(value != last["validation"].get(node) for node, (value, _) in best.items()):
-            title = "best validation" if maximised([entry]) else "lowest validation"
-            lines.append(_Line("", title, _with_epochs(best)))
+    if kept.get("validation"):
+        lines.append(_Line("", "validation", _figures(kept["validation"])))
     return lines
 
 
@@ -122,8 +116,8 @@ def _figures(metrics: Mapping[str, float | None] | None) -> dict[str, str]:
     return {node: figure(value) or "nan" for node, value in (metrics or {}).items()}
 
 
-def _with_epochs(least: Mapping[str, tuple[float, int]]) -> dict[str, str]:
-    return {node: f"(epoch {epoch}) {figure(value)}" for node, (value, epoch) in least.items()}
+def _with_epochs(best: Mapping[str, tuple[float, int]]) -> dict[str, str]:
+    return {node: f"(epoch {epoch}) {figure(value)}" for node, (value, epoch) in best.items()}
 
 
 def profile_grid(profile: Mapping[str, float]) -> Grid:

@@ -30,6 +30,8 @@ class Verdict:
 class Controller:
     sgd: SgdOptions
     options: AutoAdjust
+    maximize: bool = False
+    """Whether a higher control value is better."""
 
     def _scheduled(self, epoch: int) -> tuple[float, int]:
         """The rate per sample and the minibatch size."""
@@ -115,7 +117,7 @@ class Controller:
         if not self.judges(epoch):
             return Verdict(kept)
         assert control.rate is not None
-        gain = None if accepted is None else accepted - mean
+        gain = None if accepted is None else (mean - accepted) * (1 if self.maximize else -1)
         scale = abs(accepted or 0)
         poor = math.isnan(mean) or (gain is not None and gain <= options.reduce_below * scale)
         roll_back = options.rollback and (math.isnan(mean) or (gain or 0) < 0)

@@ -38,8 +38,8 @@ class EarlyStopping(Options):
     """Stop after this many epochs in a row without an improvement."""
     min_delta: NonNegativeFloat = 0
     """The smallest change that counts as an improvement."""
-    maximize: bool = False
-    """Whether larger is better."""
+    maximize: bool | None = None
+    """Whether larger is better. Default: by the node's own direction."""
     restore_best: bool = True
     """Make the best epoch the final model, not the last."""
 

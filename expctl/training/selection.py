@@ -1,32 +1,86 @@
 """The best epochs by the validation set, and early stopping."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from expctl.training.options import EarlyStopping
-from expctl.training.state import Best, Progress
+from expctl.core.errors import Problem
+from expctl.graph.directions import directions, undirected
+from expctl.graph.graph import Graph
+from expctl.graph.node import Direction
+from expctl.runs.monitor import Result
+from expctl.training.options import EarlyStopping, SgdOptions
+from expctl.training.state import Best, Progress, TrainingState
 
 
-def after_validation(
-    progress: Progress, scores: Mapping[str, float], stopping: EarlyStopping | None, criterion: str
-) -> Progress:
-    """The progress with the epoch that just ended taken into account. The earliest wins a tie."""
-    watched = stopping and (stopping.metric or criterion)
+def directions_in(graph: Graph, sgd: SgdOptions) -> dict[str, Direction]:
+    """The graph's directions, overruled by `early_stopping.maximize` for the node it watches."""
+    found, stopping = directions(graph), sgd.early_stopping
+    if stopping and stopping.maximize is not None and (node := stopping.metric or graph.criterion):
+        found[node] = "higher" if stopping.maximize else "lower"
+    return found
 
-    def better(name: str, than: Best | None, by: float = 0) -> bool:
-        sign = -1 if stopping and stopping.maximize and name == watched else 1
-        value = scores.get(name, math.nan)
-        return math.isfinite(value) and (than is None or sign * (than.value - value) > by)
 
-    def now(name: str) -> Best:
-        return Best(epoch=progress.epoch, value=scores[name])
+def direction_problems(graph: Graph, sgd: SgdOptions) -> Iterator[Problem]:
+    """Training cannot steer by a node of unknown direction."""
+    for key, options in (("early_stopping", sgd.early_stopping), ("auto_adjust", sgd.auto_adjust)):
+        node = options.metric if options else None
+        if node in graph.reported and node not in directions_in(graph, sgd):
+            yield Problem(f"sgd.{key}.metric", undirected(node))
 
-    best = progress.best | {
-        name: now(name) for name in scores if better(name, progress.best.get(name))
-    }
-    improved, stopped = progress.improved, progress.stopped
-    if stopping and watched:
-        improved = now(watched) if better(watched, improved, stopping.min_delta) else improved
-        if progress.epoch - (improved.epoch if improved else 0) >= stopping.patience:
-            stopped = f"validation {watched} has not improved for {stopping.patience} epochs"
-    return progress.model_copy(update={"best": best, "improved": improved, "stopped": stopped})
+
+@dataclass(frozen=True)
+class Selection:
+    """Picks a training's best epochs. The earliest wins a tie."""
+
+    directions: Mapping[str, Direction]
+    """Of the reported nodes that have one. No other node has a best epoch."""
+    stopping: EarlyStopping | None
+    watched: str
+    """The node that early stopping goes by."""
+
+    @classmethod
+    def of(cls, graph: Graph, sgd: SgdOptions) -> "Selection":
+        known, stopping = directions_in(graph, sgd), sgd.early_stopping
+        reported = {name: known[name] for name in graph.reported if name in known}
+        return cls(reported, stopping, (stopping and stopping.metric) or graph.reported[0])
+
+    def after_validation(self, progress: Progress, scores: Mapping[str, float]) -> Progress:
+        """The progress with the epoch that just ended taken into account."""
+        improved, stopped, watched = progress.improved, progress.stopped, self.watched
+        if stopping := self.stopping:
+            if self._beats(watched, scores.get(watched), improved, stopping.min_delta):
+                improved = Best(epoch=progress.epoch, value=scores[watched])
+            if progress.epoch - (improved.epoch if improved else 0) >= stopping.patience:
+                stopped = f"validation {watched} has not improved for {stopping.patience} epochs"
+        best = self._with_epoch(progress.best, progress.epoch, scores)
+        return progress.model_copy(update={"best": best, "improved": improved, "stopped": stopped})
+
+    def continued(self, state: TrainingState, epochs: Sequence[Result]) -> TrainingState:
+        """A checkpoint's state with its best epochs by the directions that hold now."""
+        progress = state.progress
+        best = {name: found for name, found in progress.best.items() if name in self.directions}
+        for row in epochs[: progress.epoch]:
+            best = self._with_epoch(best, row["epoch"], row.get("validation") or {})
+        anchor = state.anchor and self.continued(state.anchor, epochs)
+        return TrainingState(state.tensors, progress.changed(best=best), anchor)
+
+    def restored(self, progress: Progress) -> int | None:
+        """The epoch that early stopping makes the final model."""
+        best = progress.best.get(self.watched)
+        return best.epoch if best and self.stopping and self.stopping.restore_best else None
+
+    def _with_epoch(
+        self, best: dict[str, Best], epoch: int, scores: Mapping[str, float]
+    ) -> dict[str, Best]:
+        return best | {
+            name: Best(epoch=epoch, value=scores[name])
+            for name in self.directions
+            if self._beats(name, scores.get(name), best.get(name))
+        }
+
+    def _beats(self, name: str, value: float | None, best: Best | None, by: float = 0) -> bool:
+        if value is None or not math.isfinite(value):
+            return False
+        sign = 1 if self.directions[name] == "higher" else -1
+        return best is None or sign * (value - best.value) > by

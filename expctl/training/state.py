@@ -55,7 +55,7 @@ class Progress(_Record):
     """The criterion's count over the epochs that have ended."""
     control: Control = Control()
     best: dict[str, Best] = {}
-    """For each reported node, by the validation set."""
+    """For each reported node that has a direction, by the validation set."""
     improved: Best | None = None
     """The last epoch that early stopping counted as an improvement."""
     stopped: str | None = None

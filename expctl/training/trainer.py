@@ -18,7 +18,7 @@ from expctl.training.evaluation import Evaluation
 from expctl.training.lines import Totals, added_up
 from expctl.training.model_files import epoch_path
 from expctl.training.options import AutoAdjust
-from expctl.training.selection import after_validation
+from expctl.training.selection import Selection
 from expctl.training.state import Control, Progress, TrainingState
 from expctl.training.store import Store, model_at
 from expctl.training.task import Task
@@ -32,7 +32,10 @@ class Trainer:
     def __init__(self, task: Task, communicator: Communicator, monitor: Monitor) -> None:
         self.task, self.monitor, self.graph = task, monitor, task.model.graph
         self.evaluation = Evaluation(task.settings.precision, communicator)
-        self.controller = Controller(task.sgd, task.sgd.auto_adjust or AutoAdjust())
+        self.selection = Selection.of(self.graph, task.sgd)
+        auto = task.sgd.auto_adjust or AutoAdjust()
+        judged = self.selection.directions.get(auto.metric or self.graph.reported[0])
+        self.controller = Controller(task.sgd, auto, maximize=judged == "higher")
         self.worker = Worker(task)
         self.team = Team(self.worker, communicator)
         self.store = Store(task, self.team)
@@ -58,6 +61,7 @@ class Trainer:
         if state:
             self.model = model_at(self.model, state)
             self.epochs = self.store.checkpoints.epochs(state.progress.epoch)
+            state = self.selection.continued(state, self.epochs)
             epoch, minibatch = state.progress.epoch, state.progress.minibatch
             if epoch == task.max_epochs or state.progress.stopped:
                 logger.info("No further training is necessary.")
@@ -116,9 +120,7 @@ class Trainer:
         )
         if scores is not None:
             result["validation"] = scores
-            progress = after_validation(
-                progress, scores, self.task.sgd.early_stopping, self.graph.reported[0]
-            )
+            progress = self.selection.after_validation(progress, scores)
         state = TrainingState(
             state.tensors, progress, state.anchor if (number + 1) % options.interval else None
         )
@@ -193,8 +195,9 @@ class Trainer:
         return state
 
     def _finish(self, state: TrainingState) -> Result:
-        task, progress, stopping = self.task, state.progress, self.task.sgd.early_stopping
+        task, progress = self.task, state.progress
         result: Result = {"model": task.model_path, "epochs": self.epochs}
+        result["directions"] = self.selection.directions
         if progress.stopped:
             logger.info("Training ends after epoch %d: %s.", progress.epoch, progress.stopped)
             result["stopped"] = progress.stopped
@@ -203,14 +206,9 @@ class Trainer:
                 name: best.model_dump() | {"path": str(epoch_path(task.model_path, best.epoch))}
                 for name, best in progress.best.items()
             }
-        restored = None
-        if (
-            stopping
-            and stopping.restore_best
-            and (best := progress.best.get(stopping.metric or self.graph.reported[0]))
-        ):
-            logger.info("The final model is that of epoch %d, the best by validation.", best.epoch)
-            result["final_epoch"] = restored = best.epoch
+        if restored := self.selection.restored(progress):
+            logger.info("The final model is that of epoch %d, the best by validation.", restored)
+            result["final_epoch"] = restored
         self.store.final(model_at(self.model, state), restored)
         self.monitor.training_ended(self.epochs)
         return result

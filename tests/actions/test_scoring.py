@@ -104,7 +104,7 @@ def test_cv_finds_the_best_epoch_for_later_commands(cli):
     worst = 1 + np.argmax(scores[1:])
     assert result("cv")["best"]["loss"]["epoch"] == worst != 2
     assert run_scores([result("cv")])["cv.loss"] == pytest.approx(scores[worst])
-    for command, epoch, count in [("by_cv", 3, 10), ("by_size", worst, 22), ("by_training", 2, 22)]:
+    for command, epoch, count in [("by_cv", 3, 10), ("by_size", 2, 22), ("by_training", 2, 22)]:
         assert result(command)["model"].endswith(f"model.epoch{epoch}.safetensors")
         assert_allclose(result(command)["metrics"]["loss"], mean_loss(weights[epoch], count=count))
     err = cli(

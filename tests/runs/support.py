@@ -59,7 +59,8 @@ def training(*losses, validation=(), then=None):
 
 
 def scoring(more=None, **metrics):
-    return Does(work=lambda job: {"samples": 7, "metrics": metrics, **(more or {})})
+    scored = {"samples": 7, "metrics": metrics, "directions": dict.fromkeys(metrics, "lower")}
+    return Does(work=lambda job: scored | (more or {}))
 
 
 def failing(error):

@@ -30,6 +30,9 @@ def test_each_epoch_and_score_has_a_line_and_a_scalar():
         "fit/ce": [(1, 1), (2, 0.5)],
         "fit/validation/ce": [(1, 2), (2, 3)],
         "test/err": [(0, 0.25)],
+        "scores/fit.ce": [(0, 0.5)],
+        "scores/validation.ce": [(0, 3)],
+        "scores/test.err": [(0, 0.25)],
     }
 
 
@@ -48,7 +51,7 @@ def test_a_rollback_takes_its_epochs_back(pause, monkeypatch):
 
     run_plan(plan_of({"fit": Trains(work=work)}))
     assert [line["metrics"]["ce"] for line in metrics_lines()] == [4, 3, 2]
-    assert scalars() == {"fit/ce": [(1, 4), (2, 3), (3, 2)]}
+    assert scalars() == {"fit/ce": [(1, 4), (2, 3), (3, 2)], "scores/fit.ce": [(0, 2)]}
 
 
 def test_short_epochs_do_not_rewrite_results(monkeypatch):

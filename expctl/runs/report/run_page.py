@@ -13,12 +13,11 @@ from expctl.runs.report.charts import Point, Series, chart, drawable
 from expctl.runs.report.confusion import confusion
 from expctl.runs.report.markup import Content, Html, document, facts, folded, section, table, tag
 from expctl.runs.report.network import network
-from expctl.runs.results import maximised, scored_rows, titles
+from expctl.runs.results import scored_rows, titles
 from expctl.runs.stored import StoredRun
 from expctl.runs.summary import Grid, duration, figure, moment, profile_grid, results_grid
 
 MOST_TILES = 4
-LONGEST_DIFF = 20_000
 
 
 def run_page(run: StoredRun) -> str:
@@ -42,10 +41,8 @@ def run_page(run: StoredRun) -> str:
 
 
 def _headlines(run: StoredRun) -> Iterator[tuple[str, str]]:
-    highest = maximised(run.results)
     for name in common_scores([run])[:MOST_TILES]:
-        end = "highest" if name in highest else "lowest"
-        yield f"{end} {name}" if name.startswith("validation.") else name, figure(run.scores[name])
+        yield name, figure(run.scores[name])
 
 
 def details(run: StoredRun, suffix: str = "") -> Content:
@@ -129,6 +126,9 @@ def _provenance(facts_of: dict[str, Any]) -> Iterator[Content]:
     ]
     if files:
         yield table(Grid(["", "key", "file", "SHA-256"], files, text_columns=4))
-    if diff := git.get("diff"):
-        rest = "\n[provenance.json has more]" if len(diff) > LONGEST_DIFF else ""
-        yield folded("Uncommitted changes", tag("pre", diff[:LONGEST_DIFF], rest))
+    if changed := git.get("changed"):
+        rows = [
+            [name, tag("code", sha[:16], title=sha) if sha else "removed"]
+            for name, sha in changed.items()
+        ]
+        yield folded("Uncommitted changes", table(Grid(["file", "SHA-256"], rows, text_columns=2)))

@@ -10,11 +10,11 @@ from typing import Any
 from urllib.parse import quote
 
 from expctl.runs.folder import REPORT
-from expctl.runs.listing import common_scores, differing_keys, short_names
+from expctl.runs.listing import common_scores, differing_keys, score_directions, short_names
 from expctl.runs.report.charts import COLOURS, Axis, Series, chart, drawable
 from expctl.runs.report.markup import Content, Html, document, folded, section, table, tag
 from expctl.runs.report.run_page import curve, details, gallery, tiles
-from expctl.runs.results import maximised, titles
+from expctl.runs.results import titles
 from expctl.runs.stored import StoredRun
 from expctl.runs.summary import Grid, duration, figure, setting
 
@@ -56,9 +56,16 @@ class RunSet:
 
     @classmethod
     def of(cls, runs: Sequence[StoredRun]) -> "RunSet":
-        """Ranked by the runs' `objective`, if they have one in common."""
+        """Ranked by the runs' `objective`, if they have one in common.
+
+        Only a score that has one direction in all of them can rank them.
+        """
+        directions = defaultdict(set)
+        for run in runs:
+            for name, direction in score_directions(run).items():
+                directions[name].add(direction)
         objectives = {setting(run.keys.get("objective")) for run in runs}
-        scores = common_scores(runs)
+        scores = [name for name in common_scores(runs) if len(directions[name]) == 1]
         objective = objectives.pop() if len(objectives) == 1 and objectives <= {*scores} else None
         objective = objective or next(iter(scores), None)
         keys = differing_keys(runs)
@@ -74,9 +81,7 @@ class RunSet:
             for label, run in zip(short_names(runs), runs, strict=True)
         ]
         title = ", ".join(list(dict.fromkeys(run.name for run in runs))[:4])
-        watched = f"validation.{(objective or '').partition('.')[2]}"
-        maximize = any(watched in maximised(run.results) for run in runs)
-        return cls(title, members, objective, maximize=maximize)
+        return cls(title, members, objective, maximize="higher" in directions[objective or ""])
 
 
 def set_page(runs: RunSet, folder: Path) -> str:
