@@ -4,7 +4,7 @@ import argparse
 import shlex
 from pathlib import Path
 
-from expctl.cli.starter import Starter
+from expctl.cli.starter import FEWEST_RECORDS, Starter
 from expctl.config.bundled import BUNDLED_DATA
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.files import write_file
@@ -12,6 +12,7 @@ from expctl.core.files import write_file
 _TAGGED = (".conll", ".conllu", ".iob", ".iob2", ".bio")
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 _OTHER_FORMATS = (".ctf", ".cbf", ".npz", ".parquet", ".pq", ".scp")
+_KEYS = ("encoding", "separator", "decimal", "header", "format")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -24,11 +25,24 @@ def parser() -> argparse.ArgumentParser:
         "data",
         nargs="?",
         metavar="DATA",
-        help="a CSV file with a header row, a folder of pictures with a subfolder for each class, "
+        help="a table as CSV or text, a folder of pictures with a subfolder for each class, "
         "or a .conll file with a word and its tag on each line",
     )
-    add("column", nargs="?", help=argparse.SUPPRESS)
-    add("-l", "--label", metavar="COLUMN", help="the column to predict (default: the last)")
+    add(
+        "settings",
+        nargs="*",
+        metavar="reader.KEY=VALUE",
+        help=f"how to read the file, as in reader.encoding=cp1252; KEY is {', '.join(_KEYS)}",
+    )
+    add(
+        "-l",
+        "--label",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="the column to predict (default: the last); for pictures, the level of the "
+        "subfolders that name the classes",
+    )
     add(
         "--task",
         choices=("classification", "regression", "tagging"),
@@ -53,9 +67,12 @@ def main(arguments: list[str]) -> int:
     if output.exists() and not options.force:
         raise Refusal.of(str(output), "exists; choose another with -o, or add --force")
     try:
-        starter = _starter(data, output, options.label or options.column, options.task)
+        label, keys = _settings(options.label, options.settings)
+        starter = _starter(data, output, label, options.task, keys)
     except ExpctlError as error:
-        raise Refusal.of("init", str(error)) from error
+        named = [key for key in _KEYS if f"reader.{key}" in str(error)][:1]
+        how = "".join(f" (as in: expctl init DATA reader.{key}=VALUE)" for key in named)
+        raise Refusal.of("init", f"{error}{how}") from error
     typed = shlex.quote(str(output))
     write_file(output, starter.text(typed))
     print(f"Wrote {output}. {starter.purpose}")
@@ -65,30 +82,69 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _starter(data: Path, output: Path, label: str | None, task: str | None) -> Starter:
+def _settings(labels: list[str], words: list[str]) -> tuple[str | None, dict[str, object]]:
+    """The label, which may also be a word by itself, and the keys for the reader."""
+    from expctl.cli.dry_read import DryRead
+
+    keys: dict[str, object] = {}
+    for word in words:
+        key, equals, value = word.removeprefix("reader.").partition("=")
+        if not (equals and word.startswith("reader.")):
+            labels = [*labels, word]
+        elif key not in _KEYS:
+            raise ExpctlError(f"{word}: of the reader's keys it takes {', '.join(_KEYS)}")
+        else:
+            keys[key] = {"true": True, "false": False, "\\t": "\t"}.get(value, value)
+    if len(labels := list(dict.fromkeys(labels))) > 1:
+        raise ExpctlError(
+            f"it predicts one column, but was given {len(labels)}: {', '.join(labels)}; name one, "
+            "and add the others to the experiment's `exclude` or to its target"
+        )
+    reader = DryRead({}, **keys).reader
+    return next(iter(labels), None), {key: getattr(reader, key) for key in keys}
+
+
+def _starter(
+    data: Path, output: Path, label: str | None, task: str | None, keys: dict[str, object]
+) -> Starter:
     suffix = Path(data.name.lower().removesuffix(".gz")).suffix
-    if data.is_dir() or suffix == ".map":
+    if data.is_dir() or suffix == ".map" or keys.get("format") == "image":
         from expctl.cli.starter_pictures import for_pictures
 
-        if label or task not in (None, "classification"):
-            raise ExpctlError("pictures are classified by their subfolders; give no label or task")
-        return for_pictures(data, output)
+        is_level = data.is_dir() and label in tuple("123456789")
+        if (label and not is_level) or task not in (None, "classification"):
+            raise ExpctlError(
+                "pictures are classified by their subfolders; give no task, and as --label "
+                "at most the level of those subfolders, from 1"
+            )
+        return for_pictures(data, output, int(label) if label else None, keys)
     if suffix in _SPREADSHEETS:
         raise ExpctlError(f"{data} is not CSV; save the table as CSV (UTF-8)")
-    if suffix in _OTHER_FORMATS:
+    if suffix in _OTHER_FORMATS or keys.get("format") not in (None, "csv", "uci", "text"):
         raise ExpctlError(
-            f"it does not read {suffix} files; run `expctl init` alone, and change that "
-            "experiment's reader as `expctl --help reader` says"
+            f"it does not read {keys.get('format', suffix)} files; run `expctl init` alone, and "
+            "change that experiment's reader as `expctl --help reader` says"
         )
-    if task == "tagging" or (suffix in _TAGGED and task is None):
+    if task == "tagging" or (task is None and _is_tagged(data, suffix, keys)):
         from expctl.cli.starter_sentences import for_sentences
 
-        return for_sentences(data, output, label)
+        return for_sentences(data, output, label, keys)
     from expctl.cli.starter_table import for_table
 
-    try:
-        return for_table(data, output, label, task)
-    except ExpctlError as error:
-        if suffix == ".csv" or label or task:
-            raise
-        raise ExpctlError(f"{error}. If it holds tagged sentences, add --task tagging") from error
+    return for_table(data, output, label, task)
+
+
+def _is_tagged(data: Path, suffix: str, keys: dict[str, object]) -> bool:
+    """Whether a file holds a token on each line. Refuses one that could as well be a table."""
+    from expctl.data.formats.text_lines import TokenLayout
+
+    if "format" in keys or suffix in _TAGGED:
+        return keys.get("format", "text") == "text"
+    layout = TokenLayout.of(str(data), str(keys.get("encoding", "utf-8")))
+    in_groups = layout.width > 1 and FEWEST_RECORDS <= layout.sentences <= layout.tokens / 2
+    if in_groups and not layout.ud and suffix not in (".csv", ".data"):
+        raise ExpctlError(
+            f"empty lines part the rows of {data} into groups. If it holds tagged sentences, "
+            "add --task tagging; if it is a table, add --task classification or regression"
+        )
+    return in_groups and layout.ud

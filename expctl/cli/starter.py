@@ -15,6 +15,7 @@ from expctl.core.errors import ExpctlError
 
 FEWEST_RECORDS = 10
 HOLDOUT = 0.15
+_MOST_LISTED = 30
 
 CLASSIFIER = """\
   prediction: softmax(z)
@@ -111,6 +112,20 @@ def require_records(path: Path | str, count: int, noun: str) -> None:
         raise ExpctlError(
             f"{path} has {count} usable {noun}, and at least {FEWEST_RECORDS} are needed"
         )
+
+
+def list_of(names: Sequence[str]) -> str:
+    """For a note: the first few names, and how many more there are."""
+    shown = [name if name.isprintable() and ", " not in name else repr(name) for name in names]
+    more = len(names) - _MOST_LISTED
+    return ", ".join(shown[:_MOST_LISTED]) + f" and {more:,} more" * (more > 0)
+
+
+def reader_keys(keys: Mapping[str, object]) -> str:
+    return "".join(
+        f"{key}: {scalar(value) if isinstance(value, str) else json.dumps(value)}\n"
+        for key, value in keys.items()
+    )
 
 
 def data_sets(files: Mapping[str, Path], experiment: Path) -> str:

@@ -1,35 +1,47 @@
 """The experiment that `expctl init` writes for a folder of pictures, or a list of them."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median_low
 
-from expctl.cli.starter import AS_CLASS, CLASSIFIER, Starter, data_sets, epochs_for, require_records
+from expctl.cli.dry_read import DryRead, Findings
+from expctl.cli.starter import (
+    AS_CLASS,
+    CLASSIFIER,
+    Starter,
+    data_sets,
+    epochs_for,
+    list_of,
+    reader_keys,
+    require_records,
+)
 from expctl.core.errors import ExpctlError, MalformedData
+from expctl.data.formats.image import UnknownRange
+from expctl.data.formats.image_folders import (
+    Tree,
+    data_set_folders,
+    doubt_about_classes,
+    tree_of,
+)
 from expctl.data.formats.image_lists import Entry, list_folder, read_map
 from expctl.data.formats.image_pixels import Frame, Loader
-from expctl.data.options import ReaderOptions
-from expctl.data.source import Source
 
 LONGEST_SIDE = 64
 """Larger pictures are scaled down, so that a first run needs no GPU."""
 
 _SAMPLE = 32
 _MINIBATCH = 32
-_DATA_SETS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 
 _STREAMS = """\
 streams:  # the network's inputs
   image:
     shape: {shape}  # height, width and channels, to which each picture is scaled
+{pixel_range}\
     # flip: true  # also train on mirror images, if those are of the same class
-  labels: {{categorical: true}}
+  labels: {{categorical: true{level}}}
 """
 
 _NETWORK = """\
@@ -46,53 +58,92 @@ nodes:  # expressions, in any order
 """
 
 
-def for_pictures(path: Path, experiment: Path) -> Starter:
-    files, notes = _parts(path)
-    entries = {name: _entries(part) for name, part in files.items()}
+def for_pictures(
+    path: Path, experiment: Path, level: int | None, keys: Mapping[str, object]
+) -> Starter:
+    """`level` is that of the subfolders that name the classes, if the user has said."""
+    files, notes = _parts(path) if path.is_dir() and not level else ({"train": path}, [])
+    encoding = str(keys.get("encoding", "utf-8"))
+    entries = {name: _entries(part, encoding) for name, part in files.items()}
     for name in [name for name in files if not any(entry.label for entry in entries[name])]:
         if name == "train":
             where = "in a subfolder for each class" if path.is_dir() else "each with its label"
             raise ExpctlError(f"the pictures of {files[name]} have no classes; give them {where}")
         notes.append(f"{files.pop(name)} is left out: its pictures have no classes.")
-    shape = _shape(entries["train"])
-    classes, sound = _read(files, shape)
-    require_records(files["train"], sound["train"], "pictures")
+    tree = tree_of(entry.key for entry in entries["train"])
+    if path.is_dir() and not level and (doubt := doubt_about_classes(tree)):
+        raise ExpctlError(f"in {files['train']} {doubt}; say which with --label 1 or --label 2")
+    shape, keys = _shape(entries["train"]), {"format": "image", **keys}
+    found, pixel_range = _read(files, shape, level, keys)
+    classes = len(found.classes)
+    require_records(files["train"], found.records, "pictures")
     if classes < 2:
         raise ExpctlError(f"{files['train']} has only one class; name the folder of the classes")
+    notes.insert(0, f"The classes are {list_of(found.classes)}.")
     notes.append(f"They are read as {shape[0]} × {shape[1]} {'grey' if shape[2] == 1 else 'RGB'}.")
-    reader = "format: image\n" + data_sets(files, experiment)
-    if faults := max(len(entries[name]) - sound[name] for name in files):
-        reader += f"max_errors: {faults}  # pictures that are damaged or have no known class\n"
+    if pixel_range:
+        notes.append(f"They have more than 8 bits; black and white are taken to be {pixel_range}.")
+    reader = reader_keys(keys) + data_sets(files, experiment)
+    if found.skipped:
+        reader += f"max_errors: {found.skipped}  # pictures that are damaged or of no known class\n"
+    reader += _STREAMS.format(
+        shape=list(shape),
+        pixel_range=f"    pixel_range: {pixel_range}  # black and white\n" if pixel_range else "",
+        level=f", folder_level: {level}" if level else "",
+    )
     exports = find_spec("onnx") is not None
     if not exports:
         notes.append("For an ONNX file, install the extra onnx and add export to `command`.")
     return Starter(
-        purpose=f"Predicts one of {classes} classes from {sound['train']:,} pictures.",
+        purpose=f"Predicts one of {classes} classes from {found.records:,} pictures.",
         notes=notes,
-        reader=reader + _STREAMS.format(shape=list(shape)),
+        reader=reader,
         network=_network(min(shape[:2])),
         writing="sequence_keys: true  # each picture's name\n" + AS_CLASS,
         new="FOLDER",
         minibatch=_MINIBATCH,
-        epochs=epochs_for(500, _MINIBATCH, sound["train"]),
+        epochs=epochs_for(500, _MINIBATCH, found.records),
         rate=0.001,
         commands=["train", "test", "write", *["export"] * exports],
     )
 
 
 def _parts(path: Path) -> tuple[dict[str, Path], list[str]]:
-    """Subfolders such as `train` and `test` are data sets, and not classes."""
-    inner = sorted(part for part in path.iterdir() if part.is_dir()) if path.is_dir() else []
-    parts = {_DATA_SETS[p.name.lower()]: p for p in inner if p.name.lower() in _DATA_SETS}
-    is_split = "train" in parts and (len(parts) > 1 or len(inner) == 1)
-    if not is_split:  # beside `bus` and `car`, `train` is a class
+    """The folder of each data set, and notes on the choice."""
+    path, tree = _unwrapped(path)
+    if not (kinds := data_set_folders(tree)):
         return {"train": path}, []
-    files = {name: parts[name] for name in _DATA_SETS.values() if name in parts}
-    return files, [f"Its data sets are the subfolders {', '.join(p.name for p in files.values())}."]
+    files = {}
+    for name in ("train", "validation", "test"):
+        folders = [top for top, kind in kinds.items() if kind == name]
+        if name == "train" and len(folders) != 1:
+            raise ExpctlError(
+                f"the subfolders of {path} look like data sets ({list_of(list(kinds))}); name "
+                "the one to train on, or if they are the classes, add --label 1"
+            )
+        if folders:
+            labelled = [top for top in folders if tree[top] != {""}]
+            files[name] = _unwrapped(path / (labelled or folders)[0])[0]
+    used = {name: part.relative_to(path).parts[0] for name, part in files.items()}
+    notes = [f"Its data sets are the subfolders {list_of(list(used.values()))}."]
+    if idle := sorted(tree.keys() - used.values()):
+        notes.append(f"Subfolders left out: {list_of(idle)}.")
+    return files, notes
 
 
-def _entries(path: Path) -> list[Entry]:
-    return list_folder(str(path)) if path.is_dir() else read_map(str(path))
+def _unwrapped(path: Path) -> tuple[Path, Tree]:
+    """Goes into a folder that only holds the rest, as unpacking an archive makes one."""
+    keys = [entry.key for entry in list_folder(str(path))]
+    while len(tree := tree_of(keys)) == 1 and all("/" in key for key in keys):
+        ((top, inner),) = tree.items()
+        if "" in inner and top != path.name:
+            break
+        path, keys = path / top, [key.partition("/")[2] for key in keys]
+    return path, tree
+
+
+def _entries(path: Path, encoding: str) -> list[Entry]:
+    return list_folder(str(path)) if path.is_dir() else read_map(str(path), encoding)
 
 
 def _shape(entries: Sequence[Entry]) -> Frame:
@@ -108,17 +159,22 @@ def _shape(entries: Sequence[Entry]) -> Frame:
     return height, width, max(channels)
 
 
-def _read(files: dict[str, Path], shape: Frame) -> tuple[int, dict[str, int]]:
-    """The number of classes, and of sound pictures. The run then finds them in the cache."""
-    reader = {
-        "format": "image",
-        "files": {name: str(path) for name, path in files.items()},
-        "streams": {"image": {"shape": shape}, "labels": {"categorical": True}},
-        "max_errors": 10**9,
-    }
-    source = Source(ReaderOptions.model_validate(reader), 0, "float")
-    streams = source.describe("train", ["image", "labels"])
-    return len(streams["labels"].labels or ()), {n: len(source.open(n, streams)) for n in files}
+def _read(
+    files: Mapping[str, Path], shape: Frame, level: int | None, keys: Mapping[str, object]
+) -> tuple[Findings, str | None]:
+    """Also gives the `pixel_range`, if the training file needs one."""
+
+    def findings(**image: object) -> Findings:
+        labels = {"categorical": True, "folder_level": level}
+        streams = {"image": {"shape": shape, **image}, "labels": labels}
+        return DryRead(files, streams=streams, **keys).findings("labels")
+
+    try:
+        return findings(), None
+    except UnknownRange as unknown:
+        from_train = unknown.path == str(files["train"])
+        written = unknown.levels.pixel_range() if from_train else str(list(unknown.levels.usual))
+        return findings(pixel_range=json.loads(written)), written
 
 
 def _network(side: int) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from expctl.core.errors import Problem
 from expctl.core.options import FilePath
@@ -23,6 +23,16 @@ def bounds(value: float | tuple[float, float]) -> tuple[float, float]:
 
 
 class ImageKeys(ClassKeys):
+    folder_level: PositiveInt | None = None
+    """image: which subfolders name the classes: 1 for the outermost, 2 for those within them.
+
+    Default: 1, unless they look like data sets or all hold the same folders.
+    """
+    pixel_range: Annotated[tuple[float, float], one_error("[black, white]")] | None = None
+    """image: the values of black and white in pictures of more than 8 bits, such as [0, 4095].
+
+    Default: [0, 1] for floats and [0, 65535] for whole numbers, if the pictures fit that.
+    """
     side_ratio: Shares | None = None
     """image: crop a square of this share of the short side. Training draws from a range."""
     area_ratio: Shares | None = None
@@ -72,9 +82,13 @@ class ImageKeys(ClassKeys):
         if self.sequence:
             yield Problem("sequence", "a record is one picture")
         if self.categorical:
-            for key in given.keys() - ClassKeys.model_fields.keys():
+            for key in given.keys() - {*ClassKeys.model_fields, "folder_level"}:
                 yield Problem(key, "only for pictures, not for their labels")
             return
+        if self.folder_level:
+            yield Problem("folder_level", "only for labels, which are categorical")
+        if self.pixel_range and not self.pixel_range[0] < self.pixel_range[1]:
+            yield Problem("pixel_range", "black must be below white")
         frame = self.frame(self.shape)
         if self.shape is not None and frame is None:
             order = "channels, height, width" if self.channels_first else "height, width, channels"

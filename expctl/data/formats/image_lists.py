@@ -7,21 +7,30 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from expctl.core.errors import MalformedData
-from expctl.data.opening import listed_path, open_text, reading_errors
+from expctl.data.opening import listed_path, open_text, reading_errors, undecodable
 
-SUFFIXES = (
-    ".bmp",
-    ".gif",
-    ".jpeg",
-    ".jpg",
-    ".jfif",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
+FORMATS = {
+    "JPEG": ".jpg .jpeg .jpe .jfif .mpo",
+    "PNG": ".png .apng",
+    "BMP": ".bmp",
+    "GIF": ".gif",
+    "TIFF": ".tif .tiff",
+    "WEBP": ".webp",
+    "AVIF": ".avif",
+    "JPEG2000": ".jp2 .j2k .jpx .jpf",
+    "PPM": ".ppm .pgm .pbm .pnm .pfm",
+}
+"""What is decoded, by Pillow's names. Its other formats include some that run a program."""
+
+UNREAD_SUFFIXES = (
+    *(".heic", ".heif", ".hif", ".jxl", ".jxr", ".svg", ".eps", ".psd", ".xcf", ".tga", ".pcx"),
+    *(".qoi", ".dds", ".dib", ".sgi", ".ras", ".xbm", ".xpm", ".emf", ".wmf", ".exr", ".hdr"),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2", ".raw"),
+    *(".dcm", ".dicom", ".nii", ".fits", ".fit", ".czi", ".nd2", ".lif", ".lsm", ".svs"),
 )
+"""Pictures all the same: each is a malformed record, so that none is left out unnoticed."""
+
+_SUFFIXES = (*" ".join(FORMATS.values()).split(), *UNREAD_SUFFIXES)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +42,25 @@ class Entry:
     label: str | None
     member: str | None = None
     """Its name within `path`, if that is an archive."""
+    surplus: int = 0
+    """How many more fields follow the label in a map file."""
 
 
 def _is_picture(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES)
+    return name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+
+
+def _holds_picture(path: str) -> bool:
+    """For a file whose name does not tell, as downloads often have none that does."""
+    from PIL import Image
+
+    try:
+        Image.open(path, formats=list(FORMATS)).close()
+    except Image.DecompressionBombError:
+        return True
+    except (OSError, ValueError):
+        return False
+    return True
 
 
 def list_folder(folder: str) -> list[Entry]:
@@ -44,7 +68,7 @@ def list_folder(folder: str) -> list[Entry]:
     with reading_errors(folder):
         found = sorted(_pictures(Path(folder), (), frozenset()))
     if not found:
-        raise MalformedData(f"{folder} holds no pictures ({' '.join(SUFFIXES)})")
+        raise MalformedData(f"{folder} holds no pictures ({', '.join(FORMATS)})")
     return [
         Entry(number, "/".join(parts), str(Path(folder, *parts)), parts[0] if parts[1:] else None)
         for number, parts in enumerate(found)
@@ -61,18 +85,16 @@ def _pictures(
             continue
         if entry.is_dir():
             yield from _pictures(Path(entry.path), (*parts, entry.name), above | {real})
-        elif _is_picture(entry.name):
+        elif _is_picture(entry.name) or (entry.is_file() and _holds_picture(entry.path)):
             yield (*parts, entry.name)
 
 
-def read_map(path: str) -> list[Entry]:
+def read_map(path: str, encoding: str) -> list[Entry]:
     entries: list[Entry] = []
-    with open_text(path) as file:
+    with open_text(path, None, encoding) as file:
         for number, line in enumerate(file, 1):
             if "\0" in line:
-                raise MalformedData(
-                    f"{path}, line {number}: expected UTF-8 text that lists pictures"
-                )
+                raise undecodable(path, number, encoding)
             if fields := _fields(line.strip()):
                 entries.append(_entry(number, fields, path))
     # A title and a header come before the first line that names a picture.
@@ -101,4 +123,6 @@ def _entry(number: int, fields: list[str], listing: str) -> Entry:
     if not inside or not archive.lower().endswith(".zip"):
         archive, member = written, ""
     path = listed_path(archive, listing)
-    return Entry(number, fields[0], path, label[0] if label else None, member or None)
+    return Entry(
+        number, fields[0], path, label[0] if label else None, member or None, len(label[1:])
+    )

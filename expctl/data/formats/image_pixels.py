@@ -10,17 +10,22 @@ from math import ceil, sqrt
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from expctl.core.errors import MalformedData
 from expctl.core.streams import Array
 from expctl.data.formats.image_keys import ImageKeys, bounds
-from expctl.data.formats.image_lists import Entry
+from expctl.data.formats.image_levels import (
+    Levels,
+    grey_values,
+    has_deep_colour,
+    in_eight_bits,
+    take_low_bytes,
+)
+from expctl.data.formats.image_lists import FORMATS, UNREAD_SUFFIXES, Entry
 
 Frame = tuple[int, int, int]
 
-# Pillow's other formats include some that it decodes by running a program.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _ERRORS = (
     *(OSError, ValueError, SyntaxError, EOFError, KeyError, TypeError, RuntimeError),
     *(struct.error, zlib.error, zipfile.BadZipFile, Image.DecompressionBombError),
@@ -50,40 +55,87 @@ class Loader:
 
     def frame(self, entry: Entry) -> Frame:
         """The picture's own size and channels."""
-        picture = _decode(entry, self.content(entry), None)
+        picture, _ = _decode(entry, self.content(entry), None)
         return picture.height, picture.width, 1 if picture.mode == "L" else 3
 
 
-def to_store(entry: Entry, content: bytes, keys: ImageKeys, frame: Frame) -> Array:
-    """The final picture, or, if crops will vary, all of it at a size that loses no detail."""
-    picture = _decode(entry, content, (keys, frame)).convert("L" if frame[2] == 1 else "RGB")
+def to_store(
+    entry: Entry, content: bytes, keys: ImageKeys, frame: Frame
+) -> tuple[Array, Levels | None]:
+    """The final picture, or, if crops will vary, all of it at a size that loses no detail.
+
+    A picture of more than 8 bits comes with the levels that it had.
+    """
+    picture, levels = _decode(entry, content, (keys, frame))
+    picture = picture.convert("L" if frame[2] == 1 else "RGB")
     if not keys.varies_crop:
-        return cut(picture, keys, frame, None)
+        return cut(picture, keys, frame, None), levels
     factor = _reduction(picture.size, keys, frame)
     size = ceil(picture.width * factor), ceil(picture.height * factor)
-    return _pixels(picture.resize(size, _FILTERS[keys.interpolation]))
+    return _pixels(picture.resize(size, _FILTERS[keys.interpolation])), levels
 
 
-def _decode(entry: Entry, content: bytes, use: tuple[ImageKeys, Frame] | None) -> Image.Image:
+def _decode(
+    entry: Entry, content: bytes, use: tuple[ImageKeys, Frame] | None
+) -> tuple[Image.Image, Levels | None]:
     """Upright, in 8 bits of grey or RGB, with white behind what is transparent."""
+    name = entry.member or entry.path
     try:
-        picture: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
+        if name.lower().endswith(UNREAD_SUFFIXES):  # A camera's raw file would give its thumbnail.
+            raise UnidentifiedImageError
+        file = _opened(content)
         if use:  # JPEG decodes much faster at a fraction of its size.
-            factor = 2 * _reduction(picture.size, *use)
-            picture.draft(None, (ceil(picture.width * factor), ceil(picture.height * factor)))
-        picture.load()
-        ImageOps.exif_transpose(picture, in_place=True)
-        if picture.mode.startswith("I"):
-            return Image.fromarray((np.asarray(picture) >> 8).clip(0, 255).astype(np.uint8))
-        mode = "L" if picture.mode in ("1", "L", "LA", "F") else "RGB"
+            factor = 2 * _reduction(file.size, *use)
+            file.draft(None, (ceil(file.width * factor), ceil(file.height * factor)))
+        picture, levels = _shallow(file, content, use[0].pixel_range if use else None)
+        mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
         if picture.has_transparency_data:
             white = Image.new("RGBA", picture.size, "white")
             picture = Image.alpha_composite(white, picture.convert("RGBA"))
-        return picture.convert(mode)
+        return picture.convert(mode), levels
+    except UnidentifiedImageError as error:
+        reason = f"it is none of {', '.join(FORMATS)}"
+        if name.lower().endswith((".tif", ".tiff")):
+            reason += ", or a TIFF of 64 bits, of float colours or of more than 4 channels"
+        raise MalformedData(f"cannot decode {name}: {reason}") from error
     except _ERRORS as error:
-        unknown = isinstance(error, UnidentifiedImageError)
-        reason = f"it is none of {', '.join(_FORMATS)}" if unknown else error
-        raise MalformedData(f"cannot decode {entry.member or entry.path}: {reason}") from error
+        raise MalformedData(f"cannot decode {name}: {error}") from error
+
+
+def _opened(content: bytes) -> ImageFile.ImageFile:
+    file = Image.open(io.BytesIO(content), formats=list(FORMATS))
+    if file.format == "TIFF" and (pages := getattr(file, "n_frames", 1)) > 1:
+        size = file.size
+        file.seek(1)
+        if file.size == size:  # A smaller page is a preview.
+            raise ValueError(f"it is a stack of {pages} pictures; save each as a file of its own")
+        file.seek(0)
+    return file
+
+
+def _upright(picture: Image.Image) -> Image.Image:
+    picture.load()
+    ImageOps.exif_transpose(picture, in_place=True)
+    return picture
+
+
+def _shallow(
+    file: ImageFile.ImageFile, content: bytes, pixel_range: tuple[float, float] | None
+) -> tuple[Image.Image, Levels | None]:
+    """The picture in 8 bits, and its levels if it had more."""
+    if has_deep_colour(file):
+        take_low_bytes(again := _opened(content))
+        high, low = (np.asarray(_upright(part), np.uint16)[..., :3] for part in (file, again))
+        values = high << 8 | low
+    elif file.mode.startswith(("I", "F")):
+        values = grey_values(_upright(file))
+    else:
+        return _upright(file), None
+    levels = Levels.of(values)
+    picture = Image.fromarray(in_eight_bits(values, *(pixel_range or levels.usual)))
+    if file.mode == "RGBA":
+        picture.putalpha(file.getchannel("A"))
+    return picture, levels
 
 
 def _side(size: tuple[int, int], keys: ImageKeys, draw: float) -> float | None:

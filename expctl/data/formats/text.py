@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from functools import cached_property
+from itertools import chain, islice, permutations
 from math import prod
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from expctl.core.errors import Problem
+from expctl.core.errors import ExpctlError, Problem
 from expctl.core.options import Options
 from expctl.core.progress import Advance
 from expctl.core.streams import DEFAULT_AXIS, Stream
@@ -17,10 +18,9 @@ from expctl.data.blocks import Block
 from expctl.data.columns import offsets_of
 from expctl.data.decoders import Decoder, OneHot
 from expctl.data.format import Format, Scan
-from expctl.data.formats.text_lines import Sentence, conll_sentences, plain_sentences
+from expctl.data.formats.text_lines import Sentence, TokenLayout, plain_sentences, text_lines
 from expctl.data.keys import ClassKeys
 from expctl.data.labels import read_labels
-from expctl.data.opening import open_text
 from expctl.data.parsed import Parsed
 
 UNKNOWN = "<unk>"
@@ -87,7 +87,7 @@ class Text(Format[TextOptions, TextKeys]):
             for key in sorted(given.keys() & _VOCABULARY_KEYS):
                 if getattr(keys, key) != getattr(leader, key):
                     yield Problem(key, f"give it to {keys.next_of}, whose vocabulary {name} shares")
-        if keys.categorical and (keys.next_of or not self._conll):
+        if keys.categorical and (keys.next_of or keys.column is None):
             yield Problem("categorical", "only for tags, which have a column")
         if "min_count" in given and (keys.categorical or keys.label_mapping_file):
             yield Problem("min_count", "only for a vocabulary that is learned")
@@ -97,28 +97,59 @@ class Text(Format[TextOptions, TextKeys]):
 
     def recipe(self) -> Any:
         leaders = [self.settings(self._leader(name)) for name in self.names]
-        return [super().recipe(), leaders, self._marks, self._shifted, self._conll, self._ud]
+        return [
+            super().recipe(),
+            leaders,
+            self._marks,
+            self._shifted,
+            self._in_columns,
+            self._layout.ud,
+        ]
+
+    @cached_property
+    def _layout(self) -> TokenLayout:
+        return TokenLayout.of(self.path, self.encoding)
 
     @property
-    def _ud(self) -> bool:
-        return self.path.lower().removesuffix(".gz").endswith(".conllu")
+    def _in_columns(self) -> bool:
+        """Whether the config says so, or the file itself."""
+        return self._conll or self._layout.ud
 
     def _column(self, name: str) -> int:
         column = self.streams[self._leader(name)].column
-        return int(self._ud) if column is None else column
+        return int(self._in_columns and self._layout.numbered) if column is None else column
+
+    def _check_columns(self) -> None:
+        """Refuse a stream that would be a copy of another by default, or the tokens' numbers."""
+        own = {name: self.streams[name] for name in self.names if not self.streams[name].next_of}
+        for name, other in permutations(own, 2):
+            alike = own[name].lowercase == own[other].lowercase
+            if own[name].column is None and alike and self._column(name) == self._column(other):
+                raise ExpctlError(
+                    f"reader.streams.{name} would get the same words of {self.path} as {other}; "
+                    "give it a `column`, or make it `next_of` the other"
+                )
+        if self._in_columns and self._layout.numbered and 1 not in map(self._column, self.streams):
+            for name, keys in own.items():
+                if keys.column == 0 and not keys.categorical:
+                    raise ExpctlError(
+                        f"column 0 of {self.path} only numbers the tokens; "
+                        f"for the words, set reader.streams.{name}.column to 1"
+                    )
 
     def blocks(self, advance: Advance) -> Iterator[Block]:
+        self._check_columns()
+        lines = text_lines(self.path, advance, self.encoding)
         columns = [self._column(name) for name in self.names]
-        with open_text(self.path, advance) as file:
-            sentences = (
-                conll_sentences(file, columns, self._ud) if self._conll else plain_sentences(file)
-            )
-            while group := list(islice(sentences, _SENTENCES_PER_BLOCK)):
-                block = Block(np.array([sentence.line for sentence in group]))
-                block.faults = {n: s.fault for n, s in enumerate(group) if s.fault}
-                for name in self.names:
-                    self._add(block, name, group)
-                yield block
+        sentences = (
+            self._layout.read(lines, columns) if self._in_columns else plain_sentences(lines)
+        )
+        while group := list(islice(sentences, _SENTENCES_PER_BLOCK)):
+            block = Block(np.array([sentence.line for sentence in group]))
+            block.faults = {n: s.fault for n, s in enumerate(group) if s.fault}
+            for name in self.names:
+                self._add(block, name, group)
+            yield block
 
     def _add(self, block: Block, name: str, group: list[Sentence]) -> None:
         keys, column = self.streams[self._leader(name)], self._column(name)
@@ -132,7 +163,7 @@ class Text(Format[TextOptions, TextKeys]):
                 if self.streams[name].next_of
                 else slice(-1 if self._shifted else None)
             )
-            sentences = [_marked(words, begin, end, self._conll)[steps] for words in sentences]
+            sentences = [_marked(words, begin, end, self._in_columns)[steps] for words in sentences]
         words, vocabulary = chain.from_iterable(sentences), self.vocabularies[name]
         if keys.categorical:
             codes = vocabulary.codes(words)

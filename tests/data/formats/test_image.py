@@ -1,12 +1,15 @@
 import colorsys
+import itertools
+import struct
 import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from expctl.core.errors import MalformedData
+from expctl.core.errors import ExpctlError, MalformedData
 from expctl.data.dataset import Variation
 from tests.data.helpers import names, opened, values, write
 
@@ -152,3 +155,112 @@ def test_means_and_cntks_layout():
         {"mean_file": "mean.xml"},
     ):
         assert not taken(keys).any()
+
+
+def levels(pictures, name="tif", **keys):
+    for number, pixels in enumerate(pictures):
+        save(f"deep/{number}.{name}", pixels)
+    return opened("deep", {"x": keys}).take(np.arange(len(pictures)))["x"].rows
+
+
+@pytest.mark.parametrize(
+    ("kind", "scale", "shift", "pixel_range"),
+    [
+        ("f4", 1 / 255, 0, None),
+        ("i4", 257, 0, None),
+        ("u2", 1, 0, [0, 255]),
+        ("u2", 16, 0, [0, 4095]),
+        ("i4", 8, -1024, [-1024, 1023]),
+        ("f4", 2 / 255, -1, [-1, 1]),
+    ],
+)
+def test_deep_pictures_keep_their_brightness(kind, scale, shift, pixel_range):
+    greys = [np.arange(256).reshape(16, 16), np.arange(256).reshape(16, 16) // 8]
+    deep = [(grey * scale + shift).astype(kind) for grey in greys]
+    np.testing.assert_array_equal(levels(deep, pixel_range=pixel_range)[..., 0], greys)
+
+
+@pytest.mark.parametrize(
+    ("kind", "low", "high", "hint"),
+    [
+        ("u2", 3, 4000, "0, 4095"),
+        ("u2", 32_100, 32_950, "32100, 32950"),
+        ("i4", 0, 100_000, "0, 131071"),
+        ("f4", -0.97, 0.99, "-1, 1"),
+        ("f4", 0, 0.00123, "0, 0.0013"),
+    ],
+)
+def test_a_range_that_would_lose_the_pictures_is_refused(kind, low, high, hint):
+    with pytest.raises(ExpctlError, match=rf"(bit|float) pixels .*x.pixel_range: \[{hint}\]"):
+        levels([np.array([[low, high]], kind)])
+
+
+def test_sixteen_bits_of_colour():
+    def chunk(kind, body):
+        return struct.pack(">I", len(body)) + kind + body + zlib.crc32(kind + body).to_bytes(4)
+
+    rows = b"".join(b"\0" + row.tobytes() for row in (PIXELS.astype(int) * 4).astype(">u2"))
+    head = chunk(b"IHDR", struct.pack(">IIBBBBB", 8, 8, 16, 2, 0, 0, 0))
+    Path("deep").mkdir()
+    Path("deep/a.png").write_bytes(
+        b"\x89PNG\r\n\x1a\n" + head + chunk(b"IDAT", zlib.compress(rows))
+    )
+    with pytest.raises(ExpctlError, match=r"pixel_range: \[0, 1023\]"):
+        opened("deep", {"x": {}})
+    assert values(opened("deep", {"x": {"pixel_range": [0, 1023]}}))["x"] == [PIXELS.tolist()]
+
+
+def test_no_picture_of_a_folder_vanishes():
+    for name in ("a.avif", "b.jp2", "c.pnm"):
+        save(f"photos/{name}")
+    save("photos/download", format="PNG")
+    write("photos/notes.txt", "P1 is the first patient")
+    assert len(opened("photos", {"x": {}})) == 4
+    write("photos/e.HEIC", "...")
+    save("photos/f.tif", save_all=True, append_images=[Image.fromarray(PIXELS)])
+    save("photos/g.tif", np.full((8, 8), np.nan, "f4"))
+    for skipped, says in enumerate(["e.HEIC: .*none of", "f.tif: .*stack of 2", "g.tif: .*NaN"]):
+        with pytest.raises(MalformedData, match=says):
+            opened("photos", {"x": {}}, max_errors=skipped)
+
+
+@pytest.mark.parametrize(
+    ("outer", "says"),
+    [
+        (["training_set", "test_set"], "look like data sets"),
+        (["TrainData", "val2017"], "look like data sets"),
+        (["fold1", "fold2"], "could be fold1, fold2, or the folders within: cat, dog"),
+        (["all"], "could be all, or"),
+    ],
+)
+def test_folders_above_the_classes_are_not_taken_for_them(outer, says):
+    for top, inner in itertools.product(outer, ["cat", "dog"]):
+        save(f"pets/{top}/{inner}/a.png")
+    with pytest.raises(ExpctlError, match=says):
+        opened("pets", LABELLED)
+    for level, classes in ((1, tuple(sorted(outer))), (2, ("cat", "dog"))):
+        data = opened("pets", {"y": {"categorical": True, "folder_level": level}})
+        assert data.streams["y"].labels == classes
+
+
+@pytest.mark.parametrize("inner", ["", "images/"])
+def test_classes_that_are_named_like_data_sets(inner):
+    for top in ("bus", "train"):
+        save(f"things/{top}/{inner}a.png")
+    assert names(opened("things", LABELLED), "y") == ["bus", "train"]
+
+
+def test_a_list_in_another_encoding():
+    save("é.png")
+    Path("a.map").write_text("é.png\tcafé\n", "cp1252")
+    assert names(opened("a.map", LABELLED, encoding="cp1252"), "y") == ["café"]
+    with pytest.raises(MalformedData, match=r"line 1: .*reader\.encoding"):
+        opened("a.map", LABELLED)
+
+
+def test_a_label_is_never_guessed_or_copied():
+    save("a.png")
+    with pytest.raises(MalformedData, match="line 1: expected one label, but 3 fields"):
+        opened(write("a.map", "a.png,640,480,cat\n"), LABELLED)
+    with pytest.raises(ExpctlError, match="same label as y"):
+        opened(write("a.map", "a.png,cat\n"), {**LABELLED, "z": {"categorical": True}})

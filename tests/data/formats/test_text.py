@@ -1,6 +1,8 @@
+from pathlib import Path
+
 import pytest
 
-from expctl.core.errors import MalformedData
+from expctl.core.errors import ExpctlError, MalformedData
 from tests.data.helpers import names, opened, write
 
 TAGGED = {"words": {"column": 0}, "tags": {"column": -1, "categorical": True}}
@@ -82,3 +84,44 @@ def test_a_token_without_its_tag():
 def test_a_file_of_bare_tokens_has_no_tags():
     with pytest.raises(MalformedData, match="line 1: expected 2 columns"):
         opened(write("a.conll", "to\nOslo\n"), TAGGED)
+
+
+@pytest.mark.parametrize("gap", [" ", "\t"])
+@pytest.mark.parametrize("comment", ["# Made in 2003\n", "# corpus\n\n", "#corpus v2\n#\n"])
+def test_comments_are_not_tokens_and_hashtags_are(comment, gap):
+    text = "to O\nOslo B-city\n\n#oslo B-tag\n# O\n".replace(" ", gap)
+    data = opened(write("a.conll", comment + text + "\n# the very end\n"), TAGGED)
+    assert names(data, "words") == [["to", "Oslo"], ["#oslo", "#"]]
+
+
+@pytest.mark.parametrize("name", ["a.conll", "a.txt"])
+def test_universal_dependencies_under_any_name(name):
+    rows = ["1-2 au _ _ _ _ _", "1 à à ADP _ _ 2", "2 le le DET _ _ 0", "2.1 x x X _ _ _"]
+    write(name, "# a note\n" + "".join(f"{row} _ _ _\n".replace(" ", "\t") for row in rows))
+    assert names(opened(name, {"words": {}}, format="text"), "words") == [["à", "le"]]
+    with pytest.raises(ExpctlError, match="only numbers the tokens"):
+        opened(name, TAGGED, format="text")
+
+
+def test_no_stream_is_a_copy_of_another_by_default():
+    write("a.conll", "to O\n")
+    with pytest.raises(ExpctlError, match=r"tags would get the same words"):
+        opened("a.conll", {"words": {"column": 0}, "tags": {}})
+    with pytest.raises(ExpctlError, match="have a column"):
+        opened("a.conll", {"words": {}, "tags": {"categorical": True}})
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_other_encodings(encoding):
+    Path("a.conll").write_text("to O\nCafé B-place\n", encoding)
+    assert names(opened("a.conll", TAGGED, encoding=encoding), "words") == [["to", "Café"]]
+    with pytest.raises(MalformedData, match=r"reader\.encoding"):
+        opened("a.conll", TAGGED)
+
+
+def test_words_come_from_the_training_part_and_tags_from_all():
+    write("a.conll", "".join(f"word{n} tag{n}\n\n" for n in range(20)))
+    data = opened("a.conll", TAGGED, holdout={"test": 0.5})
+    seen = {word for (word,) in names(data, "words")}
+    assert len(seen) == 10 and set(data.streams["words"].labels) == {"<unk>", *seen}
+    assert len(data.streams["tags"].labels) == 20
