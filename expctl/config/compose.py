@@ -19,6 +19,7 @@ from expctl.config.bundled import BUNDLED
 from expctl.config.groups import Selection, select
 from expctl.config.hydra_keys import hydra_group_problems, hydra_problems
 from expctl.config.interpolation import freeze, settle
+from expctl.config.literals import interpreted
 from expctl.config.merge import merged
 from expctl.config.overrides import Override, apply_overrides, parse_override
 from expctl.config.schema import SECTIONS, Experiment
@@ -90,7 +91,7 @@ class Composer:
             else:
                 changes.append(override)
         selection = select(self.repository, self.file.name, choices)
-        config: Config = reduce(merged, selection.layers, {})
+        config: Config = interpreted(reduce(merged, selection.layers, {}))
         _check_hydra_keys(config, changes, selection)
         config = apply_overrides(config, changes)
         hydra = config.pop("hydra", None) or {}

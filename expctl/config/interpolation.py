@@ -16,6 +16,7 @@ from omegaconf.errors import GrammarParseError, OmegaConfBaseException
 from omegaconf.grammar_visitor import GrammarVisitor
 
 from expctl.config import tree
+from expctl.config.literals import is_network_var, needs_value, value_of
 from expctl.config.overrides import key_path
 from expctl.config.schema import Experiment
 from expctl.config.tree import ABSENT, Config, KeyPath
@@ -23,6 +24,9 @@ from expctl.core.errors import Problem, Refusal, suggestion
 
 FOLDERS = ("run_dir", "config_dir", "bundled_data")
 MAX_LENGTH = 20_000
+
+_ENVIRONMENT_DEFAULT = re.compile(r"(\$\{oc\.env:\w+,\s*)([-+.\d][-+.\w]*|true|false)\s*\}")
+"""It is text, as the variable is, but without quotes the grammar would read 1.10 as 1.1."""
 
 _parsed = lru_cache(maxsize=4096)(grammar_parser.parse)
 
@@ -71,13 +75,19 @@ class _Resolver:
     def _evaluate(self, text: str, path: KeyPath) -> Any:
         if len(text) > MAX_LENGTH:
             raise _Unresolved(f"a value that holds ${{...}} has at most {MAX_LENGTH:,} characters")
+
+        def referenced(key: str, _memo: Any) -> Any:
+            found = self._reference(key, path)
+            is_value = isinstance(found, str) and not isinstance(value_of(found), str)
+            return value_of(found) if is_value and needs_value(path, text, key) else found
+
         visitor = GrammarVisitor(
-            node_interpolation_callback=lambda key, _memo: self._reference(key, path),
+            node_interpolation_callback=referenced,
             resolver_interpolation_callback=lambda name, args, **_: self._call(name, args, path),
             memo=None,
         )
         try:
-            return visitor.visit(_parsed(text))
+            return visitor.visit(_parsed(_ENVIRONMENT_DEFAULT.sub(r"\1'\2'}", text)))
         except (GrammarParseError, RecursionError):
             raise _Unresolved(f"{text[:80]!r} is not a valid interpolation") from None
         except OmegaConfBaseException as error:
@@ -171,10 +181,11 @@ def resolve(
 
     def resolved(text: str, path: KeyPath) -> Any:
         try:
-            return resolver.text(text, path)
+            value = resolver.text(text, path)
         except _Unresolved as error:
             problems[path] = Problem(tree.dotted(path), str(error))
             return text
+        return value_of(value) if isinstance(value, str) and is_network_var(path) else value
 
     return tree.copied(resolver.walk(config, (), resolved)), problems
 

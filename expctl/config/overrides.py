@@ -12,6 +12,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from expctl.config import tree
+from expctl.config.literals import Literal, interpreted, literal
 from expctl.config.merge import displaced, holds_names, merged
 from expctl.config.new_names import mistyped_vars, unused_names
 from expctl.config.schema import kinds_at
@@ -78,13 +79,13 @@ def is_sweep(argument: str) -> bool:
 def _may_hold_commas(key: str, text: str) -> bool:
     """A name or a path may; a list of numbers is a sweep for which `-m` was forgotten."""
     parts = split_outside_brackets(text)
-    numbers = all(isinstance(parse_value(key, part), int | float) for part in parts)
+    numbers = all(isinstance(parse_value(key, part), int | float | Literal) for part in parts)
     return len(parts) > 1 and not numbers
 
 
 def parse_value(key: str, text: str) -> Any:
     try:
-        value = _value(text, 0)
+        value = interpreted(_value(text, 0), key_path(key))
     except ValueError as error:
         raise Refusal.of(key, str(error)) from None
     typed_as_text = isinstance(value, int | float) and kinds_at(key_path(key)) == (str,)
@@ -103,7 +104,7 @@ def _value(text: str, depth: int) -> Any:
             pairs = (part.split(":", 1) for part in parts)
             return {key.strip().strip("'\""): _value(value, depth + 1) for key, value in pairs}
     parsed = by_hydra(text)
-    return parsed.value() if parsed and not parsed.is_sweep_override() else text
+    return literal(text, parsed.value()) if parsed and not parsed.is_sweep_override() else text
 
 
 @lru_cache(maxsize=256)
@@ -155,7 +156,8 @@ def apply_overrides(config: Config, overrides: Sequence[Override]) -> Config:
         if isinstance(mapping := tree.at(result, path), dict):
             for key in displaced(path, keys):
                 mapping.pop(key, None)
-    return result
+    plain: Config = interpreted(result, (), result)
+    return plain
 
 
 def _apply(config: Config, override: Override) -> None:

@@ -1,5 +1,6 @@
 """Where Hydra finds config files: folders whose files are read by YAML 1.2 rules."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +18,7 @@ from omegaconf import OmegaConf
 
 from expctl.config import tree
 from expctl.config.tree import Config
-from expctl.config.yaml_files import parse_yaml, read_text
+from expctl.config.yaml_files import parse_layer, read_text
 from expctl.core.errors import Refusal
 
 SUFFIXES = (".yaml", ".yml")
@@ -49,7 +50,7 @@ class FolderSource(ConfigSource):
         assert path is not None
         shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
         text = read_text(shown)
-        content = parse_yaml(text, str(shown))
+        content = parse_layer(text, str(shown))
         comments = _COMMENTS.match(text)
         package = _PACKAGE.search(comments[0] if comments else "")
         return FileResult(
@@ -83,6 +84,8 @@ def _with_self(defaults: Any) -> list[Any]:
         raise Refusal.of("defaults", "must be a list, such as [{sgd: adam}, _self_]")
     if len(defaults := defaults or []) > MAX_INCLUDES:
         raise Refusal.of("defaults", f"has more than {MAX_INCLUDES:,} entries")
+    # An option's name is text, even if it looks like a number.
+    defaults = json.loads(json.dumps(defaults), parse_float=str, parse_int=str)
     return defaults if "_self_" in defaults else [*defaults, "_self_"]
 
 

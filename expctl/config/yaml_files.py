@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from expctl.config import tree
+from expctl.config.literals import literal
 from expctl.config.tree import Config
 from expctl.core.errors import Refusal
 
@@ -48,6 +49,12 @@ class _Loader(yaml.CSafeLoader):
 
     def construct_int(self, node: yaml.Node) -> int:
         return int(node.value, 0 if node.value[:2] in ("0o", "0x") else 10)
+
+
+class _LiteralLoader(_Loader):
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        value = super().construct_object(node, deep)
+        return literal(node.value, value) if isinstance(node, yaml.ScalarNode) else value
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -91,9 +98,19 @@ def read_text(path: str | Path) -> str:
 
 
 def parse_yaml(text: str, name: str) -> Config:
+    """What `dump_yaml` wrote."""
+    return _parse(text, name, _Loader)
+
+
+def parse_layer(text: str, name: str) -> Config:
+    """What a user wrote, whose literals can be interpreted only once all layers are merged."""
+    return _parse(text, name, _LiteralLoader)
+
+
+def _parse(text: str, name: str, kind: type[_Loader]) -> Config:
     try:
         _check_limits(text)
-        loader = _Loader(text)
+        loader = kind(text)
         root = loader.get_single_node()
         _check_keys(root, set())
         loaded = loader.construct_document(root) if root else None
