@@ -10,15 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from expctl.core.errors import ExpctlError
-from expctl.core.files import digest, write_file
+from expctl.core.files import digest
 from expctl.core.progress import bar
 from expctl.data import cache
 
 log = logging.getLogger(__name__)
-
-_CLOCK_TICK = 2.0
-"""A file younger than this many seconds could change again and keep its time stamp."""
 
 
 def hash_of(value: Any) -> str:
@@ -48,11 +44,13 @@ class Stamp:
 
 def content_hash(paths: Sequence[str], stamp: Stamp) -> str:
     """The hash of the files' bytes; of one, its SHA-256. Remembered while their stamp holds."""
-    memo = cache.folder() / "hashes" / stamp.mark
-    worth_keeping = stamp.size >= cache.SMALL and time.time() - stamp.changed > _CLOCK_TICK
-    with suppress(OSError, ValueError):
-        if worth_keeping and len(known := memo.read_text("ascii")) == 64:
-            return known
+    worth_keeping = stamp.size >= cache.SMALL and time.time() - stamp.changed > cache.CLOCK_TICK
+    memo = None
+    if worth_keeping:
+        with suppress(OSError, ValueError):
+            memo = cache.private_folder() / "hashes" / stamp.mark
+            if len(known := memo.read_text("ascii")) == 64:
+                return known
     parts = []
     with bar(f"hashing {Path(paths[0]).name}", len(paths)) as advance:
         for path in paths:
@@ -62,9 +60,11 @@ def content_hash(paths: Sequence[str], stamp: Stamp) -> str:
                 parts.append("unreadable")  # The parser says why.
             advance(1)
     whole = parts[0] if len(parts) == 1 else hash_of(parts)
-    if worth_keeping and Stamp.of(paths) == stamp:
-        with suppress(ExpctlError):
-            write_file(memo, whole)
+    if memo and Stamp.of(paths) == stamp:
+        with suppress(OSError):  # A memo that is cut short has the wrong length, and is not used.
+            memo.parent.mkdir(0o700, exist_ok=True)
+            with cache.open_private(memo, "wb") as file:
+                file.write(whole.encode())
     return whole
 
 

@@ -53,7 +53,7 @@ def test_learning_and_opening_share_one_parse(parses, monkeypatch, small):
 
 
 def test_new_content_of_the_same_size_and_date_is_parsed_again(monkeypatch):
-    monkeypatch.setattr(contents, "_CLOCK_TICK", -1)
+    monkeypatch.setattr(cache, "CLOCK_TICK", -1)
     read(write("a.ctf", TEXT), STREAMS)
     before = Path("a.ctf").stat()
     os.utime(write("b.ctf", TEXT.replace("5 6", "7 8")), ns=(0, before.st_mtime_ns))
@@ -62,7 +62,7 @@ def test_new_content_of_the_same_size_and_date_is_parsed_again(monkeypatch):
 
 
 def test_an_unchanged_file_is_not_hashed_again(monkeypatch):
-    monkeypatch.setattr(contents, "_CLOCK_TICK", -1)
+    monkeypatch.setattr(cache, "CLOCK_TICK", -1)
     first = opened(write("a.ctf", TEXT), STREAMS)
     monkeypatch.setattr(contents, "digest", pytest.fail)
     assert opened("a.ctf", STREAMS).fingerprint == first.fingerprint
