@@ -11,6 +11,7 @@ import numpy as np
 
 from expctl import backends
 from expctl.config.compose import compose, config_dir_of
+from expctl.config.hydra_context import keeping_hydra_version
 from expctl.config.overrides import Override
 from expctl.config.plan import make_plan
 from expctl.config.tree import copied
@@ -22,6 +23,7 @@ from expctl.data.in_memory import data_set_of
 from expctl.graph import model as model_files
 from expctl.launch import launch
 from expctl.parallel.communicator import Communicator
+from expctl.runs.results import kept_row
 from expctl.runs.stored import open_run
 from expctl.training.evaluation import Evaluation
 
@@ -47,7 +49,7 @@ class Result:
     command: str
     action: str
     metrics: Mapping[str, float]
-    """A test's scores, or those of training's last epoch."""
+    """A test's scores, or the training scores of the epoch that was kept."""
     epochs: tuple[Epoch, ...] = field(repr=False)
     details: Mapping[str, Any] = field(repr=False)
     """Its whole entry in results.json."""
@@ -85,9 +87,11 @@ def run(
     changes: Sequence[str | Override] = [overrides] if isinstance(overrides, str) else [*overrides]
     if isinstance(overrides, Mapping):
         changes = [Override(key, _plain(value)) for key, value in overrides.items()]
-    plan = make_plan(compose(path, changes), config_dir_of(path))
+    with keeping_hydra_version():
+        plan = make_plan(compose(path, changes), config_dir_of(path))
     try:
-        folder = launch(plan, quiet=quiet)
+        with backends.borrowed_process():
+            folder = launch(plan, quiet=quiet)
     except Interrupted as stop:
         if stop.number == signal.SIGINT:
             raise KeyboardInterrupt from None
@@ -114,7 +118,7 @@ def _result(entry: Mapping[str, Any]) -> Result:
         Epoch(e["epoch"], e["samples"], e["seconds"], *(_numbers(e, k) for k in _EPOCH_SCORES))
         for e in entry.get("epochs", ())
     )
-    metrics = epochs[-1].metrics if epochs else _numbers(entry, "metrics")
+    metrics = _numbers(kept_row(dict(entry)) if epochs else entry, "metrics")
     return Result(entry["command"], entry["action"], metrics, epochs, entry)
 
 
@@ -177,9 +181,10 @@ class Model:
             for name in graph.inputs(names)
         }
         data = data_set_of(inputs, streams) if streams else None
-        backends.start(self._settings, Communicator())
-        evaluation = Evaluation(self._settings.precision)
-        found = list(evaluation.predict(self._stored, data, names, minibatch_size=minibatch_size))
+        with backends.borrowed_process():
+            backends.start(self._settings, Communicator())
+            predict = Evaluation(self._settings.precision).predict
+            found = list(predict(self._stored, data, names, minibatch_size=minibatch_size))
         return {name: self._joined(name, [part.values[name] for part in found]) for name in names}
 
     def _joined(self, name: str, columns: Sequence[Any]) -> Array | list[Array]:

@@ -1,8 +1,10 @@
 """Hydra's own objects and its `hydra` node, for its launchers and for `--info`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.hydra import Hydra
 from hydra.core.config_loader import ConfigLoader
@@ -13,6 +15,17 @@ from omegaconf.errors import OmegaConfBaseException
 
 from expctl.config.compose import Composer
 from expctl.core.errors import Refusal
+
+
+@contextmanager
+def keeping_hydra_version() -> Iterator[None]:
+    """For a caller that is a Hydra application itself, whose `version_base` composing changes."""
+    base = version.VersionBase.instance()
+    before = base.version_base
+    try:
+        yield
+    finally:
+        base.version_base = before
 
 
 def hydra_application(composer: Composer) -> Hydra:

@@ -4,8 +4,11 @@ import gc
 import os
 import sys
 
+from expctl.backends import undo
+
 
 def _load_tensorflow() -> None:
+    environment = dict(os.environ)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     # oneDNN's convolutions are much faster, but TensorFlow leaves it off on some processors.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
@@ -20,8 +23,16 @@ def _load_tensorflow() -> None:
         if blocked:
             del sys.modules["keras.src.optimizers"]
         if collecting:
-            gc.freeze()
+            if not gc.get_freeze_count():
+                gc.freeze()
+                undo.callback(gc.unfreeze)
             gc.enable()
+        # The import sets variables of its own too, which the caller's child processes would get.
+        for name, value in os.environ.items():
+            if name not in environment:
+                undo.callback(os.environ.pop, name, None)
+            elif value != environment[name]:
+                undo.callback(os.environ.update, {name: environment[name]})
 
 
 if "tensorflow" not in sys.modules:
