@@ -21,10 +21,11 @@ from expctl.parallel.communicator import Communicator
 from expctl.runs import markers, provenance
 from expctl.runs.books import Books, Opening, keeping_books
 from expctl.runs.ending import Ending
-from expctl.runs.log import RunLog, run_log
+from expctl.runs.log import RunLog, run_log, stderr_path
 from expctl.runs.monitor import Monitor, Monitors, Result
 from expctl.runs.screen import open_screen
 from expctl.runs.witness import witnessed
+from expctl.training.checkpoints import Checkpoints
 
 log = logging.getLogger(__name__)
 
@@ -194,11 +195,15 @@ class _Run:
     def _stderr_file(self) -> Path | None:
         if self.plan.settings.stderr is None:
             return None
-        blocks = dict.fromkeys(command.name for command in self.plan.commands)
-        suffix = f"rank{self.ranks.rank}" if self.ranks.launched else ""
-        return Path(f"{self.plan.settings.stderr}_{'_'.join(blocks)}.log{suffix}")
+        path = stderr_path(self.plan.settings.stderr, (c.name for c in self.plan.commands))
+        return Path(f"{path}rank{self.ranks.rank}") if self.ranks.launched else path
 
 
 def _continuing(command: Command) -> Command:
-    """Training that had begun goes on from its checkpoint, whatever `make_mode` said then."""
-    return replace(command, settings=command.settings.model_copy(update={"make_mode": True}))
+    """Training that had begun goes on from its checkpoint, whatever `make_mode` said then.
+
+    If it had written none, it starts afresh: any that are there belong to the training before.
+    """
+    checkpoints = Checkpoints(command.model_path or "")
+    changes = {"make_mode": bool(checkpoints.files()) and not checkpoints.are_superseded()}
+    return replace(command, settings=command.settings.model_copy(update=changes))

@@ -34,7 +34,7 @@ def test_commands_run_in_order_and_see_earlier_results():
     results = run_plan(plan_of({"a": training(0.9, 0.5), "b": scoring(err=0.25), "c": later}))
     assert results[2]["saw"] == ["a", "b"]
     stored = read_json("out/results.json")
-    assert (stored["format"], stored["status"], stored["results"]) == (1, "completed", results)
+    assert (stored["format"], stored["status"], stored["results"]) == (2, "completed", results)
 
 
 def test_a_pipe_gets_cntks_markers_as_plain_lines(capfd):

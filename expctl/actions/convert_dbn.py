@@ -6,7 +6,6 @@ from math import prod
 from expctl.actions.base import Action, Command
 from expctl.actions.best import parse_best
 from expctl.actions.job import Job
-from expctl.actions.outputs import refuse_overwriting
 from expctl.actions.preview import Deferred, Preview
 from expctl.core.errors import ExpctlError
 from expctl.core.options import FilePath
@@ -29,7 +28,6 @@ class ConvertDbn(Action):
         path = preview.command.model_path
         if path is None or parse_best(path):
             raise preview.refusal("model_path", "must name the file to write")
-        refuse_overwriting(preview, "model_path", path, self.dbn_path)
         preview.writes("model_path", path)
         if not preview.reads("dbn_path", self.dbn_path):
             raise Deferred

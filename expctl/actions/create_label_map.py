@@ -5,7 +5,7 @@ from pathlib import Path
 
 from expctl.actions.base import Action, Command
 from expctl.actions.job import Job
-from expctl.actions.outputs import data_files, declare_output, default_path
+from expctl.actions.outputs import default_path
 from expctl.actions.preview import Preview
 from expctl.core.errors import ExpctlError, Refusal, suggestion
 from expctl.core.files import write_file
@@ -32,10 +32,10 @@ class CreateLabelMap(Action):
 
     def check(self, preview: Preview) -> None:
         command = preview.command
-        stream, data_set = self._stream(command), self._data_set(command)
+        stream = self._stream(command)
         path = self._path(command, stream)
         if not self._is_kept(command, stream):
-            declare_output(preview, "output_path", path, *data_files(preview, data_set))
+            preview.writes("output_path", path)
         source, origin = self._source(command, stream)
         if problems := source.problems(origin, [stream]):
             raise Refusal(problems)

@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from expctl.actions.base import Action, Command
 from expctl.actions.job import Job
-from expctl.actions.outputs import declare_output, default_path
+from expctl.actions.outputs import default_path
 from expctl.actions.preview import Preview
 from expctl.core.options import FilePath, OneOrMore
 from expctl.core.streams import Array
@@ -44,7 +44,7 @@ class DumpNodes(Action):
 
     def check(self, preview: Preview) -> None:
         if self.output_path != STANDARD_OUTPUT:
-            declare_output(preview, "output_path", self._path(preview.command))
+            preview.writes("output_path", self._path(preview.command))
         model = preview.model()
         preview.nodes("nodes", model, [p for p in self.nodes if not _matching(model.graph, p)])
 

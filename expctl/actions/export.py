@@ -15,7 +15,7 @@ from pydantic import model_validator
 from expctl import backends
 from expctl.actions.base import Action, Command
 from expctl.actions.job import Job
-from expctl.actions.outputs import declare_output, default_path
+from expctl.actions.outputs import default_path
 from expctl.actions.preview import Preview
 from expctl.backends.signature import Signature
 from expctl.core.errors import ExpctlError
@@ -63,7 +63,7 @@ class Export(Action):
             if obstacle := _obstacle(Path(path)):
                 preview.problem("output_path", obstacle)
         else:
-            declare_output(preview, "output_path", path)
+            preview.writes("output_path", path)
             if not find_spec("onnx"):
                 message = "ONNX needs the onnx package; install expctl with its onnx extra"
                 raise preview.refusal("format", message)

@@ -4,7 +4,7 @@ import logging
 
 from expctl.actions.base import Action, Command
 from expctl.actions.job import Job
-from expctl.actions.outputs import declare_output, default_path
+from expctl.actions.outputs import default_path
 from expctl.actions.preview import Preview
 from expctl.core.errors import ExpctlError
 from expctl.core.files import write_file
@@ -23,7 +23,7 @@ class ExportDbn(Action):
     """The file to write. Default: `${run_dir}/<command>.dbn`."""
 
     def check(self, preview: Preview) -> None:
-        declare_output(preview, "dbn_path", self._path(preview.command))
+        preview.writes("dbn_path", self._path(preview.command))
         model = preview.model()
         try:
             Stack(model.graph)

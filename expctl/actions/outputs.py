@@ -1,4 +1,4 @@
-"""Where actions put what they make, which is never over what they read unless they are told to."""
+"""Where actions put what they make. `config.overwrites` sees to it that no input is there."""
 
 import logging
 from pathlib import Path
@@ -38,12 +38,9 @@ def data_files(preview: Preview, data_set: str) -> list[str]:
 
 
 def declare_model(preview: Preview, output_model_path: str | None) -> str:
-    """Where a changed model goes. It replaces the original only if that is asked for by name."""
-    if output_model_path is not None:
-        preview.writes("output_model_path", output_model_path)
-        return output_model_path
-    path = default_path(preview.command, MODEL_SUFFIX)
-    declare_output(preview, "output_model_path", path)
+    """Where a changed model goes."""
+    path = output_model_path or default_path(preview.command, MODEL_SUFFIX)
+    preview.writes("output_model_path", path)
     return path
 
 

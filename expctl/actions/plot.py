@@ -9,7 +9,7 @@ from pydantic import field_validator
 
 from expctl.actions.base import Action, Command
 from expctl.actions.job import Job
-from expctl.actions.outputs import declare_output, default_path
+from expctl.actions.outputs import default_path
 from expctl.actions.preview import Preview
 from expctl.core.errors import ExpctlError
 from expctl.core.files import write_file
@@ -41,7 +41,7 @@ class Plot(Action):
 
     def check(self, preview: Preview) -> None:
         path = self._path(preview.command)
-        declare_output(preview, "output_path", path)
+        preview.writes("output_path", path)
         if _kind(path) != "dot" and not shutil.which("dot"):
             preview.problem("output_path", _NO_GRAPHVIZ)
         preview.model()

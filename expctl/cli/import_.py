@@ -28,6 +28,13 @@ def main(arguments: list[str]) -> int:
     target = output or Path(source.stem + (".yaml" if is_config else ".safetensors"))
     if target.exists() and (target.samefile(source) or not output):
         raise Refusal.of(str(target), "exists; name the file to write with -o")
+    suffixes = _YAML_SUFFIXES if is_config else (".safetensors",)
+    if target.is_file() and target.resolve().suffix not in suffixes:
+        message = f"is no {suffixes[0]} file, and this would overwrite it; name another with -o"
+        raise Refusal.of(str(target), message)
+    if is_config and not target.exists() and any(target.with_suffix(".weights").glob("*.npy")):
+        message = "holds arrays that this would overwrite; name another experiment with -o"
+        raise Refusal.of(str(target.with_suffix(".weights")), message)
     for word in overrides:
         if "=" not in word:
             raise Refusal.of(word, "is not of the form name=value")

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from expctl.cli.stored import named_run, runs_under
+from expctl.core.errors import Refusal
 from expctl.runs.folder import REPORT
 from expctl.runs.report.set_page import RunSet
 from expctl.runs.report.writing import write_report
@@ -31,6 +32,7 @@ def main(arguments: list[str]) -> int:
     options = parser().parse_intermixed_args(arguments)
     first, *others = (Path(folder).expanduser() for folder in options.folders)
     path = Path(options.output or (REPORT if others else first / REPORT)).expanduser()
+    _refuse_other_file(path, is_named=options.output is not None)
     if not others and is_sweep(first):
         write_report(path, sweep_report(first))
     else:
@@ -38,3 +40,14 @@ def main(arguments: list[str]) -> int:
         write_report(path, runs[0] if len(runs) == 1 else RunSet.of(runs))
     print(path)
     return 0
+
+
+def _refuse_other_file(path: Path, *, is_named: bool) -> None:
+    """A report replaces only another report, or a web page that `-o` names."""
+    if not path.is_file() or (is_named and path.resolve().suffix.lower() in (".html", ".htm")):
+        return
+    with path.open("rb") as file:
+        start = file.read(1024)
+    if start and not (start.startswith(b"<!doctype html>") and b"default-src 'none'" in start):
+        message = "is not a report, and this would overwrite it; name another file with -o"
+        raise Refusal.of(str(path), message)

@@ -12,12 +12,13 @@ from expctl.config.blocks import Blocks
 from expctl.config.bundled import BUNDLED_DATA
 from expctl.config.interpolation import resolve
 from expctl.config.objective import objective_problems
+from expctl.config.overwrites import Output, Overwrites
 from expctl.config.schema import DEFAULT_MODEL_PATH, SECTIONS
 from expctl.config.tree import Config
 from expctl.config.validation import validate
 from expctl.core.errors import Problem, Refusal
 from expctl.core.settings import Settings
-from expctl.runs.folder import CONFIG, LOCK, PROVENANCE, new_folder
+from expctl.runs.folder import new_folder
 
 
 @dataclass(frozen=True)
@@ -59,19 +60,31 @@ class Plan:
 
 
 def make_plan(
-    config: Mapping[str, Any], config_dir: str | Path, run_dir: str | Path | None = None
+    config: Mapping[str, Any],
+    config_dir: str | Path,
+    run_dir: str | Path | None = None,
+    *,
+    to_run: bool = True,
 ) -> Plan:
     """Check a frozen config, or raise a `Refusal` with all of its problems. Changes no file.
 
     `run_dir` wins over the config's. With neither, a new folder under `outputs/<name>/` is named.
     `config.yaml_files.dump_yaml` and `read_yaml` store a config and read it back.
+    A plan that is not `to_run` only tells what a config means, so it may name any file as output.
     """
     folder = choose_run_dir(config, config_dir) if run_dir is None else str(run_dir)
     written = {"model_path": DEFAULT_MODEL_PATH, **config, "run_dir": None}
     resolved, unresolved = resolve(written, {**known_folders(config_dir), "run_dir": folder})
     blocks = Blocks({**resolved, "run_dir": folder})
     preview = Preview()
-    found = [*blocks.problems, *_run_dir_problems(folder), *_previewed(preview, blocks, resolved)]
+    writes: list[Output] = []
+    found = [*blocks.problems, *_run_dir_problems(folder)]
+    found += _previewed(preview, blocks, resolved, writes)
+    if to_run:
+        commands, reads = blocks.commands, preview.files_read
+        found += Overwrites(
+            resolved, config_dir, blocks.settings, commands, reads, writes
+        ).problems()
     if not found:
         found += objective_problems(blocks.settings.objective, preview.outlines)
     problems = [problem for path, problem in unresolved.items() if path[0] not in blocks.unlisted]
@@ -84,7 +97,7 @@ def make_plan(
         config=config,
         config_dir=str(Path(config_dir).absolute()),
         reads=preview.files_read,
-        writes=preview.files_written,
+        writes=_by_key(writes),
         outlines=tuple(preview.outlines),
         warnings=tuple(dict.fromkeys(preview.warnings)),
         listings=preview.listings,
@@ -122,17 +135,29 @@ def _run_dir_problems(folder: str) -> Iterator[Problem]:
     path = Path(folder).absolute()
     if not (existing := next(p for p in (path, *path.parents) if p.exists())).is_dir():
         yield Problem("run_dir", f"{existing} is a file, not a folder")
-    elif (path / CONFIG).exists() and not any((path / n).exists() for n in (LOCK, PROVENANCE)):
-        message = f"{folder} has a {CONFIG} of yours, which the run would replace; choose another"
-        yield Problem("run_dir", message)
 
 
-def _previewed(preview: Preview, blocks: Blocks, config: Config) -> Iterator[Problem]:
-    """What the commands find wrong, unless it only follows from a key that is refused already."""
+def _by_key(writes: list[Output]) -> dict[str, str]:
+    """Two actions of one block can have the same key, and the second then adds its name."""
+    paths: dict[str, str] = {}
+    for output in writes:
+        if paths.setdefault(output.key, output.path) != output.path and output.command:
+            paths[f"{output.key}.{output.command.action_name}"] = output.path
+    return paths
+
+
+def _previewed(
+    preview: Preview, blocks: Blocks, config: Config, writes: list[Output]
+) -> Iterator[Problem]:
+    """What the commands find wrong, unless it only follows from a key that is refused already.
+
+    Adds what each command writes to `writes`.
+    """
     refused = {problem.key for problem in blocks.problems}
     for command in blocks.commands:
-        preview.problems = []
+        preview.problems, preview.files_written = [], {}
         preview.check(command)
+        writes += [Output(key, path, command) for key, path in preview.files_written.items()]
         for problem in preview.problems:
             path = problem.key.split(".")
             written = tree.at(config, [command.name, *path[:3]]) is not tree.ABSENT

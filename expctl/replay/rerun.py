@@ -31,7 +31,7 @@ def rerunning(run: StoredRun, folder: Path, overrides: Sequence[str] = ()) -> It
     config.pop("run_dir", None)
     old, home = run.folder.resolve(), Path.cwd()
     afresh = {**config, "make_mode": False}
-    with at_origin(run, lambda config_dir: make_plan(afresh, config_dir, old)) as original:
+    with at_origin(run, lambda place: make_plan(afresh, place, old, to_run=False)) as original:
         moves = _Moves(original, folder)
         try:
             moves.copy_inputs()

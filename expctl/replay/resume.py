@@ -31,7 +31,8 @@ def _still_valid(results: list[Result], plan: Plan, run: StoredRun) -> list[Resu
     before = plan.commands
     if plan.config != run.provenance["config"]:
         try:
-            before = make_plan(run.provenance["config"], plan.config_dir, plan.run_dir).commands
+            stored = run.provenance["config"]
+            before = make_plan(stored, plan.config_dir, plan.run_dir, to_run=False).commands
         except Refusal:
             before = ()
     kept: list[Result] = []

@@ -15,14 +15,15 @@ from typing import IO, Any
 from expctl.core.errors import ExpctlError, Problem, Refusal
 from expctl.core.files import write_file
 from expctl.core.timing import spending
-from expctl.runs import provenance
+from expctl.runs import history, provenance
 from expctl.runs.folder import (
     CONFIG,
-    METRICS,
+    LOCK,
     PROVENANCE,
     REPORT,
     RESULTS,
     locked,
+    model_locked,
     portable,
     read_record,
     write_record,
@@ -30,11 +31,10 @@ from expctl.runs.folder import (
 from expctl.runs.inputs import Inputs, path_hash
 from expctl.runs.monitor import Result
 from expctl.runs.recorder import Recorder
-from expctl.runs.stored import StoredRun
+from expctl.runs.stored import MODEL_SUFFIX, StoredRun, read_provenance
 
 log = logging.getLogger(__name__)
 
-RECORDS = (CONFIG, PROVENANCE, RESULTS, METRICS, REPORT)
 RESERVED_BYTES = 2**18
 
 
@@ -70,7 +70,7 @@ class Books:
         self._provenance = self._describe()
         seconds = 0.0
         if opening.kept is not None:
-            self._provenance = _resumed(read_record(folder / PROVENANCE), self._provenance)
+            self._provenance = _resumed(read_provenance(folder), self._provenance)
             with suppress(ExpctlError):
                 seconds = read_record(folder / RESULTS).get("seconds", 0)
         else:
@@ -125,13 +125,13 @@ class Books:
         return {
             "name": opening.name,
             "started": provenance.now(),
-            "command_line": provenance.without_secrets(command_line, opening.config_text),
+            "command_line": provenance.without_variables(command_line, opening.config_text),
             "working_dir": str(Path.cwd()),
             "config_dir": opening.config_dir,
             "run_dir": os.path.abspath(self.folder),  # noqa: PTH100
             "seed": opening.seed,
             **opening.platform,
-            "git": provenance.without_secrets(git, opening.config_text),
+            "git": git,
             "inputs": inputs,
             "outputs": self._files(opening.writes, dict.fromkeys(opening.writes.values())),
             "config": opening.config,
@@ -142,7 +142,7 @@ class Books:
             key: {"path": portable(path, self.folder), "sha256": hashes[path]}
             for key, path in paths.items()
         }
-        return provenance.without_secrets(files, self._opening.config_text)
+        return provenance.without_variables(files, self._opening.config_text)
 
 
 def _resumed(first: dict[str, Any], latest: dict[str, Any]) -> dict[str, Any]:
@@ -150,7 +150,7 @@ def _resumed(first: dict[str, Any], latest: dict[str, Any]) -> dict[str, Any]:
     current = ("config", "outputs", "working_dir", "config_dir", "run_dir")
     news = {k: v for k, v in latest.items() if k not in current and v != first.get(k)}
     resumes = [*first.get("resumes", []), {"started": latest["started"], **news}]
-    kept = {key: value for key, value in first.items() if key != "ended"}
+    kept = {key: value for key, value in first.items() if key not in ("ended", "format")}
     return kept | {key: latest[key] for key in current} | {"resumes": resumes}
 
 
@@ -161,23 +161,54 @@ def keeping_books(opening: Opening) -> Iterator[Books]:
     real = folder.resolve()
     new = [path for path in (real, *real.parents) if not os.path.lexists(path)]
     _refuse_unwritable(opening.writes, real)
+    had_lock = (folder / LOCK).exists()
     with locked(folder), ExitStack() as held:
-        archive = None
+        archived = None
         try:
-            earlier = _earlier_records(folder)
+            earlier = history.read_records(folder)
         except OSError as error:
             raise Refusal.of("run_dir", f"cannot read in {folder}: {error.strerror}") from error
         try:
+            for key, path in _models(opening.writes).items():
+                held.enter_context(model_locked(key, path))
             try:
                 if opening.kept is None:
-                    archive = _archive(folder, earlier)
+                    archived = history.archive(folder, earlier)
                 books = Books(opening, held.enter_context(_reserved_space(folder)))
             except (ExpctlError, OSError) as error:
                 raise Refusal.of("run_dir", str(error)) from error
             yield books
         except Refusal:
-            _put_back(folder, earlier, new, archive)
+            held.close()
+            with suppress(OSError, ExpctlError):
+                if new:
+                    shutil.rmtree(new[0])
+                    for parent in new[1:]:
+                        parent.rmdir()
+                else:
+                    history.put_back(folder, earlier, archived)
+                    if not earlier:
+                        _remove_traces(folder, keep_lock=had_lock)
             raise
+
+
+def _models(writes: Mapping[str, str]) -> dict[str, str]:
+    """The models among the outputs, each under one of its keys."""
+    models = {
+        os.path.realpath(path).removesuffix(MODEL_SUFFIX): (key, path)
+        for key, path in writes.items()
+        if key.endswith("model_path")
+    }
+    return dict(models.values())
+
+
+def _remove_traces(folder: Path, *, keep_lock: bool) -> None:
+    """Leave a folder that held no run without what a later one would take for the user's files."""
+    for rank_log in folder.glob("logs/rank[0-9]*.log"):
+        rank_log.unlink()
+    if not keep_lock:
+        (folder / LOCK).unlink()
+    (folder / "logs").rmdir()
 
 
 def _refuse_unwritable(writes: Mapping[str, str], folder: Path) -> None:
@@ -198,38 +229,3 @@ def _reserved_space(folder: Path) -> Iterator[IO[bytes]]:
     with tempfile.TemporaryFile(dir=folder, buffering=0) as reserve:
         reserve.write(bytes(RESERVED_BYTES))
         yield reserve
-
-
-def _earlier_records(folder: Path) -> dict[str, bytes]:
-    return {name: (folder / name).read_bytes() for name in RECORDS if (folder / name).exists()}
-
-
-def _archive(folder: Path, earlier: Mapping[str, bytes]) -> Path | None:
-    """Copy the files that this run replaces to `earlier/<number>/`."""
-    if not earlier:
-        return None
-    number = 1
-    while (archive := folder / "earlier" / str(number)).exists():
-        number += 1
-    for name, content in earlier.items():
-        write_file(archive / name, content)
-    return archive
-
-
-def _put_back(
-    folder: Path, earlier: Mapping[str, bytes], new: list[Path], archive: Path | None
-) -> None:
-    with suppress(OSError, ExpctlError):
-        if new:
-            shutil.rmtree(new[0])
-            for parent in new[1:]:
-                parent.rmdir()
-            return
-        for name in RECORDS:
-            if name in earlier:
-                write_file(folder / name, earlier[name])
-            else:
-                (folder / name).unlink(missing_ok=True)
-        if archive is not None:
-            shutil.rmtree(archive)
-            archive.parent.rmdir()

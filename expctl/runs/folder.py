@@ -9,7 +9,7 @@ import re
 import secrets
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ PROVENANCE = "provenance.json"
 RESULTS = "results.json"
 METRICS = "metrics.jsonl"
 REPORT = "report.html"
+RECORDS = (CONFIG, PROVENANCE, RESULTS, METRICS, REPORT)
 LOCK = ".lock"
 FORMAT = 2
 
@@ -54,6 +55,34 @@ def locked(folder: Path) -> Iterator[None]:
         else:
             raise Refusal.of("run_dir", f"{folder} is in use by a run that is still going")
         yield
+
+
+@contextmanager
+def model_locked(key: str, model_path: str) -> Iterator[None]:
+    """Keep other runs from writing this model. Leaves neither a lock nor an empty folder."""
+    model = Path(model_path).absolute()
+    path = model.with_name(f".{model.name.removesuffix('.safetensors')}.lock")
+    new_folders = [folder for folder in model.parents if not os.path.lexists(folder)]
+    while True:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            lock = path.open("a")
+        except OSError as error:
+            raise Refusal.of(key, f"cannot write beside {model_path}: {error.strerror}") from error
+        with lock:
+            if not _acquire(lock.fileno(), fcntl.LOCK_EX):
+                message = f"{model_path} is in use by a run that is still going"
+                raise Refusal.of(key, f"{message}; give each run its own, as under ${{run_dir}}")
+            if not os.fstat(lock.fileno()).st_nlink:  # Its last holder has just removed it.
+                continue
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    path.unlink()
+                    for folder in new_folders:
+                        folder.rmdir()
+            return
 
 
 def is_live(folder: Path) -> bool:

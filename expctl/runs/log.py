@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TextIO
@@ -89,6 +89,11 @@ class RunLog(logging.Handler):
         for file in self._files:
             file.close()
         super().close()
+
+
+def stderr_path(stem: str, commands: Iterable[str]) -> Path:
+    """The file of the key `stderr`. Under a launcher, each rank appends `rank<N>`."""
+    return Path(f"{stem}_{'_'.join(dict.fromkeys(commands))}.log")
 
 
 def _open_log(key: str, path: Path, text: bytes, *, keep: bool) -> IO[bytes]:

@@ -12,15 +12,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from expctl.runs.inputs import path_hash
+
 PACKAGES = ("expctl", "tensorflow", "numpy", "hydra-core", "pyarrow", "pillow", "mpi4py")
-LONGEST_DIFF = 200_000
-SECRET_FILES = ("*.env", "*.env.*", "*.pem", "*.key", "*secret*", "*credential*", "*netrc")
-SECRET_NAME = re.compile(r"token|secret|passw(or)?d|credential|(api|access|private)_?key", re.I)
-SECRET_ASSIGNMENT = re.compile(
-    r"""((?:token|secret|passw(?:or)?d|(?:api|access|private)[_-]?key)["']?[ \t]*[:=][ \t]*["']?)"""
-    r"""(?!\$\{)[^\s"']{8,}""",
-    re.I,
-)
 SHORTEST_SECRET = 6
 """Shorter values of variables, such as `1` or `adam`, occur in any text by chance."""
 
@@ -68,23 +62,25 @@ def _gpu_line(gpu: Mapping[str, Any]) -> str:
     return f"GPU {gpu['index']}: {gpu['name']}, compute capability {gpu['capability']}{memory}"
 
 
-def git_state(folder: str | Path) -> dict[str, str] | None:
-    """The commit that a folder is at, and the changes to its tracked files."""
+def git_state(folder: str | Path) -> dict[str, Any] | None:
+    """The commit that a folder is at, and the SHA-256 of each tracked file that differs from it.
+
+    A file that has been removed has None. No file's content is kept, since any could be private.
+    """
     commit = _git(folder, "rev-parse", "--verify", "HEAD").strip()
     if not commit:
         return None
     # The folder may be someone else's, and a repository's own settings can name programs.
     filters = _git(folder, "config", "--local", "--includes", "--name-only", "--list").splitlines()
     inert = [word for key in filters if key.startswith("filter.") for word in ("-c", f"{key}=")]
-    diff = _git(
+    status = _git(
         folder,
-        *("-c", "core.fsmonitor=false", *inert, "--no-optional-locks", "diff-index", "--patch"),
-        *("--no-ext-diff", "--no-textconv", "--ignore-submodules", "HEAD", "--", ":(top)"),
-        *(f":(top,exclude,icase){pattern}" for pattern in SECRET_FILES),
+        *("-c", "core.fsmonitor=false", *inert, "--no-optional-locks", "status", "--porcelain"),
+        *("-z", "--untracked-files=no", "--no-renames", "--ignore-submodules"),
     )
-    if len(diff) > LONGEST_DIFF:
-        diff = f"{diff[:LONGEST_DIFF]}\n[{len(diff) - LONGEST_DIFF} more characters left out]\n"
-    return {"commit": commit, "diff": diff}
+    top = Path(_git(folder, "rev-parse", "--show-toplevel").removesuffix("\n"))
+    names = sorted(entry[3:] for entry in status.split("\0") if entry)
+    return {"commit": commit, "changed": {name: path_hash(top / name) for name in names}}
 
 
 def _git(folder: str | Path, *arguments: str) -> str:
@@ -93,16 +89,16 @@ def _git(folder: str | Path, *arguments: str) -> str:
         done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=20)
     except (OSError, subprocess.TimeoutExpired):
         return ""
-    return done.stdout.decode(errors="replace") if done.returncode == 0 else ""
+    return os.fsdecode(done.stdout) if done.returncode == 0 else ""
 
 
-def without_secrets(value: Any, config_text: str) -> Any:
-    """Hide the variables that the config reads, and those named or assigned like secrets."""
+def without_variables(value: Any, config_text: str) -> Any:
+    """Put `${oc.env:NAME}` back for the value of each variable that the config reads."""
     read = set(re.findall(r"oc\.env:\s*['\"]?(\w+)", config_text))
     hidden = {
         text: f"${{oc.env:{name}}}"
         for name, text in os.environ.items()
-        if len(text) >= SHORTEST_SECRET and (name in read or SECRET_NAME.search(name))
+        if len(text) >= SHORTEST_SECRET and name in read
     }
     return _hide(value, sorted(hidden.items(), key=lambda pair: -len(pair[0])))
 
@@ -115,5 +111,4 @@ def _hide(value: Any, hidden: list[tuple[str, str]]) -> Any:
     if isinstance(value, str):
         for text, name in hidden:
             value = value.replace(text, name)
-        return SECRET_ASSIGNMENT.sub(r"\1[hidden]", value)
     return value

@@ -85,9 +85,19 @@ class StoredRun:
 
         return [moved(entry, "") for entry in self.results]
 
+    def trained_models(self) -> dict[str, Any]:
+        """The entries of `outputs` that are a command's own `model_path`."""
+        outputs = self.provenance["outputs"].items()
+        return {key: file for key, file in outputs if key.endswith(".model_path")}
+
     def models(self, role: str = "outputs") -> dict[str, Path]:
         """The model files among the `outputs` or `inputs` that still exist, by config key."""
-        files = self.provenance.get(role, {}).items()
+        # Until its training ends, the model at a `model_path` is that of the training before.
+        ended = {
+            f"{e['command']}.model_path" for e in self.results if e.get("status") == "completed"
+        }
+        unmade = self.trained_models().keys() - ended if role == "outputs" else set()
+        files = [(k, f) for k, f in self.provenance.get(role, {}).items() if k not in unmade]
         paths = {k: self.locate(f["path"]) for k, f in files if f["path"].endswith(MODEL_SUFFIX)}
         return {key: path for key, path in paths.items() if path.is_file()}
 
@@ -137,7 +147,7 @@ def open_run(folder: str | Path) -> StoredRun:
     folder = Path(folder).expanduser()
     if not is_run(folder):
         raise ExpctlError(_not_a_run(folder))
-    provenance = read_record(folder / PROVENANCE)
+    provenance = read_provenance(folder)
     for key, kind in _PROVENANCE_TYPES.items():
         if not isinstance(provenance.get(key), kind):
             raise ExpctlError(f"{folder / PROVENANCE} is damaged: it has no {key}")
@@ -152,6 +162,15 @@ def open_run(folder: str | Path) -> StoredRun:
     except (TypeError, AttributeError) as error:
         raise ExpctlError(f"{folder / RESULTS} is damaged: a score is not a number") from error
     return run
+
+
+def read_provenance(folder: Path) -> dict[str, Any]:
+    """provenance.json, without the text of uncommitted changes that format 1 stored."""
+    provenance = read_record(folder / PROVENANCE)
+    for facts in (provenance, *provenance.get("resumes", ())):
+        if isinstance(facts, dict) and isinstance(facts.get("git"), dict):
+            facts["git"].pop("diff", None)
+    return provenance
 
 
 def _read_results(folder: Path) -> dict[str, Any]:

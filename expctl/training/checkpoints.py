@@ -6,7 +6,7 @@ those tensors to `<n>.rank<r>.safetensors`, so a checkpoint exists only when it 
 
 import json
 import logging
-import shutil
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from expctl.core.errors import ExpctlError
-from expctl.core.files import append_file
+from expctl.core.files import append_file, write_file
 from expctl.core.streams import Array
 from expctl.core.tensor_files import DamagedFile, read_header, read_tensors, write_tensors
 from expctl.parallel.communicator import Communicator
@@ -30,6 +30,9 @@ logger = logging.getLogger(__name__)
 FORMAT = 1
 _KIND = "checkpoint"
 _ANCHOR = "anchor/"
+_SUPERSEDED = "superseded"
+_EPOCHS = "epochs.jsonl"
+_OWN_FILE = re.compile(rf"\d+(\.rank\d+)?\.safetensors|{re.escape(_EPOCHS)}")
 T = TypeVar("T")
 
 
@@ -78,12 +81,12 @@ class Checkpoints:
     def record(self, epoch: Result) -> None:
         """Note an epoch's result, before its checkpoint. A later line for an epoch replaces it."""
         # The line break comes first, to end a line that a kill cut short.
-        append_file(self.folder / "epochs.jsonl", f"\n{json.dumps(epoch)}")
+        append_file(self.folder / _EPOCHS, f"\n{json.dumps(epoch)}")
 
     def epochs(self, count: int) -> list[Result]:
         by_number = {}
         with suppress(FileNotFoundError):
-            for line in (self.folder / "epochs.jsonl").read_bytes().splitlines():
+            for line in (self.folder / _EPOCHS).read_bytes().splitlines():
                 with suppress(ValueError, LookupError, TypeError):
                     epoch = json.loads(line)
                     by_number[epoch["epoch"]] = epoch
@@ -129,8 +132,21 @@ class Checkpoints:
         anchor = None if content.anchor is None else TrainingState(earlier, content.anchor)
         return TrainingState(own, content.progress, anchor)
 
-    def clear(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+    def own_files(self) -> list[Path]:
+        """All that training wrote in the folder; rank 0's states come first, the oldest leading."""
+        states = self.files()[::-1]
+        others = (path for path in self.folder.glob("*") if _OWN_FILE.fullmatch(path.name))
+        return [*states, *(path for path in others if path not in states)]
+
+    def are_superseded(self) -> bool:
+        """Whether a new training has begun here, which has not written a checkpoint yet."""
+        return (self.folder / _SUPERSEDED).exists()
+
+    def mark_superseded(self, superseded: bool) -> None:
+        if superseded:
+            write_file(self.folder / _SUPERSEDED, "")
+        else:
+            (self.folder / _SUPERSEDED).unlink(missing_ok=True)
 
 
 class _Content(NamedTuple):

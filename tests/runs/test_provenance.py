@@ -1,4 +1,5 @@
 import hashlib
+import os
 import shutil
 import subprocess
 from dataclasses import replace
@@ -86,21 +87,22 @@ def test_a_folders_hash_follows_names_and_contents_but_not_its_place():
 
 
 @needs_git
-def test_the_commit_and_the_diff_are_recorded_without_secrets(monkeypatch):
-    committed(**{"notes.txt": "old\n", ".env": "A=1\n"})
-    Path("notes.txt").write_text("new\napi_key = 'hunter2hunter2'\nexported-value\n")
-    Path(".env").write_text("A=in-a-dotenv\n")
+def test_the_commit_and_the_changed_files_are_recorded_without_their_content(monkeypatch):
+    committed(**{"my notes.txt": "old\n", "gone": "private-row\n", "touched": "same\n"})
+    Path("my notes.txt").write_text("postgres://me:hunter2@db\n")
+    Path("gone").unlink()
+    os.utime("touched", (1, 1))
     Path("read-from-env").write_text("")
-    monkeypatch.setenv("SOME_TOKEN", "exported-value")
     monkeypatch.setenv("DATA", "read-from-env")
     config = {"file": "${oc.env:DATA}"}
     run_plan(plan_of({"a": Does()}, config=config, reads={"file": "read-from-env"}))
     facts = read_json("out/provenance.json")
-    assert facts["git"]["commit"] == git("rev-parse", "HEAD")
-    assert "-old\n+new\n" in facts["git"]["diff"]
+    notes = hashlib.sha256(b"postgres://me:hunter2@db\n").hexdigest()
+    changed = {"gone": None, "my notes.txt": notes}
+    assert facts["git"] == {"commit": git("rev-parse", "HEAD"), "changed": changed}
     assert facts["inputs"]["file"]["path"] == "${oc.env:DATA}"
     stored = b"".join(path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
-    for secret in (b"hunter2", b"exported-value", b"in-a-dotenv", b"read-from-env"):
+    for secret in (b"hunter2", b"private-row", b"read-from-env"):
         assert secret not in stored
 
 
@@ -111,5 +113,5 @@ def test_a_repositorys_own_programs_are_not_run():
         git("config", key, "touch ran; cat")
     Path("notes.txt").write_text("new\n")
     run_plan(plan_of({"a": Does()}))
-    assert "+new" in read_json("out/provenance.json")["git"]["diff"]
+    assert "notes.txt" in read_json("out/provenance.json")["git"]["changed"]
     assert not Path("ran").exists()

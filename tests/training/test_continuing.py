@@ -69,7 +69,7 @@ def test_the_bytes_depend_on_the_seed_and_not_on_how_training_is_cut_up(cli, int
     cli(config, "sgd.max_epochs=1")
     interrupt(2)
     cli(config, "sgd.checkpoint_every=1", status=130)
-    assert not Path("out/model.safetensors").exists()
+    assert model_bytes() == Path("out/model.epoch1.safetensors").read_bytes()
     assert "Continuing with epoch 2, minibatch 3." in cli(config).err
     assert model_bytes() == model_bytes("whole")
     assert losses() == losses(folder="whole")
@@ -165,8 +165,7 @@ def test_the_best_validation_is_the_highest_where_that_is_watched(cli):
     err = cli(config).err
     first, second = losses("validation")
     assert first > second and expctl.load_run("out").scores["validation.loss"] == first
-    assert re.search(rf"best validation +\(epoch 1\) {first:.4g}\n", err)
-    assert "highest validation.loss" in Path("out/report.html").read_text()
+    assert re.search(rf"keeps epoch 1 of 2 .*\n +validation +{first:.4g}\n", err)
     shutil.copytree("out", "twin")
     cli("report", "out", "twin", "-o", "both.html")
     assert "Ranked by validation.loss, highest first" in Path("both.html").read_text()
