@@ -2,25 +2,51 @@
 
 from collections.abc import Iterator, Sequence
 
+from expctl.actions.best import directions_for
 from expctl.actions.preview import Outline
 from expctl.core.errors import Problem, suggestion
 from expctl.core.streams import VALIDATION
+from expctl.graph.graph import Graph
+from expctl.graph.node import Direction
 
 _SCORING = ("test", "cv")
+_KEPT, _ON_VALIDATION, _ON_TRAINING, _ON_TEST = range(4)
 
 
 def objectives(outlines: Sequence[Outline]) -> list[str]:
     """What a plan's results will hold, best suited for ranking first; test data comes last."""
+    return [name for _, name in _by_suitability(outlines)]
+
+
+def default_objective(outlines: Sequence[Outline]) -> str | None:
+    """The first metric on validation data. No score of other data is chosen unasked."""
+    return next((name for place, name in _by_suitability(outlines) if place < _ON_TRAINING), None)
+
+
+def objective_direction(objective: str, outlines: Sequence[Outline]) -> Direction | None:
+    """By the command that gives the score, or else by the latest before it that knows the node."""
+    node = objective.partition(".")[2]
+    direction = latest = None
+    for outline in outlines:
+        graph = outline.model.graph if outline.model else Graph()
+        latest = directions_for(outline.command, graph).get(node, latest)
+        if objective in objectives([outline]):
+            direction = latest
+    return direction
+
+
+def _by_suitability(outlines: Sequence[Outline]) -> list[tuple[int, str]]:
     ranked: list[tuple[int, str]] = []
     for outline in reversed(outlines):
         command = outline.command
         validated = VALIDATION in outline.data_sets
         if command.action.trains:
-            sources = [(2, command.name), *([(0, VALIDATION)] if validated else [])]
+            sources = [(_ON_TRAINING, command.name), *([(_KEPT, VALIDATION)] if validated else [])]
         else:
-            sources = [(1 if validated else 3, command.name)] * (command.action_name in _SCORING)
+            place = _ON_VALIDATION if validated else _ON_TEST
+            sources = [(place, command.name)] * (command.action_name in _SCORING)
         ranked += [(r, f"{source}.{node}") for r, source in sources for node in _scored(outline)]
-    return [name for _, name in sorted(ranked, key=lambda pair: pair[0])]
+    return sorted(ranked, key=lambda pair: pair[0])
 
 
 def _scored(outline: Outline) -> list[str]:

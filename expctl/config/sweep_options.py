@@ -36,11 +36,11 @@ class SweepOptions(Options):
     method: Literal["grid", "random", "tpe"] = "grid"
     """Try every combination, or search with Optuna."""
     trials: int | None = Field(default=None, ge=1, le=MAX_TRIALS)
-    """The budget of a search. Default: 20."""
+    """The budget of a search, which tries no values twice. Default: 20."""
     seed: int = Field(default=1, ge=0, lt=2**32)
     """Decides what a search draws, and the order of `shuffle(...)`."""
-    maximize: bool = False
-    """Whether a larger `objective` is better."""
+    maximize: bool | None = None
+    """Whether a larger `objective` is better. Default: by its node's own direction."""
     prune: bool = False
     """Stop a trial whose validation metric is worse than the median of earlier trials."""
     prune_after: NonNegativeInt = 1

@@ -1,18 +1,17 @@
 """Checking a sweep's trials before the first one starts."""
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from expctl.config.objective import objectives
+from expctl.config.objective import default_objective, objective_direction, objectives
 from expctl.config.plan import Plan, make_plan
 from expctl.core.errors import Problem, Refusal
 from expctl.core.streams import VALIDATION
+from expctl.graph.directions import undirected
 from expctl.runs.summary import setting
+from expctl.sweeps.folder import OWN_FILES
 from expctl.sweeps.space import Values, grid
 from expctl.sweeps.sweep import Sweep
-
-log = logging.getLogger(__name__)
 
 _ENOUGH_PROBLEMS = 20
 _SHARED = "two trials would both write"
@@ -29,41 +28,61 @@ def _points(sweep: Sweep) -> list[Values]:
     return [first, *others] if others else [first, first]
 
 
-def checked_plans(sweep: Sweep, folder: Path) -> list[Plan]:
+def fresh_plan(sweep: Sweep, values: Values, folder: Path) -> Plan:
+    """A trial's plan as if nothing had run yet."""
+    return make_plan(sweep.config(values) | {"make_mode": False}, sweep.config_dir, folder / "new")
+
+
+def ranked_by(plan: Plan, sweep: Sweep) -> tuple[str | None, bool | None]:
+    """A trial's objective, and whether it is maximised, as far as each is known."""
+    objective = plan.settings.objective or default_objective(plan.outlines)
+    if objective is None or sweep.options.maximize is not None:
+        return objective, sweep.options.maximize
+    direction = objective_direction(objective, plan.outlines)
+    return objective, None if direction is None else direction == "higher"
+
+
+def checked_plans(sweep: Sweep, folder: Path, file: Path) -> list[Plan]:
     """The first two plans, once all have been checked, alone and against each other."""
     plans: list[Plan] = []
     problems: dict[Problem, list[Values]] = {}
     writers: dict[Path, int] = {}
+    inputs = {file.resolve(): "run_dir"}
     points = _points(sweep)
     for number, values in enumerate(points):
+        # A folder that exists may hold the checkpoint of a trial with other values.
+        name = f"{number}.new" if (folder / str(number)).exists() else str(number)
         try:
-            plan = make_plan(sweep.config(values), sweep.config_dir, folder / str(number))
+            plan = make_plan(sweep.config(values), sweep.config_dir, folder / name)
         except Refusal as refusal:
             found = list(refusal.problems)
         else:
             plans += [plan][: 2 - len(plans)]
-            found = [*_collisions(plan, number, writers), *_unfit(plan, sweep)]
+            found = [*_collisions(plan, number, writers), *_unfit(plan, plans[0], sweep)]
+            inputs |= {Path(path).resolve(): key for key, path in plan.reads.items()}
         for problem in found:
             problems.setdefault(problem, []).append(values)
         if len(problems) > _ENOUGH_PROBLEMS:
             break
     if problems:
         raise Refusal(_located(p, trials, len(points)) for p, trials in problems.items())
+    if replaced := list(_replaced(inputs, writers, plans[0], sweep, folder.resolve())):
+        raise Refusal(replaced)
     return plans
 
 
-def warn_of_direction(sweep: Sweep, plan: Plan) -> None:
-    """A sweep minimises unless it is told otherwise, whatever early stopping does."""
-    node = (sweep.objective or "").partition(".")[2]
-    for command in plan.commands:
-        stopping = command.sgd.early_stopping if command.action.trains else None
-        watches = stopping and node == (stopping.metric or command.network.criterion)
-        if stopping and watches and stopping.maximize and not sweep.options.maximize:
-            log.warning(
-                "sweep.maximize: early stopping maximises %s, but the lowest %s ranks first",
-                node,
-                sweep.objective,
-            )
+def _replaced(
+    inputs: Mapping[Path, str], writers: Mapping[Path, int], first: Plan, sweep: Sweep, folder: Path
+) -> Iterator[Problem]:
+    """The inputs of any trial that the sweep, or another trial, would write."""
+    own, done_file = {*OWN_FILES, *map(str, range(sweep.size))}, first.settings.done_file
+    written = {*writers, *([Path(done_file).resolve()] if done_file else [])}
+    for path, key in inputs.items():
+        inside = path.relative_to(folder).parts if path.is_relative_to(folder) else ()
+        if own.intersection(inside[:1]):
+            yield Problem(key, f"the sweep reads {path}, and writes there; give it another run_dir")
+        elif path in written and (sweep.size > 1 or path not in writers):
+            yield Problem(key, f"one trial reads {path}, and another would replace it")
 
 
 def _collisions(plan: Plan, number: int, writers: dict[Path, int]) -> Iterator[Problem]:
@@ -74,17 +93,36 @@ def _collisions(plan: Plan, number: int, writers: dict[Path, int]) -> Iterator[P
             yield Problem(key, message)
 
 
-def _unfit(plan: Plan, sweep: Sweep) -> Iterator[Problem]:
-    objective, known = plan.settings.objective, objectives(plan.outlines)
-    validated = any(name.startswith(f"{VALIDATION}.") for name in known)
-    sources = [command.name for command in plan.commands] + [VALIDATION] * validated
-    if objective and objective.partition(".")[0] not in sources:
-        others = (
-            f"there are {', '.join(known)}" if known else "add --run to run once, with no sweep"
+def _unranked(plan: Plan, first: Plan, sweep: Sweep) -> str | None:
+    """Why the trial has no objective that can be set beside the first trial's."""
+    (objective, maximize), known = ranked_by(plan, sweep), objectives(plan.outlines)
+    listed = ", ".join(dict.fromkeys(known))
+    if objective is None and known:
+        return (
+            "with no validation data a sweep must be told what to rank by; add "
+            f"reader.holdout.validation=0.1, or name one of {listed}"
         )
-        yield Problem("objective", f"there is no {objective}; {others}")
-    if sweep.is_search and not (objective or known):
-        yield Problem("objective", "a search needs one, and no command here gives a score")
+    if objective is None:
+        return "a search needs one, and no command here gives a score" if sweep.is_search else None
+    source, _, node = objective.partition(".")
+    validated = any(name.startswith(f"{VALIDATION}.") for name in known)
+    if source not in [command.name for command in plan.commands] + [VALIDATION] * validated:
+        others = f"there are {listed}" if known else "add --run to run once, with no sweep"
+        return f"there is no {objective}; {others}"
+    if maximize is None:
+        return f"{undirected(node)}, or set sweep.maximize"
+    first_objective, first_maximize = ranked_by(first, sweep)
+    if first_objective not in (None, objective):
+        return f"would be {first_objective} for some trials and {objective} for others; name one"
+    if first_maximize not in (None, maximize):
+        return f"a higher {node} is better in some trials, and a lower in others"
+    return None
+
+
+def _unfit(plan: Plan, first: Plan, sweep: Sweep) -> Iterator[Problem]:
+    if reason := _unranked(plan, first, sweep):
+        yield Problem("objective", reason)
+    validated = any(name.startswith(f"{VALIDATION}.") for name in objectives(plan.outlines))
     if sweep.options.prune and not validated:
         yield Problem("sweep.prune", "needs a validation set; add reader.holdout.validation=0.1")
     if sweep.options.prune and (plan.settings.ranks or 1) > 1:

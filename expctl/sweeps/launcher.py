@@ -1,7 +1,6 @@
 """Trials as jobs of a Hydra launcher plugin, such as submitit's for Slurm."""
 
 import copy
-import dataclasses
 import re
 from collections.abc import Callable
 from functools import partial
@@ -20,7 +19,6 @@ from expctl.config.compose import Composition
 from expctl.config.hydra_context import hydra_node
 from expctl.config.sources import search_path
 from expctl.core.errors import Refusal
-from expctl.runs.stored import is_run
 from expctl.sweeps.sweep import LauncherChoice
 
 if TYPE_CHECKING:
@@ -85,8 +83,6 @@ class Launcher:
         return Plugins.instance().instantiate_launcher(context, job, copy.deepcopy(self._config))
 
     def run(self, task: "Task", tell: Callable[["News"], None]) -> "News":
-        # A scheduler may start the job again, after a time limit or for a job of higher priority.
-        task = dataclasses.replace(task, resumes=task.resumes or not is_run(Path(task.folder)))
         try:
             (returned,) = self._plugin(partial(_job, task)).launch([[]], task.number)
             return dict(returned.return_value)

@@ -14,7 +14,8 @@ from expctl.config.sweep_options import SweepOptions
 from expctl.config.validation import validate
 from expctl.core.errors import Problem, Refusal
 from expctl.core.streams import VALIDATION
-from expctl.sweeps.checks import checked_plans, warn_of_direction
+from expctl.sweeps.checks import checked_plans, ranked_by
+from expctl.sweeps.folder import check_folder
 from expctl.sweeps.launcher import chosen_launcher
 from expctl.sweeps.placement import share_machine
 from expctl.sweeps.search import require_optuna
@@ -46,10 +47,9 @@ def prepare(composer: Composer, arguments: Sequence[str]) -> tuple[Sweep, Plan, 
         drafts=tuple(_drafts(composer, fixed, axes)),
         launcher=chosen_launcher(base),
     )
-    plans = checked_plans(sweep, folder)
-    sweep = _completed(sweep, plans)
-    warn_of_direction(sweep, plans[0])
-    return sweep, plans[0], folder
+    plans = checked_plans(sweep, folder, composer.file)
+    check_folder(folder, afresh=not plans[0].settings.make_mode)
+    return _completed(sweep, plans), plans[0], folder
 
 
 def _options(base: Composition, config_dir: Path) -> SweepOptions:
@@ -81,8 +81,8 @@ def _drafts(composer: Composer, fixed: list[Override], axes: Sequence[Axis]) -> 
 
 def _completed(sweep: Sweep, plans: list[Plan]) -> Sweep:
     settings, known = plans[0].settings, objectives(plans[0].outlines)
-    objective = settings.objective or next(iter(known), None)
-    facts: dict[str, Any] = {"objective": objective}
+    objective, maximize = ranked_by(plans[0], sweep)
+    facts: dict[str, Any] = {"objective": objective, "maximize": bool(maximize)}
     if sweep.options.prune:
         node = str(objective).partition(".")[2]
         if f"{VALIDATION}.{node}" not in known:

@@ -15,10 +15,11 @@ _TRIALS_LISTED = 8
 @dataclass(frozen=True)
 class Standing:
     values: dict[str, Any]
-    """Of the swept keys but `seed`."""
+    """Of the swept keys but the seeds and the fold."""
     trials: list[int]
     """Those that completed, best first."""
     failed: int
+    unfinished: int
     mean: float
     deviation: float | None
     """The sample standard deviation; None for one trial."""
@@ -29,32 +30,33 @@ class Standing:
         return figure(self.mean) + spread
 
 
-def rank(trials: Sequence[Trial], maximize: bool) -> list[Standing]:
-    """Best first. Values that failed with some seed come after all that never failed."""
+def rank(trials: Sequence[Trial], maximize: bool, seeds: int = 1) -> list[Standing]:
+    """Best first. Each combination of values is due so many `seeds`.
+
+    A mean over the seeds that are left flatters. So values that were pruned with any seed are not
+    ranked, and those with a seed that failed or is yet to finish come after all that are whole.
+    """
     sign = -1 if maximize else 1
-    groups: dict[str, list[Trial]] = {}
-    for trial in trials:
-        groups.setdefault(json.dumps(_unseeded(trial)), []).append(trial)
+    groups: dict[str, dict[str, Trial]] = {}
+    for trial in sorted(trials, key=lambda trial: trial.objective is None):
+        # An equal trial, which format 1 could draw, tells nothing about noise.
+        groups.setdefault(trial.group, {}).setdefault(json.dumps(trial.values), trial)
     standings = []
-    for group in groups.values():
-        # A search can draw the same trial twice, which tells nothing about noise.
-        by_seed = {str(t.values.get("seed")): t for t in reversed(group) if t.objective is not None}
-        scored = sorted((sign * (t.objective or 0), t.number) for t in by_seed.values())
-        if values := [sign * value for value, _ in scored]:
+    for group in (list(by_values.values()) for by_values in groups.values()):
+        scored = sorted((sign * t.objective, t.number) for t in group if t.objective is not None)
+        statuses = [trial.status for trial in group]
+        if "pruned" not in statuses and (values := [sign * value for value, _ in scored]):
             standings.append(
                 Standing(
-                    values=_unseeded(group[0]),
+                    values=group[0].unseeded,
                     trials=[number for _, number in scored],
-                    failed=sum(trial.status == "failed" for trial in group),
+                    failed=statuses.count("failed"),
+                    unfinished=max(seeds, len(group)) - len(scored) - statuses.count("failed"),
                     mean=statistics.fmean(values),
                     deviation=statistics.stdev(values) if len(values) > 1 else None,
                 )
             )
-    return sorted(standings, key=lambda standing: (standing.failed > 0, sign * standing.mean))
-
-
-def _unseeded(trial: Trial) -> dict[str, Any]:
-    return {key: value for key, value in trial.values.items() if key != "seed"}
+    return sorted(standings, key=lambda s: (s.failed > 0, s.unfinished > 0, sign * s.mean))
 
 
 def noise_note(standings: Sequence[Standing]) -> str | None:
@@ -77,7 +79,8 @@ def ranking_grid(ranking: Sequence[Standing], objective: str | None) -> Grid:
     def trials(standing: Standing) -> str:
         listed = ", ".join(map(str, sorted(standing.trials)[:_TRIALS_LISTED]))
         listed += ", ..." if len(standing.trials) > _TRIALS_LISTED else ""
-        return f"{listed} ({standing.failed} more failed)" if standing.failed else listed
+        lacking = {"failed": standing.failed, "unfinished": standing.unfinished}
+        return listed + "".join(f" ({n} more {word})" for word, n in lacking.items() if n)
 
     keys = list(ranking[0].values)
     rows = [

@@ -4,11 +4,11 @@ from contextlib import chdir, suppress
 from pathlib import Path
 
 from expctl.config.hydra_keys import hydra_problems
-from expctl.config.plan import make_plan
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.replay.origin import near
 from expctl.runs.folder import is_live, locked
 from expctl.runs.stored import origins
+from expctl.sweeps.checks import fresh_plan
 from expctl.sweeps.folder import read_sweep, read_trials
 from expctl.sweeps.run import make_slots, run_trials
 from expctl.sweeps.space import Values
@@ -31,7 +31,7 @@ def resume_sweep(folder: str | Path) -> None:
         advice = f"give the sweep's own command again, with run_dir={folder}"
         raise Refusal.of(unsafe.key, f"could run code, and is not taken from a file; {advice}")
     with locked(folder):
-        trials = read_trials(folder)
+        trials = read_trials(folder, sweep)
         if live := [trial.number for trial in trials if is_live(folder / str(trial.number))]:
             raise Refusal.of(str(folder), f"trial {live[0]} is still running; wait for it to end")
         first = {axis.key: axis.extremes[0] for axis in sweep.axes}
@@ -46,6 +46,6 @@ def _origin(sweep: Sweep, folder: Path, values: Values) -> tuple[Path, Path]:
     places = origins(folder, *map(Path, (sweep.working_dir, sweep.config_dir, sweep.run_dir)))
     for working_dir, config_dir in places:
         with chdir(working_dir), suppress(Refusal):
-            make_plan(sweep.config(values), config_dir, folder / "0")
+            fresh_plan(sweep.model_copy(update={"config_dir": str(config_dir)}), values, folder)
             return working_dir, config_dir
     return places[0]  # Each trial will say what it misses.

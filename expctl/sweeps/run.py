@@ -49,11 +49,11 @@ def make_slots(sweep: Sweep, folder: Path) -> list[Slot]:
 
 def run_trials(sweep: Sweep, folder: Path, slots: Sequence[Slot]) -> None:
     """Run what is left to do. The caller holds the folder's lock."""
+    agenda = Agenda(sweep, folder, read_trials(folder, sweep))
     if sweep.done_file:
         markers.remove_done_file(sweep.done_file)
-    agenda = Agenda(sweep, folder, read_trials(folder))
     trials, view = agenda.trials, View(sweep, agenda.trials)
-    write_summary(folder, sweep, "running", trials, rank(trials, sweep.options.maximize))
+    write_summary(folder, sweep, "running", trials, rank(trials, sweep.maximize, sweep.seeds))
     try:
         with ExitStack() as stack, view.showing():
             for slot in slots:
@@ -73,7 +73,7 @@ def run_trials(sweep: Sweep, folder: Path, slots: Sequence[Slot]) -> None:
 
 
 def _conclude(folder: Path, sweep: Sweep, status: str, trials: list[Trial], view: View) -> None:
-    ranking = rank(trials, sweep.options.maximize)
+    ranking = rank(trials, sweep.maximize, sweep.seeds)
     write_summary(folder, sweep, status, trials, ranking)
     write_report(folder / REPORT, sweep_report(folder))
     view.conclude(ranking, folder)

@@ -10,12 +10,13 @@ from pathlib import Path
 
 from expctl.core.signals import Interrupted, stop_signals
 from expctl.sweeps.folder import record_trial, rewrite_trials
+from expctl.sweeps.inputs import InputVersions
 from expctl.sweeps.search import Search, medians
 from expctl.sweeps.slots import Slot
 from expctl.sweeps.space import grid
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.task import News, Task
-from expctl.sweeps.trials import FINISHED, Trial
+from expctl.sweeps.trials import FINISHED, Trial, run_stamp
 from expctl.sweeps.view import View
 
 _POLL_SECONDS = 0.05
@@ -29,7 +30,12 @@ class Agenda:
         self._sweep = sweep
         self._folder = folder
         self._size = sweep.size
-        self._begun_before = len(trials)
+        self._inputs = InputVersions(sweep, folder)
+        self._inputs.resume(trials)
+        self.halted = False
+        """Whether an input has changed, so that no further trial would compare with the rest."""
+        self._first_of = {trial.group: trial.number for trial in reversed(trials)}
+        """The first seed of each combination of values. It alone can be pruned, for them all."""
         self._failed = deque(trial for trial in trials if trial.status == "failed")
         self._unfinished = deque(t for t in trials if t.status not in (*FINISHED, "failed"))
         for trial in self._unfinished:
@@ -41,40 +47,60 @@ class Agenda:
 
     def next(self) -> Task | None:
         """The next trial, unless there is none or it must wait for earlier ones."""
-        is_new = not self._unfinished and len(self.trials) < self._size
+        while not self.halted and (number := self._next_number()) is not None:
+            seen = self.trials[: max(number - self._sweep.workers + 1, 0)] if self._learns else []
+            if any(trial.status == "running" for trial in seen):
+                return None
+            if number == len(self.trials):
+                self._add(number, seen)
+            else:
+                (self._unfinished or self._failed).popleft()
+            first = self._first_of[self.trials[number].group]
+            if first >= len(seen) or seen[first].status != "pruned":
+                return self._task(self.update(number, {"status": "running", "error": None}), seen)
+            self.update(
+                number, {"status": "pruned", "error": f"with trial {first}, its first seed"}
+            )
+        return None
+
+    def _next_number(self) -> int | None:
+        if not self._unfinished and len(self.trials) < self._size:
+            return len(self.trials)
         waiting = self._unfinished or self._failed
-        if not (is_new or waiting):
-            return None
-        number = len(self.trials) if is_new else waiting[0].number
-        seen = self.trials[: max(number - self._sweep.workers + 1, 0)] if self._learns else []
-        if any(trial.status == "running" for trial in seen):
-            return None
-        if is_new:
-            values = self._search.draw(number, seen) if self._search else self._grid[number]
-            self.trials.append(Trial(number, values))
-        else:
-            waiting.popleft()
-        self.update(number, {"status": "running", "error": None})
-        return self._task(self.trials[number], seen)
+        return waiting[0].number if waiting else None
+
+    def _add(self, number: int, seen: Sequence[Trial]) -> None:
+        search = self._search
+        values = search.draw(number, seen, self.trials) if search else self._grid[number]
+        trial = Trial(number, values, leftover=run_stamp(self._folder / str(number)))
+        self.trials.append(trial)
+        self._first_of.setdefault(trial.group, number)
 
     def update(self, number: int, news: News) -> Trial:
-        trial = self.trials[number] = dataclasses.replace(self.trials[number], **news)
+        trial = dataclasses.replace(self.trials[number], **news)
+        if trial.status in FINISHED and (error := self._inputs.mismatch(trial)):
+            self.halted = True
+            trial = dataclasses.replace(
+                trial, status="failed", error=error, objective=None, scores={}
+            )
+        self.trials[number] = trial
         record_trial(self._folder, trial)
         return trial
 
     def _task(self, trial: Trial, seen: Sequence[Trial]) -> Task:
         sweep = self._sweep
+        may_be_pruned = sweep.pruned_by and self._first_of[trial.group] == trial.number
         return Task(
             number=trial.number,
             config=sweep.trial_config(trial.values),
             config_dir=sweep.config_dir,
             folder=str(self._folder / str(trial.number)),
-            resumes=trial.number < self._begun_before,
+            leftover=trial.leftover,
             objective=sweep.objective,
-            maximize=sweep.options.maximize,
+            maximize=sweep.maximize,
             pruned_by=sweep.pruned_by,
             prune_after=sweep.options.prune_after,
-            medians=medians(seen) if sweep.pruned_by else [],
+            medians=medians(seen) if may_be_pruned else [],
         )
 
 

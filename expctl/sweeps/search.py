@@ -6,8 +6,9 @@ repeats and resumes with no storage of Optuna's.
 
 import importlib.util
 import itertools
+import json
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from expctl.core.errors import Refusal
@@ -18,6 +19,8 @@ from expctl.sweeps.trials import Trial
 
 _RANDOM_FIRST = 10
 """At most so many trials are random before TPE begins to learn."""
+_TPE_ATTEMPTS = 3
+_RANDOM_ATTEMPTS = 20
 _FEWEST_TO_COMPARE = 3
 
 
@@ -34,28 +37,40 @@ class Search:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._sweep = sweep
         self._space = {axis.key: _distribution(axis) for axis in sweep.axes}
-        self._study = optuna.create_study(
-            direction="maximize" if sweep.options.maximize else "minimize"
-        )
-        self._seen = 0
+        self._study = optuna.create_study(direction="maximize" if sweep.maximize else "minimize")
+        self._seen = self._counted = 0
+        self._tried: set[str] = set()
 
-    def draw(self, number: int, earlier: Sequence[Trial]) -> Values:
-        """`earlier` have all ended, and are no fewer than at the last draw."""
-        import optuna
-
+    def draw(self, number: int, earlier: Sequence[Trial], tried: Sequence[Trial]) -> Values:
+        """Values that none of `tried` has. `earlier` have ended, and are no fewer than before."""
         for trial in earlier[self._seen :]:
             self._learn(trial)
         self._seen = len(earlier)
-        seed = key(self._sweep.options.seed, "search", number) % 2**32
-        if self._sweep.options.method == "tpe":
-            self._study.sampler = optuna.samplers.TPESampler(
-                seed=seed, n_startup_trials=_RANDOM_FIRST
+        self._tried.update(_spelt(trial.values) for trial in tried[self._counted :])
+        self._counted = len(tried)
+        for values in self._candidates(number):
+            if _spelt(values) not in self._tried:
+                break
+        return values
+
+    def _candidates(self, number: int) -> Iterator[Values]:
+        """The sampler's choices, then random ones, and last each combination in turn."""
+        import optuna
+
+        options, axes = self._sweep.options, self._sweep.axes
+        for attempt in range(_RANDOM_ATTEMPTS):
+            seed = (key(options.seed, "search", number) + attempt) % 2**32
+            self._study.sampler = (
+                optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_FIRST)
+                if options.method == "tpe" and attempt < _TPE_ATTEMPTS
+                else optuna.samplers.RandomSampler(seed)
             )
-        else:
-            self._study.sampler = optuna.samplers.RandomSampler(seed)
-        asked = self._study.ask(self._space)
-        self._study.tell(asked, state=optuna.trial.TrialState.FAIL)  # `_learn` brings its result
-        return {axis.key: _value(axis, asked.params[axis.key]) for axis in self._sweep.axes}
+            asked = self._study.ask(self._space)
+            # `_learn` brings its result.
+            self._study.tell(asked, state=optuna.trial.TrialState.FAIL)
+            yield {axis.key: _value(axis, asked.params[axis.key]) for axis in axes}
+        for combination in itertools.product(*((a.countable or ())[: number + 1] for a in axes)):
+            yield dict(zip(self._space, combination, strict=True))
 
     def _learn(self, trial: Trial) -> None:
         """A trial that failed counts as the worst, so that the search keeps away from it."""
@@ -75,6 +90,10 @@ class Search:
                 intermediate_values=dict(enumerate(trial.curve)),
             )
         )
+
+
+def _spelt(values: Values) -> str:
+    return json.dumps(values, sort_keys=True)
 
 
 def _distribution(axis: Axis) -> Any:

@@ -1,6 +1,7 @@
 """The keys that a sweep varies, from Hydra's sweep grammar or from `sweep.params`."""
 
 import itertools
+import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -43,6 +44,14 @@ class Axis(Options):
         """The values to check ahead of time."""
         return (self.range.low, self.range.high) if self.range else self.choices
 
+    @property
+    def countable(self) -> Sequence[Any] | None:
+        """Every value, unless it is a range of fractions."""
+        if self.range is None:
+            return self.choices
+        low, high = self.range.low, self.range.high
+        return range(low, high + 1) if isinstance(low, int) and isinstance(high, int) else None
+
 
 def grid(axes: Sequence[Axis]) -> list[Values]:
     """Every combination, the last key changing fastest."""
@@ -78,6 +87,7 @@ def read_axis(key: str, written: Any, composer: Composer, seed: int) -> Axis:
             raise Refusal(Problem(tree.dotted((key, *f.path)), f.message) for f in faults)
         return Axis(key=key, range=bounds)
     choices = written if isinstance(written, list) else [written]
+    choices = list({json.dumps(choice, sort_keys=True): choice for choice in choices}.values())
     if not choices:
         raise Refusal.of(key, "has no values to sweep")
     is_group = all(composer.is_choice(Override(key, choice)) for choice in choices)

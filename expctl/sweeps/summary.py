@@ -14,6 +14,8 @@ from expctl.sweeps.ranking import Standing, noise_note
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import Trial
 
+_INTERNAL = ("curve", "leftover")
+
 
 def write_summary(
     folder: Path, sweep: Sweep, status: str, trials: Sequence[Trial], ranking: Sequence[Standing]
@@ -24,10 +26,10 @@ def write_summary(
         "status": status,
         "method": sweep.options.method,
         "objective": sweep.objective,
-        "maximize": sweep.options.maximize,
+        "maximize": sweep.maximize,
         "keys": [axis.key for axis in sweep.axes],
         "size": sweep.size,
-        "trials": [{key: value for key, value in row.items() if key != "curve"} for row in rows],
+        "trials": [{key: row[key] for key in row if key not in _INTERNAL} for row in rows],
         "ranking": [dataclasses.asdict(standing) for standing in ranking],
         "note": noise_note(ranking),
     }

@@ -1,5 +1,6 @@
 """A sweep as a value: all that its trials follow from, so that no file is read again."""
 
+import math
 from typing import Any
 
 from pydantic import Field
@@ -9,7 +10,10 @@ from expctl.config.overrides import Override, apply_overrides
 from expctl.config.sweep_options import SweepOptions
 from expctl.config.tree import Config
 from expctl.core.options import Options
+from expctl.replay.directions import with_format1_directions
+from expctl.runs.folder import FORMAT
 from expctl.sweeps.space import Axis, Values, grid
+from expctl.sweeps.trials import is_seed
 
 DEFAULT_BUDGET = 20
 
@@ -40,6 +44,8 @@ class Sweep(Options):
     axes: tuple[Axis, ...]
     drafts: tuple[Draft, ...]
     objective: str | None = None
+    maximize: bool = False
+    """By `sweep.maximize`, or else by the direction of the objective's node."""
     pruned_by: str | None = None
     """The node whose validation value decides pruning."""
     workers: int = 1
@@ -50,6 +56,8 @@ class Sweep(Options):
     """A done file that all trials would share is the sweep's."""
     launcher: LauncherChoice | None = None
     """None for workers on this machine."""
+    config_format: int = FORMAT
+    """The format in which the sweep began, and whose meaning its drafts have."""
 
     @property
     def is_search(self) -> bool:
@@ -57,14 +65,26 @@ class Sweep(Options):
 
     @property
     def size(self) -> int:
-        return (self.options.trials or DEFAULT_BUDGET) if self.is_search else len(grid(self.axes))
+        if not self.is_search:
+            return len(grid(self.axes))
+        budget, counted = self.options.trials or DEFAULT_BUDGET, [a.countable for a in self.axes]
+        if None in counted or self.config_format == 1:  # That may have spent trials on repeats.
+            return budget
+        return min(budget, math.prod(len(values[:budget]) for values in counted if values))
+
+    @property
+    def seeds(self) -> int:
+        """How many trials a grid gives each combination of its other keys."""
+        seeded = [axis for axis in self.axes if is_seed(axis.key) and not self.is_search]
+        return math.prod(len(set(map(str, axis.choices))) for axis in seeded)
 
     def config(self, values: Values) -> Config:
         """The frozen config with these values, to run alone."""
         groups = {axis.key: values[axis.key] for axis in self.axes if axis.is_group}
         draft = next(draft for draft in self.drafts if draft.groups == groups)
         changes = [Override(key, value) for key, value in values.items() if key not in groups]
-        return freeze(apply_overrides(draft.config, changes))
+        config = freeze(apply_overrides(draft.config, changes))
+        return with_format1_directions(config) if self.config_format == 1 else config
 
     def trial_config(self, values: Values) -> Config:
         """The same, as one trial among others."""

@@ -10,16 +10,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from expctl.config.plan import make_plan
+from expctl.config.objective import objectives
+from expctl.config.plan import Plan, make_plan
 from expctl.core.errors import ExpctlError
 from expctl.core.signals import Interrupted
+from expctl.core.streams import VALIDATION
 from expctl.launch import launch
 from expctl.runner import run_plan
 from expctl.runs.log import EarlyWarnings
 from expctl.runs.monitor import Monitor, Result, Stopped
-from expctl.runs.results import scores
-from expctl.runs.stored import is_run, open_run
-from expctl.sweeps.trials import objective_value
+from expctl.runs.stored import open_run
+from expctl.sweeps.trials import own_run, scored
 
 News = dict[str, Any]
 """Some fields of a `Trial`; while it runs, its `progress` too."""
@@ -33,7 +34,8 @@ class Task:
     config: dict[str, Any]
     config_dir: str
     folder: str
-    resumes: bool
+    leftover: str | None
+    """Marks a run in the folder that is not this trial's, and that it replaces."""
     objective: str | None
     maximize: bool
     pruned_by: str | None
@@ -51,8 +53,20 @@ class _Watch(Monitor):
         self.curve: list[float] = []
         self._task = task
         self._tell = tell
+        self._best = max if task.maximize else min
         self._max_epochs = 0
         self._told = 0.0
+        self._judged: str | None = None
+        self._command: str | None = None
+
+    def judge_only(self, plan: Plan) -> None:
+        """Of several trainings, the curves that are compared are of the last that is validated."""
+        watched = f"{VALIDATION}.{self._task.pruned_by}"
+        names = (o.command.name for o in reversed(plan.outlines) if watched in objectives([o]))
+        self._judged = next(names, None)
+
+    def command_began(self, command: str, action: str) -> None:
+        self._command = command
 
     def training_began(self, max_epochs: int, epochs: Sequence[Result]) -> None:
         self._max_epochs = max_epochs
@@ -68,17 +82,21 @@ class _Watch(Monitor):
     def epoch_ended(self, epochs: Sequence[Result]) -> None:
         self._judge(epochs)
 
+    def note_curve(self, epochs: Sequence[Result]) -> None:
+        values = ((epoch.get(VALIDATION) or {}).get(self._task.pruned_by) for epoch in epochs)
+        if finite := [value for value in values if value is not None and math.isfinite(value)]:
+            self.curve = list(itertools.accumulate(finite, self._best))
+
     def _judge(self, epochs: Sequence[Result]) -> None:
         task, node = self._task, self._task.pruned_by
-        if node is None:
+        if node is None or self._command != self._judged:
             return
-        best = max if task.maximize else min
-        values = (epoch["validation"].get(node) for epoch in epochs if epoch.get("validation"))
-        self.curve = list(itertools.accumulate((v for v in values if v is not None), best))
+        self.curve = []
+        self.note_curve(epochs)
         done = len(self.curve)
         if max(task.prune_after, 1) <= done <= min(len(task.medians), self._max_epochs - 1):
             own, median = self.curve[-1], task.medians[done - 1]
-            if best(own, median) != own:
+            if self._best(own, median) != own:
                 raise _Pruned(
                     f"after epoch {done}, {node} was {own:.4g} and the median {median:.4g}"
                 )
@@ -89,7 +107,7 @@ def perform(task: Task, tell: Callable[[News], None] = lambda _news: None) -> Ne
     start, watch = time.monotonic(), _Watch(task, tell)
     logging.lastResort = EarlyWarnings(quiet=True)
     try:
-        ending = _scored(task, _results(task, watch))
+        ending = scored(_results(task, watch), task.objective, task.maximize)
     except _Pruned as pruned:
         ending = {"status": "pruned", "error": str(pruned)}
     except Interrupted as interruption:
@@ -103,24 +121,16 @@ def perform(task: Task, tell: Callable[[News], None] = lambda _news: None) -> Ne
 
 def _results(task: Task, watch: _Watch) -> list[Result]:
     folder = Path(task.folder)
-    earlier = open_run(folder) if task.resumes and is_run(folder) else None
+    earlier = own_run(folder, task.leftover)
+    for entry in earlier.results if earlier else ():
+        if entry.get("status") == "completed":
+            watch.note_curve(entry.get("epochs", ()))
     if earlier and earlier.status == "completed":
-        for entry in earlier.results:
-            if "epochs" in entry:
-                watch.training_began(0, entry["epochs"])
         return earlier.results
-    plan = make_plan(task.config, task.config_dir, folder)
+    config = task.config | {"make_mode": False} if task.leftover else task.config
+    plan = make_plan(config, task.config_dir, folder)
+    watch.judge_only(plan)
     done = earlier.results_in(folder) if earlier else None
     if (plan.settings.ranks or 1) > 1:
         return open_run(launch(plan, quiet=True, earlier=done)).results
     return run_plan(plan, quiet=True, monitor=watch, earlier=done)
-
-
-def _scored(task: Task, results: list[Result]) -> News:
-    ending: News = {"status": "completed", "scores": scores(results)}
-    if task.objective is None:
-        return ending
-    value = objective_value(results, task.objective, task.maximize)
-    if value is None or not math.isfinite(value):
-        return ending | {"status": "failed", "error": f"it gave no finite {task.objective}"}
-    return ending | {"objective": value, "scores": ending["scores"] | {task.objective: value}}

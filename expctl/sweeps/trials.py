@@ -1,12 +1,17 @@
 """A trial, and how it ended."""
 
+import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
-from expctl.core.streams import VALIDATION
+from expctl.runs.folder import PROVENANCE
+from expctl.runs.inputs import path_hash
 from expctl.runs.monitor import Result
-from expctl.runs.results import scored_rows
+from expctl.runs.results import scored_rows, scores
+from expctl.runs.stored import StoredRun, is_run, open_run
 
 Status = Literal["waiting", "running", "completed", "pruned", "failed", "interrupted"]
 FINISHED = ("completed", "pruned")
@@ -24,18 +29,47 @@ class Trial:
     scores: dict[str, float] = field(default_factory=dict)
     curve: list[float] = field(default_factory=list)
     """The best validation value so far after each epoch, where the sweep prunes."""
+    leftover: str | None = None
+    """The `run_stamp` of another run that was in the trial's folder when the trial began."""
+
+    @property
+    def unseeded(self) -> dict[str, Any]:
+        """Trials that agree in these values repeat each other, and are ranked as one."""
+        return {key: value for key, value in self.values.items() if not is_seed(key)}
+
+    @property
+    def group(self) -> str:
+        return json.dumps(self.unseeded, sort_keys=True)
 
 
-def objective_value(results: Sequence[Result], objective: str, maximize: bool) -> float | None:
-    """Validation and `cv` count by their best epoch, and training by its last."""
-    source, _, node = objective.partition(".")
-    for entry in reversed(results):
-        rows = scored_rows(entry)
-        if source == VALIDATION:
-            scored = [row.get(VALIDATION) for row in rows]
-        else:
-            rows = rows if "models" in entry else rows[-1:]
-            scored = [row.get("metrics") for row in rows if entry["command"] == source]
-        if values := [s[node] for s in scored if s and s.get(node) is not None]:
-            return float(max(values) if maximize else min(values))
-    return None
+def is_seed(key: str) -> bool:
+    """Whether a swept key only draws the same experiment again."""
+    return key == "seed" or f".{key}".endswith((".reader.split.seed", ".reader.split.fold"))
+
+
+def run_stamp(folder: Path) -> str | None:
+    """What tells the run in a folder from any that starts there later."""
+    return path_hash(folder / PROVENANCE)
+
+
+def own_run(folder: Path, leftover: str | None) -> StoredRun | None:
+    """A trial's run, once it has taken its folder."""
+    taken = is_run(folder) and (leftover is None or run_stamp(folder) != leftover)
+    return open_run(folder) if taken else None
+
+
+def scored(results: Sequence[Result], objective: str | None, maximize: bool) -> dict[str, Any]:
+    """The fields of a trial whose run completed with these results."""
+    figures = scores(results)
+    if objective is None:
+        return {"status": "completed", "scores": figures}
+    command, _, node = objective.partition(".")
+    entries = [entry for entry in results if entry["command"] == command and scored_rows(entry)]
+    if entries and "models" in entries[-1]:  # `cv` counts by its best in the sweep's direction.
+        values = (model["metrics"].get(node) for model in entries[-1]["models"])
+        if finite := [value for value in values if value is not None and math.isfinite(value)]:
+            figures[objective] = max(finite) if maximize else min(finite)
+    if not math.isfinite(value := figures.get(objective, math.nan)):
+        error = f"it gave no finite {objective}"
+        return {"status": "failed", "scores": figures, "objective": None, "error": error}
+    return {"status": "completed", "scores": figures, "objective": value}

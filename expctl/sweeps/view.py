@@ -21,7 +21,7 @@ _FAILURES_SHOWN = 10
 
 def heading(sweep: Sweep) -> str:
     kind = f"{sweep.options.method} search" if sweep.is_search else "sweep"
-    goal = "highest" if sweep.options.maximize else "lowest"
+    goal = "highest" if sweep.maximize else "lowest"
     ranked = f", for the {goal} {sweep.objective}" if sweep.objective else ""
     trials = f"{sweep.size:,} trial{'s' * (sweep.size != 1)}"
     return f"{sweep.name}: a {kind} of {trials}, {sweep.workers} at a time{ranked}"
@@ -100,7 +100,7 @@ class View:
 
     def live_grid(self, height: int) -> Grid:
         """The trials that are running, then the best so far."""
-        sign = -1 if self._sweep.options.maximize else 1
+        sign = -1 if self._sweep.maximize else 1
         shown = sorted(
             self._trials,
             key=lambda t: (t.status != "running", t.objective is None, sign * (t.objective or 0)),

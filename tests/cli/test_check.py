@@ -58,15 +58,6 @@ def test_a_sweep(cli, tiny):
     assert "sgd: adam, plain" in out
 
 
-def test_a_sweep_that_minimises_what_training_maximises_gets_a_warning(cli, tiny, caplog):
-    words = ["check", tiny(), "-m", "seed=1,2", "sgd.early_stopping={metric:err,maximize:true}"]
-    cli(*words, "sweep.maximize=true")
-    cli(*words, "objective=validation.ce")
-    assert not caplog.messages
-    cli(*words)
-    assert "maximises err, but the lowest validation.err ranks first" in caplog.text
-
-
 def bundled(group):
     return [f"{group}={option}" for option in Composer(None).options(group)]
 

@@ -17,6 +17,7 @@ def sweep_of(file, *arguments):
     ("argument", "choices"),
     [
         ("seed=3,1", [3, 1]),
+        ("seed=3,1,3", [3, 1]),
         ("seed=choice(3,1)", [3, 1]),
         ("seed=range(1,8,3)", [1, 4, 7]),
         ("seed=sort(3,1,2)", [1, 2, 3]),
@@ -71,7 +72,31 @@ def test_hydras_own_declaration(cli, tiny):
 
 def test_the_default_objective_is_never_the_test_set(tiny):
     assert sweep_of(tiny(), "seed=1,2").objective == "validation.err"
-    assert sweep_of(tiny(), "seed=1,2", "~reader.holdout.validation").objective == "train.err"
+    with pytest.raises(Refusal, match="objective: with no validation data"):
+        sweep_of(tiny(), "seed=1,2", "~reader.holdout.validation")
+
+
+HITS = (
+    "network.nodes.hits=1 - err",
+    "network.nodes.top=reduce_max(z)",
+    "network.metrics=[hits,top]",
+)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "maximize"),
+    [
+        ([], True),
+        (["sweep.maximize=false"], False),
+        (["objective=test.hits"], True),
+        (["objective=validation.ce"], False),
+        (["objective=validation.top", "sweep.maximize=true"], True),
+        (["objective=validation.top", "network.minimize=top"], False),
+        (["objective=test.top", "train.sgd.early_stopping={metric:top,maximize:true}"], True),
+    ],
+)
+def test_the_objective_has_its_nodes_direction(tiny, arguments, maximize):
+    assert sweep_of(tiny(), "seed=1,2", *HITS, *arguments).maximize is maximize
 
 
 @pytest.mark.parametrize(
@@ -98,6 +123,9 @@ def test_the_default_objective_is_never_the_test_set(tiny):
         (["sweep.params={hydra.launcher.setup:[a]}"], "cannot be swept"),
         (["seed=1,2", "objective=cv.err"], "objective: there is no cv.err"),
         (["seed=1,2", "sweep.prune=true", "~reader.holdout.validation"], "needs a validation set"),
+        (["seed=1,2", *HITS, "objective=validation.top"], r"add network\.maximize=\[top\]"),
+        (["network.nodes.m=err,-err", "network.metrics=[m]"], "better in some trials"),
+        (["network.metrics=[err],[ce]"], "validation.err for some trials"),
         (["seed=1,2", "ranks=2", "sweep.prune=true"], "trials of one rank"),
         (["seed=1,2", "hydra/launcher=submitit_local", "hydra.launcher.memory=1"], "memory"),
     ],

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from expctl.sweeps.ranking import noise_note, rank
-from expctl.sweeps.trials import Trial, objective_value
+from expctl.sweeps.trials import Trial, scored
 
 
 def trials(**scores):
@@ -38,11 +38,33 @@ def test_the_note_on_noise():
     assert noise_note([]) is None
 
 
-def test_objectives():
-    epochs = [{"metrics": {"m": m}, "validation": {"m": v}} for m, v in [(1, 5), (3, 4), (2, 6)]]
-    results = [{"command": "fit", "epochs": epochs}, {"command": "score", "metrics": {"m": 7}}]
-    assert objective_value(results, "validation.m", maximize=False) == 4
-    assert objective_value(results, "validation.m", maximize=True) == 6
-    assert objective_value(results, "fit.m", maximize=False) == 2
-    assert objective_value(results, "score.m", maximize=False) == 7
-    assert objective_value(results, "score.other", maximize=False) is None
+def test_no_mean_of_the_seeds_that_are_left_comes_first():
+    some = trials(a=[0.1, None], b=[0.5, 0.6], c=[0.2])
+    some[1].status = "pruned"
+    ranking = rank(some, maximize=False, seeds=2)
+    assert [(s.values["k"], s.unfinished) for s in ranking] == [("b", 0), ("c", 1)]
+
+
+def test_splits_and_folds_count_like_seeds():
+    values = [{"reader.split.fold": n % 2, "reader.split.seed": n // 2} for n in range(4)]
+    (only,) = rank([Trial(n, v, "completed", n) for n, v in enumerate(values)], False)
+    assert (only.values, only.mean) == ({}, 1.5)
+
+
+def test_objectives_are_of_models_that_exist():
+    rows = [(1, 1, 5), (2, 3, 4), (3, 2, 6)]
+    epochs = [{"epoch": n, "metrics": {"m": m}, "validation": {"m": v}} for n, m, v in rows]
+    fit, score = {"command": "fit", "epochs": epochs}, {"command": "score", "metrics": {"m": 7}}
+
+    def value(objective, *results, maximize=False):
+        return scored(results, objective, maximize)["objective"]
+
+    assert (value("validation.m", fit, score), value("fit.m", fit, score)) == (6, 2)
+    restored = fit | {"command": "first", "final_epoch": 1}
+    assert (value("validation.m", restored), value("first.m", restored)) == (5, 1)
+    assert value("validation.m", restored, fit) == 6
+    diverged = {"command": "fit", "epochs": [{"epoch": 1, "validation": {"m": None}}]}
+    assert value("validation.m", restored, diverged) is None
+    cv = {"command": "cv", "models": epochs, "best": {}}
+    assert (value("cv.m", cv), value("cv.m", cv, maximize=True)) == (1, 3)
+    assert (value("score.m", fit, score), value("score.other", fit, score)) == (7, None)

@@ -35,18 +35,18 @@ def test_a_sweep_from_start_to_its_best_config(cli, tiny, slots, summary):
     slots(spoiling)
     line = ("-m", tiny(), "sgd.learning_rate=0.001,1", "seed=1,2", "objective=validation.ce")
     outcome = cli(*line, "run_dir=out", "done_file=done", "sweep.workers=1")
-    best_ce = []
+    kept_ce = []
     for number in range(4):
         epochs = json.loads(Path(f"out/{number}/results.json").read_text())["results"][0]["epochs"]
-        best_ce.append(min(epoch["validation"]["ce"] for epoch in epochs))
+        kept_ce.append(epochs[-1]["validation"]["ce"])
     first, second = summary()["ranking"]
     assert first["values"] == {"sgd.learning_rate": 1}
     assert (first["mean"], second["mean"]) == pytest.approx(
-        (sum(best_ce[2:]) / 2, sum(best_ce[:2]) / 2)
+        (sum(kept_ce[2:]) / 2, sum(kept_ce[:2]) / 2)
     )
     assert " ± " in outcome.out
     rows = list(csv.DictReader(Path("out/summary.csv").read_text().splitlines()))
-    assert [float(row["validation.ce"]) for row in rows] == best_ce
+    assert [float(row["validation.ce"]) for row in rows] == kept_ce
     assert [row["rank"] for row in rows] == ["2", "2", "1", "1"]
     assert "validation.ce by key" in Path("out/report.html").read_text()
     assert Path("done").exists()

@@ -67,3 +67,12 @@ def test_a_search_repeats_whatever_the_timing_and_after_resuming(cli, tiny, slot
     cli("resume", "out")
     cli(file, "run_dir=out")
     assert drawn(summary()) == drawn(summary("whole")) != drawn(summary("seeded"))
+
+
+@pytest.mark.parametrize("method", ["tpe", "random"])
+def test_no_values_are_tried_twice(cli, tiny, slots, summary, method):
+    slots(bowl())
+    file = tiny(SEARCH.replace("{low: 0.0001, high: 10, log: true}", "[0.01]"))
+    cli(file, "run_dir=out", f"sweep.method={method}")
+    pairs = sorted((v["sgd"], v["network.vars.hidden"]) for v in drawn(summary()))
+    assert pairs == [(sgd, hidden) for sgd in ("nesterov", "plain") for hidden in range(1, 10)]
