@@ -1,5 +1,6 @@
 """`adapt`: train a saved model further, held near its own outputs by KL regularisation."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from pydantic import Field
@@ -9,8 +10,9 @@ from expctl.actions.preview import Preview
 from expctl.actions.training_action import TrainingAction, refuse_own_input
 from expctl.actions.training_checks import training_streams
 from expctl.core.options import FilePath
+from expctl.core.streams import Stream
 from expctl.graph.graph import Graph
-from expctl.graph.model import Model, load_model
+from expctl.graph.model import Model
 from expctl.graph.node import PRECOMPUTED, Node
 from expctl.runs.monitor import Result
 
@@ -38,10 +40,10 @@ class Adapt(TrainingAction):
                 preview.problem("reference_node", misfit)
         return model
 
-    def first_model(self, job: Job) -> tuple[Model, Result]:
+    def first_model(self, job: Job, known: Mapping[str, Stream]) -> tuple[Model, Result]:
         path = job.resolve(self.original_model_path)
-        saved = load_model(path)
-        model = job.with_learned_streams(saved, self.data, training_streams(saved))
+        saved = job.stored_model(path)
+        model = job.with_learned_streams(saved, self.data, training_streams(saved), known)
         return model, {"original_model": path}
 
     def trained_model(self, model: Model) -> Model:

@@ -15,7 +15,7 @@ from expctl.core.errors import Refusal
 from expctl.core.options import FilePath
 from expctl.core.streams import Stream
 from expctl.graph.editing import Editor, Streams
-from expctl.graph.model import Model, load_model
+from expctl.graph.model import Model
 from expctl.runs.monitor import Result
 
 
@@ -43,7 +43,7 @@ class Edit(Action):
             return {name: source.declared()[name] for name in names}
 
         def load(_key: str, path: str) -> Model:
-            return load_model(job.resolve(path))
+            return job.stored_model(path)
 
         streams = Streams(source.declared(), describe)
         session = Session(Editor(job.model()), job.command, streams, load)

@@ -98,6 +98,7 @@ class Session:
         """The model to copy from, the nodes to copy, and the names here of those there."""
         path = copy.model_path
         other = self.model_at(f"{key}.model_path", path) if path else self.editor.model()
+        self.editor.takes_values_of(other)
         chosen = surgery.matching(other.graph, copy.nodes)
         surgery.require(other.graph, *copy.inputs)
         surgery.require(self.editor.graph, *copy.inputs.values())

@@ -1,23 +1,34 @@
 """What an action has to work with while it runs."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 
 from expctl.actions.base import Command
 from expctl.actions.best import resolve_best
-from expctl.actions.networks import Roots, default_data_set, learned_outline, no_nodes
+from expctl.actions.networks import (
+    Roots,
+    default_data_set,
+    learned_outline,
+    no_nodes,
+    source_for,
+    under_network,
+)
+from expctl.actions.stored_models import stored_model
 from expctl.core.settings import stored_type
+from expctl.core.streams import VALIDATION, Stream
 from expctl.core.timing import spending
 from expctl.data.dataset import DataSet
 from expctl.data.source import Source
-from expctl.graph.model import Model, load_model
+from expctl.graph.model import Model
 from expctl.graph.node import PRECOMPUTED
-from expctl.graph.roles import stream_roles
 from expctl.parallel.communicator import Communicator
 from expctl.runs.monitor import Monitor, Result
 from expctl.training.evaluation import Evaluation
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -48,15 +59,29 @@ class Job:
         """The file of the command's model, which its result records as `model`."""
         return self.command.model_path and self.resolve(self.command.model_path)
 
+    def stored_model(self, path: str) -> Model:
+        """The model in a file, as it is."""
+        return stored_model(self.resolve(path), self.source)
+
+    def saved_model(self, path: str) -> Model:
+        """The model in a file, with what the command's `network` adds to it."""
+        saved, network = self.stored_model(path), self.command.network
+        if network.nodes and saved.origin in ("svd", "other"):
+            log.info("%s has a graph of its own, so `network` is not used.", self.resolve(path))
+        return under_network(saved, self.resolve(path), network, self.source)
+
     def model(self, data_set: str | None = None, roots: Roots = no_nodes) -> Model:
         """The command's model: `model_path`, or with null a fresh `network`.
 
-        A fresh one gets the statistics that the roots need from `train`, if there is such data.
+        Statistics that the roots need and it lacks come from `train`, if there is such data.
         """
-        if self.model_path is not None:
-            return load_model(self.model_path)
-        model = self.network(data_set, roots)
-        needed = [n.name for n in model.graph.needed(roots(model.graph)) if n.op in PRECOMPUTED]
+        path = self.model_path
+        model = self.network(data_set, roots) if path is None else self.saved_model(path)
+        needed = [
+            node.name
+            for node in model.graph.needed(roots(model.graph))
+            if node.op in PRECOMPUTED and node.name not in model.tensors
+        ]
         if not needed:
             return model
         source = (
@@ -68,14 +93,21 @@ class Job:
         assert data is not None
         return self.evaluation.precomputed(model, data, needed)
 
-    def network(self, data_set: str | None = None, roots: Roots = no_nodes) -> Model:
+    def network(
+        self,
+        data_set: str | None = None,
+        roots: Roots = no_nodes,
+        start: Model | None = None,
+        known: Mapping[str, Stream] | None = None,
+    ) -> Model:
         """A model of `network` with its first values, and no statistics yet."""
-        settings = self.command.settings
+        settings, network = self.command.settings, self.command.network
         with spending("reading"):
             data_set = data_set or default_data_set(self.source)
-            outline = learned_outline(self.command.network, self.source, data_set, roots)
+            outline = learned_outline(network, self.source, data_set, roots, start, known)
         dtype = stored_type(settings.precision)
-        return Model.initial(outline.graph, outline.streams, settings.seed, dtype)
+        first = Model.initial(outline.graph, outline.streams, settings.seed, dtype)
+        return replace(outline, tensors=first.tensors)
 
     def data(
         self, data_set: str, model: Model, streams: Sequence[str]
@@ -84,17 +116,22 @@ class Job:
         if not streams:
             return model, None
         with spending("reading"):
-            source = self.source.for_roles(stream_roles(model.graph))
+            source = source_for(self.source, model)
+            if not self.command.action.trains or data_set == VALIDATION:
+                source.check_unseen(data_set, model.streams, streams)
             data = source.open(data_set, {name: model.streams[name] for name in streams})
         return replace(model, graph=model.graph.reading(data.streams)), data
 
-    def with_learned_streams(self, model: Model, data_set: str, names: Sequence[str]) -> Model:
+    def with_learned_streams(
+        self, model: Model, data_set: str, names: Sequence[str], known: Mapping[str, Stream]
+    ) -> Model:
         """A saved model, with classes and encodings for those of its streams that have none."""
+        model = replace(model, streams={**model.streams, **known})
         bare = [
             n for n in names if model.streams[n].labels is None and not model.streams[n].encoding
         ]
         with spending("reading"):
-            learned = self.source.describe(data_set, bare) if bare else {}
+            learned = source_for(self.source, model).describe(data_set, bare) if bare else {}
         fitting = {
             name: replace(stream, shape=model.streams[name].shape)
             for name, stream in learned.items()

@@ -1,29 +1,32 @@
 """Checks commands before any runs, following files and models from one to the next."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import prod
 from pathlib import Path
 
 from expctl.actions.base import Command
-from expctl.actions.best import parse_best, resolve_best
+from expctl.actions.best import directions_for, parse_best, resolve_best
 from expctl.actions.networks import (
     Roots,
     declared_outline,
     default_data_set,
     learned_outline,
     no_nodes,
+    source_for,
+    under_network,
     unsized,
 )
+from expctl.actions.stored_models import stored_model
 from expctl.core.errors import ExpctlError, MalformedData, Problem, Refusal, suggestion
 from expctl.core.files import is_special
-from expctl.core.streams import Stream
+from expctl.core.streams import VALIDATION
 from expctl.data.format import MissingStream
 from expctl.data.source import Source
+from expctl.graph.directions import undirected
 from expctl.graph.initializers import read_array
-from expctl.graph.model import Model, read_outline
-from expctl.runs.folder import seed_that_made
+from expctl.graph.model import Model
 from expctl.runs.monitor import Result
 from expctl.training.model_files import split_epoch
 
@@ -70,7 +73,7 @@ class Preview:
         self.outlines: list[Outline] = []
         self.results = results
         self._promised: dict[Path, _Promise] = {}
-        self._best: dict[str, tuple[Model | None, Sequence[str]]] = {}
+        self._best: dict[str, tuple[Command, Model | None, Sequence[str]]] = {}
 
     def check(self, command: Command) -> Outline:
         self.command = command
@@ -149,7 +152,7 @@ class Preview:
 
     def finds_best(self, model: Model | None, metrics: Sequence[str]) -> None:
         """Let later commands name `best:<this command>.<metric>`."""
-        self._best[self.command.name] = (model, metrics)
+        self._best[self.command.name] = (self.command, model, metrics)
 
     def will_be_made(self, path: str) -> bool:
         return self._promise(path) is not None
@@ -174,7 +177,16 @@ class Preview:
         return model
 
     def model_at(self, key: str, path: str) -> Model:
-        """The outline of a model that exists or that an earlier command makes."""
+        """The outline of a model that exists or that an earlier command makes.
+
+        That of `model_path` is under the command's `network`.
+        """
+        model = self._stored_model(key, path)
+        if key != "model_path":
+            return model
+        return under_network(model, path, self.command.network, self.source)
+
+    def _stored_model(self, key: str, path: str) -> Model:
         if (best := parse_best(path)) and not any(r["command"] == best[0] for r in self.results):
             return self._best_model(key, *best)
         path = resolve_best(path, self.results)
@@ -192,7 +204,7 @@ class Preview:
             raise self.refusal(key, f"{path} is a folder, not a model file{hint}")
         self.reads(key, path)
         try:
-            return read_outline(path)
+            return stored_model(path, self.source, outline=True)
         except ExpctlError as error:
             raise self.refusal(key, str(error)) from error
 
@@ -200,21 +212,27 @@ class Preview:
         if command not in self._best:
             message = f"{command} is not an earlier cv, or an earlier train with a validation set"
             raise self.refusal(key, message + suggestion(command, self._best))
-        model, metrics = self._best[command]
+        finder, model, metrics = self._best[command]
         self.outline.waits = True
         if model is None:
             raise Deferred
         if metric not in (None, *metrics):
             raise self.refusal(key, f"{command} scores {', '.join(metrics)}, not {metric}")
+        node = metric or next(iter(metrics), None)
+        if node and node not in directions_for(finder, model.graph):
+            raise self.refusal(key, undirected(node))
         return model
 
-    def network(self, data_set: str | None = None, roots: Roots = no_nodes) -> Model:
+    def network(
+        self, data_set: str | None = None, roots: Roots = no_nodes, start: Model | None = None
+    ) -> Model:
         """The outline of `network`. Data is scanned only for shapes that the config leaves out."""
         data_set = data_set or default_data_set(self.source)
         model = declared_outline(self.command.network, self.source)
+        model = replace(model, trained_on=start.trained_on if start else ())
         if unsized(model) and self._has_streams(data_set, unsized(model), learning=True):
             try:
-                model = learned_outline(self.command.network, self.source, data_set, roots)
+                model = learned_outline(self.command.network, self.source, data_set, roots, start)
             except MalformedData as error:
                 self.warn("reader.files", f"{error}; the command will fail there")
         for node in model.graph:
@@ -250,30 +268,21 @@ class Preview:
         if streams and set(streams) <= declared.keys():
             self.outline.data_sets.append(data_set)
             if self._has_streams(data_set, streams):
-                self._check_header(data_set, {name: model.streams[name] for name in streams})
-            self._check_holdout(data_set)
+                self._check_data_set(data_set, model, streams)
             model.graph.reading({name: declared[name] for name in streams})
 
-    def _check_header(self, data_set: str, streams: Mapping[str, Stream]) -> None:
+    def _check_data_set(self, data_set: str, model: Model, names: Sequence[str]) -> None:
+        source = source_for(self.source, model)
         try:
-            self.source.check_streams(data_set, streams)
+            source.check_streams(data_set, {name: model.streams[name] for name in names})
+            if not self.command.action.trains or data_set == VALIDATION:
+                source.check_unseen(data_set, model.streams, names)
         except MissingStream as error:
             self.problems.append(Problem(error.key, str(error)))
+        except Refusal as refusal:
+            self.problems += refusal.problems
         except ExpctlError as error:
             self.warn("reader.files", f"{error}; the command will fail there")
-
-    def _check_holdout(self, data_set: str) -> None:
-        """Another seed holds out other records, most of which the model was trained on."""
-        command, path = self.command, self.command.model_path
-        held_out = dict(command.reader.holdout).get(data_set)
-        if not held_out or path is None or command.action.trains or self.will_be_made(path):
-            return
-        if (seed := seed_that_made(Path(path))) not in (None, command.settings.seed):
-            message = (
-                f"{path} was made with seed={seed}; with another seed, the holdout {data_set} "
-                "can have records that it was trained on"
-            )
-            self.warnings.append(Problem("seed", message))
 
     def _has_streams(self, data_set: str, names: Sequence[str], *, learning: bool = False) -> bool:
         if data_set not in self.source.data_sets:

@@ -18,7 +18,6 @@ from expctl.core.options import FilePath
 from expctl.core.streams import Array
 from expctl.graph.factoring import factor_names, factored, low_rank
 from expctl.graph.graph import Graph
-from expctl.graph.model import Model
 from expctl.runs.monitor import Result
 
 log = logging.getLogger(__name__)
@@ -64,7 +63,7 @@ class Svd(Action):
             elif lost := next((name for name in matched if chosen[name] != pattern), None):
                 preview.warn("keep", f"{lost} follows {chosen[lost]}, which sorts before {pattern}")
         graph = factored(model.graph, dict.fromkeys(chosen))
-        preview.makes_model(path, replace(model, graph=graph))
+        preview.makes_model(path, replace(model, graph=graph, origin="svd"))
 
     def run(self, job: Job) -> Result:
         model = job.model()
@@ -73,7 +72,7 @@ class Svd(Action):
             factors = self._factor(name, tensors.pop(name), self.keep[pattern])
             tensors.update(zip(factor_names(name), factors, strict=True))
             ranks[name] = len(factors[1])
-        smaller = Model(factored(model.graph, ranks), tensors, model.streams)
+        smaller = replace(model, graph=factored(model.graph, ranks), tensors=tensors, origin="svd")
         before = sum(node.size for node in model.graph.parameters)
         saved = save_changed(job, self.output_model_path, smaller)
         return saved | {"parameters_before": before, "ranks": ranks}

@@ -1,5 +1,6 @@
 """`test`: average some nodes of a model over a data set."""
 
+from expctl.actions.best import directions_for
 from expctl.actions.confusion import MAX_CLASSES, comparing_node, confusion
 from expctl.actions.job import Job
 from expctl.actions.preview import Preview
@@ -47,10 +48,12 @@ class Test(ScoringAction):
                 for name, kind in self.trace_nodes.items():
                     trace(name, kind, part.values[name])
         totals = self.score(job, model, data)
+        known = directions_for(job.command, model.graph)
         result: Result = {
             "model": job.model_path,
             "samples": totals.samples,
             "metrics": totals.means,
+            "directions": {name: known[name] for name in totals.means if name in known},
         }
         node = self.confusion and comparing_node(
             model.graph, self.confusion, self.scored(model.graph)

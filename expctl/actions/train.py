@@ -1,6 +1,7 @@
 """`train`: fit `network`, or a saved model, to a data set."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 
 from expctl.actions.job import Job
@@ -9,9 +10,11 @@ from expctl.actions.preview import Preview
 from expctl.actions.training_action import TrainingAction, refuse_own_input
 from expctl.actions.training_checks import training_roots, training_streams
 from expctl.core.options import FilePath
+from expctl.core.streams import Stream
 from expctl.data.source import Source
+from expctl.graph.factoring import factor_names
 from expctl.graph.graph import Graph
-from expctl.graph.model import Model, load_model
+from expctl.graph.model import Model
 from expctl.graph.node import Node
 from expctl.graph.options import NetworkOptions
 from expctl.runs.monitor import Result
@@ -28,12 +31,12 @@ class Train(TrainingAction):
     """Train the graph of `init_from`, not `network`. Default: if there is no network, or if the
     model is `network` after `svd`."""
 
-    def _takes_graph(self, network: NetworkOptions, source: Source, saved: Graph) -> bool:
+    def _takes_graph(self, network: NetworkOptions, source: Source, saved: Model) -> bool:
         if self.init_graph is not None or not network.nodes:
             return self.init_graph is not False
-        factored = {node.name.removesuffix("_U") for node in saved.parameters} - saved.nodes.keys()
-        return bool(factored) and any(
-            node.name in factored for node in declared_outline(network, source).graph.parameters
+        return saved.origin == "svd" and any(
+            factor_names(node.name)[0] in saved.graph
+            for node in declared_outline(network, source).graph.parameters
         )
 
     def outline(self, preview: Preview) -> Model:
@@ -43,9 +46,9 @@ class Train(TrainingAction):
             return preview.network(self.data, training_roots)
         refuse_own_input(preview, "init_from", self.init_from)
         saved = preview.model_at("init_from", self.init_from)
-        if self._takes_graph(preview.command.network, preview.source, saved.graph):
+        if self._takes_graph(preview.command.network, preview.source, saved):
             return saved
-        model = preview.network(self.data, training_roots)
+        model = preview.network(self.data, training_roots, saved)
         if self.init_graph is None and (changed := _differences(model.graph, saved.graph)):
             message = (
                 f"network is trained, and {self.init_from} differs from it in "
@@ -65,15 +68,15 @@ class Train(TrainingAction):
             )
         return model
 
-    def first_model(self, job: Job) -> tuple[Model, Result]:
+    def first_model(self, job: Job, known: Mapping[str, Stream]) -> tuple[Model, Result]:
         if self.init_from is None:
-            return job.network(self.data, training_roots), {}
+            return job.network(self.data, training_roots, None, known), {}
         path = job.resolve(self.init_from)
-        saved = load_model(path)
-        if self._takes_graph(job.command.network, job.source, saved.graph):
-            model = job.with_learned_streams(saved, self.data, training_streams(saved))
+        saved = job.stored_model(path)
+        if self._takes_graph(job.command.network, job.source, saved):
+            model = job.with_learned_streams(saved, self.data, training_streams(saved), known)
         else:
-            model = job.network(self.data, training_roots)
+            model = job.network(self.data, training_roots, saved, known)
         fitting = {
             node.name: saved.tensors[node.name]
             for node in model.graph.stored
@@ -110,7 +113,8 @@ class Train(TrainingAction):
             )
         if found["relabelled"]:
             logger.warning(
-                "The classes or words of %s differ from those in %s.",
+                "The classes or words of %s differ from those in %s; "
+                "where there are as many, those that both have keep their places.",
                 ", ".join(found["relabelled"]),
                 found["path"],
             )

@@ -1,20 +1,27 @@
 """What `train` and `adapt` share: from a first model to a finished training."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from expctl.actions.base import Action
+from expctl.actions.base import Action, Command
 from expctl.actions.best import parse_best
+from expctl.actions.continuation import Continuation
 from expctl.actions.job import Job
+from expctl.actions.networks import source_for
 from expctl.actions.preview import Preview
 from expctl.actions.training_checks import check_sgd, check_training, training_streams
-from expctl.core.errors import MalformedData
-from expctl.core.streams import VALIDATION
+from expctl.core.errors import ExpctlError, MalformedData
+from expctl.core.streams import VALIDATION, Stream
+from expctl.graph.directions import declared
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.runs.monitor import Result
 from expctl.training.checkpoints import Checkpoints
 from expctl.training.model_files import split_epoch
+from expctl.training.selection import direction_problems
 from expctl.training.task import Task
 
 
@@ -31,8 +38,11 @@ class TrainingAction(Action):
         """The outline of the model that training will save."""
 
     @abstractmethod
-    def first_model(self, job: Job) -> tuple[Model, Result]:
-        """The model with its first values, and what the result says of where they came from."""
+    def first_model(self, job: Job, known: Mapping[str, Stream]) -> tuple[Model, Result]:
+        """The model with its first values, and what the result says of where they came from.
+
+        `known` are the streams of a training that goes on.
+        """
 
     def trained_model(self, model: Model) -> Model:
         """The model with anything that only its training needs."""
@@ -48,9 +58,12 @@ class TrainingAction(Action):
             )
         replaced = preview.will_be_made(path)
         preview.trains_into(path)
-        model = self.outline(preview)
-        preview.makes_model(path, model, epochs=command.sgd.max_epochs or 1)
+        model = _with_directions(self.outline(preview), command)
+        preview.makes_model(
+            path, self._as_trained(preview, model), epochs=command.sgd.max_epochs or 1
+        )
         check_training(preview, model, self.data)
+        preview.problems += direction_problems(model.graph, command.sgd)
         if not command.settings.make_mode or len(preview.problems) > earlier:
             return
         if not Checkpoints(path).files():
@@ -59,13 +72,26 @@ class TrainingAction(Action):
                 preview.problem("model_path", f"{path} has no checkpoint to continue from; {hint}")
         elif not preview.outline.waits:
             try:
-                job = Job(command, results=preview.results)
-                self._task(job, self.first_model(job)[0]).check_continues()
+                self._task(Job(command, results=preview.results))[0].check_continues()
             except MalformedData as error:
                 preview.warn("reader.files", f"{error}; the command will fail there")
 
-    def _task(self, job: Job, first: Model) -> Task:
-        command = job.command
+    def _as_trained(self, preview: Preview, model: Model) -> Model:
+        """The outline with this training's records, so that later commands are checked now."""
+        streams = {n: model.streams[n] for n in training_streams(model) if n in model.streams}
+        with suppress(ExpctlError):  # Other checks say what is wrong with the data.
+            if all(
+                Path(path).exists() for path in preview.source.paths(self.data, streams).values()
+            ):
+                training = source_for(preview.source, model).training_on(self.data, streams)
+                return replace(model, trained_on=(*model.trained_on, training))
+        return model
+
+    def _task(self, job: Job) -> tuple[Task, Result]:
+        command, begun = job.command, Continuation.of(job, self.data)
+        job = begun.job
+        first, origin = self.first_model(job, begun.streams)
+        first = _with_directions(first, command)
         model = self.trained_model(first)
         saved: Graph | None = None if model is first else first.graph
         model, data = job.data(self.data, model, training_streams(model))
@@ -73,28 +99,34 @@ class TrainingAction(Action):
         if VALIDATION in job.source.data_sets:
             _, validation = job.data(VALIDATION, model, model.graph.inputs(model.graph.reported))
         assert data is not None and command.model_path is not None
-        reader = command.reader
-        return Task(
-            model,
+        training = source_for(job.source, model).training_on(self.data, data.streams, data)
+        task = Task(
+            replace(model, trained_on=(*model.trained_on, training)),
             data,
             validation,
             command.sgd,
-            command.settings,
+            job.command.settings,
             command.model_path,
-            reader.shuffle,
-            reader.bucket,
+            command.reader.shuffle,
+            command.reader.bucket,
             saved,
+            begun.upgraded_identity,
         )
+        return task, origin
 
     def run(self, job: Job) -> Result:
         from expctl.training.trainer import Trainer
 
-        model, origin = self.first_model(job)
+        task, origin = self._task(job)
         self.announce(origin)
-        return origin | Trainer(self._task(job, model), job.communicator, job.monitor).train()
+        return origin | Trainer(task, job.communicator, job.monitor).train()
 
     def announce(self, origin: Result) -> None:
         """Log where the first values came from."""
+
+
+def _with_directions(model: Model, command: Command) -> Model:
+    return replace(model, graph=declared(model.graph, command.network))
 
 
 def refuse_own_input(preview: Preview, key: str, path: str) -> None:

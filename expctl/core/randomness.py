@@ -23,7 +23,12 @@ def keys_for(seed: int, purpose: str, positions: Array) -> Array:
     bits = positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(
         key(seed, purpose)
     )
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    high: Array = (bits >> np.uint64(32)).astype(np.uint32)
+    high: Array = (mixed(bits) >> np.uint64(32)).astype(np.uint32)
     return high
+
+
+def mixed(bits: Array) -> Array:
+    """SplitMix64's scrambling of 64-bit numbers, without its last shift."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    scrambled: Array = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return scrambled

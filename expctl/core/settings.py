@@ -15,7 +15,7 @@ class Settings(Options):
     name: str = "experiment"
     """Names the run's folder and its row in `expctl runs`. Default: the file's name."""
     seed: int = Field(default=1, ge=0, lt=2**63)
-    """Decides initial values, shuffling, holdout, dropout and noise."""
+    """Decides initial values, shuffling, dropout and noise. The split has its own."""
     run_dir: FilePath | None = None
     """The run's folder. Default: a new one under `outputs/<name>/`."""
     precision: Precision = "float"

@@ -4,7 +4,7 @@ Parsing does not depend on what training learned, so one parse serves learning a
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from math import prod
+from itertools import islice
 
 import numpy as np
 
@@ -56,10 +56,12 @@ class OneHot(Decoder):
         parsed: Parsed,
         unknown: str | None = None,
         spelling: Callable[[str], str] = plain,
+        *,
+        zeros_if_unseen: bool = False,
     ) -> None:
         """`unknown` is the label, if the stream has it, that stands for all it has not."""
         super().__init__(name, stream, parsed)
-        self.width = 1
+        self.width, self._zeros_if_unseen = 1, zeros_if_unseen
         self._labels = stream.labels or ()
         self._found = parsed.notes.vocabularies[name]
         self._classes = translation(self._found, [spelling(label) for label in self._labels])
@@ -67,10 +69,20 @@ class OneHot(Decoder):
             self._classes[self._classes == NO_LABEL] = self._labels.index(unknown)
 
     def __call__(self, column: Column, variation: Variation | None) -> Column:
-        hot = SparseRows.one_hot(self._classes[column.dense()], prod(self.shape))
-        return Column(SparseRows(hot.offsets, hot.indices, hot.values, self.shape), column.offsets)
+        classes = self._classes[column.dense()]
+        values = (classes != NO_LABEL).astype(np.float32)
+        hot = SparseRows(np.arange(len(classes) + 1), classes.clip(0), values, self.shape)
+        return Column(hot, column.offsets)
 
     def faults(self) -> Iterator[tuple[int, str]]:
+        for record, label in () if self._zeros_if_unseen else self._unseen():
+            yield record, self._never_seen(label)
+
+    def warnings(self) -> Iterator[tuple[int, str]]:
+        for record, label in islice(self._unseen(), self._zeros_if_unseen):
+            yield record, f"training never saw {label!r} in {self.name}; such values are all zeros"
+
+    def _unseen(self) -> Iterator[tuple[int, str]]:
         if NO_LABEL not in self._classes[:-1]:
             return
         for records, column in self.parsed.pieces(self.name):
@@ -78,7 +90,7 @@ class OneHot(Decoder):
             rows = np.flatnonzero((self._classes[codes] == NO_LABEL) & (codes != NO_LABEL))
             at = rows if column.offsets is None else owners(column.offsets, rows)
             for record, row in zip(records[at].tolist(), rows, strict=True):
-                yield record, self._never_seen(self._found[codes[row]])
+                yield record, self._found[codes[row]]
 
     def _never_seen(self, label: str) -> str:
         known = ", ".join(self._labels[:12]) + (", ..." if len(self._labels) > 12 else "")

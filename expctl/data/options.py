@@ -11,6 +11,7 @@ from expctl.core.errors import suggestion
 from expctl.core.options import FilePath, Fraction, Options
 from expctl.data.formats import FORMATS
 from expctl.data.keys import ArrayKeys, StreamKeys, one_error
+from expctl.data.splits.options import SplitOptions
 
 
 def _joined(base: type[Options], classes: Iterable[type[Options]]) -> type[Options]:
@@ -56,7 +57,9 @@ class ReaderOptions(_ReaderKeys):
     encoding: str = "utf-8"
     """Of text files, such as `cp1252`, `latin-1`, `utf-16` or `shift_jis`."""
     holdout: dict[str, Fraction] = {}
-    """Data sets carved out of `train` by the seed, as fractions: `{validation: 0.1}`."""
+    """Data sets carved out of `train`, as fractions: `{validation: 0.1}`."""
+    split: SplitOptions = SplitOptions()
+    """Which records fall to which of them."""
     shuffle: bool = True
     """Train on the records in a new order on each pass; false keeps file order."""
     bucket: bool = False
@@ -66,7 +69,7 @@ class ReaderOptions(_ReaderKeys):
     streams: dict[str, StreamOptions] = {}
     """The network's inputs, by name."""
 
-    @field_validator("files", "holdout", "streams", mode="before")
+    @field_validator("files", "holdout", "split", "streams", mode="before")
     @classmethod
     def _without_nulls(cls, value: Any) -> Any:
         """A null entry removes an inherited one."""

@@ -11,16 +11,19 @@ from pathlib import Path
 import numpy as np
 
 from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.lineage import TrainedOn
 from expctl.core.settings import Precision, stored_type
 from expctl.core.streams import Array, Role, Stream
 from expctl.core.timing import spending
-from expctl.data import holdout
 from expctl.data.contents import Stamp, Watch, content_hash, hash_of
 from expctl.data.dataset import DataSet
 from expctl.data.declarations import AnyFormat, Declarations
 from expctl.data.format import MissingStream, Scan
 from expctl.data.options import ReaderOptions
 from expctl.data.reading import Reading
+from expctl.data.splits import leaks
+from expctl.data.splits.holdout import Holdout
+from expctl.data.splits.marks import sample_marks, share_found
 from expctl.data.view import View
 
 log = logging.getLogger(__name__)
@@ -31,14 +34,14 @@ class Source(Declarations):
 
     def __init__(self, reader: ReaderOptions, seed: int, precision: Precision) -> None:
         super().__init__(reader, stored_type(precision))
-        self._seed = seed
+        self._trained_on: Sequence[TrainedOn] = ()
         self._warn = cache(log.warning)
         self._contents: dict[tuple[str, ...], str] = {}
 
-    def for_roles(self, roles: Mapping[str, Role]) -> "Source":
-        """The same data, read for a network that does this with its streams."""
+    def for_model(self, roles: Mapping[str, Role], trained_on: Sequence[TrainedOn]) -> "Source":
+        """The same data, for a model that does this with its streams and keeps its own split."""
         source = copy(self)
-        source._roles = roles
+        source._roles, source._trained_on = roles, trained_on
         return source
 
     def describe(self, data_set: str, names: Iterable[str]) -> dict[str, Stream]:
@@ -62,7 +65,7 @@ class Source(Declarations):
             view = View(
                 streams,
                 {name: parsed.column(name) for name in streams},
-                self._fingerprint(data_set, reading, streams),
+                self._fingerprint(data_set, reading),
                 parsed.keys,
                 records=records,
                 decoders=decoders,
@@ -70,6 +73,53 @@ class Source(Declarations):
                 file_cells=file.cells,
             )
             return file.finish(view)
+
+    def content(self, data_set: str, names: Iterable[str]) -> str:
+        """The hash of the files that these streams of a data set come from. Parses nothing."""
+        return self._read(self._file(data_set, names)).content
+
+    def training_on(
+        self, data_set: str, streams: Mapping[str, Stream], data: DataSet | None = None
+    ) -> TrainedOn:
+        """What a model is to remember of training on a data set: all of it, given the `data`."""
+        reading = self._read(self._file(data_set, streams, streams))
+        training = TrainedOn(reading.content, data_set)
+        if self._is_part(data_set):
+            holdout = self._holdout(reading.content)
+            training = replace(training, holdout=holdout.fractions, split={"seed": holdout.seed})
+        if data is None:
+            return training
+        inputs = sorted(name for name in streams if self._roles.get(name) != "target")
+        marked = tuple(inputs or sorted(streams))
+        count, marks = reading.parsed.notes.records, sample_marks(data, marked)
+        return replace(training, records=count, streams=marked, marks=marks)
+
+    def check_unseen(
+        self, data_set: str, streams: Mapping[str, Stream], names: Sequence[str]
+    ) -> None:
+        """Refuse a held-out data set that may hold what the model was trained on.
+
+        `streams` are all of the model's, and `names` those that are to be read.
+        """
+        if data_set == "train" or not self._is_part(data_set) or not self._trained_on:
+            return
+        reading = self._read(self._file(data_set, names, streams))
+
+        def recognised(training: TrainedOn) -> float:
+            whole = copy(self)
+            whole.reader = self.reader.model_copy(update={"holdout": {}})
+            try:
+                data = whole.open("train", {name: streams[name] for name in training.streams})
+            except (ExpctlError, KeyError):
+                return 0  # Its inputs are not even of the same kind.
+            return share_found(training.marks, data, training.streams)
+
+        file = leaks.SplitFile(
+            reading.file.path, reading.content, lambda: reading.parsed.notes.records, recognised
+        )
+        holdout = self._holdout(reading.content)
+        for training in self._trained_on:
+            leaks.refuse_seen(training, file, holdout, data_set, self.reader.split)
 
     def check_streams(self, data_set: str, streams: Mapping[str, Stream]) -> None:
         """Raise `MissingStream` if the data set plainly lacks one of these. Parses no records."""
@@ -130,7 +180,14 @@ class Source(Declarations):
             sound = reading.sound_records({})
             return Scan(reading.parsed, sound, self._part(origin, reading, sound))
 
-        return {name: file.learn(name, scan) for name in names}
+        def scan_training() -> Scan:
+            return replace(scan(), sound=scan().training)
+
+        # Only the classes that are predicted come from the whole file.
+        return {
+            name: file.learn(name, scan_training if self._roles.get(name) == "input" else scan)
+            for name in names
+        }
 
     def _complete(self, data_set: str, streams: Mapping[str, Stream]) -> dict[str, Stream]:
         """The streams as the reader declares them, with what a stored model lacks learned now."""
@@ -158,12 +215,18 @@ class Source(Declarations):
                 complete[name] = learned if shape is None else replace(learned, shape=shape)
         return complete
 
+    def _is_part(self, data_set: str) -> bool:
+        return bool(self.reader.holdout) and self._origin(data_set) == "train"
+
+    def _holdout(self, content: str) -> Holdout:
+        return leaks.own_split(self.reader.holdout, self.reader.split, content, self._trained_on)
+
     def _part(self, data_set: str, reading: Reading, sound: Array | None) -> Array | None:
         """Those of a file's sound records that belong to a data set."""
-        if not self.reader.holdout or self._origin(data_set) != "train":
+        if not self._is_part(data_set):
             return sound
         count = reading.parsed.notes.records
-        records = holdout.part(data_set, self.reader.holdout, count, self._seed)
+        records = self._holdout(reading.content).part(data_set, count)
         if sound is not None:
             records = np.intersect1d(records, sound, assume_unique=True)
         if not len(records):
@@ -173,13 +236,14 @@ class Source(Declarations):
             )
         return records
 
-    def _fingerprint(self, data_set: str, reading: Reading, streams: Mapping[str, Stream]) -> str:
+    def _fingerprint(self, data_set: str, reading: Reading) -> str:
+        """Of what the user gave, and not of what this version's parsers make of it."""
         file = reading.file
-        facts: list[object] = [reading.key]
-        for name, stream in sorted(streams.items()):
-            facts += [file.settings(name), stream.shape, stream.labels, dict(stream.encoding)]
-            sides = [p for key, p in file.side_files(name).items() if key != "label_mapping_file"]
-            facts += [content_hash(sides, Stamp.of(sides))] if sides else []
-        if self.reader.holdout and self._origin(data_set) == "train":
-            facts += [data_set, self.reader.holdout, self._seed]
+        keys = file.options.model_dump(mode="json", exclude_defaults=True)
+        facts: list[object] = [reading.content, keys, self.reader.encoding]
+        for name in file.names:
+            sides = list(file.side_files(name).values())
+            facts += [name, file.settings(name), sides and content_hash(sides, Stamp.of(sides))]
+        if self._is_part(data_set):
+            facts += [data_set, vars(self._holdout(reading.content))]
         return hash_of(facts)

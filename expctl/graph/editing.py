@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from expctl.core.errors import ExpctlError
+from expctl.core.lineage import Origin
 from expctl.core.streams import Array, Stream
 from expctl.graph import surgery
 from expctl.graph.builder import build_graph
@@ -36,6 +37,8 @@ class Editor:
         self.tensors = dict(model.tensors)
         self._streams = dict(model.streams)
         self._roles = replace(model.graph, nodes={})
+        self._trained_on = list(model.trained_on)
+        self._origin: Origin = "svd" if model.origin == "svd" else "other"
 
     def model(self) -> Model:
         """The result, without inputs that nothing reads and roles whose nodes are gone."""
@@ -46,9 +49,13 @@ class Editor:
         )
         inputs = {node.name for node in self.graph if node.op == "input"}
         nodes = surgery.without_unused(self.graph, inputs - {criterion, *metrics, *outputs})
-        return Model(
-            Graph.of(nodes, criterion, metrics, outputs), dict(self.tensors), self._streams
-        )
+        graph = Graph.of(nodes, criterion, metrics, outputs)
+        lineage = self._origin, tuple(self._trained_on)
+        return Model(graph, dict(self.tensors), self._streams, *lineage)
+
+    def takes_values_of(self, other: Model) -> None:
+        """What another model was trained on, this one has now seen too."""
+        self._trained_on += [each for each in other.trained_on if each not in self._trained_on]
 
     def set_roles(
         self, criterion: str | None, metrics: Sequence[str] | None, outputs: Sequence[str] | None

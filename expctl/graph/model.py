@@ -1,7 +1,7 @@
 """A model: a graph, its stored values and its streams, as one safetensors file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.lineage import Origin, TrainedOn
 from expctl.core.streams import Array, Stream
 from expctl.core.tensor_files import DamagedFile, read_header, read_tensors, write_tensors
 from expctl.graph.graph import Graph
@@ -25,6 +26,10 @@ class Model:
     """The value of each stored node. A statistic that is not computed yet has none."""
     streams: Mapping[str, Stream] = field(default_factory=dict)
     """Each input of the graph, and other streams whose labels were learned with it."""
+    origin: Origin = "other"
+    """What made its graph."""
+    trained_on: tuple[TrainedOn, ...] = ()
+    """Of each training that its values went through, in order."""
 
     @classmethod
     def initial(cls, graph: Graph, streams: Mapping[str, Stream], seed: int, dtype: str) -> "Model":
@@ -56,6 +61,9 @@ class _Description(BaseModel):
     metrics: tuple[str, ...]
     outputs: tuple[str, ...]
     streams: dict[str, Stream]
+    # Format 1 has neither.
+    origin: Origin = "unknown"
+    trained_on: tuple[TrainedOn, ...] = (TrainedOn(None),)
 
 
 def describe(model: Model) -> dict[str, Any]:
@@ -71,6 +79,8 @@ def describe(model: Model) -> dict[str, Any]:
         "metrics": graph.metrics,
         "outputs": graph.outputs,
         "streams": {name: vars(model.streams[name]) for name in sorted(model.streams)},
+        "origin": model.origin,
+        "trained_on": [vars(training) for training in model.trained_on],
     }
 
 
@@ -104,11 +114,11 @@ def read_outline(path: str | Path) -> Model:
         optional = bool(node.inputs)
         if shapes.get(node.name, node.shape if optional else None) != node.shape:
             raise DamagedFile(path, _KIND, f"{node.name} is missing or has another shape")
-    return Model(graph, {}, streams)
+    return Model(graph, {}, streams, stored.origin, stored.trained_on)
 
 
 def load_model(path: str | Path) -> Model:
     outline = read_outline(path)
     tensors = read_tensors(path, _KIND)
     kept = {n.name: np.asarray(tensors[n.name]) for n in outline.graph.stored if n.name in tensors}
-    return Model(outline.graph, kept, outline.streams)
+    return replace(outline, tensors=kept)

@@ -12,6 +12,7 @@ from expctl.config.tree import Config
 from expctl.config.yaml_files import read_yaml
 from expctl.core.errors import Refusal
 from expctl.parallel.launcher import launched_as
+from expctl.replay.migration import migrated
 from expctl.runs.folder import CONFIG
 from expctl.runs.provenance import machine
 from expctl.runs.stored import StoredRun
@@ -34,7 +35,16 @@ def stored_config(run: StoredRun, overrides: Sequence[str]) -> Config:
     moves = any(place != Path.cwd() for place, _ in run.origins()[:1])
     changes = [parse_override(text) for text in overrides]
     changes = [_anchored(change) if moves else change for change in changes]
-    return apply_overrides(read_yaml(run.folder / CONFIG), changes)
+    return apply_overrides(up_to_date(run, read_yaml(run.folder / CONFIG)), changes)
+
+
+def up_to_date(run: StoredRun, config: Config) -> Config:
+    """A config of the run, with the keys that mean today what it meant then."""
+    if run.provenance["format"] > 1:
+        return config
+    folder, (working_dir, config_dir) = run.folder.resolve(), run.origins()[0]
+    with chdir(working_dir):
+        return migrated(config, config_dir, folder)
 
 
 def _anchored(change: Override) -> Override:

@@ -81,7 +81,7 @@ def test_a_run_is_running_only_while_its_process_holds_the_folder(capsys):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('{"format": 2}', "from a newer expctl"),
+        ('{"format": 99}', "from a newer expctl"),
         ('{"format": 1, "sta', "is damaged"),
         ('{"format": 1}', "is damaged"),
         ("[]", "not written by expctl"),

@@ -1,0 +1,53 @@
+"""Streams for training that starts from a saved model, in the order that its values expect."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import prod
+
+from expctl.core.errors import Refusal
+from expctl.core.streams import Role, Stream
+
+
+def inherited(
+    learned: Mapping[str, Stream],
+    saved: Mapping[str, Stream],
+    roles: Mapping[str, Role],
+    declared: Mapping[str, Stream],
+) -> dict[str, Stream]:
+    """The streams as learned from the new data, with the saved order of columns and classes."""
+    read = {learned[name].labels for name in learned if roles.get(name) == "input"}
+    streams = dict(learned)
+    for name in learned.keys() & saved.keys():
+        new, old = learned[name], saved[name]
+        resizable = declared[name].shape is None
+        if new.labels and old.labels:
+            # Fewer classes to predict are another task; fewer words are the same language.
+            if resizable and new.labels in read and set(new.labels) < set(old.labels):
+                streams[name] = replace(new, shape=old.shape, labels=old.labels)
+            elif len(new.labels) == len(old.labels):
+                streams[name] = replace(new, labels=_in_places(new.labels, old.labels))
+        elif "categories" in new.encoding and "categories" in old.encoding:
+            streams[name] = _columns(name, new, old, resizable)
+    return streams
+
+
+def _in_places(labels: Sequence[str], places: Sequence[str]) -> tuple[str, ...]:
+    """Each label where it was, and the new ones in the places that are free."""
+    kept, known = set(labels), set(places)
+    new = (label for label in labels if label not in known)
+    return tuple(label if label in kept else next(new) for label in places)
+
+
+def _columns(name: str, new: Stream, old: Stream, resizable: bool) -> Stream:
+    now, then = ([c.casefold() for c in s.encoding["columns"]] for s in (new, old))
+    same_size = prod(new.shape or ()) == prod(old.shape or ())
+    if sorted(now) == sorted(then) and (same_size or resizable):
+        return replace(new, shape=new.shape if same_size else old.shape, encoding=old.encoding)
+    places = {column: place for place, column in enumerate(then)}
+    if same_size and any(places.get(column, place) != place for place, column in enumerate(now)):
+        raise Refusal.of(
+            f"reader.streams.{name}.columns",
+            f"the model to start from has {', '.join(old.encoding['columns']):.300}, so its values "
+            "would meet other columns; list those that both have in its places",
+        )
+    return new
