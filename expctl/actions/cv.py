@@ -14,7 +14,6 @@ from expctl.actions.scoring import ScoringAction
 from expctl.core.errors import ExpctlError
 from expctl.core.options import OneOrMore
 from expctl.graph.directions import undirected
-from expctl.graph.model import load_model
 from expctl.graph.node import Direction
 from expctl.runs.monitor import Result
 from expctl.training.model_files import epoch_path, saved_epochs
@@ -67,7 +66,7 @@ class CrossValidate(ScoringAction):
                 logger.info("Model %s does not exist.", path)
                 continue
             time.sleep(self.sleep_between_runs if models else 0)
-            model = load_model(path)
+            model = job.saved_model(str(path))
             model, data = job.data(self.data, model, model.graph.inputs(self.scored(model.graph)))
             totals = self.score(job, model, data, heading=f"Model {path} --> ")
             models.append({"epoch": epoch, "path": str(path), "metrics": totals.means})

@@ -15,7 +15,6 @@ from expctl.core.errors import ExpctlError
 from expctl.core.files import write_file
 from expctl.core.options import FilePath
 from expctl.graph.drawing import dot
-from expctl.graph.model import read_outline
 from expctl.runs.monitor import Result
 
 log = logging.getLogger(__name__)
@@ -47,7 +46,7 @@ class Plot(Action):
         preview.model()
 
     def run(self, job: Job) -> Result:
-        model = read_outline(job.model_path) if job.model_path else job.model()
+        model = job.model()
         path, text = self._path(job.command), dot(model.graph)
         write_file(path, text if _kind(path) == "dot" else _rendered(text, _kind(path)))
         log.info("Drew %s", path)

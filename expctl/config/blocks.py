@@ -7,6 +7,7 @@ from expctl.actions import ACTIONS, ALIASES
 from expctl.actions.base import Action, Command
 from expctl.config import legacy, tree
 from expctl.config.merge import merged
+from expctl.config.model_makers import with_makers_networks
 from expctl.config.schema import SECTIONS, ActionKey, Block, Experiment, ModelKey, Outline
 from expctl.config.tree import ABSENT, Config, KeyPath
 from expctl.config.unknown_keys import advise, home_of
@@ -29,7 +30,7 @@ class Blocks:
         self._top: Config = {}
         self._blocks: dict[str, Any] = {}
         self._broken = False
-        self._sort_keys(config)
+        self._sort_keys(with_makers_networks(config))
         self.outline = self._read_outline()
         self.settings = Settings(
             **{key: getattr(self.outline, key) for key in Settings.model_fields}

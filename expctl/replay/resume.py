@@ -8,7 +8,7 @@ from pathlib import Path
 from expctl.actions.base import Command
 from expctl.config.plan import Plan, make_plan
 from expctl.core.errors import Refusal
-from expctl.replay.origin import as_placed, at_origin, near, stored_config
+from expctl.replay.origin import as_placed, at_origin, near, stored_config, up_to_date
 from expctl.runs.monitor import Result
 from expctl.runs.stored import StoredRun
 
@@ -29,9 +29,8 @@ def resuming(run: StoredRun, overrides: Sequence[str] = ()) -> Iterator[tuple[Pl
 def _still_valid(results: list[Result], plan: Plan, run: StoredRun) -> list[Result]:
     """A command that the config now describes otherwise is not finished, nor is any after it."""
     before = plan.commands
-    if plan.config != run.provenance["config"]:
+    if plan.config != (stored := up_to_date(run, run.provenance["config"])):
         try:
-            stored = run.provenance["config"]
             before = make_plan(stored, plan.config_dir, plan.run_dir, to_run=False).commands
         except Refusal:
             before = ()

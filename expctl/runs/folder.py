@@ -145,13 +145,3 @@ def read_record(path: Path) -> dict[str, Any]:
             f"{path} has format {record['format']}, from a newer expctl; this one reads {FORMAT}"
         )
     return record
-
-
-def seed_that_made(file: Path) -> int | None:
-    """The seed of the run that wrote a file, if the file still lies in that run's folder."""
-    try:
-        record = read_record(file.parent / PROVENANCE)
-        made = {output["path"] for output in record["outputs"].values()}
-        return int(record["seed"]) if portable(file, file.parent) in made else None
-    except (ExpctlError, LookupError, TypeError, AttributeError, ValueError):
-        return None

@@ -15,6 +15,7 @@ from expctl.runs.monitor import Monitor, Result
 from expctl.training.control import Controller
 from expctl.training.epoch_log import EpochLog
 from expctl.training.evaluation import Evaluation
+from expctl.training.format1_moments import with_moments_of_the_mean
 from expctl.training.lines import Totals, added_up
 from expctl.training.model_files import epoch_path
 from expctl.training.options import AutoAdjust
@@ -62,6 +63,13 @@ class Trainer:
             self.model = model_at(self.model, state)
             self.epochs = self.store.checkpoints.epochs(state.progress.epoch)
             state = self.selection.continued(state, self.epochs)
+            if task.began_in_format1:
+                state, before = with_moments_of_the_mean(state, self.worker), state
+                if state is not before:
+                    logger.warning(
+                        "This training began when Adam and Adadelta took the mean gradient over "
+                        "steps; it goes on under the mean over records."
+                    )
             epoch, minibatch = state.progress.epoch, state.progress.minibatch
             if epoch == task.max_epochs or state.progress.stopped:
                 logger.info("No further training is necessary.")
