@@ -66,11 +66,11 @@ def at_origin(run: StoredRun, plan_in: Callable[[Path], Plan]) -> Iterator[Plan]
             try:
                 plan = plan_in(config_dir)
             except Refusal as refusal:
-                refusals.append(refusal)
+                refusals.append((not config_dir.is_dir(), len(refusal.problems), refusal))
                 continue
             yield plan
             return
-    raise min(refusals, key=lambda refusal: len(refusal.problems))
+    raise min(refusals, key=lambda each: each[:2])[2]
 
 
 def as_placed(plan: Plan, run: StoredRun) -> Plan:
