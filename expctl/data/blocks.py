@@ -12,6 +12,8 @@ from expctl.data.labels import NO_LABEL
 
 BLOCK_BYTES = 1 << 22
 """About how much a format should parse at a time."""
+TABLE_ROWS = "|rows"
+"""The column in which a table's block gives the data rows of each record."""
 
 
 @dataclass
@@ -69,7 +71,9 @@ class Block:
         rows = self.columns[name].rows
         values = rows.values if isinstance(rows, SparseRows) else rows
         if name in self.coded:
-            self._fault_rows(name, np.flatnonzero(values == NO_LABEL), f"{name} has no label")
+            hint = "NA, N/A and NaN are none unless a label_mapping_file lists them"
+            unlabelled = np.flatnonzero(values == NO_LABEL)
+            self._fault_rows(name, unlabelled, f"{name} has no label ({hint})")
         if values.dtype.kind == "f":
             wrong = np.isinf(values) if name in self.gapped else ~np.isfinite(values)
             if wrong.any():

@@ -22,7 +22,7 @@ from expctl.data.parsed import Memory, Notes, Parsed, Sink
 
 log = logging.getLogger(__name__)
 
-VERSION = 3
+VERSION = 4
 """Raise it when the layout or any parser's result changes. Each version has its own folder."""
 SMALL = 1 << 20
 """Files of fewer bytes are kept in memory only."""
@@ -189,7 +189,7 @@ def entries() -> list[Entry]:
     """What the cache holds, of any version, most recently used first."""
     found = []
     for entry in (entry for version in _versions() for entry in version.glob("*/")):
-        if entry.name == "hashes":
+        if entry.name in ("hashes", "surveys"):
             continue
         with suppress(OSError):  # Another process may be replacing it.
             size = sum(file.stat().st_size for file in entry.iterdir())

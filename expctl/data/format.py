@@ -2,9 +2,9 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import prod
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -17,7 +17,14 @@ from expctl.data.columns import Column
 from expctl.data.dataset import DataSet
 from expctl.data.decoders import Decoder, OneHot, shape_of
 from expctl.data.keys import ClassKeys, StreamKeys
-from expctl.data.labels import Vocabulary, doubt_about, read_labels, sorted_labels
+from expctl.data.labels import (
+    MISSING_LABELS,
+    Vocabularies,
+    classes_of,
+    doubt_about,
+    read_labels,
+    spelled_as,
+)
 from expctl.data.parsed import Parsed
 from expctl.data.view import View
 
@@ -78,8 +85,11 @@ class Format(ABC, Generic[R, S]):
     """Of the text files that it reads."""
     roles: Mapping[str, Role] = field(default_factory=dict)
     """What the network does with each stream, where that is known."""
-    vocabularies: dict[str, Vocabulary] = field(default_factory=lambda: defaultdict(Vocabulary))
-    """Filled by `blocks`, for each stream that it gives as codes."""
+
+    @cached_property
+    def vocabularies(self) -> Vocabularies:
+        """Filled by `blocks`, for each stream that it gives as codes."""
+        return Vocabularies(self.missing_labels)
 
     @abstractmethod
     def blocks(self, advance: Advance) -> Iterator[Block]:
@@ -134,7 +144,17 @@ class Format(ABC, Generic[R, S]):
         """All else that `blocks` depends on, as JSON, with no paths: it keys the cache."""
         streams = {name: self.settings(name) for name in self.names}
         own = self.options.model_dump(mode="json", exclude_defaults=True)
-        return [own, streams, self.encoding]
+        missing = {name: sorted(self.missing_labels(name)) for name in self.names}
+        return [own, streams, self.encoding, missing]
+
+    def missing_labels(self, name: str) -> frozenset[str]:
+        """What stands for no label in a stream: `NA` and its like, unless listed as a class."""
+        if name not in self.streams or not _categorical(self.streams[name]):
+            return frozenset()
+        listed = self.known[name].labels if name in self.known else None
+        if not listed and (mapping := self.side_files(name).get("label_mapping_file")):
+            listed = read_labels(mapping, self.encoding)
+        return MISSING_LABELS.difference(listed or ())
 
     def settings(self, name: str) -> dict[str, Any]:
         """A stream's keys, but those that name files."""
@@ -171,7 +191,8 @@ class Format(ABC, Generic[R, S]):
 
     def decoder(self, name: str, stream: Stream, parsed: Parsed) -> Decoder:
         if _categorical(self.streams[name]):
-            return OneHot(name, stream, parsed)
+            found = spelled_as(stream.labels or (), parsed.notes.vocabularies[name])
+            return OneHot(name, stream, parsed.with_vocabulary(name, found))
         self.check_size(name, stream, prod(parsed.column(name).rows.shape[1:]), "values a sample")
         return Decoder(name, stream, parsed)
 
@@ -204,9 +225,9 @@ class Format(ABC, Generic[R, S]):
 
     def _classes(self, name: str, scan: Callable[[], Scan]) -> tuple[str, ...]:
         if mapping := self.side_files(name).get("label_mapping_file"):
-            return read_labels(mapping)
+            return read_labels(mapping, self.encoding)
         # A class of which only held-out records remain is still a class.
-        labels = sorted_labels(scan().parsed.counts(name, scan().sound))
+        labels = classes_of(scan().parsed.counts(name, scan().sound))
         size = prod(self.shape(name) or (0,))
         numbers = all(n.isdecimal() and len(n) < 11 and int(n) < size for n in labels)
         if len(labels) < size and numbers:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,23 @@ from expctl.data.opening import open_text
 NO_LABEL = -1
 """The code of an empty cell, or of a sample in a malformed record."""
 
+MISSING_LABELS = frozenset(["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan"])
+"""How R, pandas and spreadsheets write a label that is not there."""
+BOOLEANS = ("false", "true")
+"""In any letter case."""
+
+_THOUSANDS = re.compile(r"(-?[1-9]\d{0,2})[.,]000")
+"""A whole number with three decimals, or so many thousands."""
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _LOOK_ALIKES = {0xA0: 32, 0x202F: 32} | {0xFEE0 + code: code for code in range(33, 127)}
 """No-break spaces and full-width forms."""
 _WORD_AND_CLASS = re.compile(r"\d+\t *[\d.e+]+\t(\S+)\t\d+")
 
 
-def read_labels(path: str) -> tuple[str, ...]:
+def read_labels(path: str, encoding: str = "utf-8") -> tuple[str, ...]:
     """A mapping file's labels: one to a line, or the words of a `write_word_and_class` file."""
     lines: dict[str, int] = {}
-    with open_text(path) as file:
+    with open_text(path, None, encoding) as file:
         for number, line in enumerate(file, 1):
             if not (label := _label_on(line.strip())):
                 continue
@@ -45,9 +52,52 @@ def _label_on(line: str) -> str:
 def plain(label: str) -> str:
     """One spelling for labels that differ only by the program that saved them."""
     label = unicodedata.normalize("NFC", label.strip().translate(_LOOK_ALIKES))
-    if whole := re.fullmatch(r"(-?\d+)[.,]0+", label):
+    if (whole := re.fullmatch(r"(-?\d+)[.,]0+", label)) and not _THOUSANDS.fullmatch(label):
         return whole[1]
+    return label if label.endswith("'") else _unguarded(label)
+
+
+def _unguarded(label: str) -> str:
+    """A label without the apostrophe that keeps a spreadsheet from taking it for a formula."""
     return label[1:] if re.match(r"'+[=+\-@]", label) else label
+
+
+def classes_of(found: Collection[str]) -> tuple[str, ...]:
+    """The sorted classes that a file's different labels stand for."""
+    decimals = not _shows_thousands(found)
+    classes: dict[str, str] = {}
+    for label in sorted(found):
+        if decimals and label.endswith(".000"):
+            label = _whole(label)
+        classes.setdefault(label.lower() if label.lower() in BOOLEANS else label, label)
+    return sorted_labels(classes.values())
+
+
+def spelled_as(classes: Iterable[str], found: Sequence[str]) -> list[str]:
+    """A file's labels, with each that is another spelling of a class replaced by that class."""
+    exact = {plain(label) for label in classes}
+    if exact.issuperset(found):
+        return list(found)
+    decimals = not _shows_thousands(found)
+
+    def core(label: str) -> str:
+        label = _unguarded(label).strip('"')
+        return label.lower() if label.lower() in BOOLEANS else label
+
+    by_core = {core(label): label for label in sorted(exact)}
+    return [
+        label if label in exact else by_core.get(core(_whole(label) if decimals else label), label)
+        for label in found
+    ]
+
+
+def _whole(label: str) -> str:
+    return match[1] if (match := _THOUSANDS.fullmatch(label)) else label
+
+
+def _shows_thousands(labels: Iterable[str]) -> bool:
+    """Whether 1.000 is a thousand beside these: no one format writes it and 5 as decimals."""
+    return any(re.fullmatch(r"-?[1-9]\d{0,2}(([.,]\d{3}){2,})?", label) for label in labels)
 
 
 def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:
@@ -74,20 +124,35 @@ def doubt_about(labels: Sequence[str]) -> str | None:
 class Vocabulary(dict[str, int]):
     """Codes for labels, in order of appearance. The classes' order is applied after parsing."""
 
+    def __init__(self, missing: Collection[str] = MISSING_LABELS) -> None:
+        super().__init__()
+        self._missing = {"", *missing}
+
     def __missing__(self, label: str) -> int:
         self[label] = code = len(self)
         return code
 
     def codes(self, labels: Iterable[Any]) -> Array:
-        """For class names or numbers; None and empty text are `NO_LABEL`."""
+        """For class names or numbers; None, empty text and missing labels are `NO_LABEL`."""
         names = (plain(_text(label)) for label in labels)
-        return np.array([self[name] if name else NO_LABEL for name in names], np.int32)
+        return np.array([NO_LABEL if n in self._missing else self[n] for n in names], np.int32)
 
     def encode(self, values: Array) -> Array:
         """`codes` for a long array."""
         distinct, positions = np.unique(values, return_inverse=True)
         codes: Array = self.codes(distinct.tolist())[positions.ravel()]
         return codes
+
+
+class Vocabularies(dict[str, Vocabulary]):
+    """A vocabulary for each name, made when it is first asked for."""
+
+    def __init__(self, missing: Callable[[str], Collection[str]]) -> None:
+        super().__init__()
+        self._missing = missing
+
+    def __missing__(self, name: str) -> Vocabulary:
+        return self.setdefault(name, Vocabulary(self._missing(name)))
 
 
 def _text(label: Any) -> str:

@@ -1,14 +1,14 @@
 """A whole parsed file as flat arrays and notes, which is how memory and the cache hold it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any, Protocol, overload
 
 import numpy as np
 
 from expctl.core.streams import Array
-from expctl.data.blocks import Block
+from expctl.data.blocks import TABLE_ROWS, Block
 from expctl.data.columns import Column, SparseRows, offsets_of
 
 _VALUES_AT_ONCE = 1 << 20
@@ -48,6 +48,16 @@ class Parsed:
     @property
     def places(self) -> Array:
         return self.arrays["places"]
+
+    @property
+    def table_rows(self) -> Column | None:
+        """The data rows of each record, from 1, if the file is a table."""
+        return self.column(TABLE_ROWS) if f"rows {TABLE_ROWS}" in self.arrays else None
+
+    def with_vocabulary(self, name: str, labels: list[str]) -> "Parsed":
+        """The same records, with the codes of one stream standing for these labels."""
+        vocabularies = self.notes.vocabularies | {name: labels}
+        return replace(self, notes=replace(self.notes, vocabularies=vocabularies))
 
     @property
     def keys(self) -> Sequence[str] | Array | None:

@@ -19,6 +19,9 @@ from expctl.data.parsed import Collector, Notes, Parsed, Sink
 
 Fault = tuple[int, int, str]
 
+_MOST_NAMED = 10
+"""Skipped records that get a warning of their own."""
+
 
 class Reading:
     """One file, with the streams that its format was asked for."""
@@ -46,6 +49,11 @@ class Reading:
             for decoder in decoders.values()
         ]
         skipped = self._skip(heapq.merge(notes.faults, *late, key=lambda fault: fault[0]))
+        if len(skipped) > _MOST_NAMED:
+            self._warn(
+                f"{self.file.path}: {len(skipped):,} of {notes.records:,} records are malformed "
+                f"and skipped; the first {_MOST_NAMED} are named above"
+            )
         if len(skipped) == notes.records:
             raise MalformedData(f"{self.file.path} holds no record that is not malformed")
         for place, message in notes.warnings.values():
@@ -64,7 +72,8 @@ class Reading:
             if len(skipped) == self._max_errors:
                 limit = f" (one more than reader.max_errors={len(skipped)})" if skipped else ""
                 raise MalformedData(described + limit)
-            self._warn(f"{described}; the record is skipped")
+            if len(skipped) < _MOST_NAMED:
+                self._warn(f"{described}; the record is skipped")
             skipped.append(record)
         return skipped
 

@@ -71,6 +71,7 @@ class Source(Declarations):
                 decoders=decoders,
                 watch=watch,
                 file_cells=file.cells,
+                file_rows=parsed.table_rows,
             )
             return file.finish(view)
 

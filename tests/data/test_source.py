@@ -169,8 +169,8 @@ def test_labels_that_only_look_different_are_one_and_likely_slips_are_pointed_ou
 
 
 def test_a_word_among_class_numbers_is_pointed_out(caplog):
-    opened(write("a.csv", "k\n0\n1.0\n1\nNA\n"), {"k": {"categorical": True}})
-    assert "'NA' is a class, though all the others are numbers" in caplog.text
+    opened(write("a.csv", "k\n0\n1.0\n1\nnone\n"), {"k": {"categorical": True}})
+    assert "'none' is a class, though all the others are numbers" in caplog.text
 
 
 def test_labels_sort_as_numbers_only_if_all_are():

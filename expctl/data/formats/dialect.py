@@ -4,48 +4,73 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice, pairwise
 
 from expctl.core.errors import MalformedData
-from expctl.data.formats.table_layout import Header, Numbers, loose
+from expctl.data.formats.cell_kinds import MISSING, is_number
+from expctl.data.formats.table_layout import loose
 from expctl.data.opening import open_text, undecodable
 
 SPACES = " "
 """The separator that stands for any run of spaces and tabs."""
-MISSING = frozenset(["", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null"])
-"""What a numeric cell with no value says, in lower case."""
+CSV_SEPARATORS, UCI_SEPARATORS = "\t;,|", SPACES + ";,"
 
-_SAMPLE_LINES, _SAMPLE_BYTES, _MOST_TITLE_ROWS, _JUDGED_CELLS = 1000, 1 << 16, 30, 200
-_SEPARATORS = "\t;,|"
-_NUMBER_LIKE = re.compile(r"[-+−($€£]{0,3}\s?[.,]?\d[\d.,'’\s]*([eE][+-]?\d+)?[-)%$€£\s]{0,3}")
-_TELLING = {
-    # The numbers whose decimal mark can only be this one.
-    mark: re.compile(
-        rf"^[^\d.,\n]*(?![1-9]\d{{0,2}}[{mark}]\d{{3}}[^\d\nEe]*$)"
-        rf"(?:\d*|[1-9]\d{{0,2}}(?:[{other}'’ \xa0]\d{{3}})+)[{mark}]\d+(?:[eE][+-]?\d+)?[^\d\n]*$",
-        re.MULTILINE,
-    )
-    for mark, other in (".,", ",.")
-}
+_SAMPLE_LINES, _SAMPLE_BYTES, _MOST_TITLE_ROWS = 1000, 1 << 16, 30
+_BETWEEN_SPACES = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
 
 
-def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+class NoHeader(MalformedData):
+    """A table's first row looks like data."""
+
+
+@contextmanager
+def long_cells() -> Iterator[None]:
+    """Lifts the csv module's limit on a cell's length, which belongs to the whole process."""
+    limit = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(limit)
+
+
+def records(lines: Iterable[str], separator: str, quotes: bool) -> Iterator[tuple[int, list[str]]]:
     """The cells of each row, after the number of lines read up to its end."""
     if separator == SPACES:
-        yield from enumerate((line.split() for line in lines), 1)
+        yield from enumerate(map(_quoted_words if quotes else str.split, lines), 1)
     else:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
         yield from ((reader.line_num, cells) for cells in reader)
+
+
+def _quoted_words(line: str) -> list[str]:
+    return [bare or quoted.replace('""', '"') for quoted, bare in _BETWEEN_SPACES.findall(line)]
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """A delimited file, and what the config says of how it is written."""
+
+    path: str
+    encoding: str
+    separators: str
+    """Those that it may have."""
+    quotes: bool | None
+    """Whether `"` encloses cells. None: it does, unless that would swallow rows."""
 
 
 @dataclass(frozen=True)
 class Dialect:
+    file: TextFile
     separator: str
     lines_above: int
     """The lines before the first row of data."""
-    header: Header
+    names: tuple[str, ...]
+    """Empty for a column with no name."""
+    sample: list[list[str]]
+    """The first rows of data."""
 
 
 @dataclass(frozen=True)
@@ -55,16 +80,17 @@ class _Guess:
     separator: str
     rows: list[tuple[int, list[str]]]
     width: int
+    lines: Sequence[str]
 
     @classmethod
-    def of(cls, lines: Sequence[str], separator: str) -> "_Guess":
+    def of(cls, lines: Sequence[str], separator: str, quotes: bool) -> "_Guess":
         rows = []
-        with suppress(csv.Error):
-            for end, cells in records(lines, separator):
+        with suppress(csv.Error), long_cells():
+            for end, cells in records(lines, separator, quotes):
                 if any(cells := [cell.strip() for cell in cells]):
                     rows.append((end, cells))
         widths = Counter(len(cells) for _, cells in rows)
-        return cls(separator, rows, max(widths, key=lambda w: (widths[w], w), default=0))
+        return cls(separator, rows, max(widths, key=lambda w: (widths[w], w), default=0), lines)
 
     @property
     def regular(self) -> bool:
@@ -81,6 +107,10 @@ class _Guess:
             merits.append((len(set(map(loose, cells)).intersection(wanted)), full))
             if all(merits[-1]):
                 break
+        if self.has_row_names(0) and self.lines[self.rows[0][0] - 1].startswith('"'):
+            merits[0] = (merits[0][0], True)
+            if merits[0] == max(merits) and len(top[0]) > 1:
+                return 0, merits[0][0]
         best, named = merits.index(max(merits)), max(merits)[0]
         while not named and best + 1 < len(top) and self._title(top[best], top[best + 1]):
             best += 1
@@ -89,52 +119,90 @@ class _Guess:
     def _title(self, cells: list[str], below: list[str]) -> bool:
         """Whether a row is a title that happens to hold the separator."""
         narrower = sum(map(bool, cells)) < sum(map(bool, below)) and bool(cells[0])
-        return narrower and not any(map(_NUMBER_LIKE.fullmatch, below))
+        return narrower and not any(map(is_number, below))
+
+    def has_row_names(self, row: int) -> bool:
+        """Whether the rows below this header each begin with a name of their own, as R's do."""
+        header, below = self.rows[row][1], self.rows[row + 1 :]
+        longer = [(end, cells) for end, cells in below if len(cells) == len(header) + 1]
+        if 10 * len(longer) <= 9 * len(below) or not any(cells[-1] for _, cells in longer):
+            return False
+        names = [cells[0] for _, cells in longer]
+        if len(set(names)) < len(names):
+            return False
+        if self.lines[longer[0][0] - 1].startswith('"'):
+            return True
+        # Otherwise numbers could be the halves of others with decimal commas.
+        counted = all(map(str.isdecimal, names)) and names[0] == "1"
+        counted = counted and all(b == str(int(a[:18]) + 1) for a, b in pairwise(names))
+        return len(header) > 1 and (counted or not any(map(is_number, names)))
 
 
-def with_header(
-    path: str, wanted: Collection[str], separator: str | None, decimal: str | None
-) -> Dialect:
-    """`wanted` are the names of the columns that the config asks for."""
+def find_header(file: TextFile, wanted: Collection[str], certain: bool) -> Dialect:
+    """`wanted` are the names of the columns that the config asks for.
+
+    Unless it is `certain` that there is a header, one that looks like data is refused.
+    """
     wanted = set(map(loose, wanted))
 
     def merit(guess: _Guess) -> tuple[int, ...]:
         row, named = guess.header_row(wanted)
         end, cells = guess.rows[row]
-        split = len(cells) > 1 or not set(cells[0]).intersection(_SEPARATORS)
+        split = len(cells) > 1 or not set(cells[0]).intersection(CSV_SEPARATORS)
         tabular = guess.regular and len(cells) > 1
         return named, split, not _mostly_numbers(cells), tabular, len(cells) == guess.width, -end
 
-    guess = max(_guesses(path, separator or _SEPARATORS), key=merit)
+    guess = max(_guesses(file), key=merit)
     row, named = guess.header_row(wanted)
     end, names = guess.rows[row]
-    if not named and _mostly_numbers(names) and names != list(map(str, range(len(names)))):
-        raise MalformedData(
-            f"{path}, line {end}: expected a header of column names, but found numbers; "
-            "a table with no header is `format: uci`"
+    names = ["", *names] if guess.has_row_names(row) else names
+    below = [cells for _, cells in guess.rows[row + 1 :]]
+    if not (named or certain) and (found := _sign_of_data(names, below)):
+        raise NoHeader(
+            f"{file.path}, line {end}: expected a header of column names, but found {found}; "
+            "a table with no header is `format: uci`, and if this is one, set reader.header=true"
         )
-    return _dialect(path, guess, end, names, guess.rows[row + 1 :], decimal)
+    return Dialect(file, guess.separator, end, tuple(names), below)
 
 
-def without_header(path: str, separator: str | None, decimal: str | None) -> Dialect:
+def _sign_of_data(names: list[str], below: list[list[str]]) -> str | None:
+    """What shows that a first row is like the others. A word above numbers shows that it is not."""
+    if names == list(map(str, range(len(names)))):  # as pandas names columns that have no names
+        return None
+    rows = [cells for cells in below if len(cells) >= len(names) and cells != names]
+    columns = list(zip(names, zip(*rows, strict=False), strict=False))
+    above_numbers = [name for name, cells in columns if _mostly_numbers(cells)]
+    if _mostly_numbers(names):
+        return "numbers"
+    if any(name.lower() not in MISSING and not is_number(name) for name in above_numbers):
+        return None
+    if number := next(filter(is_number, above_numbers), None):
+        return f"the number {number}"
+    again = (name for name, cells in columns if name and name in cells)
+    return next((f"{name!r}, which is also a value of its column" for name in again), None)
+
+
+def without_header(file: TextFile) -> Dialect:
     """The columns are named by their positions."""
 
     def merit(guess: _Guess) -> tuple[bool, float]:
         cells = [cell for _, row in guess.rows for cell in row]
-        numbers = sum(bool(re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][+-]?\d+)?", c)) for c in cells)
+        number = r"[-+]?(?:\d*[.,])?\d+([eE][+-]?\d+)?"
+        numbers = sum(bool(re.fullmatch(number, cell)) for cell in cells)
         return guess.regular and guess.width > 1, numbers / len(cells)
 
-    guess = max(_guesses(path, separator or SPACES + ";,"), key=merit)
-    return _dialect(path, guess, 0, list(map(str, range(guess.width))), guess.rows, decimal)
+    guess = max(_guesses(file), key=merit)
+    names = tuple(map(str, range(guess.width)))
+    return Dialect(file, guess.separator, 0, names, [cells for _, cells in guess.rows])
 
 
-def _guesses(path: str, separators: str) -> list[_Guess]:
+def _guesses(file: TextFile) -> list[_Guess]:
     lines: list[str] = []
-    size = 0
-    with open_text(path) as file:
-        for line in islice(file, _SAMPLE_LINES):
+    size, separators = 0, file.separators
+    with open_text(file.path, None, file.encoding) as text:
+        for line in islice(text, _SAMPLE_LINES):
             if "\0" in line:
-                raise undecodable(path, len(lines) + 1)
+                raise undecodable(file.path, len(lines) + 1, file.encoding)
             lines.append(line)
             if (size := size + len(line)) > _SAMPLE_BYTES and len(lines) > 2 * _MOST_TITLE_ROWS:
                 break
@@ -142,46 +210,25 @@ def _guesses(path: str, separators: str) -> list[_Guess]:
         lines[0], separators = "\n", said[1] if said[1] in separators else separators
     present = [mark for mark in separators if mark == SPACES or any(mark in line for line in lines)]
     absent = [mark for mark in separators if mark not in present]
-    guesses = [guess for mark in present + absent[:1] if (guess := _Guess.of(lines, mark)).rows]
-    if not guesses:
-        raise MalformedData(f"{path} holds no records")
+    tried = (_Guess.of(lines, mark, file.quotes is not False) for mark in present + absent[:1])
+    if not (guesses := [guess for guess in tried if guess.rows]):
+        raise MalformedData(f"{file.path} holds no records")
     return guesses
 
 
-def _dialect(
-    path: str,
-    guess: _Guess,
-    lines_above: int,
-    names: list[str],
-    rows: list[tuple[int, list[str]]],
-    decimal: str | None,
-) -> Dialect:
-    columns = [[cells[at] for _, cells in rows if at < len(cells)] for at in range(len(names))]
-    text = frozenset(at for at, cells in enumerate(columns) if _is_text(cells))
-    numeric = chain.from_iterable(cells for at, cells in enumerate(columns) if at not in text)
-    numbers = Numbers(decimal, True) if decimal else _number_style(numeric, guess.separator)
-    return Dialect(guess.separator, lines_above, Header(path, tuple(names), text, numbers=numbers))
-
-
-def _count_numbers(cells: Sequence[str]) -> int:
-    return sum(1 for _ in filter(None, map(_NUMBER_LIKE.fullmatch, cells)))
-
-
 def _mostly_numbers(cells: Sequence[str]) -> bool:
-    return 2 * _count_numbers(cells) > len(cells)
+    said = [cell for cell in cells if cell.lower() not in MISSING]
+    return 2 * sum(map(is_number, said)) > len(said)
 
 
-def _is_text(cells: Sequence[str]) -> bool:
-    """Whether most of the cells that say anything are not numbers."""
-    said = (cell for cell in cells if cell.lower() not in MISSING)
-    judged = list(islice(said, _JUDGED_CELLS))
-    return 2 * _count_numbers(judged) < len(judged)
+def with_header(path: str, wanted: Collection[str], separator: str | None, decimal: str | None):  # type: ignore[no-untyped-def]  # noqa
+    """The dialect with its `header`, for `init`."""
+    from types import SimpleNamespace
 
+    from expctl.data.formats.delimited_survey import survey
+    from expctl.data.formats.table_layout import Header
 
-def _number_style(cells: Iterable[str], separator: str) -> Numbers:
-    """1,234 and 1.234 could be either; 0,5 and 1,234.5 tell."""
-    text = "\n".join(cells)
-    found = {mark: len(_TELLING[mark].findall(text)) if mark in text else 0 for mark in ".,"}
-    if not any(found.values()):
-        return Numbers("," if separator == ";" else ".")
-    return Numbers(max(".,", key=found.__getitem__), certain=not all(found.values()))
+    found = find_header(TextFile(path, "utf-8", separator or CSV_SEPARATORS, None), wanted, False)
+    header = Header(path, found.names, lambda: survey(found, decimal, ()))
+    vars(header)["numbers"] = header.numbers_of(len(found.names) - 1)
+    return SimpleNamespace(**vars(found), header=header)

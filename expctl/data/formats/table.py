@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,15 +15,17 @@ from expctl.data.blocks import Block
 from expctl.data.columns import Column
 from expctl.data.decoders import Decoder
 from expctl.data.format import Format, Scan
-from expctl.data.formats.table_features import Features, learn_features
+from expctl.data.formats.table_features import Features, learn_features, vocabulary_name
 from expctl.data.formats.table_layout import (
     Header,
     Layout,
     TableKeys,
     TableOptions,
+    check_apart,
     lay_out,
     named_columns,
 )
+from expctl.data.labels import MISSING_LABELS
 from expctl.data.parsed import Parsed
 
 if TYPE_CHECKING:
@@ -60,10 +62,14 @@ class Table(Format[R, TableKeys]):
     @cached_property
     def layouts(self) -> dict[str, Layout]:
         encodings = {name: stream.encoding for name, stream in self.known.items()}
-        return {
-            name: lay_out(name, self.streams, self.options, self.header, encodings.get(name, {}))
-            for name in self.names
-        }
+        layouts = {name: self._layout(name, encodings.get(name, {})) for name in self.names}
+        trained = {name: encoding.get("columns", ()) for name, encoding in encodings.items()}
+        check_apart(layouts, self.streams, self.header, trained, self.roles)
+        return layouts
+
+    def _layout(self, name: str, encoding: Mapping[str, Any]) -> Layout:
+        role = self.roles.get(name)
+        return lay_out(name, self.streams, self.options, self.header, encoding, role)
 
     @cached_property
     def list_shapes(self) -> dict[str, Shape]:
@@ -84,12 +90,26 @@ class Table(Format[R, TableKeys]):
 
     def recipe(self) -> Any:
         layouts = {name: asdict(layout) for name, layout in self.layouts.items()}
-        return [super().recipe(), layouts, self.grouped, asdict(self.header.numbers)]
+        missing = [
+            sorted(self.missing_labels(vocabulary_name(name, column)))
+            for name, layout in self.layouts.items()
+            for column, text in enumerate(layout.text)
+            if text and layout.complete and not self.streams[name].categorical
+        ]
+        return [super().recipe(), layouts, self.grouped, missing]
+
+    def missing_labels(self, name: str) -> frozenset[str]:
+        """A text column of a target holds labels too."""
+        stream, _, column = name.rpartition(" ")
+        if name in self.streams or not self.layouts[stream].complete:
+            return super().missing_labels(name)
+        stored = self.known[stream].encoding.get("categories") if stream in self.known else None
+        return MISSING_LABELS.difference(stored[int(column)] if stored else ())
 
     def check_streams(self) -> None:
         for name in self.names:
             if encoding := self.known[name].encoding:
-                lay_out(name, self.streams, self.options, self.header, encoding)
+                self._layout(name, encoding)
             else:  # Training's file is yet to say what `rest` and positions stand for.
                 named = [c for c in named_columns(name, self.streams[name]) if isinstance(c, str)]
                 self.header.positions(named, f"reader.streams.{name}")
@@ -104,7 +124,7 @@ class Table(Format[R, TableKeys]):
         layout, keys = self.layouts[name], self.streams[name]
         if layout.nested or keys.categorical:
             return replace(super().learn(name, scan), encoding={"columns": list(layout.names)})
-        encoding, size = learn_features(name, keys, layout, scan(), self.path)
+        encoding, size = learn_features(name, keys, layout, scan(), self.header)
         stream = replace(self.declare(keys), shape=self.shape(name) or (size,), encoding=encoding)
         self.check_size(name, stream, size, f"values a sample, from {layout.describe()}")
         return stream
@@ -119,7 +139,7 @@ class Table(Format[R, TableKeys]):
     def decoder(self, name: str, stream: Stream, parsed: Parsed) -> Decoder:
         if self.layouts[name].nested or self.streams[name].categorical:
             return super().decoder(name, stream, parsed)
-        return Features(name, stream, parsed)
+        return Features(name, stream, parsed, self.layouts[name].complete)
 
     def check_cells(self, columns: Sequence[str | int]) -> None:
         self.header.positions(columns, "passing through")
@@ -138,4 +158,4 @@ class Table(Format[R, TableKeys]):
 
         key = self.key_position
         rows = self.rows(sorted({*positions, *([] if key is None else [key])}), advance)
-        return whole_records(rows, key) if key is not None and self.grouped else rows
+        return whole_records(rows, key, self.where) if key is not None and self.grouped else rows

@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from expctl.core.errors import ExpctlError
 from expctl.core.streams import Array
-from expctl.data.blocks import Block
+from expctl.data.blocks import TABLE_ROWS, Block
 from expctl.data.columns import Column, offsets_of, owners
 from expctl.data.formats.table import Table
 from expctl.data.formats.table_features import vocabulary_name
+from expctl.data.formats.table_layout import Numbers
 from expctl.data.formats.table_lists import codes, read_lists
 from expctl.data.formats.table_numbers import read_numbers
 from expctl.data.formats.table_rows import Rows, texts
@@ -31,6 +32,7 @@ class _Builder:
 
     def build(self) -> Block:
         table, rows, block = self._table, self._rows, self._block
+        block.columns[TABLE_ROWS] = Column(rows.numbers, rows.offsets)
         for row, message in rows.faults.items():
             self._fault(row, message)
         if table.key_position is not None:
@@ -73,30 +75,28 @@ class _Builder:
     def _features(self, name: str) -> Array:
         table, layout = self._table, self._table.layouts[name]
         matrix = np.empty((len(layout.positions), len(self._rows)))
-        by_type: dict[pa.DataType, list[int]] = {}
+        alike: dict[tuple[pa.DataType, Numbers], list[int]] = {}
         for column, position in enumerate(layout.positions):
             cells = self._rows.columns[position]
             if layout.text[column]:
                 matrix[column] = codes(cells, table.vocabularies[vocabulary_name(name, column)])
+                if layout.complete:
+                    matrix[column, matrix[column] == NO_LABEL] = np.nan
             else:
-                by_type.setdefault(cells.type, []).append(column)
-        for columns in by_type.values():
+                alike.setdefault((cells.type, table.header.numbers_of(position)), []).append(column)
+        for (_, style), columns in alike.items():
             cells = pa.concat_arrays([self._rows.columns[layout.positions[c]] for c in columns])
-            values, wrong = read_numbers(cells, table.header.numbers)
+            values, wrong = read_numbers(cells, style)
             matrix[columns] = values.reshape(len(columns), -1)
             rows, firsts = np.unique(wrong % len(self._rows), return_index=True)
             for row, cell in zip(rows, wrong[firsts], strict=True):
                 title = layout.names[columns[cell // len(self._rows)]]
-                self._fault(row, self._no_number(name, title, cells[cell].as_py()))
+                self._fault(row, _no_number(name, title, cells[cell].as_py(), style))
         self._note_gaps(name, np.isnan(matrix))
+        if layout.complete:
+            text = list(layout.text)
+            matrix[text] = np.nan_to_num(matrix[text], nan=NO_LABEL)
         return np.ascontiguousarray(matrix.T)
-
-    def _no_number(self, name: str, title: str, cell: str) -> str:
-        hint = f"if it is a column of text, list it in reader.streams.{name}.text_columns"
-        if re.fullmatch(r"[-+\d .,]*[.,]\d+", cell.strip()):
-            decimal = self._table.header.numbers.decimal
-            hint = f"the decimal mark is taken to be {decimal!r}, and reader.decimal settles it"
-        return f"expected a number in the column {title}, but found {cell[:40]!r}; {hint}"
 
     def _note_gaps(self, name: str, empty: Array) -> None:
         layout, block = self._table.layouts[name], self._block
@@ -119,6 +119,16 @@ class _Builder:
         for row in np.flatnonzero(((rows != rows[firsts]) & ~empty).any(axis=1)).tolist():
             self._fault(row, f"{name} is no sequence, but changes among the rows of one key")
         return column.take(self._starts[:-1])
+
+
+def _no_number(name: str, title: str, cell: str, style: Numbers) -> str:
+    hint = (
+        "if that stands for no value, list it in reader.missing_values, "
+        f"and if it is a column of text, list that in reader.streams.{name}.text_columns"
+    )
+    if re.fullmatch(r"[-+−($€£]*[\d .,]*[.,]\d+[-)%$€£\s]*", cell.strip()):
+        hint = f"the decimal mark is taken to be {style.decimal!r}, and reader.decimal settles it"
+    return f"expected a number in the column {title}, but found {cell[:40]!r}; {hint}"
 
 
 def text_columns(names: Mapping[int, str], chunks: Iterable[Rows]) -> dict[str, Column]:

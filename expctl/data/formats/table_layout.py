@@ -1,15 +1,17 @@
 """Which columns of a table make each stream."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictInt, StrictStr
 
 from expctl.core.errors import ExpctlError
 from expctl.core.options import OneOrMore, Options
+from expctl.core.streams import Role
 from expctl.data.format import MissingStream
 from expctl.data.keys import ClassKeys, one_error
 from expctl.data.labels import plain
@@ -22,7 +24,7 @@ ColumnList = Annotated[OneOrMore[ColumnName], Field(min_length=1)]
 
 class TableOptions(Options):
     key_column: ColumnName | None = None
-    """Tables: the column that names each record. A sequence is a run of rows with one key."""
+    """Tables: the column that names each record. A sequence is the adjacent rows of one key."""
 
 
 class TableKeys(ClassKeys):
@@ -41,17 +43,32 @@ class TableKeys(ClassKeys):
     missing: Literal["mean", "zero", "error"] | None = None
     """Tables: what an empty numeric cell is: its column's mean in training, 0, or malformed.
 
-    Default: `error` for a stream that names one column, as a target does; otherwise `mean`.
+    Default: `error` for a target and for a stream that names one column; otherwise `mean`.
     """
 
 
 @dataclass(frozen=True)
 class Numbers:
-    """How a table writes its numbers."""
+    """How a column writes its numbers."""
 
     decimal: str = "."
     certain: bool = False
     """Whether the other mark is known to group thousands."""
+    booleans: bool = False
+    """Whether true and false stand for 1 and 0."""
+    missing: tuple[str, ...] = ()
+    """What else than the usual words marks a cell with no value, in lower case."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a table's columns hold, by their positions."""
+
+    text: frozenset[int]
+    numbers: Mapping[int, Numbers] = field(default_factory=dict)
+    """Where they are not written in the plain way."""
+    totals: frozenset[int] = frozenset()
+    """The places of the rows that sum up others."""
 
 
 @dataclass(frozen=True)
@@ -59,10 +76,21 @@ class Header:
     path: str
     names: tuple[str, ...]
     """Empty for a column with no name."""
-    text: frozenset[int]
+    survey: Callable[[], Contents]
+    """May read the whole file."""
     nested: frozenset[int] = frozenset()
     """The columns whose cells are lists."""
-    numbers: Numbers = field(default_factory=Numbers)
+
+    @cached_property
+    def contents(self) -> Contents:
+        return self.survey()
+
+    @property
+    def text(self) -> frozenset[int]:
+        return self.contents.text
+
+    def numbers_of(self, position: int) -> Numbers:
+        return self.contents.numbers.get(position, Numbers())
 
     def position(self, column: str | int, key: str) -> int:
         """`key` is who wants the column, for the message if there is none."""
@@ -111,6 +139,8 @@ class Layout:
     gaps: bool
     """Whether empty numeric cells will be filled."""
     nested: bool
+    complete: bool
+    """Whether each text cell must hold a known value, as in a target."""
 
     def describe(self) -> str:
         marked = [n + " (text)" * text for n, text in zip(self.names, self.text, strict=True)]
@@ -127,6 +157,7 @@ def lay_out(
     options: TableOptions,
     header: Header,
     encoding: Mapping[str, Any],
+    role: Role | None,
 ) -> Layout:
     """Where a stream is in this file. What training stored in `encoding` comes first."""
     keys, key = streams[name], f"reader.streams.{name}"
@@ -149,11 +180,54 @@ def lay_out(
         chosen = header.text.union(header.positions(keys.text_columns, key))
         text = [position in chosen for position in positions]
         gaps = keys.missing != "error" if keys.missing else len(named_columns(name, keys)) != 1
+    if complete := role == "target" and keys.missing is None:
+        gaps = False
     if len(text) != len(positions):
         raise ExpctlError(f"{key} has {len(positions)} columns, but had {len(text)} in training")
     if keys.categorical:
         text, gaps = [True], False
-    return Layout(tuple(positions), names, tuple(text), gaps, bool(nested))
+    return Layout(tuple(positions), names, tuple(text), gaps, bool(nested), complete)
+
+
+def check_apart(
+    layouts: Mapping[str, Layout],
+    streams: Mapping[str, TableKeys],
+    header: Header,
+    trained: Mapping[str, Iterable[str]],
+    roles: Mapping[str, Role],
+) -> None:
+    """Refuse a column that two streams get by accident, or that gives an input its target.
+
+    `trained` has the names of each stream's columns in training, if that is past.
+    """
+    for pair in combinations(layouts, 2):
+        positions = [layouts[name].positions for name in pair]
+        if not (shared := sorted(set(positions[0]).intersection(positions[1]))):
+            continue
+        stored = [set(map(loose, trained.get(name, ()))) for name in pair]
+        asked = [
+            dict(zip(own, named_columns(name, streams[name]), strict=False))
+            for name, own in zip(pair, positions, strict=True)
+        ]
+        leaks = {roles.get(name) for name in pair} == {"input", "target"}
+        for at in shared:
+            title = header.names[at] or str(at)
+            if all(loose(title) in columns for columns in stored):
+                continue
+            ways = [columns.get(at) for columns in asked]
+            found = f"the streams {' and '.join(pair)} both get the column {title} of {header.path}"
+            moved = any(columns and loose(title) not in columns for columns in stored)
+            named = all(isinstance(way, str) for way in ways)
+            if None in ways or (ways[0] != ways[1] and (named or moved)):
+                raise ExpctlError(
+                    f"{found}; if the file does not lack one, give each its own `columns`, "
+                    "or name this one in both to share it"
+                )
+            if leaks and set(positions[0]) != set(positions[1]):
+                raise ExpctlError(
+                    f"{found}, so the network would be given what it is to predict; "
+                    "take it out of the input's `columns`"
+                )
 
 
 def _stored_positions(
@@ -164,7 +238,8 @@ def _stored_positions(
         return None
     if not asked:
         return header.positions(stored, key)
-    if {loose(column) for column in asked if isinstance(column, str)} <= set(map(loose, stored)):
+    names = {loose(column) for column in asked if isinstance(column, str)}
+    if len(asked) == len(stored) and names <= set(map(loose, stored)):
         with suppress(ExpctlError):
             return header.positions(stored, key)
     return None

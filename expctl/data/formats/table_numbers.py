@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from expctl.core.streams import Array
-from expctl.data.formats.dialect import MISSING
+from expctl.data.formats.cell_kinds import MISSING
 from expctl.data.formats.table_layout import Numbers
 from expctl.data.formats.tokens import to_floats
+from expctl.data.labels import BOOLEANS
 
 
 def read_numbers(cells: pa.Array, style: Numbers) -> tuple[Array, Array]:
@@ -17,17 +18,21 @@ def read_numbers(cells: pa.Array, style: Numbers) -> tuple[Array, Array]:
     sound = np.zeros(0, np.int64)
     if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
         return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), sound
-    if style.decimal == "." and (values := _plain(cells)) is not None:
+    if style.decimal == "." and not style.missing and (values := plain_numbers(cells)) is not None:
         return values, sound
     cells = pc.utf8_trim_whitespace(cells)
-    cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(sorted(MISSING))), None, cells)
-    if (values := _plain(_with_point(cells, style))) is not None:
+    lower = pc.utf8_lower(cells)
+    cells = pc.if_else(pc.is_in(lower, pa.array([*MISSING, *style.missing])), None, cells)
+    if style.booleans:
+        cells = pc.coalesce(pc.index_in(lower, pa.array(BOOLEANS)).cast(cells.type), cells)
+    if (values := plain_numbers(_with_point(cells, style))) is not None:
         return values, sound
     values = _decorated(cells, style)
     return values, np.flatnonzero(np.isnan(values) & cells.is_valid().to_numpy(False))
 
 
-def _plain(cells: pa.Array) -> Array | None:
+def plain_numbers(cells: pa.Array) -> Array | None:
+    """The values, if every cell is null or a number as a program writes it."""
     with suppress(pa.ArrowInvalid):
         values: Array = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
         return values

@@ -175,12 +175,12 @@ def test_rows_with_one_key_are_a_sequence(monkeypatch, piece):
     cache.clear()
     monkeypatch.setattr(delimited, "BLOCK_BYTES", piece)
     streams = {"x": {"columns": "rest", "sequence": True}, "kind": STREAMS["kind"]}
-    write("a.csv", "who,t,kind\np,1,a\np,2,a\nq,3,b\nq,04,\nr,5,a\nr,6,b\np,7,a\n")
+    write("a.csv", "who,t,kind\np,1,a\np,2,a\nq,3,b\nq,04,\nr,5,a\nr,6,b\ns,7,a\n")
     with pytest.raises(MalformedData, match="line 7: kind is no sequence"):
         opened("a.csv", streams, key_column="who")
     data = opened("a.csv", streams, key_column="who", max_errors=1)
     assert values(data)["x"] == [[[1], [2]], [[3], [4]], [[7]]]
-    assert (names(data, "kind"), data.keys(np.arange(3))) == (list("aba"), list("pqp"))
+    assert (names(data, "kind"), data.keys(np.arange(3))) == (list("aba"), list("pqs"))
     cells = data.cells(["t"])["t"]
     assert (cells.rows.tolist(), cells.offsets.tolist()) == (
         ["1", "2", "3", "04", "7"],
