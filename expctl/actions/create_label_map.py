@@ -46,14 +46,15 @@ class CreateLabelMap(Action):
         source, origin = self._source(job.command, stream)
         labels = source.describe(origin, [stream])[stream].labels
         path = self._path(job.command, stream)
+        encoding = job.command.reader.encoding
         if not labels:
             raise ExpctlError(f"the stream {stream} has no labels in the data set {origin}")
         if not self._is_kept(job.command, stream):
-            write_file(path, "".join(f"{_line(label)}\n" for label in labels))
+            write_file(path, _mapping(labels, encoding))
             log.info("Wrote the %d labels of %s in %s to %s", len(labels), stream, origin, path)
             return {"labels": len(labels), "files": [path]}
         log.info("Keeping %s, which exists; remove it to have it made again", path)
-        if lacking := sorted(set(labels) - set(read_labels(path))):
+        if lacking := sorted(set(labels) - set(read_labels(path, encoding))):
             log.warning("%s lacks %s", path, ", ".join(lacking[:12]))
         return {"labels": len(labels), "files": []}
 
@@ -97,6 +98,15 @@ class CreateLabelMap(Action):
         changes = {"files": files, "holdout": {}, "streams": {**reader.streams, stream: unmapped}}
         settings = command.settings
         return Source(reader.model_copy(update=changes), settings.seed, settings.precision), origin
+
+
+def _mapping(labels: tuple[str, ...], encoding: str) -> bytes:
+    """In the encoding with which the reader will read it."""
+    try:
+        return "".join(f"{_line(label)}\n" for label in labels).encode(encoding)
+    except UnicodeEncodeError as error:
+        found = error.object[error.start]
+        raise ExpctlError(f"a label holds {found!r}, which reader.encoding cannot") from error
 
 
 def _line(label: str) -> str:

@@ -53,7 +53,7 @@ class Scan:
 
     parsed: Parsed
     sound: Array | None
-    """The records that are not malformed."""
+    """The records that are not malformed; for an input of the network, only `training`."""
     training: Array | None
     """Those of them that are not held out."""
 
@@ -192,7 +192,8 @@ class Format(ABC, Generic[R, S]):
     def decoder(self, name: str, stream: Stream, parsed: Parsed) -> Decoder:
         if _categorical(self.streams[name]):
             found = spelled_as(stream.labels or (), parsed.notes.vocabularies[name])
-            return OneHot(name, stream, parsed.with_vocabulary(name, found))
+            respelled = parsed.with_vocabulary(name, found)
+            return OneHot(name, stream, respelled, zeros_if_unseen=self._has_open_classes(name))
         self.check_size(name, stream, prod(parsed.column(name).rows.shape[1:]), "values a sample")
         return Decoder(name, stream, parsed)
 
@@ -211,8 +212,14 @@ class Format(ABC, Generic[R, S]):
     def labelled(self, name: str, stream: Stream, labels: tuple[str, ...]) -> Stream:
         stream = replace(stream, shape=stream.shape or (len(labels),), labels=labels)
         origin = self.side_files(name).get("label_mapping_file")
-        self.check_size(name, stream, len(labels), "different labels", origin)
+        if not (self._has_open_classes(name) and len(labels) < prod(shape_of(stream))):
+            self.check_size(name, stream, len(labels), "different labels", origin)
         return stream
+
+    def _has_open_classes(self, name: str) -> bool:
+        """Whether a stream's classes are only those that training met, so others may come."""
+        listed = "label_mapping_file" in self.side_files(name)
+        return _categorical(self.streams[name]) and self.roles.get(name) == "input" and not listed
 
     def check_size(
         self, name: str, stream: Stream, found: int, what: str, origin: str | None = None
@@ -226,7 +233,7 @@ class Format(ABC, Generic[R, S]):
     def _classes(self, name: str, scan: Callable[[], Scan]) -> tuple[str, ...]:
         if mapping := self.side_files(name).get("label_mapping_file"):
             return read_labels(mapping, self.encoding)
-        # A class of which only held-out records remain is still a class.
+        # A class to predict is one even if only held-out records have it.
         labels = classes_of(scan().parsed.counts(name, scan().sound))
         size = prod(self.shape(name) or (0,))
         numbers = all(n.isdecimal() and len(n) < 11 and int(n) < size for n in labels)

@@ -65,7 +65,7 @@ class ReaderOptions(_ReaderKeys):
     bucket: bool = False
     """Make shuffled minibatches of sequences of like length."""
     max_errors: NonNegativeInt = 0
-    """Malformed records to skip in each file, each with a warning. One more fails the run."""
+    """Malformed records to skip in each file; the first ten are named. One more fails the run."""
     streams: dict[str, StreamOptions] = {}
     """The network's inputs, by name."""
 

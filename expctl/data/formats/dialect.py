@@ -221,7 +221,7 @@ def _mostly_numbers(cells: Sequence[str]) -> bool:
     return 2 * sum(map(is_number, said)) > len(said)
 
 
-def with_header(path: str, wanted: Collection[str], separator: str | None, decimal: str | None):  # type: ignore[no-untyped-def]  # noqa
+def with_header(path: str, wanted: Collection[str], separator: str | None, decimal: str | None):  # type: ignore[no-untyped-def]
     """The dialect with its `header`, for `init`."""
     from types import SimpleNamespace
 

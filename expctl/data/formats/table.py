@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
+from math import prod
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from expctl.core.errors import ExpctlError, Problem
@@ -15,7 +16,12 @@ from expctl.data.blocks import Block
 from expctl.data.columns import Column
 from expctl.data.decoders import Decoder
 from expctl.data.format import Format, Scan
-from expctl.data.formats.table_features import Features, learn_features, vocabulary_name
+from expctl.data.formats.table_features import (
+    Features,
+    learn_features,
+    size_in_file,
+    vocabulary_name,
+)
 from expctl.data.formats.table_layout import (
     Header,
     Layout,
@@ -124,9 +130,14 @@ class Table(Format[R, TableKeys]):
         layout, keys = self.layouts[name], self.streams[name]
         if layout.nested or keys.categorical:
             return replace(super().learn(name, scan), encoding={"columns": list(layout.names)})
-        encoding, size = learn_features(name, keys, layout, scan(), self.header)
-        stream = replace(self.declare(keys), shape=self.shape(name) or (size,), encoding=encoding)
-        self.check_size(name, stream, size, f"values a sample, from {layout.describe()}")
+        encoding, size = learn_features(
+            name, keys, layout, scan(), self.header, self.roles.get(name)
+        )
+        shape = self.shape(name) or (size,)
+        stream = replace(self.declare(keys), shape=shape, encoding=encoding)
+        # A declared shape may count text values that only held-out records have. They stay zeros.
+        if not size < prod(shape) <= size_in_file(name, layout, scan().parsed):
+            self.check_size(name, stream, size, f"values a sample, from {layout.describe()}")
         return stream
 
     def lacks(self, name: str, stream: Stream) -> bool:

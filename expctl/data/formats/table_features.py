@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from expctl.core.errors import ExpctlError
-from expctl.core.streams import Array, Stream
+from expctl.core.streams import Array, Role, Stream
 from expctl.data.columns import Column, SparseRows, offsets_of, owners
 from expctl.data.dataset import Variation
 from expctl.data.decoders import Decoder, translation
@@ -40,13 +40,14 @@ def vocabulary_name(stream: str, column: int) -> str:
 
 
 def learn_features(
-    name: str, keys: TableKeys, layout: Layout, scan: Scan, header: Header
+    name: str, keys: TableKeys, layout: Layout, scan: Scan, header: Header, role: Role | None
 ) -> tuple[dict[str, Any], int]:
     """The stream's encoding, and the size of a sample."""
+    records = scan.sound if role == "target" else scan.training
     categories: list[list[str] | None] = [None] * len(layout.names)
     path, chosen = header.path, header.positions(keys.text_columns, f"reader.streams.{name}")
     for column in np.flatnonzero(layout.text).tolist():
-        categories[column] = values = _categories(name, column, scan)
+        categories[column] = values = _categories(name, column, scan.parsed, records)
         found = f"{path}: the text column {layout.names[column]} has {len(values)} different values"
         advice = f"leave it out of reader.streams.{name} (`exclude` does so for `rest`)"
         if len(values) > MOST_CATEGORIES and not keys.sparse:
@@ -57,7 +58,9 @@ def learn_features(
                 f"{found}, such as {values[0]!r}, which look like quantities or dates; make them "
                 f"plain numbers, or {advice}, or list it in text_columns if they are categories"
             )
-        if len(values) > 2 and all(map(_QUANTITY.match, values)) and not meant:
+        if not values:
+            log.warning(f"{path}: the text column {layout.names[column]} is empty in train")
+        elif len(values) > 2 and all(map(_QUANTITY.match, values)) and not meant:
             log.warning(
                 f"{found}, such as {values[0]!r}, each an input of its own; if they are quantities "
                 "or dates, make them plain numbers, and if not, list the column in text_columns"
@@ -70,13 +73,23 @@ def learn_features(
     if layout.gaps:
         fill = [0.0] * len(layout.names) if keys.missing == "zero" else _means(name, layout, scan)
     size = sum(1 if values is None else len(values) for values in categories)
+    if not size:
+        raise ExpctlError(f"{path}: {layout.describe()} has no value in any record of train")
     return {"columns": list(layout.names), "categories": categories, "fill": fill}, size
 
 
-def _categories(name: str, column: int, scan: Scan) -> list[str]:
-    found = scan.parsed.notes.vocabularies[vocabulary_name(name, column)]
+def size_in_file(name: str, layout: Layout, parsed: Parsed) -> int:
+    """The size that a sample would have with the text values of all records, held out or not."""
+    return sum(
+        len(_categories(name, column, parsed, None)) if text else 1
+        for column, text in enumerate(layout.text)
+    )
+
+
+def _categories(name: str, column: int, parsed: Parsed, records: Array | None) -> list[str]:
+    found = parsed.notes.vocabularies[vocabulary_name(name, column)]
     used = np.zeros(len(found) + 1, bool)
-    for _, piece in scan.parsed.pieces(name, scan.sound):
+    for _, piece in parsed.pieces(name, records):
         used[piece.dense()[:, column].astype(np.int64)] = True
     return list(classes_of([found[code] for code in np.flatnonzero(used[:-1])]))
 
