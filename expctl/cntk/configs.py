@@ -14,7 +14,7 @@ from expctl.cntk.experiment.document import document
 from expctl.cntk.experiment.remarks import note_unused, remarks
 from expctl.cntk.experiment.variables import MISSING, literal
 from expctl.cntk.network.names import Names
-from expctl.core.errors import Refusal
+from expctl.core.errors import Problem, Refusal
 from expctl.core.files import write_file
 from expctl.core.streams import Array
 
@@ -48,7 +48,21 @@ def convert_config(
     """
 
     def attempt(others: list[str], skipped: dict[str, Refusal], weights: bool) -> Imported:
+        """Converting changes the nodes, so after a refusal it starts anew, to do without them."""
+        refused: list[Problem] = []
+        while True:
+            try:
+                return convert(others, skipped, weights, refused)
+            except Refusal as refusal:
+                if not (new := [problem for problem in refusal.problems if problem not in refused]):
+                    raise
+                refused += new
+
+    def convert(
+        others: list[str], skipped: dict[str, Refusal], weights: bool, refused: list[Problem]
+    ) -> Imported:
         config, arrays, names = read_config(source, overrides), {}, Names()
+        config.sources.refused = refused
 
         def store(name: str, array: Array) -> str:
             path = f"{folder}/{names.claim(name)}.npy"

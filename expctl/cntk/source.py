@@ -77,6 +77,8 @@ class Sources:
     """CNTK's working directory."""
     notes: dict[tuple[Place, str], None] = field(default_factory=dict)
     opened: int = 0
+    refused: list[Problem] = field(default_factory=list)
+    """What an earlier attempt could not convert."""
 
     def note(self, place: Place, message: str) -> None:
         self.notes[place, message] = None

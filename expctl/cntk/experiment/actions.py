@@ -26,6 +26,8 @@ def node_names(value: Value, network: Network | None) -> list[str]:
         node = network.lookup(name) if network else None
         if network and node is None:
             raise value.error(f"the network has no node {name}")
+        if network and node:
+            network.named.append(node)
         names.append(network.add(node, name) if network and node else literal(name))
     return names
 

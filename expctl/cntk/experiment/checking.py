@@ -8,10 +8,11 @@ from expctl.core.errors import Problem, Refusal
 from expctl.data.options import ReaderOptions
 from expctl.data.source import Source
 from expctl.graph.builder import build_graph
+from expctl.graph.graph import Graph
 from expctl.graph.options import NetworkOptions
 
 
-def check_network(network: Network, section: dict[str, Any], reader: Keys) -> None:
+def check_network(network: Network, section: dict[str, Any], reader: Keys) -> Graph:
     resolved = reader.variables.resolved
     streams = Source(ReaderOptions.model_validate(resolved(reader)), 0, "float").declared()
     for given in network.inputs():
@@ -20,7 +21,7 @@ def check_network(network: Network, section: dict[str, Any], reader: Keys) -> No
                 f"{reader.section.name} has no stream {given.spelling}"
             )
     try:
-        build_graph(NetworkOptions.model_validate(resolved(section)), streams)
+        return build_graph(NetworkOptions.model_validate(resolved(section)), streams)
     except Refusal as refusal:
         raise Refusal(_placed(problem, network) for problem in refusal.problems) from None
 

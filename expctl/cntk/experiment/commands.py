@@ -8,6 +8,7 @@ from expctl.cntk.experiment.blocks import Block, BlockReader
 from expctl.cntk.experiment.checking import check_network
 from expctl.cntk.experiment.keys import Keys
 from expctl.cntk.experiment.settings import convert_settings
+from expctl.cntk.experiment.sgd import keep_steps
 from expctl.cntk.experiment.sharing import Config, add_validation, share
 from expctl.cntk.experiment.streams import reader_section
 from expctl.cntk.experiment.variables import Variables
@@ -27,15 +28,24 @@ def convert_commands(
     sections = {name.lower(): config.need_section(name) for name in (*listed, *others)}
     names = {key: taken.claim(section.name) for key, section in sections.items()}
     blocks = BlockReader(config, variables).read(list(sections.values()))
+    for block in blocks:
+        if block.builds and block.network:
+            block.network.leave_out_unused(config.sources)
     networks = [
         (block, block.network.write(store, cntk_weights=cntk_weights))
         for block in blocks
         if block.builds and block.network
     ]
     readers = {block: _reader(block) for block in blocks if block.readers}
-    for block, network in networks:
-        assert block.network
-        check_network(block.network, network, readers[block])
+    graphs = {
+        block.network: check_network(block.network, network, readers[block])
+        for block, network in networks
+        if block.network
+    }
+    for block in blocks:
+        if block.sgd:
+            graph = graphs.get(block.network) if block.network else None
+            keep_steps(block.sgd, graph, readers[block])
 
     top: Config = dict(convert_settings(config, list(sections.values()), variables))
     _place("model_path", top, _model_paths(blocks, variables))

@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from expctl.cntk.classic import Section, Value, as_number
 from expctl.cntk.experiment.images import picture_keys
 from expctl.cntk.experiment.keys import Keys
 from expctl.cntk.experiment.variables import Variables
+from expctl.core.streams import MAX_ELEMENTS
 
 _PEEKED = 1_000_000
-MAX_COLUMNS = 100_000
+_MOST_LISTED = 100_000
 _SHUFFLES = {"true": True, "auto": True, "false": False, "none": False}
 
 
@@ -43,13 +45,12 @@ class Reader:
         return keys
 
     def add_file(self, key: str, stream: str, value: Value) -> None:
-        """For HTK. The first label file is everyone's; others go by their stream."""
+        """For HTK. The first label file is `mlf`; others go by their stream."""
         files = self.location = self.location if isinstance(self.location, dict) else {}
         path = self.variables.path(value)
-        if files.setdefault(key, path) != path:
-            if key == "scp":
-                raise value.error("a second script cannot be converted; a data set has one")
-            files[stream] = path
+        if key == "scp" and files.get(key, path) != path:
+            raise value.error("a second script cannot be converted; a data set has one")
+        files[stream if key == "mlf" and key in files else key] = path
 
 
 def _text_format(reader: Reader, section: Section) -> None:
@@ -100,21 +101,37 @@ def _uci(reader: Reader, section: Section) -> None:
             raise given.need("file").error("all streams must be in one file")
         start, count = given.find("start"), given.need("dim").integer()
         first = start.integer() if start else 0
-        if not 0 < count <= MAX_COLUMNS:
-            raise given.need("dim").error(f"must be from 1 to {MAX_COLUMNS:,}")
+        if not 0 < count <= MAX_ELEMENTS:
+            raise given.need("dim").error(f"must be from 1 to {MAX_ELEMENTS:,}")
         reader.location = path
         keys = reader.stream(given, "labelDim" if categorical else "dim")
-        keys["columns"] = list(range(first, first + count))
+        keys["columns"] = range(first, first + count)
         if categorical:
             keys["categorical"] = True
             keys.paths(labelMappingFile="label_mapping_file")
-    widest = max(reader.streams.values(), key=lambda keys: len(keys["columns"]), default=None)
-    taken = sorted(column for keys in reader.streams.values() for column in keys["columns"])
-    if widest and len(widest["columns"]) > 20 and taken == list(range(len(taken))):
-        widest["columns"] = "rest"
+    _write_columns(list(reader.streams.values()))
     for theirs, ours in (("customDelimiter", "separator"), ("customDecimalPoint", "decimal")):
         if value := section.find(theirs):
             reader.options[ours] = value.text()
+
+
+def _write_columns(streams: list[Keys]) -> None:
+    """Each range as a list, but a wide one as `rest` where that says the same."""
+    spans = sorted((keys["columns"] for keys in streams), key=lambda span: span.start)
+    gaps = [range(a.stop, b.start) for a, b in pairwise([range(0), *spans])]
+    widest = max(spans, key=len, default=range(0))
+    apart = all(gap.start <= gap.stop for gap in gaps)
+    skipped = sum(map(len, gaps))
+    as_rest = apart and len(widest) > (_MOST_LISTED if skipped else 20) and skipped < _MOST_LISTED
+    for keys in streams:
+        if as_rest and keys["columns"] == widest:
+            keys["columns"] = "rest"
+            keys.update({"exclude": [at for gap in gaps for at in gap]} if skipped else {})
+        elif len(keys["columns"]) > _MOST_LISTED:
+            limit = f"a stream of over {_MOST_LISTED:,} columns must be the table's only such one"
+            raise keys.section.need("dim").error(f"{limit}, and share none with another")
+        else:
+            keys["columns"] = list(keys["columns"])
 
 
 def _images(reader: Reader, section: Section) -> None:

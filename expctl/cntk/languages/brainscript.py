@@ -120,6 +120,28 @@ def members_of(text: Text, record: Syntax, context: Context) -> Iterator[tuple[T
             yield text, member
 
 
+def expression_of(text: Text, context: Context) -> tuple[Text, Syntax]:
+    """A text that is one expression. CNTK pastes in what an `include` there names."""
+    text = Text(f"value = {text.content}", text.place)
+    (_, definition), *others = parse_members(text, context)
+    if others:
+        raise text.place.error("must be one expression, such as { ... }")
+    return included(text, _parts(definition)[-1], context)
+
+
+def included(text: Text, syntax: Syntax, context: Context) -> tuple[Text, Syntax]:
+    """An expression, or if it is an `include`, the one in that file."""
+    if syntax.data != "inclusion":
+        return text, syntax
+    file = context.sources.include(_parts(syntax)[0][1:-1], text.place_of(syntax))
+    return expression_of(file, context)
+
+
+def _inclusion(syntax: Syntax, scope: Scope) -> Any:
+    text, expression = included(scope.text, syntax, scope.context)
+    return evaluate(expression, scope.within({}, text=text))
+
+
 def record_of(
     members: Iterator[tuple[Text, Syntax]],
     scope: Scope,
@@ -254,6 +276,7 @@ _RULES: dict[str, Callable[[Any, Scope], Any]] = {
     "unary": lambda s, scope: operators.unary(str(s.children[0]), evaluate(s.children[1], scope)),
     "conditional": _conditional,
     "new": _new,
+    "inclusion": _inclusion,
     "name": lambda s, scope: scope.lookup(str(s.children[0])),
     "number": lambda s, scope: scope.context.number(str(s.children[0])),
     "string": lambda s, _: Const(str(s.children[0])[1:-1]),

@@ -33,6 +33,7 @@ include: "include" STRING
     | "array" "[" expression ".." expression "]" "(" expression ")" -> generated
     | "if" expression "then" expression "else" expression -> conditional
     | "new" NAME operand -> new
+    | "include" STRING -> inclusion
 
 arguments: "(" _arguments? ")" | "{" _arguments? "}"
 _arguments: (expression | keyword) ("," (expression | keyword))*

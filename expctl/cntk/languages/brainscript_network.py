@@ -1,25 +1,28 @@
 """`BrainScriptNetworkBuilder`: a record whose members are the network's nodes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
+from expctl.cntk.classic import as_number
 from expctl.cntk.languages.brainscript import (
     evaluate,
+    expression_of,
+    included,
     members_of,
-    parse_members,
     record_of,
 )
 from expctl.cntk.languages.preparation import Context, at
 from expctl.cntk.languages.scopes import Library, Scope
 from expctl.cntk.library import LIBRARY
-from expctl.cntk.library.values import Axis, Builtin, Record, as_node, elements, ready
-from expctl.cntk.network.description import Network, listed_role
+from expctl.cntk.library.values import Axis, Builtin, Lazy, Record, as_node, elements, ready
+from expctl.cntk.network.description import Network, left_out, listed_role
 from expctl.cntk.network.parameters import parameter, stream
 from expctl.cntk.network.tensors import made_by
 from expctl.cntk.network.terms import Const, Node, Unsupported
 from expctl.cntk.network.walking import close_loops, ordered
 from expctl.cntk.source import Syntax, Text
+from expctl.core.errors import Refusal
 
 
 def read_brainscript(context: Context, trained: Callable[[str], Network | None]) -> Network:
@@ -51,23 +54,34 @@ def read_brainscript(context: Context, trained: Callable[[str], Network | None])
         return found if isinstance(found, Node) else None
 
     library = Library(LIBRARY | {"BS.Network.Load": Builtin(load, "BS.Network.Load")})
-    scope = Scope(Text("", context.key.place), context, library, {})
+    scope = Scope(Text("", context.key.place), context, library, _predefined(context))
     with context.evaluating():
         members = list(_members(context, scope))
         record = record_of(iter(members), scope, christen)
         network = Network(context.key.place, lookup)
+        definitions = {str(member.children[0]): member for _, member in members}
+        failures = []
         for text, member in members:
             name = str(member.children[0])
-            with at(text.place_of(member), name):
-                value = record.get(name)
-                if role := _role(name):
-                    network.groups.setdefault(role, []).extend(map(as_node, elements(value)))
+            try:
+                with at(text.place_of(member), name):
+                    value = record.get(name)
+                    if role := _role(name):
+                        network.groups.setdefault(role, []).extend(map(as_node, elements(value)))
+            except Refusal as refusal:
+                if _role(name) or _may_be_tagged(name, definitions, named):
+                    raise
+                failures.append(refusal)
+                reason = refusal.problems[0].message
+                context.sources.note(text.place_of(member), left_out(name, reason))
         nodes = {name: named[name] for name in record.members if name in named}
         if loaded:
             return _extended(loaded[0], nodes, network)
         for name, node in nodes.items():
             network.add(node, name)
         network.close()
+        if failures and not network.groups.keys() - {"feature", "label"}:
+            raise failures[0]
     return network
 
 
@@ -85,16 +99,43 @@ def _member(owner: Any, name: str) -> Any:
 def _members(context: Context, scope: Scope) -> Iterator[tuple[Text, Syntax]]:
     """Of `{ ... }` or `(new ComputationNetwork { ... })`. What is given later replaces a member."""
     for given in context.key.meant().texts:
-        text = context.substituted(given)
-        text = Text(f"network = {text.content}", text.place)
-        for _, definition in parse_members(text, context):
-            body: Any = definition.children[-1]
-            if body.data == "new" and body.children[0] == "ComputationNetwork":
-                body = body.children[1]
-            if body.data != "record":
-                evaluate(body, scope.within({}, text=text))
-                raise Unsupported("only a record of nodes can be converted")
-            yield from members_of(text, body, context)
+        text, body = expression_of(context.substituted(given), context)
+        if body.data == "new" and body.children[0] == "ComputationNetwork":
+            text, body = included(text, cast(Syntax, body.children[1]), context)
+        if body.data != "record":
+            evaluate(body, scope.within({}, text=text))
+            raise Unsupported("only a record of nodes can be converted")
+        yield from members_of(text, body, context)
+
+
+def _predefined(context: Context) -> dict[str, Lazy]:
+    """What CNTK defines around every network."""
+
+    def setting(key: str, default: str) -> str:
+        value = context.key.variable(key)
+        return value.text(missing=lambda _: default).lower() if value else default
+
+    def device() -> Const:
+        given = setting("deviceId", "auto")
+        if (number := as_number(given)) is None and given != "cpu":
+            context.key.note("deviceId is auto, and is taken to be 0 within the network")
+        return Const(number if number is not None else -1 if given == "cpu" else 0)
+
+    return {
+        "deviceId": Lazy(device),
+        "precision": Lazy(lambda: Const(setting("precision", "float"))),
+    }
+
+
+def _may_be_tagged(name: str, members: Mapping[str, Syntax], nodes: Container[str]) -> bool:
+    """Whether a tag stands in a member, or in one that it uses and that is no finished node."""
+    reached = [name]
+    for member in reached:
+        words = {str(word) for word in members[member].scan_values(lambda _: True)}
+        if "tag" in words:
+            return True
+        reached += [w for w in words if w in members and w not in nodes and w not in reached]
+    return False
 
 
 def _extended(base: Network, nodes: dict[str, Node], addition: Network) -> Network:

@@ -33,7 +33,11 @@ class Lazy:
     def get(self) -> Any:
         if self._compute:
             compute, self._compute = self._compute, None
-            self._value = compute(*self._arguments)
+            try:
+                self._value = compute(*self._arguments)
+            except Exception:
+                self._compute = compute  # Whoever asks next gets the same error.
+                raise
         if self._value is None:
             raise Unsupported("a value depends on itself, and not through PastValue or FutureValue")
         return self._value

@@ -14,7 +14,7 @@ from expctl.cntk.network.terms import Node, Unsupported
 from expctl.cntk.network.translation import translate
 from expctl.cntk.network.walking import close_loops, ordered, reporting, walk
 from expctl.cntk.network.writer import Writer
-from expctl.cntk.source import Place
+from expctl.cntk.source import Place, Sources
 from expctl.core.streams import Array
 
 Store = Callable[[str, Array], str]
@@ -38,6 +38,10 @@ def listed_role(name: str) -> str | None:
     return ROLES.get(name[:-5].lower()) if name.lower().endswith("nodes") else None
 
 
+def left_out(name: str, reason: str) -> str:
+    return f"{name}: left out; nothing uses it, and it cannot be converted ({reason})"
+
+
 @dataclass(eq=False)
 class Network:
     place: Place
@@ -51,6 +55,8 @@ class Network:
     """The same for the description that last loaded this network and added to it."""
     written: list[Node] = field(default_factory=list)
     """The nodes that a command writes to a file."""
+    named: list[Node] = field(default_factory=list)
+    """The nodes that a command names."""
     names: Names = field(default_factory=Names)
     sequences: set[object] = field(default_factory=set)
     """Once it is written, the dynamic axes that it works along."""
@@ -77,6 +83,26 @@ class Network:
                 self.groups.setdefault(tag, []).append(node)
             if made_by(node, stream) or node.tags or node in listed:
                 self.add(node, node.label or next(iter(sorted(node.tags)), "node"))
+
+    def leave_out_unused(self, sources: Sources) -> None:
+        """Drop the nodes that no list or command needs, if they cannot be converted."""
+        lists = [*self.groups.values(), *self.extra.values(), self.named, self.written]
+        needed = set(ordered(node for nodes in lists for node in nodes))
+        if not (needed and sources.refused):
+            return
+        reasons: dict[Node, str] = {}
+        spare = [x for x in ordered(self.roots) if x not in needed and not made_by(x, stream)]
+        for problem in sources.refused:
+            on_line = [x for x in spare if str(x.place) == problem.key]
+            said = problem.message.startswith
+            meant = [x for x in on_line if said((f"{x.construct}:", f"{x.name},"))]
+            reasons |= dict.fromkeys(meant or on_line, problem.message)
+        for node in spare * 2:  # The second pass reaches round the loops.
+            if reason := next((reasons[x] for x in node.inputs if x in reasons), None):
+                reasons.setdefault(node, reason)
+        for node in filter(reasons.__contains__, self.roots):
+            sources.note(node.place or self.place, left_out(node.name or "", reasons[node]))
+        self.roots = [node for node in self.roots if node not in reasons]
 
     def number_seeds(self, seeds: Iterator[int]) -> None:
         """As BrainScript does, which makes a node's inputs when it makes the node."""

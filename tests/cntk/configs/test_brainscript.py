@@ -124,6 +124,36 @@ def test_evaluation_stops_after_so_many_steps(configs, monkeypatch):
     assert "more than 2,000 steps" in configs.refusal(configs.brainscript(body))
 
 
+@pytest.mark.parametrize(("device", "width"), [("-1", 3), ("cpu", 3), ("1", 5), ("auto", 4)])
+def test_the_network_sees_device_id(configs, device, width):
+    text = configs.brainscript("z = LinearLayer {2} (LinearLayer {Max (4 + deviceId, 0)} (x))")
+    nodes = configs.convert(text, f"deviceId={device}").experiment["network"]["nodes"]
+    assert nodes["dense1"] == f"dense(x, {width})"
+
+
+@pytest.mark.parametrize("builder", ['(new ComputationNetwork include "n.bs")', '(include "n.bs")'])
+def test_an_include_can_be_an_expression(configs, builder):
+    text = configs.brainscript("z = LinearLayer {2} (x)")
+    record = text[text.index("{") : text.rindex("}") + 1]
+    Path("n.bs").write_text(record)
+    assert (
+        configs.convert(text.replace(record, builder)).experiment
+        == configs.convert(text).experiment
+    )
+
+
+@pytest.mark.parametrize("spare", ["Exp (ce)", "ROIPooling (x)", "Tanh (x + Parameter (3, 1))"])
+def test_an_unused_node_that_cannot_be_converted_is_left_out(configs, spare):
+    used = "z = LinearLayer {2} (x) ; p = Softmax (z)"
+    imported = configs.convert(configs.brainscript(f"{used} ; spare = {spare}"))
+    assert imported.experiment["network"] == configs.network(used)
+    assert "spare: left out" in str(imported.remarks)
+    for use in ("outputNodes = (spare)", "e = Abs (spare, tag='evaluation')"):
+        assert "x.cntk:4" in configs.refusal(
+            configs.brainscript(f"{used} ; spare = {spare} ; {use}")
+        )
+
+
 def test_a_mistake_in_an_included_file_is_reported_there(configs):
     Path("blocks.bs").write_text("\nBlock (v) = Sigmod (v)")
     refusal = configs.refusal(configs.brainscript('include "blocks.bs"\nz = Block (x)'))
@@ -151,13 +181,13 @@ def test_a_mistake_in_an_included_file_is_reported_there(configs):
         ("z = TransposeTimes (1, x)", "x.cntk:4: z, once converted:"),
         ("z = z + 1", "depends on itself"),
         ("f (n) = f (n + 1) ; z = f (0)", "calls nest more than 3,000 deep"),
-        ("a = array[0..1e9] (i => i) ; z = x", "more than 10,000 elements"),
+        ("a = array[0..1e9] (i => i) ; z = a[0]", "more than 10,000 elements"),
         (
             "z = new ComputationNode { operation = 'Crop' }",
             "new ComputationNode cannot be converted",
         ),
         (
-            "z = LinearLayer {2} (x) ; root = Sqrt (SquareError (y, z))",
+            "z = LinearLayer {2} (x) ; root = Sqrt (SquareError (y, z), tag='evaluation')",
             "Sqrt: works on a criterion's sum",
         ),
         (

@@ -258,6 +258,36 @@ def test_uci_columns(configs):
     }
 
 
+@pytest.mark.parametrize(("start", "exclude"), [(2, None), (4, [2, 3])])
+def test_a_table_as_wide_as_a_picture(configs, start, exclude):
+    text = configs.brainscript("z = LinearLayer {2} (x)", "224:224:3")
+    reader = f"""readerType = UCIFastReader ; file = a.txt
+        x = [ dim = 150528 ; start = {start} ] ; y = [ dim = 2 ; start = 0 ]"""
+    streams = with_reader(configs, text, reader)["reader"]["streams"]
+    assert (streams["x"]["columns"], streams["x"].get("exclude")) == ("rest", exclude)
+    assert streams["y"]["columns"] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("z", "rates"),
+    [
+        ("RecurrentLSTMLayer {2} (x)", {"learning_rate": "0.8:0.4"}),
+        (
+            "BS.Sequences.Last (RecurrentLSTMLayer {2} (x))",
+            {"learning_rate_per_sample": "0.1:0.05"},
+        ),
+    ],
+)
+def test_a_rate_per_minibatch_keeps_cntks_steps(configs, z, rates):
+    text = configs.brainscript(f"t = DynamicAxis () ; z = {z}").replace(
+        "learningRatesPerSample = 0.1", "learningRatesPerMB = 0.8:0.4 ; minibatchSize = 8"
+    )
+    if "Last" in z:
+        text = text.replace("Input {4}", "Input {4, dynamicAxis = t}")
+    sgd = configs.convert(text).experiment["sgd"]
+    assert {key: value for key, value in sgd.items() if "rate" in key} == rates
+
+
 def test_each_label_stream_reads_its_own_label_file(configs):
     text = configs.brainscript("k = Input {2} ; z = LinearLayer {2} (x) + k", "1")
     reader = """readerType = HTKMLFReader ; x = [ dim = 1 ; scpFile = a.scp ]
