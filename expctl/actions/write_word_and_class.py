@@ -53,7 +53,8 @@ class WriteWordAndClass(Action):
                 preview.warn(key, "is not written, because classes is 0")
 
     def run(self, job: Job) -> Result:
-        counts = count_words(self.input_path)
+        encoding = job.source.reader.encoding
+        counts = count_words(self.input_path, encoding)
         size = min(self.vocab_size, sum(count > self.cutoff for count in counts.values()))
         if size < (least := max(2, self.classes)):
             raise ExpctlError(
@@ -76,7 +77,8 @@ class WriteWordAndClass(Action):
         paths = self._paths(job.command)
         with writing() as stack:
             for key, path in paths.items():
-                open_sink(path, stack)("".join(f"{line}\n" for line in lines[key]))
+                sink = open_sink(path, stack, encoding if key == "vocab_path" else "utf-8")
+                sink("".join(f"{line}\n" for line in lines[key]))
         log.info("Wrote %d of %d words to %s", len(words), len(counts), paths["vocab_path"])
         return {"words": len(words), "classes": self.classes, "files": list(paths.values())}
 

@@ -12,12 +12,12 @@ END = "</s>"
 UNKNOWN = "<unk>"
 
 
-def count_words(path: str) -> Counter[str]:
+def count_words(path: str, encoding: str) -> Counter[str]:
     """`</s>` counts once for each sentence, whether or not the line begins or ends with it."""
     counts: Counter[str] = Counter()
     with (
         bar(f"reading {path}", Path(path).stat().st_size) as advance,
-        open_text(path, advance) as file,
+        open_text(path, advance, encoding) as file,
     ):
         for line in file:
             words = line.split()

@@ -7,12 +7,15 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from expctl.core.errors import ExpctlError, MalformedData
-from expctl.core.streams import Array, Shape
+from expctl.core.options import Options
+from expctl.core.streams import Array, Shape, Stream
 from expctl.data.blocks import Block
 from expctl.data.columns import Column, SparseRows
+from expctl.data.decoders import Decoder
 from expctl.data.format import Format
 from expctl.data.keys import ArrayKeys
 from expctl.data.opening import read_exactly, reading_errors
+from expctl.data.parsed import Parsed
 
 
 @dataclass
@@ -72,6 +75,24 @@ def add_rows(
         )
     else:
         block.columns[name] = Column(SparseRows.of(rows) if keys.sparse else rows, offsets)
+
+
+class ArrayFormat(Format[Options, ArrayKeys]):
+    """A format whose samples have shapes of their own."""
+
+    stream_keys = ArrayKeys
+    unit = "record"
+
+    def decoder(self, name: str, stream: Stream, parsed: Parsed) -> Decoder:
+        stored, taken = parsed.column(name).rows.shape[1:], stream.shape or ()
+        ours, theirs = ([size for size in shape if size > 1] for shape in (taken, stored))
+        if ours != theirs and sorted(ours) == sorted(theirs):
+            raise ExpctlError(
+                f"reader.streams.{name} has shape {list(taken)}, but {self.path} holds samples of "
+                f"{list(stored)}, whose values would be mixed up; store the axes in that order, or "
+                "give the stream the file's shape and use transpose in the network"
+            )
+        return super().decoder(name, stream, parsed)
 
 
 def same_count(counts: dict[str, int]) -> int:

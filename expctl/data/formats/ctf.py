@@ -1,7 +1,9 @@
 """CNTK's text format: `7 |x 0.5 1 |label 3:1 |# a comment`."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from math import prod
@@ -14,11 +16,11 @@ from expctl.core.streams import Stream
 from expctl.data.blocks import Block
 from expctl.data.format import Format, MissingStream, Scan
 from expctl.data.keys import AliasKeys
-from expctl.data.opening import open_bytes, undecodable
+from expctl.data.opening import open_bytes, open_text, undecodable
 from expctl.data.threads import in_threads
 
 _PIECE_BYTES = 1 << 20
-_FIRST_DATA_LINE = re.compile(rb"^[^\n]*?\|[^#]", re.MULTILINE)
+_FIRST_DATA_LINE = re.compile(rb"^[^\n]*?\|[ \t]*+[^#]", re.MULTILINE)
 _ID = re.compile(rb"\d+")
 
 
@@ -49,7 +51,7 @@ class Ctf(Format[CtfOptions, AliasKeys]):
             self._first_sample(name)
 
     def blocks(self, advance: Advance) -> Iterator[Block]:
-        from expctl.data.formats.ctf_lines import MostlyPadding, Wanted, parse
+        from expctl.data.formats.ctf_lines import Longest, MostlyPadding, Wanted, parse
 
         self.check_streams()
         wanted = []
@@ -59,11 +61,20 @@ class Ctf(Format[CtfOptions, AliasKeys]):
         first = _FIRST_DATA_LINE.search(self._head)
         by_id = bool(first and _ID.match(first[0].lstrip())) and not self.options.skip_sequence_ids
         pieces = self._pieces(advance, by_id)
+        longest: Longest = {}
         try:
-            yield from in_threads(lambda piece: parse(*piece, wanted, by_id, self.real), pieces)
+            for block, found in in_threads(lambda p: parse(*p, wanted, by_id, self.real), pieces):
+                longest |= {n: f for n, f in found.items() if f[0] > longest.get(n, (-1,))[0]}
+                yield block
         except MostlyPadding as error:
             line, message = error.args
             raise MalformedData(f"{self.where(line)}: {message}") from None
+        for name, (count, line) in longest.items():
+            if count < (size := self._size(name)):
+                raise MalformedData(
+                    f"{self.where(line)}: {name} has {count} values, not {size}, and no line has "
+                    f"more; is reader.streams.{name}.shape right for this file?"
+                )
 
     def _alias(self, name: str) -> bytes:
         return (self.streams[name].alias or name).encode()
@@ -81,12 +92,12 @@ class Ctf(Format[CtfOptions, AliasKeys]):
         return text
 
     def _first_sample(self, name: str) -> bytes:
-        pattern = re.compile(rb"\|" + re.escape(self._alias(name)) + rb"(?=[\0- |])([^|\n]*)")
+        pattern = re.compile(rb"\|[ \t]*" + re.escape(self._alias(name)) + rb"(?=[\0- |])([^|\n]*)")
         found = pattern.search(self._head)
         later = (pattern.search(text) for text, _ in self._pieces(None, by_id=False))
         if found := found or next(filter(None, later), None):
             return found[1]
-        aliases = dict.fromkeys(re.findall(rb"\|([^\0- |#][^\0- |]{0,40})", self._head))
+        aliases = dict.fromkeys(re.findall(rb"\|[ \t]*([^\0- |#][^\0- |]{0,40})", self._head))
         present = [alias.decode(errors="replace") for alias in aliases]
         raise MissingStream(
             f"reader.streams.{name}", self.path, "stream", self._alias(name).decode(), present
@@ -103,12 +114,24 @@ class Ctf(Format[CtfOptions, AliasKeys]):
             )
         return len(sample.split())
 
+    @contextmanager
+    def _opened(self, advance: Advance | None) -> Iterator[Callable[[int], bytes]]:
+        """What reads so much, and on to the end of that line, as UTF-8."""
+        if self.encoding == "utf-8":
+            with open_bytes(self.path, advance) as file:
+                yield lambda size: (file.read(size) + file.readline()).removeprefix(BOM_UTF8)
+        else:
+            with open_text(self.path, advance, self.encoding) as text:
+                yield (
+                    lambda size: (text.read(size) + text.readline()).encode().removeprefix(BOM_UTF8)
+                )
+
     def _pieces(self, advance: Advance | None, by_id: bool) -> Iterator[tuple[bytes, int]]:
         """Whole records, ending in a line feed, and the number of their first line."""
-        with open_bytes(self.path, advance) as file:
-            line, rest = 1, file.read(3).removeprefix(b"\xef\xbb\xbf")
-            while more := file.read(max(_PIECE_BYTES, len(rest))):
-                text = rest + more + file.readline()
+        with self._opened(advance) as read:
+            line, rest = 1, b""
+            while more := read(max(_PIECE_BYTES, len(rest))):
+                text = rest + more
                 if b"\r" in text:
                     text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
                 if not text.endswith(b"\n"):

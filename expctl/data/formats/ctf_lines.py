@@ -13,7 +13,7 @@ from expctl.data.blocks import Block, index_fault
 from expctl.data.columns import Column, SparseRows, offsets_of, owners, spans
 from expctl.data.formats import tokens
 
-_NEWLINE, _PIPE, _HASH, _COLON = b"\n|#:"
+_NEWLINE, _PIPE, _HASH, _COLON, _SPACE, _TAB = b"\n|#: \t"
 _SPACES = bytes(range(33)).decode()
 _MOST_PADDING = 1 << 27
 
@@ -30,7 +30,13 @@ class Wanted:
     sparse: bool
 
 
-def parse(text: bytes, first_line: int, wanted: Sequence[Wanted], by_id: bool, real: str) -> Block:
+Longest = dict[str, tuple[int, int]]
+"""For each dense stream, the number of values in its longest sample, and that sample's line."""
+
+
+def parse(
+    text: bytes, first_line: int, wanted: Sequence[Wanted], by_id: bool, real: str
+) -> tuple[Block, Longest]:
     """`text` is whole records and ends in a line feed."""
     lines = _Lines(text, first_line, by_id)
     for stream in wanted:
@@ -38,7 +44,7 @@ def parse(text: bytes, first_line: int, wanted: Sequence[Wanted], by_id: bool, r
         rows = samples.sparse() if stream.sparse else samples.dense(real)
         counts = np.bincount(lines.records[samples.lines], minlength=len(lines.block))
         lines.block.columns[stream.name] = Column(rows, offsets_of(counts))
-    return lines.block
+    return lines.block, lines.longest
 
 
 class _Lines:
@@ -47,11 +53,14 @@ class _Lines:
     def __init__(self, content: bytes, first_line: int, by_id: bool) -> None:
         self.text = text = np.frombuffer(content, np.uint8)
         self.first_line = first_line
+        self.longest: Longest = {}
         marks = np.flatnonzero((text == _PIPE) | (text == _NEWLINE))
         is_end = text[marks] == _NEWLINE
         ends, fields = np.flatnonzero(is_end), np.flatnonzero(~is_end)
-        fields = fields[text[marks[fields] + 1] != _HASH]
-        self.field_starts, self.field_ends = marks[fields] + 1, marks[fields + 1]
+        names = _after_blanks(text, marks[fields] + 1)
+        is_data = text[names] != _HASH
+        fields = fields[is_data]
+        self.field_starts, self.field_ends = names[is_data], marks[fields + 1]
         self.field_lines = np.cumsum(is_end)[fields]
 
         starts = np.concatenate([[0], marks[ends[:-1]] + 1])
@@ -70,6 +79,15 @@ class _Lines:
 
     def fault(self, line: int, message: str) -> None:
         self.block.fault(self.records[line], message, line + self.first_line)
+
+
+def _after_blanks(text: Array, places: Array) -> Array:
+    """From each place on, the first that holds no space or tab."""
+    firsts = text[places]
+    if not ((firsts == _SPACE) | (firsts == _TAB)).any():
+        return places
+    filled = np.flatnonzero((text != _SPACE) & (text != _TAB))
+    return filled[np.searchsorted(filled, places)]
 
 
 def _ids(text: Array, bounds: Array) -> tuple[Array, Array]:
@@ -142,6 +160,9 @@ class _Samples:
         name, size = self._stream.name, self._stream.size
         values, offsets = self._dense_values(real)
         counts = np.diff(offsets)
+        if len(counts):
+            line = int(self.lines[counts.argmax()]) + self._all.first_line
+            self._all.longest[name] = (int(counts.max()), line)
         if (counts == size).all():
             return values.reshape(len(counts), size)
         for sample in np.flatnonzero(counts > size):

@@ -61,6 +61,10 @@ class Htk(Format[Options, HtkKeys]):
             return "give {scp: ..., mlf: ...}"
         if self._labelled and "mlf" not in self._parts:
             return f"has no mlf for the labels {self._labelled[0]}; give {{scp: ..., mlf: ...}}"
+        sharing = [name for name in labels if name not in self._parts]
+        if len(sharing) > 1 and set(sharing) & set(self.names):
+            first, second = sharing[:2]
+            return f"{first} and {second} would both be read from mlf; add `{second}: <its file>`"
         return None
 
     def stream_problems(self, name: str, keys: HtkKeys) -> Iterator[Problem]:
@@ -79,7 +83,7 @@ class Htk(Format[Options, HtkKeys]):
 
     @cached_property
     def _utterances(self) -> list[Utterance]:
-        return read_script(self.path)
+        return read_script(self.path, self.encoding)
 
     def inputs(self) -> list[str]:
         return [*super().inputs(), *dict.fromkeys(u.path for u in self._utterances if u.path)]
@@ -98,19 +102,21 @@ class Htk(Format[Options, HtkKeys]):
 
     def blocks(self, advance: Advance) -> Iterator[Block]:
         files = {n: self._parts.get(n, self._parts["mlf"]) for n in self._labelled}
-        labels = {n: LabelFile(file, self._by_number(n)) for n, file in files.items()}
+        labels = {
+            n: LabelFile(file, self._by_number(n), self.encoding) for n, file in files.items()
+        }
         group: list[tuple[Utterance, dict[str, Array] | str]] = []
         size = dimension = 0
         for utterance in self._utterances:
             try:
-                frames = read_features(utterance)
+                frames, period = read_features(utterance)
                 dimension = dimension or frames.shape[1]
                 if frames.shape[1] != dimension:
                     found = f"{utterance.path} has frames of {frames.shape[1]} values"
                     raise MalformedData(f"{found}, but the first had {dimension}")
                 advance(frames.nbytes)
                 size += frames.nbytes
-                group.append((utterance, self._samples(utterance.key, frames, labels)))
+                group.append((utterance, self._samples(utterance.key, frames, period, labels)))
             except ExpctlError as error:
                 group.append((utterance, str(error)))
             if size >= BLOCK_BYTES:
@@ -119,14 +125,12 @@ class Htk(Format[Options, HtkKeys]):
         yield self._block(group, dimension or 1)
 
     def _samples(
-        self, key: str, frames: Array, labels: Mapping[str, LabelFile]
+        self, key: str, frames: Array, period: int, labels: Mapping[str, LabelFile]
     ) -> dict[str, Array]:
         samples = dict.fromkeys(self.names, frames)
         for name, file in labels.items():
-            segments = file.segments(key, len(frames))
-            codes = np.repeat(
-                self.vocabularies[name].codes(segments.labels), np.diff(segments.ends)
-            )
+            states, durations = file.segments(key, len(frames), period)
+            codes = np.repeat(self.vocabularies[name].codes(states), durations)
             stepped = self._by_frame or self.streams[name].axis
             samples[name] = codes if stepped else np.unique(codes)
         return samples

@@ -9,21 +9,15 @@ from typing import BinaryIO
 import numpy as np
 
 from expctl.core.errors import MalformedData
-from expctl.core.options import Options
 from expctl.core.progress import Advance
 from expctl.data.blocks import BLOCK_BYTES, Block
-from expctl.data.format import Format
-from expctl.data.formats.arrays import StoredArray, add_rows, regular_steps, same_count
-from expctl.data.keys import ArrayKeys
+from expctl.data.formats.arrays import ArrayFormat, StoredArray, add_rows, regular_steps, same_count
 from expctl.data.opening import open_bytes, read_exactly
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
-class Idx(Format[Options, ArrayKeys]):
-    stream_keys = ArrayKeys
-    unit = "record"
-
+class Idx(ArrayFormat):
     @classmethod
     def claims(cls, location: str | Mapping[str, str]) -> bool:
         paths = [location] if isinstance(location, str) else location.values()

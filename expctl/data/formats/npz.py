@@ -12,14 +12,12 @@ import numpy as np
 from numpy.lib import format as npy
 
 from expctl.core.errors import ExpctlError, MalformedData
-from expctl.core.options import Options
 from expctl.core.progress import Advance
 from expctl.core.streams import MAX_ELEMENTS, Array, Shape
 from expctl.data.blocks import BLOCK_BYTES, Block
 from expctl.data.columns import Column, SparseRows, offsets_of
-from expctl.data.format import Format, MissingStream
-from expctl.data.formats.arrays import StoredArray, add_rows, regular_steps, same_count
-from expctl.data.keys import ArrayKeys
+from expctl.data.format import MissingStream
+from expctl.data.formats.arrays import ArrayFormat, StoredArray, add_rows, regular_steps, same_count
 from expctl.data.opening import open_bytes
 
 
@@ -123,10 +121,12 @@ class _Records:
         return Column(rows[np.arange(rows.shape[1]) < lengths[:, None]], offsets)
 
 
-class Npz(Format[Options, ArrayKeys]):
+def _key(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+class Npz(ArrayFormat):
     suffixes = (".npz",)
-    stream_keys = ArrayKeys
-    unit = "record"
 
     def check_streams(self) -> None:
         with open_bytes(self.path) as file:
@@ -145,7 +145,7 @@ class Npz(Format[Options, ArrayKeys]):
             for start in range(0, count, step):
                 block = Block(np.arange(start, min(count, start + step)) + 1)
                 if keys and keys.shape == (count,):
-                    block.keys = [str(key) for key in keys.read(len(block)).tolist()]
+                    block.keys = [_key(key) for key in keys.read(len(block)).tolist()]
                 for name, stream in streams.items():
                     column = stream.read(start, len(block))
                     if isinstance(column.rows, SparseRows):
@@ -176,9 +176,13 @@ class Npz(Format[Options, ArrayKeys]):
             return _Records(samples, padded=has_steps and keys.axis is not None)
         lengths = archive.counts(found)
         longest = lengths.max(initial=0)
+        padded = has_steps and len(lengths) == shape[0] and longest <= shape[1]
         if longest <= shape[0] and lengths.sum() == shape[0]:
-            return _Records(samples, lengths)
-        if has_steps and len(lengths) == shape[0] and longest <= shape[1]:
+            # Sequences of one step fit both layouts, and the size of a sample tells which it is.
+            step = keys.shape
+            is_step = step is not None and prod(step) == prod(shape[2:]) != prod(shape[1:])
+            return _Records(samples, lengths, padded=padded and is_step)
+        if padded:
             return _Records(samples, lengths, padded=True)
         raise MalformedData(
             f"{samples.title} has shape {list(shape)}, but {found} has "

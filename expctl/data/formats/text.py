@@ -177,7 +177,7 @@ class Text(Format[TextOptions, TextKeys]):
         keys = self.streams[self._leader(name)]
         shape = keys.shape or self.shape(name)
         if keys.label_mapping_file:
-            words = read_labels(keys.label_mapping_file)
+            words = read_labels(keys.label_mapping_file, self.encoding)
         else:
             counts = scan().parsed.counts(name, scan().training)
             common = [word for word, count in counts.items() if count >= keys.min_count]

@@ -32,11 +32,11 @@ def writing() -> Iterator[ExitStack]:
         log.warning("standard output was closed, so the rest is not written")
 
 
-def open_sink(path: str, stack: ExitStack) -> Sink:
+def open_sink(path: str, stack: ExitStack, encoding: str = "utf-8") -> Sink:
     if path == STANDARD_OUTPUT:
         return _print
     scratch = stack.enter_context(replacing(path))
-    file = stack.enter_context(scratch.open("w", encoding="utf-8", newline=""))
+    file = stack.enter_context(scratch.open("w", encoding=encoding, newline=""))
 
     def write(text: str) -> None:
         try:

@@ -209,3 +209,49 @@ def test_htk_truncated_features():
     write("data/all.htk", Path("data/all.htk").read_bytes()[:-1])
     with pytest.raises(MalformedData, match="promises 5 frames of 8 bytes, but it holds 39"):
         opened(files, {"x": {}})
+
+
+@pytest.mark.parametrize(
+    ("period", "unit"), [(50_000, 50_000), (250_000, 250_000), (625, 625), (50_000, 100_000)]
+)
+def test_htk_label_times_follow_the_frames_period(period, unit):
+    files = speech(MLF.replace("100000", str(unit)).replace("300000", str(3 * unit)))
+    content = Path("data/all.htk").read_bytes()
+    write("data/all.htk", content[:4] + struct.pack(">I", period) + content[8:])
+    assert names(opened(files, {"y": STATES}), "y") == list("abbbb")
+
+
+def test_htk_lists_in_another_encoding():
+    files = speech()
+    for path in map(Path, files["train"].values()):
+        path.write_bytes(
+            path.read_text().replace("one", "é").replace(" a ", " ä ").encode("utf-16")
+        )
+    data = opened(files, {"y": {"categorical": True}}, encoding="utf-16")
+    assert names(data, "y") == list("äbbbb")
+
+
+def test_htk_label_streams_do_not_share_a_file():
+    with pytest.raises(ExpctlError, match="y and z would both be read from mlf"):
+        opened(speech(), {"y": STATES, "z": STATES})
+
+
+def test_htk_discrete_features_are_refused():
+    files = speech()
+    content = Path("data/all.htk").read_bytes()
+    write("data/all.htk", content[:10] + struct.pack(">H", 10) + content[12:])
+    with pytest.raises(MalformedData, match="DISCRETE"):
+        opened(files, {"x": {}})
+
+
+def test_a_shape_with_the_stored_axes_in_another_order_is_refused():
+    np.savez("a.npz", x=np.zeros((2, 3, 4, 5)))
+    with pytest.raises(ExpctlError, match=r"holds samples of \[3, 4, 5\]"):
+        opened("a.npz", {"x": {"shape": [4, 5, 3]}})
+    assert opened("a.npz", {"x": {"shape": [12, 5]}}).streams["x"].shape == (12, 5)
+
+
+def test_npz_padded_sequences_of_one_step_and_keys_of_bytes():
+    np.savez("a.npz", x=[[[1, 2], [0, 0]], [[3, 4], [0, 0]]], lengths=[1, 1], keys=[b"p", b"q"])
+    data = opened("a.npz", {"x": {"shape": 2, "sequence": True}})
+    assert (values(data)["x"], data.keys(np.arange(2))) == ([[[1, 2]], [[3, 4]]], ["p", "q"])

@@ -26,6 +26,7 @@ CLEAN = "|x 1.5 -2 |k 2:1\n|x 30 0.004 |k 0:0.5 1:2\n"
         CLEAN.replace(" |", "|").replace(" ", " \t "),
         "|k 2:1 |# a '|#' é |x +1.5 -2.|xx no\n|x 3e1 4E-003 |kind ? |k 1:1 0:.5 1:1\n",
         "7 |x 1.5 -2 |k 2:1\n12345678901  |x 30 0.004 |k 0:0.5 1:2\n",
+        CLEAN.replace("|", "| ") + "| # a comment\n",
         gzip.compress(CLEAN.encode()),
     ],
 )
@@ -110,6 +111,20 @@ def test_a_malformed_line_is_named_or_skipped(line, says, caplog, monkeypatch):
 def test_a_bad_line_skips_its_whole_sequence():
     write("a.ctf", "1 |x 1 2\n1 |x 1 ?\n1 |x 1 ?\n2 |x 3 4\n")
     assert read("a.ctf", {"x": STEPS["x"]}, max_errors=1) == {"x": [[[3, 4]]]}
+
+
+def test_a_stream_whose_every_sample_is_short_is_refused(monkeypatch):
+    monkeypatch.setattr(ctf, "_PIECE_BYTES", 5)
+    write("a.ctf", "|x 1\n|x 1 2\n|x 3\n")
+    with pytest.raises(MalformedData, match="line 2: x has 2 values, not 3, and no line has more"):
+        opened("a.ctf", {"x": {"shape": 3}})
+    assert read("a.ctf", {"x": {"shape": 2}})["x"] == [[1, 0], [1, 2], [3, 0]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_other_encodings(encoding):
+    write("a.ctf", "|é 1 2\r\n|é 3 4\r\n".encode(encoding))
+    assert read("a.ctf", {"x": {"alias": "é"}}, encoding=encoding)["x"] == [[1, 2], [3, 4]]
 
 
 def test_short_samples_are_padded_with_one_warning(caplog):
