@@ -12,7 +12,7 @@ from expctl.actions.outputs import data_files, declare_output, default_path
 from expctl.actions.preview import Preview
 from expctl.actions.tracing import TraceNodes, trace
 from expctl.actions.write_checks import check_keys, check_nodes
-from expctl.actions.write_outputs import GRADIENT, describe_output, differentiated
+from expctl.actions.write_outputs import GRADIENT, describe_output, differentiated, input_rows
 from expctl.core.options import FilePath, OneOrMore
 from expctl.core.progress import bar
 from expctl.data.dataset import DataSet
@@ -74,7 +74,7 @@ class Write(Action):
     def run(self, job: Job) -> Result:
         model = job.model(self.data, self._roots)
         model, data = job.data(self.data, model, model.graph.inputs(self._roots(model.graph)))
-        outputs = self._outputs(model)
+        outputs = self._outputs(model, job.source.reader.encoding)
         path = self._path(job.command)
         samples = 0
         with writing() as stack:
@@ -112,9 +112,9 @@ class Write(Action):
             key = f"output_path.{names[index]}" if self.writer == "text" else "output_path"
             declare_output(preview, key, file, *inputs)
 
-    def _outputs(self, model: Model) -> list[Output]:
+    def _outputs(self, model: Model, encoding: str) -> list[Output]:
         file, nodes = self.format.label_mapping_file, self._nodes(model.graph)
-        mapping = read_labels(file) if file else None
+        mapping = read_labels(file, encoding) if file else None
         learned = WRITERS[self.writer].is_table
         gradients = self._gradients(model, nodes)
         return [
@@ -129,6 +129,8 @@ class Write(Action):
         """Each with its number of samples."""
         graph, nodes = model.graph, self._nodes(model.graph)
         cells = data.cells(self.input_columns) if data and self.input_columns else {}
+        axes = {graph[name].axis for name in nodes if graph[name].is_sequence}
+        rows = input_rows(data, axes, self.epoch_size) if data else None
         gradients = self._gradients(model, nodes)
         predictions = job.evaluation.predict(
             model,
@@ -147,5 +149,6 @@ class Write(Action):
                 keys = data.keys(found.records) if data and self.sequence_keys else None
                 copied = {name: column.take(found.records) for name, column in cells.items()}
                 log.debug("Minibatch[%d]: ActualMBSize = %d", number, found.samples)
-                yield Minibatch(number, values, keys, copied), found.samples
+                origins = None if rows is None else rows.take(found.records)
+                yield Minibatch(number, values, keys, copied, origins), found.samples
                 advance(len(found.records))

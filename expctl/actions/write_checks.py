@@ -40,6 +40,8 @@ def check_nodes(write: Write, preview: Preview, graph: Graph, nodes: Sequence[st
             preview.problem("format.type", f"{name} is not among the nodes that are written")
     if write.gradients and len(nodes) > 1:
         preview.problem("gradients", f"needs one output node, not {', '.join(nodes)}")
+    if write.writer == "npz" and write.sequence_keys and "keys" in nodes:
+        preview.problem("sequence_keys", "two arrays would be called keys; rename the node")
     axes = {graph[name].axis for name in nodes if graph[name].is_sequence}
     if WRITERS[write.writer].is_table and len(axes) > 1:
         message = f"{write.writer} has one row for each step, but these nodes' steps differ"
@@ -61,7 +63,7 @@ def _check_format(write: Write, preview: Preview) -> None:
         preview.warn("sequence_keys", "%k stays as it is unless this is true")
     if (file := options.label_mapping_file) and preview.reads(_MAPPING, file):
         try:
-            read_labels(file)
+            read_labels(file, preview.source.reader.encoding)
         except ExpctlError as error:
             preview.problem(_MAPPING, str(error))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from pyarrow.csv import read_csv
 
 from expctl.data.writers import WRITERS
 from tests.actions.tools import blobs, experiment, results
@@ -98,12 +99,69 @@ def test_predictions_stand_beside_their_rows_with_the_learned_labels(cli):
     cli(file)
     with Path("out/write.csv").open() as table:
         rows = list(csv.DictReader(table))
-    assert list(rows[0]) == ["a", "kind", "z", "p.w", "p.x", "p.y", "wide.0", "wide.1", "wide.2"]
+    assert ",".join(rows[0]) == "a,kind,z,p.w,p.x,p.y,wide.0,wide.1,wide.2,row"
     assert len(rows) == 30
     for row in rows:
         at = x[:, 0].tolist().index(float(row["a"]))
+        assert int(row["row"]) == at + 1
         assert row["z"] == row["kind"] == "wxyz"[labels[at]]
         assert float(row["wide.0"]) == pytest.approx(x[at, 1])
+    Path("labels.txt").write_text("w\ny\nx\n")
+    refused = cli(file, "write.format.label_mapping_file=labels.txt", status=1)
+    assert "class 1 is 'x', not 'y'" in " ".join(refused.err.split())
+
+
+TABLE = """
+    command: [csv, parquet, npz]
+    model_path: null
+    reader:
+      files: {test: data.csv}
+      max_errors: 1
+      streams: {x: {columns: [a]}}
+    network:
+      nodes: {y: 2 * x}
+      outputs: [y]
+    csv: {action: write, writer: csv, minibatch_size: 2}
+    parquet: {action: write, writer: parquet, minibatch_size: 2}
+    npz: {action: write, writer: npz, minibatch_size: 2}
+"""
+STEPS = ["+reader.key_column=k", "+reader.streams.x.sequence=true"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "keys", "y", "rows"),
+    [
+        ("p,1 p,2 q,3", [], [2, 4, 6], None),
+        ("p,1 p,2 q,3", STEPS, [2, 4, 6], None),
+        ("p,1 p,2 q,", [], [2, 4], [1, 2]),
+        ("p,1 p, q,3 , r,5", [], [2, 6, 10], [1, 3, 5]),
+        ("p,1 q, q,3 r,4 r,5", STEPS, [2, 8, 10], [1, 4, 5]),
+        ("p,1 p,2 q,3", [*STEPS, "network.nodes.y=sequence_sum(x)"], [3, 3], [1, 3]),
+    ],
+)
+def test_the_inputs_rows_are_named_unless_each_has_its_own(cli, lines, keys, y, rows):
+    Path("data.csv").write_text("\n".join(["k,a", *lines.split()]) + "\n")
+    cli(experiment(TABLE), *keys)
+    with np.load("out/npz.npz") as arrays:
+        tables = [{name: array.ravel().tolist() for name, array in arrays.items()}]
+    tables += [
+        read_csv("out/csv.csv").to_pydict(),
+        pq.read_table("out/parquet.parquet").to_pydict(),
+    ]
+    for table in tables:
+        assert (table["y"], table.get("row")) == (y, rows)
+        assert list(table)[-1] == "row" or rows is None
+
+
+def test_a_copied_column_called_row_keeps_its_name(cli):
+    Path("data.csv").write_text("row,a\nA,\nB,2\n")
+    cli(experiment(TABLE), "command=csv", "+csv.input_columns=[row]")
+    assert Path("out/csv.csv").read_text() == "row,y,row_\nB,4,2\n"
+
+
+def test_one_element_has_no_category(cli, file):
+    outcome = cli(file, "network.nodes.y=sigmoid(x[0])", "write.format.type=category", status=1)
+    assert "would always be 0" in " ".join(outcome.err.split())
 
 
 def test_a_mapping_of_another_size_gives_indices(cli, file):

@@ -1,7 +1,7 @@
 """What a writer is asked to write, and what it must do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from math import prod
@@ -49,6 +49,16 @@ class Minibatch:
     """What the data calls each record, if that is to be written."""
     cells: Mapping[str, Column] = field(default_factory=dict)
     """Columns of the input table to pass through."""
+    rows: Column | None = None
+    """Each record's row in the input table, or each step's, if that is to be written."""
+
+
+def row_title(taken: Container[str]) -> str:
+    """What the input's row numbers are called, beside columns or arrays of these names."""
+    title = "row"
+    while title in taken:
+        title += "_"
+    return title
 
 
 class Writer(ABC):

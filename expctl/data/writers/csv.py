@@ -1,6 +1,5 @@
 """A CSV file with a header, whose text a spreadsheet keeps as text."""
 
-from collections.abc import Mapping
 from contextlib import ExitStack
 
 import pyarrow as pa
@@ -10,7 +9,7 @@ from expctl.data.writers.base import Output, Request
 from expctl.data.writers.numbers import row_texts
 from expctl.data.writers.samples import Rows, flat
 from expctl.data.writers.sinks import open_sink
-from expctl.data.writers.table import TableWriter, Values, category_cells, distinct
+from expctl.data.writers.table import Cells, TableWriter, Values, category_cells, distinct
 
 _FORMULA = r"^\s*'*[=+\-@]"
 _NUMBER = r"^[-+]?[\d.,]+([eE][-+]?\d+)?%?$"
@@ -23,14 +22,16 @@ class CsvWriter(TableWriter):
         self._labels = {o.name: _fields(pa.array(o.labels)) for o in request.outputs if o.labels}
         self._begun = False
 
-    def write_rows(self, leading: Mapping[str, pa.Array], values: Values) -> None:
+    def write_rows(self, leading: Cells, values: Values, trailing: Cells) -> None:
         outputs = self.request.outputs
         if not self._begun:
-            titles = distinct([*leading, *(title for out in outputs for title in _titles(out))])
+            titles = [title for out in outputs for title in _titles(out)]
+            titles = distinct([*leading, *titles, *trailing])
             self._sink(",".join(_fields(pa.array(titles)).to_pylist()) + "\n")
             self._begun = True
         fields = [_fields(cells.cast(pa.string())) for cells in leading.values()]
         fields += [self._cells(output, values[output.name]) for output in outputs]
+        fields += [cells.cast(pa.string()) for cells in trailing.values()]
         lines = pc.binary_join_element_wise(*fields, ",").to_pylist()
         self._sink("\n".join([*lines, ""]))
 

@@ -12,7 +12,7 @@ from numpy.lib import format as npy
 from expctl.core.files import replacing
 from expctl.core.streams import Array
 from expctl.data.columns import Column
-from expctl.data.writers.base import Minibatch, Output, Request, Writer
+from expctl.data.writers.base import Minibatch, Output, Request, Writer, row_title
 from expctl.data.writers.samples import blocks, categories, compressed
 
 
@@ -51,6 +51,9 @@ class NpzWriter(Writer):
                 self._add(output, minibatch.values[output.name])
         if minibatch.keys is not None:
             self._keys.append(np.array(minibatch.keys, str))
+        if minibatch.rows is not None:
+            title = row_title([output.name for output in self.request.outputs])
+            self._extend(title, minibatch.rows.dense().astype(np.int64))
 
     def finish(self) -> None:
         for output in self.request.outputs:

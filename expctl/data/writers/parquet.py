@@ -1,6 +1,5 @@
 """A Parquet file with a column for each node: numbers, labels, lists, or indices and values."""
 
-from collections.abc import Mapping
 from contextlib import ExitStack
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow.parquet as pq
 from expctl.core.files import replacing
 from expctl.data.writers.base import Output, Request
 from expctl.data.writers.samples import Rows, compressed, flat
-from expctl.data.writers.table import TableWriter, Values, category_cells, distinct
+from expctl.data.writers.table import Cells, TableWriter, Values, category_cells, distinct
 
 _GROUP_BYTES = 1 << 25
 
@@ -25,10 +24,11 @@ class ParquetWriter(TableWriter):
         self._waiting: list[pa.RecordBatch] = []
         self._bytes = 0
 
-    def write_rows(self, leading: Mapping[str, pa.Array], values: Values) -> None:
+    def write_rows(self, leading: Cells, values: Values, trailing: Cells) -> None:
         outputs = self.request.outputs
         cells = [*leading.values(), *(self._cells(out, values[out.name]) for out in outputs)]
-        batch = pa.record_batch(cells, distinct([*leading, *(out.name for out in outputs)]))
+        titles = distinct([*leading, *(out.name for out in outputs), *trailing])
+        batch = pa.record_batch([*cells, *trailing.values()], titles)
         self._waiting.append(batch)
         self._bytes += batch.nbytes
         if self._bytes >= _GROUP_BYTES:

@@ -10,10 +10,11 @@ import pyarrow as pa
 from expctl.core.errors import ExpctlError
 from expctl.core.streams import Array
 from expctl.data.columns import Column
-from expctl.data.writers.base import Minibatch, Request, Writer
+from expctl.data.writers.base import Minibatch, Request, Writer, row_title
 from expctl.data.writers.samples import BLOCK, Rows, categories, record_offsets, taken
 
 Values = Mapping[str, Rows]
+Cells = Mapping[str, pa.Array]
 
 
 class TableWriter(Writer):
@@ -27,8 +28,8 @@ class TableWriter(Writer):
         self._rows_at_a_time = max(1, 4 * BLOCK // width)
 
     @abstractmethod
-    def write_rows(self, leading: Mapping[str, pa.Array], values: Values) -> None:
-        """`leading` are the key, the step and the input's columns."""
+    def write_rows(self, leading: Cells, values: Values, trailing: Cells) -> None:
+        """`leading` are the key, the step and the input's columns; `trailing` the input's row."""
 
     def write(self, minibatch: Minibatch) -> None:
         outputs = self.request.outputs
@@ -42,6 +43,10 @@ class TableWriter(Writer):
         offsets = np.arange(count + 1) if stepped is None else record_offsets(stepped)
         records = np.repeat(np.arange(count), np.diff(offsets))
         leading = self._leading(minibatch, records, None if stepped is None else offsets)
+        trailing = {}
+        if (origins := minibatch.rows) is not None:
+            numbers = origins.dense() if origins.lengths is not None else origins.dense()[records]
+            trailing[row_title({*leading, *columns})] = pa.array(numbers, pa.int64())
         self._records += count
         for start in range(0, max(len(records), 1), self._rows_at_a_time):
             rows = np.arange(start, min(start + self._rows_at_a_time, len(records)))
@@ -50,6 +55,7 @@ class TableWriter(Writer):
             self.write_rows(
                 {name: cells.take(rows) for name, cells in leading.items()},
                 {name: taken(columns[name].rows, places) for name, places in own.items()},
+                {name: cells.take(rows) for name, cells in trailing.items()},
             )
 
     def _leading(
