@@ -1,6 +1,6 @@
 """Reads data as the experiment that `expctl init` writes will, so that the two agree."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,17 +43,18 @@ class DryRead(Source):
             raise ExpctlError(f"reader.{first['loc'][0]}: {message}") from None
         super().__init__(reader, 0, "float")
 
-    def training_file(self) -> AnyFormat:
-        return self._checked_file("train", self.reader.streams, {})
+    def training_file(self, names: Iterable[str]) -> AnyFormat:
+        return self._checked_file("train", names, {})
 
     def findings(self, target: str) -> Findings:
-        source = self.for_roles({n: "target" if n == target else "input" for n in self.declared()})
-        notes = Reading(self.training_file(), _ANY_NUMBER, lambda _: None).parsed.notes
+        self._roles = {n: "target" if n == target else "input" for n in self.reader.streams}
+        file = self.training_file(self.reader.streams)
+        notes = Reading(file, _ANY_NUMBER, lambda _: None).parsed.notes
         first = notes.faults[0][1:] if notes.faults else None
         if first and len(notes.faults) == notes.records:
-            raise ExpctlError(f"{self.training_file().where(first[0])}: {first[1]}")
-        streams = source.describe("train", self.reader.streams)
-        opened = {name: source.open(name, streams) for name in self.reader.files}
+            raise ExpctlError(f"{file.where(first[0])}: {first[1]}")
+        streams = self.describe("train", self.reader.streams)
+        opened = {name: self.open(name, streams) for name in self.reader.files}
         lengths, records = opened["train"].lengths(target), len(opened["train"])
         return Findings(
             classes=streams[target].labels or (),

@@ -12,7 +12,16 @@ from expctl.core.files import write_file
 _TAGGED = (".conll", ".conllu", ".iob", ".iob2", ".bio")
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 _OTHER_FORMATS = (".ctf", ".cbf", ".npz", ".parquet", ".pq", ".scp")
-_KEYS = ("encoding", "separator", "decimal", "header", "format")
+_KEYS = (
+    "encoding",
+    "separator",
+    "decimal",
+    "header",
+    "quotes",
+    "missing_values",
+    "keep_totals",
+    "format",
+)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -71,7 +80,7 @@ def main(arguments: list[str]) -> int:
         starter = _starter(data, output, label, options.task, keys)
     except ExpctlError as error:
         named = [key for key in _KEYS if f"reader.{key}" in str(error)][:1]
-        how = "".join(f" (as in: expctl init DATA reader.{key}=VALUE)" for key in named)
+        how = "".join(f" (init takes it too: reader.{key}=...)" for key in named)
         raise Refusal.of("init", f"{error}{how}") from error
     typed = shlex.quote(str(output))
     write_file(output, starter.text(typed))
@@ -93,6 +102,8 @@ def _settings(labels: list[str], words: list[str]) -> tuple[str | None, dict[str
             labels = [*labels, word]
         elif key not in _KEYS:
             raise ExpctlError(f"{word}: of the reader's keys it takes {', '.join(_KEYS)}")
+        elif key == "missing_values":
+            keys[key] = [part.strip() for part in value.strip("[]").split(",")]
         else:
             keys[key] = {"true": True, "false": False, "\\t": "\t"}.get(value, value)
     if len(labels := list(dict.fromkeys(labels))) > 1:
@@ -131,7 +142,7 @@ def _starter(
         return for_sentences(data, output, label, keys)
     from expctl.cli.starter_table import for_table
 
-    return for_table(data, output, label, task)
+    return for_table(data, output, label, task, keys)
 
 
 def _is_tagged(data: Path, suffix: str, keys: dict[str, object]) -> bool:

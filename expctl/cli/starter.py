@@ -122,10 +122,14 @@ def list_of(names: Sequence[str]) -> str:
 
 
 def reader_keys(keys: Mapping[str, object]) -> str:
-    return "".join(
-        f"{key}: {scalar(value) if isinstance(value, str) else json.dumps(value)}\n"
-        for key, value in keys.items()
-    )
+    """The lines for some keys whose values are scalars, or lists of them."""
+    lines = ""
+    for key, value in keys.items():
+        if isinstance(value, list | tuple):
+            lines += f"{key}: [{', '.join(map(scalar, value))}]\n"
+        else:
+            lines += f"{key}: {scalar(value)}\n"
+    return lines
 
 
 def data_sets(files: Mapping[str, Path], experiment: Path) -> str:
@@ -153,9 +157,11 @@ def _path(data: Path, experiment: Path) -> str:
     return dump_yaml({"k": written}).removeprefix("k: ").rstrip()
 
 
-def scalar(text: str) -> str:
-    """A user's text as YAML, also within brackets."""
-    text = _literal(text)
+def scalar(value: object) -> str:
+    """A user's text, number or truth as YAML, also within brackets."""
+    if not isinstance(value, str):
+        return json.dumps(value)
+    text = _literal(value)
     return dump_yaml([text]).strip()[1:-1] if text.isprintable() else json.dumps(text)
 
 

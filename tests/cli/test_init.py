@@ -72,6 +72,9 @@ def test_names_stay_text(cli):
         (["--label", "owner"], "too many for classes"),
         (["--label", "year"], "never changes"),
         (["--task", "regression"], "regression needs numbers"),
+        (["--label", "price", "--label", "kind"], "predicts one column"),
+        (["reader.shuffle=false"], "it takes encoding"),
+        (["reader.encoding=nothing"], "no text encoding"),
         (["-o", "taken.yaml"], "--force"),
     ],
 )
@@ -152,6 +155,9 @@ def test_sentences_to_tags(cli):
     ("name", "line", "flags", "columns"),
     [
         ("a.conllu", "{n}\t{word}\t_\t{tag}\t_", [], [1, 3]),
+        ("a.conll", "{n}\t{word}\t_\t{tag}\t_\t_\t0\troot\t_\t_", [], [1, 3]),
+        ("a.txt", "{n}\t{word}\t_\t{tag}\t_\t_\t0\troot\t_\t_", [], [1, 3]),
+        ("a.conll", "{n} {word} {tag}", [], [1, -1]),
         ("a.txt", "{word} {tag} x", ["--task", "tagging", "--label", "1"], [0, 1]),
     ],
 )
@@ -175,3 +181,117 @@ def test_the_columns_of_words_and_tags(cli, name, line, flags, columns):
 def test_sentences_that_are_refused(cli, name, text, says):
     Path(name).write_text(text)
     assert says in cli("init", name, status=2).err
+
+
+def table(rows, head="a,b,kind", name="t.csv", encoding="utf-8"):
+    Path(name).write_text("".join(f"{line}\n" for line in [head, *rows] if line), encoding)
+    return name
+
+
+def sound_start(cli, *arguments):
+    """What init says of a file whose experiment passes the check, and that experiment's reader."""
+    out = cli("init", *arguments, "-o", "t.yaml").out
+    cli("check", "t.yaml")
+    return out, read_yaml("t.yaml")["reader"]
+
+
+def test_a_sorted_table_is_judged_by_all_its_rows(cli):
+    rows = [f"{n // 21_000},{'abc'[n // 21_000]}" for n in range(42_050)]
+    out, _ = sound_start(cli, table(rows, "dose,kind"))
+    assert "one of 3 classes, from 1 column of 42,050 rows" in out
+    assert "The classes are a, b, c." in out
+
+
+@pytest.mark.parametrize(
+    ("labels", "says"),
+    [
+        (["elm", "oak", "NA", ""], ["of 20 rows", "classes are elm, oak.", "skipped for no label"]),
+        (["1", "1.0", "2", "N/A"], ["of 30 rows", "classes are 1, 2."]),
+        (["1", "10", '"1,000"', '"10,000"'], ["one of 4 classes", "of 40 rows"]),
+        (["-", "[masked]", "None", "x"], ["one of 4 classes", "of 40 rows"]),
+    ],
+)
+def test_rows_and_classes_are_the_readers(cli, labels, says):
+    out, _ = sound_start(cli, table(f"{n % 7},{n % 3},{labels[n % 4]}" for n in range(40)))
+    assert [part for part in says if part not in out] == []
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "left_out"),
+    [
+        ("celsius,fahrenheit", "{n},{y}", None),
+        ("dose,noise,response", "{n},{noise},{y}", None),
+        ("step,kind", "{n},{kind}", None),
+        ("sample,noise,response", "{n},{noise},{y}", ["sample"]),
+        ("tree,noise,kind", "{n},{noise},{kind}", ["tree"]),
+        ("", "{n},{noise},{y}", [0]),
+    ],
+)
+def test_a_column_that_counts(cli, head, row, left_out):
+    rows = [row.format(n=n, y=1.8 * n + 32, noise=n % 7, kind="ab"[n // 15]) for n in range(30)]
+    _, reader = sound_start(cli, table(rows, head))
+    assert reader["streams"]["features"].get("exclude") == left_out
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "row"),
+    [
+        ("t.csv", "", "p{a},{b}.5,{kind}"),
+        ("t.data", "", "{a},{b}.5,{kind}"),
+        ("t.data", "a,b,kind", "{a},{b}.5,{kind}"),
+        ("t.data", "", '{a}   {b}.5\t"{kind} tree"'),
+        ("t.txt", '"a" "b" "kind"', '"{n}" {a} {b}.5 "{kind} tree"'),
+        ("t.dat", "a b kind", "{a} {b}.5 {kind}"),
+        ("t.txt", "", "{a}\tNew {b}\t{kind} tree"),
+    ],
+)
+def test_tables_with_other_names_and_no_header(cli, name, head, row):
+    rows = [row.format(n=n + 1, a=n % 3, b=n % 7, kind=["elm", "oak"][n % 2]) for n in range(30)]
+    out, _ = sound_start(cli, table(rows, head, name))
+    assert "one of 2 classes, from 2 columns of 30 rows" in out
+
+
+def test_a_header_of_years_is_not_taken_for_data(cli):
+    table((f"{n % 3},{n % 7},{'ab'[n % 2]}" for n in range(30)), "2001,2002,kind")
+    assert "reader.header" in cli("init", "t.csv", status=2).err
+    assert "kind, one of 2" in sound_start(cli, "t.csv", "reader.header=true")[0]
+
+
+def test_it_is_told_the_encoding(cli):
+    table((f"{n % 3},{n % 7},{['thé', 'café'][n % 2]}" for n in range(30)), encoding="cp1252")
+    assert "reader.encoding" in cli("init", "t.csv", status=2).err
+    assert "classes are café, thé." in sound_start(cli, "t.csv", "reader.encoding=cp1252")[0]
+
+
+def test_numbers_that_are_unknown_or_ambiguous(cli):
+    table(f"{'unknown' if n < 30 else n / 4},{n % 7},{'ab'[n % 2]}" for n in range(60))
+    out, reader = sound_start(cli, "t.csv")
+    assert "2 columns of 60 rows" in out and reader["missing_values"] == ["unknown"]
+    table((f'{n % 7},"{n + 1},250"' for n in range(30)), "a,price", "u.csv")
+    assert "reader.decimal" in cli("init", "u.csv", status=2).err
+    assert "a number, from 1 column of 30 rows" in cli("init", "u.csv", "reader.decimal=.").out
+
+
+def test_data_sets_under_other_names_and_in_wrappers(cli):
+    pictures("all/archive/training_set/training_set", 6)
+    pictures("all/archive/test_set", 1)
+    out, reader = sound_start(cli, "all")
+    assert "The classes are red, train." in out
+    assert reader["files"] == {
+        "train": "${config_dir}/all/archive/training_set/training_set",
+        "test": "${config_dir}/all/archive/test_set",
+    }
+
+
+def test_folders_that_could_be_either(cli):
+    pictures("all/monday", 3)
+    pictures("all/friday", 3)
+    assert "--label 1 or --label 2" in cli("init", "all", status=2).err
+    assert "The classes are red, train." in sound_start(cli, "all", "--label", "2")[0]
+
+
+def test_pictures_of_twelve_bits(cli):
+    for n in range(12):
+        Path(f"scans/{n % 2}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.full((8, 8), 300 * n, np.uint16)).save(f"scans/{n % 2}/{n}.png")
+    assert sound_start(cli, "scans")[1]["streams"]["image"]["pixel_range"] == [0, 4095]
