@@ -41,7 +41,7 @@ def parser() -> argparse.ArgumentParser:
         "settings",
         nargs="*",
         metavar="reader.KEY=VALUE",
-        help=f"how to read the file, as in reader.encoding=cp1252; KEY is {', '.join(_KEYS)}",
+        help=f"how to read the file, as in reader.header=false; KEY is {', '.join(_KEYS)}",
     )
     add(
         "-l",
@@ -57,6 +57,7 @@ def parser() -> argparse.ArgumentParser:
         choices=("classification", "regression", "tagging"),
         help="default: by the file's name and the label's values",
     )
+    add("--encoding", metavar="NAME", help="of a text file, such as cp1252 (default: UTF-8)")
     add("-o", "--output", metavar="FILE", help="default: DATA.yaml, or experiment.yaml")
     add("--force", action="store_true", help="replace the file if it exists")
     return parser
@@ -76,11 +77,13 @@ def main(arguments: list[str]) -> int:
     if output.exists() and not options.force:
         raise Refusal.of(str(output), "exists; choose another with -o, or add --force")
     try:
-        label, keys = _settings(options.label, options.settings)
+        encoding = [f"reader.encoding={options.encoding}"] if options.encoding else []
+        label, keys = _settings(options.label, [*options.settings, *encoding])
         starter = _starter(data, output, label, options.task, keys)
     except ExpctlError as error:
         named = [key for key in _KEYS if f"reader.{key}" in str(error)][:1]
-        how = "".join(f" (init takes it too: reader.{key}=...)" for key in named)
+        ways = ("--encoding NAME" if key == "encoding" else f"reader.{key}=..." for key in named)
+        how = "".join(f" (init takes it as {way})" for way in ways)
         raise Refusal.of("init", f"{error}{how}") from error
     typed = shlex.quote(str(output))
     write_file(output, starter.text(typed))

@@ -257,10 +257,12 @@ def test_a_header_of_years_is_not_taken_for_data(cli):
     assert "kind, one of 2" in sound_start(cli, "t.csv", "reader.header=true")[0]
 
 
-def test_it_is_told_the_encoding(cli):
+@pytest.mark.parametrize("told", ["--encoding=cp1252", "reader.encoding=cp1252"])
+def test_it_is_told_the_encoding(cli, told):
     table((f"{n % 3},{n % 7},{['thé', 'café'][n % 2]}" for n in range(30)), encoding="cp1252")
-    assert "reader.encoding" in cli("init", "t.csv", status=2).err
-    assert "classes are café, thé." in sound_start(cli, "t.csv", "reader.encoding=cp1252")[0]
+    assert "--encoding" in cli("init", "t.csv", status=2).err
+    out, reader = sound_start(cli, "t.csv", told)
+    assert "classes are café, thé." in out and reader["encoding"] == "cp1252"
 
 
 def test_numbers_that_are_unknown_or_ambiguous(cli):
