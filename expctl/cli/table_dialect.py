@@ -44,7 +44,13 @@ def _merit(dialect: Dialect, path: Path) -> tuple[bool, bool, int]:
     full = [cells for cells in dialect.sample if len(cells) == len(dialect.names)]
     tabular = len(dialect.names) > 1 and 2 * len(full) > len(dialect.sample)
     usual = dialect.separator != SPACES and (Csv.claims(str(path)) or not tabular)
+    joined = sum(any(map(_joins_numbers, cells)) for cells in full)
+    usual |= dialect.separator == "\t" and 2 * joined < len(full)
     return tabular, usual, sum(is_number(cell) for cells in full for cell in cells)
+
+
+def _joins_numbers(cell: str) -> bool:
+    return sum(map(is_number, cell.split())) > 1
 
 
 def _begins_with_data(dialect: Dialect) -> bool:

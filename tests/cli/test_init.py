@@ -30,6 +30,7 @@ def score(metric):
     return results[1]["metrics"][metric]
 
 
+@pytest.mark.slow
 def test_classification(cli):
     out = cli("init", houses(delimiter=";")).out
     assert "Predicts kind, one of 2 classes, from 3 columns of 199 rows." in out
@@ -286,10 +287,10 @@ def test_data_sets_under_other_names_and_in_wrappers(cli):
 
 
 def test_folders_that_could_be_either(cli):
-    pictures("all/monday", 3)
-    pictures("all/friday", 3)
+    for day in ("monday", "friday"):
+        Path(pictures(f"all/{day}", 3), "train").rename(f"all/{day}/blue")
     assert "--label 1 or --label 2" in cli("init", "all", status=2).err
-    assert "The classes are red, train." in sound_start(cli, "all", "--label", "2")[0]
+    assert "The classes are blue, red." in sound_start(cli, "all", "--label", "2")[0]
 
 
 def test_pictures_of_twelve_bits(cli):
