@@ -10,6 +10,7 @@ from expctl.actions.base import Action
 from expctl.actions.job import Job
 from expctl.actions.outputs import declare_model, save_changed
 from expctl.actions.preview import Preview
+from expctl.core.errors import ExpctlError
 from expctl.core.options import FilePath
 from expctl.graph.graph import Graph
 from expctl.runs.monitor import Result
@@ -54,7 +55,12 @@ class BnStat(Action):
                 replace(model, tensors=tensors), data, sizes, self.epoch_size
             )[x]
             samples = found.count * sizes[x] // model.graph[x].size
-            unbiased = found.variance * found.count / max(found.count - 1, 1)
+            if found.count < 2:
+                raise ExpctlError(
+                    f"{model.graph[name].owner} gets one sample, which has no variance; "
+                    "give bnstat more data, or a larger epoch_size"
+                )
+            unbiased = found.variance * found.count / (found.count - 1)
             for part, value in ((mean, found.mean), (variance, unbiased), (count, samples)):
                 tensors[part] = np.reshape(value, tensors[part].shape).astype(tensors[part].dtype)
             logger.info("Estimated %s from %d samples.", model.graph[name].owner, samples)

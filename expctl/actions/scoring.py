@@ -11,6 +11,7 @@ from expctl.core.options import OneOrMore
 from expctl.data.dataset import DataSet
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
+from expctl.graph.statistics import stale_scores
 from expctl.training.lines import Spans, Totals
 
 
@@ -45,6 +46,8 @@ class ScoringAction(Action):
                 preview.problem(
                     "eval_nodes", f"{node.name} is {list(node.shape)}, not one number per sample"
                 )
+        if preview.command.model_path:
+            preview.problems += stale_scores(model.graph, nodes)
         preview.data(self.data, model, model.graph.inputs([*nodes, *others]))
 
     def score(self, job: Job, model: Model, data: DataSet | None, heading: str = "") -> Totals:

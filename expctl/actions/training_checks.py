@@ -7,6 +7,8 @@ from expctl.core.updates import UpdateOptions
 from expctl.graph.functions import find_op
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
+from expctl.graph.node import PRECOMPUTED, Node
+from expctl.graph.statistics import lone_samples, stale_statistics
 from expctl.training.learners import Learners
 from expctl.training.options import SgdOptions
 
@@ -25,6 +27,12 @@ _USED_BY = {
     **{f"rms_{key}": ("rmsprop",) for key in ("gamma", "increase", "decrease", "max", "min")},
 }
 _LOOKING_AHEAD = ("future_value", "attend")
+_FLAT = (
+    "classification_error", "edit_distance_error", "argmax", "argmin", "hardmax", "one_hot",
+    "floor", "ceil", "stop_gradient",
+    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal",
+)  # fmt: skip
+"""The ops whose gradient is 0 everywhere."""
 
 
 def training_roots(graph: Graph) -> list[str]:
@@ -82,8 +90,12 @@ def check_training(preview: Preview, model: Model, data_set: str) -> None:
             preview.problem(
                 f"sgd.{key}.metric", f"{metric} is not among {', '.join(graph.reported)}"
             )
-    _check_learners(preview, sgd, graph)
-    _check_criterion(preview, graph)
+    learners, settings = Learners.of(sgd, graph), preview.command.settings
+    _check_learners(preview, sgd, graph, learners)
+    _check_criterion(preview, graph, learners)
+    preview.problems += stale_statistics(graph, learners.learner_of, graph)
+    ranks = 1 if settings.parallel_train is False else settings.ranks or 1
+    preview.problems += lone_samples(graph, int(min(sgd.minibatch_size.values)), ranks)
     needed = graph.needed(graph.reported)
     free = [node for node in needed if node.op == "dropout" and node.attrs.get("rate") is None]
     if sgd.dropout_rate and not free:
@@ -102,23 +114,39 @@ def check_training(preview: Preview, model: Model, data_set: str) -> None:
         _check_truncation(preview, graph.reading({n: declared[n] for n in declared if n in graph}))
 
 
-def _check_criterion(preview: Preview, graph: Graph) -> None:
+def _check_criterion(preview: Preview, graph: Graph, learners: Learners) -> None:
     """Slips with which training runs, but learns badly or not at all."""
     criterion = graph[graph.reported[0]]
-    if criterion.op in ("classification_error", "edit_distance_error"):
-        message = f"{criterion.op} has no gradient, so nothing is learned; make it a metric"
-        preview.warn("network.criterion", message)
+    if learners.learner_of and (flat := _without_gradient(graph, learners)):
+        message = f"{flat.op} has no gradient, so nothing is learned"
+        preview.problem("network.criterion", f"{message}; make {criterion.name} a metric")
     for node in graph.needed([criterion.name]):
         if node.op == "cross_entropy_with_softmax":
             key, (labels, z) = f"network.nodes.{node.owner}", (graph[x] for x in node.inputs)
             if z.op == "input" and labels.op != "input":
-                preview.warn(key, f"{node.op} takes the labels first, and then the scores")
+                learned = any(x.name in learners.learner_of for x in graph.needed([labels.name]))
+                report = preview.problem if learned and labels.op != "softmax" else preview.warn
+                report(key, f"{node.op} takes the labels first, and then the scores")
             elif z.op == "softmax":
                 preview.warn(key, f"{z.owner} is a softmax, and {node.op} applies another")
 
 
-def _check_learners(preview: Preview, sgd: SgdOptions, graph: Graph) -> None:
-    learners = Learners.of(sgd, graph)
+def _without_gradient(graph: Graph, learners: Learners) -> Node | None:
+    """A node that stops the criterion's gradient, if it reaches no parameter that learns."""
+    stopping, seen, pending = None, set(), [graph.reported[0]]
+    while pending:
+        if (name := pending.pop()) in learners.learner_of:
+            return None
+        if name not in seen and (node := graph[name]).op not in PRECOMPUTED:
+            seen.add(name)
+            if node.op in _FLAT:
+                stopping = stopping or node
+            else:
+                pending += node.inputs
+    return stopping
+
+
+def _check_learners(preview: Preview, sgd: SgdOptions, graph: Graph, learners: Learners) -> None:
     if not learners.learner_of and all(node.shape is not None for node in graph):
         preview.problem(
             "network.criterion", f"{graph.criterion} depends on no parameter that learns"

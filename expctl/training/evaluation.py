@@ -182,6 +182,7 @@ class Evaluation:
         graph, tensors = model.graph, dict(model.tensors)
         needed = graph.needed(names, precomputed=False)
         missing = {n.name: n for n in needed if n.op in PRECOMPUTED and n.name not in tensors}
+        limits = np.finfo(np.dtype(stored_type(self.precision)))
         while missing:
             # A statistic of something that is itself normalised needs a pass of its own.
             ready = [
@@ -193,10 +194,9 @@ class Evaluation:
             moments = self.moments(replace(model, tensors=tensors), data, sizes)
             for node in ready:
                 found = moments[missing.pop(node.name).inputs[0]]
-                value = (
-                    found.mean if node.op == "mean" else np.maximum(found.variance, 1e-10) ** -0.5
-                )
-                tensors[node.name] = value.reshape(node.known_shape).astype(
-                    stored_type(self.precision)
-                )
+                # A kernel may round equal inputs differently, by their place in the minibatch.
+                rounding = 0 if graph[node.inputs[0]].op == "input" else 2 * float(limits.eps)
+                value = found.mean if node.op == "mean" else found.inverse_deviation(rounding)
+                value = np.minimum(value, limits.max).astype(limits.dtype)
+                tensors[node.name] = value.reshape(node.known_shape)
         return replace(model, tensors=tensors)

@@ -44,8 +44,13 @@ class Totals:
             value = f"{_number(100 * mean, 2, 3)}%" if percent else _number(mean, 0, 8)
             parts.append(f"{name} = {value} * {counts[name]:.0f}")
             if perplexity and op in CROSS_ENTROPIES:
-                parts.append(f"perplexity = {math.exp(mean) if mean < 700 else math.inf:.8f}")
+                each = mean / self._places(name)
+                parts.append(f"perplexity = {math.exp(each) if each < 700 else math.inf:.8f}")
         return "; ".join(parts)
+
+    def _places(self, name: str) -> int:
+        """Over how many choices of a class a cross-entropy is summed in each sample."""
+        return math.prod(self.graph[self.graph[name].inputs[1]].known_shape[:-1])
 
 
 def added_up(start: Array, minibatches: Array) -> Array:

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from expctl.backends.tf.stepper import State
-from expctl.core.errors import ExpctlError
+from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.signals import StopRequest
 from expctl.core.streams import Array
+from expctl.graph.statistics import lone_samples
 from expctl.parallel.communicator import Communicator
 from expctl.parallel.faults import RankError
 from expctl.training.methods import Alone, DataParallel, InBlocks
@@ -34,6 +35,14 @@ class Team:
             self._together = InBlocks(worker, ranks)
         elif ranks.size > 1 or options.gradient_bits or options.buffered_async:
             self._together = DataParallel(worker, ranks)
+        self._check_batch_norms(worker.order.sweep_samples / len(worker.task.data))
+
+    def _check_batch_norms(self, record_samples: float) -> None:
+        """Only now are the launcher's ranks and the lengths of sequences known."""
+        task, ranks = self._task, 1 if self._together is self._alone else self.ranks.size
+        size = int(min(task.sgd.minibatch_size.values))
+        if problems := list(lone_samples(task.model.graph, size, ranks, record_samples)):
+            raise Refusal(problems)
 
     def check_alike(self) -> None:
         """Hosts may hold different files under one path."""

@@ -116,7 +116,7 @@ def ctc(labels, z, blank):
         for path in paths
         if collapsed(path, blank) == list(labels)
     )
-    return -math.log(total) if total else 0.0
+    return -math.log(total)
 
 
 def edit_distance(a, b):

@@ -62,13 +62,15 @@ def test_truncation_refuses_what_needs_the_whole_sequence(cli):
     assert "future_value in z needs the whole sequence" in cli(config, status=2).err
 
 
-def test_a_criterion_per_sequence_counts_sequences_and_its_update_counts_steps(cli):
+@pytest.mark.parametrize("key", ["learning_rate", "learning_rate_per_sample"])
+def test_a_criterion_per_sequence_has_its_rate_on_the_mean_over_sequences(cli, key):
     nodes = {"loss": "squared_error(last(z), last(y))"}
-    cli(on_sequences(nodes, max_epochs=1, minibatch_size=9, l2=0.1))
+    cli(on_sequences(nodes, max_epochs=1, minibatch_size=9, **{"learning_rate": ..., key: 0.1}))
     w = W
     for records, steps in [([0, 1], 9), ([2, 3], 6), ([4, 5], 7)]:
         rows = STARTS[1:][records] - 1
-        w = w - 0.1 / 9 * (2 * X[rows].T @ (X[rows] @ w - Y[rows]) + 0.1 * steps * w)
+        summed = 2 * X[rows].T @ (X[rows] @ w - Y[rows])
+        w = w - 0.1 * (steps / 9 * summed / len(records) if key == "learning_rate" else summed)
     assert_allclose(tensors()["W"], w)
     assert result()["epochs"][0]["samples"] == 6
 

@@ -175,13 +175,14 @@ def test_a_key_that_does_nothing_gets_a_warning(cli, sgd, message):
 
 
 @pytest.mark.parametrize(
-    ("loss", "message"),
+    ("loss", "message", "status"),
     [
-        ("classification_error(y, z)", "has no gradient"),
-        ("cross_entropy_with_softmax(z, y)", "takes the labels first"),
-        ("cross_entropy_with_softmax(y, softmax(z))", "applies another"),
+        ("classification_error(y, z)", "has no gradient", 2),
+        ("squared_error(y, 2 * (z > 0))", "greater has no gradient", 2),
+        ("cross_entropy_with_softmax(z, y)", "takes the labels first", 2),
+        ("cross_entropy_with_softmax(y, softmax(z))", "applies another", 0),
     ],
 )
-def test_a_criterion_that_is_probably_a_slip_gets_a_warning(cli, loss, message):
-    text = cli("check", regression(network={"nodes": {"loss": loss}})).text
+def test_a_slip_in_the_criterion_is_named(cli, loss, message, status):
+    text = cli("check", regression(network={"nodes": {"loss": loss}}), status=status).text
     assert message in " ".join(text.split())

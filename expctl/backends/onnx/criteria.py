@@ -37,7 +37,7 @@ def classification_error(site: Site, labels: Tensor, z: Tensor, top_n: int) -> s
     earlier = w("Less", w("Range", 0, shape[-1], 1), w("ArgMax", wanted, axis=-1))
     ahead = w("Or", w("Greater", scores, own), w("And", w("Equal", scores, own), earlier))
     wrong = w("GreaterOrEqual", _summed(site, w.to_float(ahead), 1), float(top_n))
-    return _summed(site, w.to_float(wrong), len(shape) - 1)
+    return site.reduced("ReduceMean", w.to_float(wrong), range(1 - len(shape), 0))
 
 
 @translates()

@@ -71,13 +71,21 @@ def pad(site: Site, x: Tensor, widths: tuple[tuple[int, int], ...]) -> str:
     return site.write("Pad", x.name, sizes) if widths else x.name
 
 
-def _index(site: Site, x: Tensor) -> str:
-    return site.write("Cast", site.write("Round", x.name), to=INT64)
+def _index(site: Site, x: Tensor, size: int) -> str:
+    """Whole numbers. One that is not from 0 to below `size` fails the run, unless it is padding.
+
+    ONNX has no assertion, but an index out of range is an error of its Gather.
+    """
+    w, given = site.write, x.name
+    if site.node.is_sequence and x.lead == site.lead:
+        given = w("Where", site.aligned(site.timeline.real, len(x.shape)), given, 0.0)
+    wanted = w("Cast", w("Round", given), to=INT64)
+    return w("Gather", w("Range", 0, size, 1), w("Where", w("Less", wanted, 0), size, wanted))
 
 
 def _hot(site: Site, x: Tensor, n: int) -> Tensor:
     w = site.write
-    found = w("Equal", w("Unsqueeze", _index(site, x), [-1]), w("Range", 0, n, 1))
+    found = w("Equal", w("Unsqueeze", _index(site, x, n), [-1]), w("Range", 0, n, 1))
     return Tensor(w.to_float(found), (*x.shape, n), x.lead)
 
 
@@ -90,12 +98,7 @@ def one_hot(site: Site, x: Tensor, n: int) -> str:
 def gather(site: Site, table: Tensor, indices: Tensor) -> str:
     if table.lead:
         return matmul(site, _hot(site, indices, table.shape[0]), table)
-    w, wanted = site.write, _index(site, indices)
-    rows = w("Clip", wanted, 0, table.shape[0] - 1)
-    exists = w("Equal", rows, wanted)
-    if len(table.shape) > 1:
-        exists = w("Unsqueeze", exists, list(range(1 - len(table.shape), 0)))
-    return w("Where", exists, w("Gather", table.name, rows), 0.0)
+    return site.write("Gather", table.name, _index(site, indices, table.shape[0]))
 
 
 @translates(*_NORMALISERS)

@@ -1,6 +1,7 @@
 """What the lowering of one minibatch shares, and the table of lowerings."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,6 +53,12 @@ class Frame:
     """Collects each batch norm's moments."""
     carried: dict[str, tf.Tensor] = field(default_factory=dict)
     """Collects what the next window needs."""
+    required: list[tf.Tensor] = field(default_factory=list)
+    """Collects the conditions of `Site.require` in a compiled step, which cannot fail."""
+    counted: dict[str, tf.Tensor] = field(default_factory=dict)
+    """For a node of which only some rows are samples: 1 for those, and 0 for the others."""
+    uncounted: dict[str, tf.Tensor] = field(default_factory=dict)
+    """What such a node's sum has beyond its samples."""
     splits: dict[object, list[tf.Tensor]] = field(default_factory=dict)
 
     @property
@@ -68,9 +75,13 @@ class Frame:
         """The sum of a node over the real samples, and their count."""
         x = dense(value)
         x = tf.reshape(x if node.axis else tf.repeat(x, self.records, axis=0), [-1])
-        if self.mask is None:
+        if (mask := self.counted.get(node.name, self.mask)) is None:
             return tf.reduce_sum(x), tf.cast(self.rows(node.axis or RECORD), x.dtype)
-        return tf.reduce_sum(x * self.mask), tf.reduce_sum(self.mask)
+        mask = tf.cast(mask, x.dtype)
+        total = tf.reduce_sum(x * mask)
+        if node.name in self.uncounted:
+            total += tf.cast(self.uncounted[node.name], x.dtype)
+        return total, tf.reduce_sum(mask)
 
 
 @dataclass(frozen=True)
@@ -94,6 +105,18 @@ class Site:
 
     def constant(self, value: Any) -> tf.Tensor:
         return tf.constant(value, self.dtype)
+
+    def require(self, condition: tf.Tensor, *message: str | tf.Tensor) -> Any:
+        """A block of ops that fail with a message for the user unless all of the condition holds.
+
+        The message's parts are text and int32 scalars.
+        """
+        holds = tf.reduce_all(condition)
+        if self.frame.compiled:
+            self.frame.required.append(holds)
+            return nullcontext()
+        parts = [f"<<{self.node.owner}:", *message, ">>"]
+        return tf.control_dependencies([tf.debugging.Assert(holds, parts)])
 
     def aligned(self, index: int, value: Value) -> Value:
         """A value per record, repeated for each step if this node is a sequence."""

@@ -31,4 +31,30 @@ def lower(
         elif node.op != "input":
             site = Site(node, tuple(nodes[name] for name in node.inputs), frame)
             values[node.name] = find_lowering(node.op)(site, [values[name] for name in node.inputs])
+            _count_as_inputs(site)
+            _keep_uncounted(site, values)
     return {name: values[name] for name in roots}
+
+
+def _count_as_inputs(site: Site) -> None:
+    """A row that is no sample of an input is none of what is computed from it."""
+    node, counted = site.node, site.frame.counted
+    for x in site.inputs:
+        if x.name in counted and x.axis == node.axis:
+            counted[node.name] = counted[x.name] * counted.get(node.name, 1)
+
+
+def _keep_uncounted(site: Site, values: Mapping[str, Value]) -> None:
+    """What a sum has beyond its samples goes through arithmetic, as in `100 - 100 * error`."""
+    node, uncounted = site.node, site.frame.uncounted
+    if node.size != 1 or not uncounted.keys() & node.inputs:
+        return
+    scales = node.op == "multiply" or (node.op == "divide" and node.inputs[0] in uncounted)
+    if node.op in ("identity", "negative", "add", "subtract"):
+        parts = [uncounted.get(name, site.constant(0)) for name in node.inputs]
+    elif scales and any(x.axis is None for x in site.inputs):
+        parts = [uncounted.get(name, values[name]) for name in node.inputs]
+    else:
+        return
+    rows = [tf.reshape(part, [1]) for part in parts]
+    uncounted[node.name] = tf.reshape(find_lowering(node.op).body(site, *rows), [])

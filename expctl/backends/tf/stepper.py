@@ -13,7 +13,7 @@ from expctl.backends.tf.chunks import Chunk, ChunkLayout, entry
 from expctl.backends.tf.feeds import Feed, Tensors
 from expctl.backends.tf.lowering import lower
 from expctl.backends.tf.numerics import Numerics
-from expctl.backends.tf.ops.stateful import running_statistics
+from expctl.backends.tf.ops.stateful import first_count, running_statistics
 from expctl.backends.tf.rewrites import prepare
 from expctl.backends.tf.strategy import compiles_update, compiles_whole, work_per_sample
 from expctl.backends.tf.tracing import apart, structure, traced
@@ -32,6 +32,8 @@ MODEL, SLOT, CARRY = "model/", "slot/", "carry/"
 
 _TERMS = "~terms"
 """Among the totals, the criterion's count. No node has this name."""
+_FAILED = -1
+"""In place of the criterion's count, where a compiled minibatch did not meet a requirement."""
 
 State = Mapping[str, Any]
 """NumPy arrays or tensors on the device; `np.asarray` reads either."""
@@ -103,16 +105,20 @@ class Stepper:
 
     def initial_state(self, tensors: Mapping[str, Array]) -> dict[str, Array]:
         """The model's values that the step uses, and zeros for the rest."""
-        return {
+        state = {
             name: np.asarray(tensors[name.removeprefix(MODEL)], self._dtype)
             if name.startswith(MODEL)
             else np.zeros(shape, self._dtype)
             for name, shape in self.state_shapes.items()
         }
+        for node in self._norms:
+            mean, variance, count = (MODEL + name for name in node.inputs[3:])
+            state[count] = first_count(state[mean], state[variance], state[count])
+        return state
 
     def run(self, state: State, chunk: Chunk) -> tuple[State, Array]:
         """All the updates of a chunk. Also gives [minibatch, reported node, (sum, count)]."""
-        state, sums = self._call(self._run, chunk.lanes, state, chunk.tensors)
+        state, sums = self._checked(self._run, chunk, state)
         return state, np.asarray(sums)[: chunk.minibatches]
 
     def gradients(self, state: State, chunk: Chunk, number: int) -> tuple[State, Array, Array]:
@@ -120,9 +126,7 @@ class Stepper:
 
         Totals of different ranks add up.
         """
-        carry, totals, sums = self._call(
-            self._flat_gradients, chunk.lanes, state, chunk.tensors, np.int32(number)
-        )
+        carry, totals, sums = self._checked(self._flat_gradients, chunk, state, np.int32(number))
         count = chunk.updates[number + 1] - chunk.updates[number]
         return {**state, **carry}, totals.numpy(), sums.numpy()[:count]
 
@@ -132,6 +136,13 @@ class Stepper:
         applied: State = self._call(self._flat_apply, None, state, totals, *numbers)
         return applied
 
+    def _checked(self, function: Any, chunk: Chunk, state: State, *rest: Any) -> Any:
+        """A compiled step cannot fail, so one that should have is run again without XLA."""
+        results = self._call(function, chunk.lanes, state, chunk.tensors, *rest)
+        if chunk.lanes and (np.asarray(results[-1])[:, 0, 1] == _FAILED).any():
+            return self._call(function, None, state, chunk.tensors, *rest)
+        return results
+
     def _call(self, function: Any, lanes: int | None, state: State, *rest: Any) -> Any:
         if (name := (function.__name__, lanes)) not in self._functions:
             specs = [{k: tf.TensorSpec(s, self._dtype) for k, s in self.state_shapes.items()}]
@@ -139,7 +150,8 @@ class Stepper:
                 self.layout.specs() if isinstance(x, dict) else tf.TensorSpec(x.shape, x.dtype)
                 for x in rest
             ]
-            xla = self.layout.fixed or (self._fused and function == self._flat_apply)
+            applies = function == self._flat_apply
+            xla = (self.layout.fixed or self._fused) if applies else lanes is not None
             body = partial(function, lanes)
             self._functions[name] = traced(
                 (name, self._key), body, specs, xla=xla, phase="stepping"
@@ -168,6 +180,8 @@ class Stepper:
         }
         if self._counts:
             totals[_TERMS] = sums[0][1]
+        if frame.required:
+            sums[0] = sums[0][0], tf.where(tf.reduce_all(frame.required), sums[0][1], _FAILED)
         carry = {
             CARRY + name: tf.ensure_shape(x, carried[name].shape)
             for name, x in frame.carried.items()

@@ -71,7 +71,7 @@ def _explained(error: tf.errors.OpError) -> str | None:
             "sgd.accumulate, several small minibatches make the same update as a large one."
         )
     if ours := re.search("<<(.+?)>>", error.message):
-        return ours[1]
+        return ours[1].replace("] [", " ").strip()  # TensorFlow brackets each part.
     if isinstance(error, tf.errors.UnimplementedError) and "determinis" in error.message.lower():
         return (
             "This network needs a kernel that does not repeat bit for bit on this device. "

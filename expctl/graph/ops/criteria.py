@@ -1,4 +1,4 @@
-"""Criteria and metrics. Each gives one number per sample, summed over the sample's elements."""
+"""Criteria and metrics. Each gives one number per sample; a loss sums over its elements."""
 
 from collections.abc import Sequence
 
@@ -41,7 +41,10 @@ def cross_entropy_with_softmax(labels: Operand, z: Operand) -> Shape:
 
 @op
 def classification_error(labels: Operand, z: Operand, top_n: PositiveInt = 1) -> Shape:
-    """0 if the label's class is among the top_n of z, else 1. Of equal scores the first wins."""
+    """0 if the label's class is among the top_n of z, else 1. Of equal scores the first wins.
+
+    Where z has classes for many places, such as pixels, it is the share of the places.
+    """
     return _classes(labels, z)
 
 
@@ -106,7 +109,7 @@ def _per_label(inputs: Sequence[Operand], _attrs: object) -> str:
 def ctc(labels: Operand, z: Operand, blank: int = -1) -> Shape:
     """−log of the probability of a one-hot label sequence over all its alignments with softmax(z).
 
-    One number per sequence. Labels that cannot fit in the steps of z give 0.
+    One number per sequence. Labels that cannot fit in the steps of z fail the run.
     """
     return _transcript(labels, z, [blank])
 
@@ -117,7 +120,7 @@ def edit_distance_error(
 ) -> Shape:
     """Insertions, deletions and substitutions from argmax(z) to the labels, per label.
 
-    `collapse` first merges repeats in z, and `ignore` then drops classes from both.
-    After `ctc`, give `collapse=true, ignore=-1`.
+    `collapse` first merges repeats in z, and `ignore` then drops classes from both, and
+    from the count of labels. After `ctc`, give `collapse=true, ignore=-1`.
     """
     return _transcript(labels, z, ignore)

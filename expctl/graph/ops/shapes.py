@@ -103,12 +103,12 @@ def pad(x: Operand, widths: tuple[tuple[NonNegativeInt, NonNegativeInt], ...]) -
 
 @op
 def one_hot(x: Operand, n: PositiveInt) -> Shape:
-    """A new last axis of size n, with 1 at each element's value. Out of range gives zeros."""
+    """A new last axis of size n, with 1 at each element's value, from 0 to n − 1."""
     return (*x.shape, n)
 
 
 @op
 def gather(table: Operand, indices: Operand) -> Shape:
-    """The rows of the table that the indices name. Out of range gives zeros."""
+    """The rows of the table that the indices name, from 0. One out of range fails the run."""
     axis_in(table, 0)
     return (*indices.shape, *table.shape[1:])

@@ -21,13 +21,16 @@ def _of_minibatch(inputs: Sequence[Operand], attrs: object) -> str | None:
 
 @op(axis=_of_data, stepwise=False)
 def mean(x: Operand) -> Shape:
-    """The mean of x over the training data, computed before training and stored."""
+    """The mean of x over the training data, computed before training and stored.
+
+    So x must not depend on a parameter that learns. Within a sample, use `reduce_mean`.
+    """
     return x.shape
 
 
 @op(axis=_of_data, stepwise=False)
 def inv_std(x: Operand) -> Shape:
-    """1 / the deviation of x over the training data. The variance counts as at least 1e-10."""
+    """1 / the deviation of x over the training data. For an element that is constant, 1."""
     return x.shape
 
 

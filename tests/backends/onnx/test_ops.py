@@ -51,9 +51,10 @@ FAMILIES = {
         "concat([s, v, constant([1.5])]) + concat([m, m], axis=0)[4, 0]",
         "frames[-1, ::-1, :1] + m[1:, ::2][0] + s[3:0:-2]",
         "pad(frames, [[0, 1], [2, 0], [1, 1]])",
-        "one_hot(2 * s, 3)",
-        "gather(parameter([3, 2]), 2 * s)",
-        "gather(m, 2 * s)",
+        "one_hot(2 * sigmoid(3 * s), 3)",
+        "gather(parameter([3, 2]), 2 * sigmoid(3 * s))",
+        "gather(m, 2 * sigmoid(3 * s))",
+        "gather(parameter([3, 2]), sequence_position(sequence_slice(s, -3)))",
     ],
     "images": [
         "conv(image, 3, [3, 2]) + conv(image, 3, 2, pad=[[0, 0], [1, 0]], dilation=2)",
@@ -93,12 +94,14 @@ FAMILIES = {
         "concat([lstm(s, 3), gru(s, 2, reverse=true), rnn(s, 4, initial=last(t))])",
         "ahead",
         "decoder",
+        "looking_up",
         "sequence_mean(rnn(sequence_slice(s, 1), 2))",
     ],
 }
 HELPERS = {
     "chosen": "s[0] > 0",
     "ahead": "tanh(s + future_value(ahead, 2, initial=v)) + is_last(future_value(ahead))",
+    "looking_up": "s + gather(transpose(m), argmax(past_value(looking_up, shape=[4])))[0]",
     "decoder": "tanh(s + attend(past_value(decoder, shape=[4]), t, t) + is_first(s) * v)",
 }
 

@@ -71,7 +71,7 @@ UNARY = {
     "a[-1]": lambda a: a[-1],
     "a[..., ::-2]": lambda a: a[..., ::-2],
     "pad(a, [[1, 0], [0, 2]])": lambda a: np.pad(a, [(1, 0), (0, 2)]),
-    "one_hot(argmax(a), 4)": lambda a: 1.0 * (np.arange(4) == a.argmax()),
+    "one_hot(argmax(a), 6)": lambda a: np.eye(6)[a.argmax()],
     "one_hot(argmax(a, axis=1), 3)": lambda a: np.eye(3)[a.argmax(1)],
 }
 BINARY = {
@@ -95,9 +95,9 @@ BINARY = {
     "concat([a, b, a], axis=0)": lambda a, b: np.concatenate([a, b, a]),
     "concat([a[0], [1, 2], b[1]])": lambda a, b: np.concatenate([a[0], [1, 2], b[1]]),
     "gather(a, argmax(b, axis=0))": lambda a, b: a[b.argmax(0)],
-    "gather(flatten(a), argmax(b) + 3)": lambda a, b: np.append(a, [0] * 3)[b.argmax() + 3],
+    "gather(flatten(a), 5 - argmax(b))": lambda a, b: a.ravel()[5 - b.argmax()],
     "cross_entropy_with_softmax(a, b)": lambda a, b: -np.sum(a * np.log(f.softmax(b))),
-    "classification_error(a, b)": lambda a, b: sum(map(wrong, a, b, [1, 1])),
+    "classification_error(a, b)": lambda a, b: sum(map(wrong, a, b, [1, 1])) / 2,
     "classification_error(flatten(a), flatten(b), top_n=3)": lambda a, b: wrong(a, b.ravel(), 3),
     "squared_error(a, b)": lambda a, b: np.sum((a - b) ** 2),
     "squared_error(a[0], b)": lambda a, b: np.sum((a[0] - b) ** 2),

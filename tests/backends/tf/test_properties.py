@@ -81,7 +81,7 @@ def wide_model():
         "h": "concat([lstm(batch_norm(x), 2), gru(dropout(x, 0.5), 2, reverse=true, initial=r)])",
         "read": "attention(h, m, heads=2) + attention(h, h, causal=true) * sequence_softmax(h)",
         "summary": "sequence_max(read) + last(sequence_slice(h, 1)) + sequence_mean(m)[0, 0]",
-        "aligned": "ctc(m[0], dense(read, 4))",
+        "aligned": "ctc(sequence_slice(x, 0, 1), dense(read, 4))",
         "per_step": "reduce_sum(read)",
     }
     return model_of(nodes, random_data([(1, 1)]).streams)

@@ -114,9 +114,9 @@ def test_the_attention_layer():
     probe.assert_gradient("y")
 
 
-# The fourth and the last cannot fit in their frames.
+# The fourth and the last only just fit in their frames.
 TRANSCRIPTS = ([0, 1], [1, 1], [], [0, 0, 1], [1, 0, 1], [], [1])
-FRAMES = (4, 5, 3, 3, 3, 0, 0)
+FRAMES = (4, 5, 3, 4, 3, 0, 1)
 
 
 @pytest.mark.parametrize("sparse", [False, True])

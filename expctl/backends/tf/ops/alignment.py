@@ -1,5 +1,7 @@
 """Criteria that align one sequence with another."""
 
+from typing import Any
+
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
@@ -20,7 +22,8 @@ def ctc(site: Site, labels: Value, z: Value, blank: int) -> tf.Tensor:
     states = take(classes_of(labels), text.starts[:, None] + places // 2, is_label)
     states = tf.where(is_label, states, blank)
     may_skip = is_label & tf.not_equal(states, tf.pad(states, [(0, 0), (2, 0)])[:, :-2])
-    logs = tf.nn.log_softmax(dense(z))
+    with _fitting(site, classes_of(labels), blank):
+        logs = tf.nn.log_softmax(dense(z))
     emitted = frames.padded(columns_of(logs, tf.gather(states, frames.record)))
 
     def advance(alpha: tf.Tensor, step: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
@@ -36,8 +39,26 @@ def ctc(site: Site, labels: Value, z: Value, blank: int) -> tf.Tensor:
     alpha = tf.foldl(advance, (tf.range(frames.longest), tf.transpose(emitted, [1, 0, 2])), start)
     last = 2 * text.lengths[:, None]
     finished = tf.where(tf.equal(places, last) | tf.equal(places, last - 1), alpha, _IMPOSSIBLE)
-    total = tf.reduce_logsumexp(finished, 1)
-    return tf.where(total > _IMPOSSIBLE / 2, -total, 0)
+    return -tf.reduce_logsumexp(finished, 1)
+
+
+def _fitting(site: Site, classes: tf.Tensor, blank: int) -> Any:
+    """A block of ops that fail unless every sequence of labels has an alignment."""
+    text, steps = site.axis_of(0), site.axis_of(1).lengths
+    repeated = (text.position > 0) & tf.equal(classes, tf.roll(classes, 1, 0))
+    needed = text.lengths + text.sum(tf.cast(repeated, tf.int32))
+    worst = tf.argmax(needed - steps)
+    with site.require(
+        tf.not_equal(classes, blank), f"the labels of ctc hold class {blank}, which is its blank"
+    ):
+        return site.require(
+            needed <= steps,
+            "ctc cannot fit labels that need",
+            tf.gather(needed, worst),
+            "steps (one each, and a blank between equal ones) into the",
+            tf.gather(steps, worst),
+            "steps of their scores; give the scores more steps, or leave such records out",
+        )
 
 
 @lowering(sparse=True, aligned=False)
@@ -55,8 +76,13 @@ def edit_distance_error(
     edits = tf.edit_distance(
         _kept(frames, guess, keep_guess), _kept(text, truth, keep_truth), normalize=False
     )
-    per_label = tf.cast(tf.reshape(edits, [-1]), site.dtype) / tf.cast(text.lengths, site.dtype)
-    return tf.stop_gradient(tf.gather(per_label, text.record))
+    edits, counted = tf.cast(tf.reshape(edits, [-1]), site.dtype), tf.cast(keep_truth, site.dtype)
+    lengths = text.sum(counted)
+    site.frame.counted[site.node.name] = counted
+    # A sequence without labels has no sample to bear its insertions.
+    site.frame.uncounted[site.node.name] = tf.reduce_sum(tf.where(lengths < 1, edits, 0))
+    per_label = tf.math.divide_no_nan(edits, lengths)
+    return tf.stop_gradient(tf.gather(per_label, text.record) * counted)
 
 
 def _kept(axis: Axis, classes: tf.Tensor, keep: tf.Tensor) -> tf.SparseTensor:

@@ -5,7 +5,6 @@ import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
 from expctl.backends.tf.ops.axes import first_largest
-from expctl.backends.tf.ops.sequences import require
 from expctl.backends.tf.values import (
     Axis,
     Sparse,
@@ -16,6 +15,9 @@ from expctl.backends.tf.values import (
     shaped,
     with_rank,
 )
+
+_ROUNDING = 1e-2
+"""By so much a sum of probabilities may pass 1, after products in 16 bits."""
 
 
 def _summed(x: tf.Tensor) -> tf.Tensor:
@@ -64,13 +66,13 @@ def classification_error(site: Site, labels: Value, z: Value, top_n: int) -> tf.
     else:
         wanted = first_largest(shaped(dense(labels), tuple(z.shape[1:])))
     if top_n == 1:
-        return _summed(tf.cast(tf.not_equal(first_largest(z), wanted), site.dtype))
+        return tf.reduce_mean(tf.cast(tf.not_equal(first_largest(z), wanted), site.dtype), 1)
     classes, wanted = tf.range(shape[-1]), wanted[..., None]
     own = tf.reduce_sum(tf.where(tf.equal(classes, wanted), z, 0), -1, keepdims=True)
     ahead = tf.reduce_sum(
         tf.cast((z > own) | (tf.equal(z, own) & (classes < wanted)), tf.int32), -1
     )
-    return _summed(tf.cast(ahead >= top_n, site.dtype))
+    return tf.reduce_mean(tf.cast(ahead >= top_n, site.dtype), 1)
 
 
 @lowering()
@@ -82,7 +84,9 @@ def squared_error(site: Site, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 def binary_cross_entropy(site: Site, labels: tf.Tensor, p: tf.Tensor) -> tf.Tensor:
     labels, p = _paired(site, labels, p)
     tiny = np.finfo(site.dtype.as_numpy_dtype).tiny
-    yes, no = tf.math.log(tf.maximum(p, tiny)), tf.math.log(tf.maximum(1 - p, tiny))
+    message = "binary_cross_entropy needs probabilities from 0 to 1; apply sigmoid to the scores"
+    with site.require(~(tf.abs(p - 0.5) > 0.5 + _ROUNDING), message):
+        yes, no = tf.math.log(tf.maximum(p, tiny)), tf.math.log(tf.maximum(1 - p, tiny))
     return -_summed(labels * yes + (1 - labels) * no)
 
 
@@ -107,10 +111,8 @@ def class_based_cross_entropy(
     hidden, scores = site.filled(dense(hidden)), site.filled(dense(scores))
     table, count = tf.reshape(dense(weights), site.inputs[2].known_shape), scores.shape[1]
     class_of = tf.cast(tf.round(dense(word_classes)[0]), tf.int32)
-    valid = tf.reduce_all((class_of >= 0) & (class_of < count))
-    with require(
-        valid, site, f"word_classes must be from 0 to {count - 1}, as class_scores has {count}"
-    ):
+    message = f"word_classes must be from 0 to {count - 1}, as class_scores has {count}"
+    with site.require((class_of >= 0) & (class_of < count), message):
         sizes = tf.math.unsorted_segment_sum(tf.ones_like(class_of), class_of, count)
         words = classes_of(labels)
         classes = tf.gather(class_of, words)

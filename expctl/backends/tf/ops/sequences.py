@@ -1,7 +1,5 @@
 """Ops over whole sequences."""
 
-from typing import Any
-
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
@@ -108,13 +106,7 @@ def sequence_gather(site: Site, x: Value, condition: Value) -> Value:
 def sequence_scatter(site: Site, x: Value, condition: Value) -> Value:
     holds = _holds(condition)
     counted = tf.cast(holds, tf.int32)
-    fits = tf.reduce_all(tf.equal(site.axis.sum(counted), site.axis_of(0).lengths))
+    fits = tf.equal(site.axis.sum(counted), site.axis_of(0).lengths)
     message = "sequence_scatter needs as many steps as its condition has that are not 0"
-    with require(fits, site, message):
+    with site.require(fits, message):
         return take(x, tf.cumsum(counted, exclusive=True), holds)
-
-
-def require(condition: tf.Tensor, site: Site, message: str) -> Any:
-    """A block of ops that fail with a message for the user unless the condition holds."""
-    check = tf.debugging.Assert(condition, [f"<<{site.node.owner}: {message}>>"])
-    return tf.control_dependencies([check])

@@ -97,28 +97,31 @@ def pad(_site: Site, x: tf.Tensor, widths: tuple[tuple[int, int], ...]) -> tf.Te
     return tf.pad(x, [(0, 0), *widths])
 
 
-def _indices(x: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """Whole numbers, with 0 for those out of range, and which are in range."""
-    rounded = tf.round(x)
+def _indices(site: Site, x: tf.Tensor, size: int) -> tf.Tensor:
+    """Whole numbers, which must be from 0 to below `size`."""
+    rounded = tf.stop_gradient(tf.round(x))
     inside = (rounded >= 0) & (rounded < size)
-    return tf.cast(tf.where(inside, rounded, 0), tf.int32), inside
+    low, high = tf.reduce_min(rounded), tf.reduce_max(rounded)
+    worst = tf.cast(tf.clip_by_value(tf.where(low < 0, low, high), -2e9, 2e9), tf.int32)
+    message = f"{site.node.op} takes indices from 0 to {size - 1}, but was given"
+    with site.require(inside, message, worst):
+        return tf.cast(tf.where(inside, rounded, 0), tf.int32)
 
 
 @lowering()
 def one_hot(site: Site, x: tf.Tensor, n: int) -> Value:
-    indices, inside = _indices(x, n)
+    indices = _indices(site, x, n)
     if site.inputs[0].size > 1 or site.node.axis is None:
-        return tf.one_hot(tf.where(inside, indices, -1), n, dtype=x.dtype)
-    values = tf.cast(inside, x.dtype)
-    return Sparse(shaped(indices, (1,)), shaped(values, (1,)), site.node.known_shape)
+        return tf.one_hot(indices, n, dtype=x.dtype)
+    indices = shaped(indices, (1,))
+    return Sparse(indices, tf.ones_like(indices, x.dtype), site.node.known_shape)
 
 
 @lowering()
 def gather(site: Site, table: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
     size, *entry = site.inputs[0].known_shape
-    rows, inside = _indices(site.filled(indices), size)
-    rows, inside = (shaped(x, (site.inputs[1].size,)) for x in (rows, inside))
+    rows = shaped(_indices(site, site.filled(indices), size), (site.inputs[1].size,))
     if site.inputs[0].axis is not None:
         rows += size * tf.range(row_count(rows))[:, None]
     picked = take(tf.reshape(table, [-1, prod(entry)]), rows)
-    return shaped(tf.where(inside[..., None], picked, 0), site.node.known_shape)
+    return shaped(picked, site.node.known_shape)

@@ -9,6 +9,10 @@ import tensorflow as tf
 from expctl.backends.tf.frame import Site, lowering
 from expctl.backends.tf.values import per_row, row_count, shaped, with_rank
 from expctl.core.randomness import generator
+from expctl.core.streams import Array
+
+_LOADED_SAMPLES = 5000
+"""The weight of loaded statistics that have no count, in an average over all samples."""
 
 
 def _mixed(bits: tf.Tensor) -> tf.Tensor:
@@ -51,11 +55,15 @@ def batch_normalize(
     epsilon: float,
     learning: bool = False,
 ) -> tf.Tensor:
-    """With `learning`, which a rewrite sets, by the minibatch's own statistics."""
+    """With `learning`, which a rewrite sets, by the minibatch's own statistics.
+
+    A single value has none, so it goes by the running ones and leaves them as they are.
+    """
     rank = x.shape.rank - 1
+    factor = scale * tf.math.rsqrt(variance + epsilon)
+    by_running = x * with_rank(factor, rank) + with_rank(bias - mean * factor, rank)
     if not learning:
-        factor = scale * tf.math.rsqrt(variance + epsilon)
-        return x * with_rank(factor, rank) + with_rank(bias - mean * factor, rank)
+        return by_running
     channels, mask = site.inputs[3].size, site.frame.mask
     flat = shaped(x, (site.node.size // channels, channels))
     rows = tf.cast(row_count(x), x.dtype) if mask is None else tf.reduce_sum(mask)
@@ -66,9 +74,12 @@ def batch_normalize(
     else:
         y, mean, variance = _normalized(flat, scale, bias, mask, count, epsilon)
         unbiased = variance * count / tf.maximum(count - 1, 1)
+    y = shaped(y, site.node.known_shape)
+    if flat.shape[1] == 1:
+        y, rows = tf.where(rows > 1, y, by_running), tf.where(rows > 1, rows, 0)
     moments = tf.concat([tf.ones([1], x.dtype), mean, unbiased], 0)
     site.frame.statistics[site.node.name] = tf.stop_gradient(rows * moments)
-    return shaped(y, site.node.known_shape)
+    return y
 
 
 def _fused(x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, epsilon: float) -> Any:
@@ -92,6 +103,15 @@ def _normalized(
     centred = x - mean
     variance = average(tf.square(centred))
     return centred * (scale * tf.math.rsqrt(variance + epsilon)) + bias, mean, variance
+
+
+def first_count(mean: Array, variance: Array, count: Array) -> Array:
+    """The count to start training with. At 0, the first minibatch replaces the statistics.
+
+    So those that were loaded without their count are given one.
+    """
+    blank = not mean.any() and (not variance.any() or (variance == 1).all())
+    return count if count > 0 or blank else np.full_like(count, _LOADED_SAMPLES)
 
 
 def running_statistics(

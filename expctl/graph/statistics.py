@@ -1,0 +1,66 @@
+"""Statistics that a training could not measure as their names say."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator
+
+from expctl.core.errors import Problem
+from expctl.graph.graph import Graph
+from expctl.graph.node import PRECOMPUTED, RECORD, Node
+
+
+def _learning_norms(graph: Graph) -> Iterator[Node]:
+    """The batch norms of a training step whose scale and bias are not both frozen."""
+    for node in graph.needed(graph.reported):
+        if node.op == "batch_normalize" and any(
+            graph[name].attrs.get("learning_rate_multiplier", 1) for name in node.inputs[1:3]
+        ):
+            yield node
+
+
+def stale_statistics(
+    graph: Graph, trained: Collection[str], nodes: Iterable[Node]
+) -> Iterator[Problem]:
+    """Each `mean` and `inv_std` among the nodes, of something that changes as `trained` learn."""
+    changing = {*trained, *(name for node in _learning_norms(graph) for name in node.inputs[3:5])}
+    moving = {
+        node.owner.partition(".")[0]: x.name
+        for node in nodes
+        if node.op in PRECOMPUTED
+        for x in graph.needed(node.inputs)
+        if x.name in changing
+    }
+    for owner, name in moving.items():
+        yield Problem(
+            f"network.nodes.{owner}",
+            "mean, inv_std and normalize are measured once, before training, but here of a "
+            f"value that changes with {name}. Every metric is already averaged over the data; "
+            "within a sample use reduce_mean, and for a hidden layer batch_norm",
+        )
+
+
+def stale_scores(graph: Graph, names: Iterable[str]) -> Iterator[Problem]:
+    """The stale statistics of those nodes that read no data, and so score the untrained model."""
+    learning = {x.name for x in graph.parameters if x.attrs["learning_rate_multiplier"]}
+    unread = [name for name in names if graph[name].axis is None]
+    return stale_statistics(graph, learning, graph.needed(unread))
+
+
+def lone_samples(
+    graph: Graph, size: int, ranks: int, record_samples: float = 1
+) -> Iterator[Problem]:
+    """The first batch norm to which a rank's share of a full minibatch gives a single value.
+
+    `record_samples` is the mean number of samples in a record.
+    """
+    for node in _learning_norms(graph):
+        each = record_samples if node.axis == RECORD else 1
+        least = math.ceil(2 * ranks * each)
+        if size < least and node.shape is not None and node.size == graph[node.inputs[3]].size:
+            sharing = f", shared by {ranks} ranks," * (ranks > 1)
+            lengths = f" with sequences of {each:.3g} steps on average" * (each > 1)
+            yield Problem(
+                "sgd.minibatch_size",
+                f"{size}{sharing}{lengths} leaves the batch_norm in {node.owner} one sample at a "
+                f"time, which has no variance; give at least {least}, or use layer_norm",
+            )
+            return
