@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from expctl.config.inputs import named_inputs
+from expctl.config.interpolation import resolve
 from expctl.config.objective import default_objective, objective_direction, objectives
-from expctl.config.plan import Plan, make_plan
+from expctl.config.plan import Plan, known_folders, make_plan
 from expctl.core.errors import Problem, Refusal
 from expctl.core.streams import VALIDATION
 from expctl.graph.directions import undirected
+from expctl.runs.history import holds_run
 from expctl.runs.summary import setting
 from expctl.sweeps.folder import OWN_FILES
 from expctl.sweeps.space import Values, grid
@@ -30,7 +33,8 @@ def _points(sweep: Sweep) -> list[Values]:
 
 def fresh_plan(sweep: Sweep, values: Values, folder: Path) -> Plan:
     """A trial's plan as if nothing had run yet."""
-    return make_plan(sweep.config(values) | {"make_mode": False}, sweep.config_dir, folder / "new")
+    unused = folder / "new"
+    return make_plan(sweep.config(values, unused) | {"make_mode": False}, sweep.config_dir, unused)
 
 
 def ranked_by(plan: Plan, sweep: Sweep) -> tuple[str | None, bool | None]:
@@ -46,37 +50,60 @@ def checked_plans(sweep: Sweep, folder: Path, file: Path) -> list[Plan]:
     """The first two plans, once all have been checked, alone and against each other."""
     plans: list[Plan] = []
     problems: dict[Problem, list[Values]] = {}
+    done_files: set[Path] = set()
     writers: dict[Path, int] = {}
     inputs = {file.resolve(): "run_dir"}
     points = _points(sweep)
     for number, values in enumerate(points):
-        # A folder that exists may hold the checkpoint of a trial with other values.
-        name = f"{number}.new" if (folder / str(number)).exists() else str(number)
+        # A run that is there may have the checkpoint of a trial with other values.
+        place = folder / (f"{number}.new" if holds_run(folder / str(number)) else str(number))
         try:
-            plan = make_plan(sweep.config(values), sweep.config_dir, folder / name)
+            plan = make_plan(sweep.config(values, place), sweep.config_dir, place)
         except Refusal as refusal:
             found = list(refusal.problems)
         else:
             plans += [plan][: 2 - len(plans)]
             found = [*_collisions(plan, number, writers), *_unfit(plan, plans[0], sweep)]
-            inputs |= {Path(path).resolve(): key for key, path in plan.reads.items()}
+            inputs |= _inputs(plan)
+            done_files |= {Path(path).resolve() for path in [plan.settings.done_file] if path}
         for problem in found:
             problems.setdefault(problem, []).append(values)
         if len(problems) > _ENOUGH_PROBLEMS:
             break
     if problems:
         raise Refusal(_located(p, trials, len(points)) for p, trials in problems.items())
-    if replaced := list(_replaced(inputs, writers, plans[0], sweep, folder.resolve())):
+    if replaced := list(_replaced(inputs, writers, done_files, sweep, folder.resolve())):
         raise Refusal(replaced)
     return plans
 
 
+def _inputs(plan: Plan) -> dict[Path, str]:
+    """By key, the files that a trial reads, and the data that it names without making it."""
+    written = {"run_dir": str(plan.run_dir)}
+    config, _ = resolve({**plan.config, **written}, known_folders(plan.config_dir) | written)
+    named = {
+        Path(each.path).resolve(): each.key
+        for each in named_inputs(config, plan.config_dir)
+        if each.kind not in ("model", "experiment") and Path(each.path).is_file()
+    }
+    for path in plan.writes.values():
+        named.pop(Path(path).resolve(), None)
+    return named | {Path(path).resolve(): key for key, path in plan.reads.items()}
+
+
 def _replaced(
-    inputs: Mapping[Path, str], writers: Mapping[Path, int], first: Plan, sweep: Sweep, folder: Path
+    inputs: Mapping[Path, str],
+    writers: Mapping[Path, int],
+    done_files: set[Path],
+    sweep: Sweep,
+    folder: Path,
 ) -> Iterator[Problem]:
-    """The inputs of any trial that the sweep, or another trial, would write."""
-    own, done_file = {*OWN_FILES, *map(str, range(sweep.size))}, first.settings.done_file
-    written = {*writers, *([Path(done_file).resolve()] if done_file else [])}
+    """The inputs of any trial, and the sweep's records, that an output would replace."""
+    own, written = {*OWN_FILES, *map(str, range(sweep.size))}, {*writers, *done_files}
+    for name in OWN_FILES:
+        if folder / name in written:
+            key = "run_dir" if folder / name in writers else "done_file"
+            yield Problem(key, f"an output would overwrite {folder / name}, which the sweep writes")
     for path, key in inputs.items():
         inside = path.relative_to(folder).parts if path.is_relative_to(folder) else ()
         if own.intersection(inside[:1]):

@@ -88,13 +88,13 @@ class Agenda:
         return trial
 
     def _task(self, trial: Trial, seen: Sequence[Trial]) -> Task:
-        sweep = self._sweep
+        sweep, folder = self._sweep, self._folder / str(trial.number)
         may_be_pruned = sweep.pruned_by and self._first_of[trial.group] == trial.number
         return Task(
             number=trial.number,
-            config=sweep.trial_config(trial.values),
+            config=sweep.trial_config(trial.values, folder),
             config_dir=sweep.config_dir,
-            folder=str(self._folder / str(trial.number)),
+            folder=str(folder),
             leftover=trial.leftover,
             objective=sweep.objective,
             maximize=sweep.maximize,

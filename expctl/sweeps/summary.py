@@ -36,7 +36,7 @@ def write_summary(
     write_record(folder / SUMMARY, summary)
     write_file(folder / TABLE, _table(sweep, trials, ranking))
     if ranking:
-        write_file(folder / BEST, _best(sweep, trials[ranking[0].trials[0]]))
+        write_file(folder / BEST, _best(folder, sweep, trials[ranking[0].trials[0]]))
 
 
 def _table(sweep: Sweep, trials: Sequence[Trial], ranking: Sequence[Standing]) -> str:
@@ -55,8 +55,8 @@ def _table(sweep: Sweep, trials: Sequence[Trial], ranking: Sequence[Standing]) -
     return as_csv(["trial", "rank", "status", *keys, *scores, "seconds", "error"], rows)
 
 
-def _best(sweep: Sweep, trial: Trial) -> str:
-    config = _anchored(sweep.config(trial.values), sweep.config_dir)
+def _best(folder: Path, sweep: Sweep, trial: Trial) -> str:
+    config = _anchored(sweep.config(trial.values, folder / str(trial.number)), sweep.config_dir)
     return f"# Trial {trial.number}, the best of its sweep.\n{dump_yaml(config)}"
 
 

@@ -1,6 +1,7 @@
 """A sweep as a value: all that its trials follow from, so that no file is read again."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field
@@ -10,7 +11,7 @@ from expctl.config.overrides import Override, apply_overrides
 from expctl.config.sweep_options import SweepOptions
 from expctl.config.tree import Config
 from expctl.core.options import Options
-from expctl.replay.directions import with_format1_directions
+from expctl.replay.migration import migrated
 from expctl.runs.folder import FORMAT
 from expctl.sweeps.space import Axis, Values, grid
 from expctl.sweeps.trials import is_seed
@@ -78,17 +79,17 @@ class Sweep(Options):
         seeded = [axis for axis in self.axes if is_seed(axis.key) and not self.is_search]
         return math.prod(len(set(map(str, axis.choices))) for axis in seeded)
 
-    def config(self, values: Values) -> Config:
-        """The frozen config with these values, to run alone."""
+    def config(self, values: Values, run_dir: Path) -> Config:
+        """The frozen config with these values, to run alone. Call it in the working folder."""
         groups = {axis.key: values[axis.key] for axis in self.axes if axis.is_group}
         draft = next(draft for draft in self.drafts if draft.groups == groups)
         changes = [Override(key, value) for key, value in values.items() if key not in groups]
         config = freeze(apply_overrides(draft.config, changes))
-        return with_format1_directions(config) if self.config_format == 1 else config
+        return migrated(config, self.config_dir, run_dir) if self.config_format == 1 else config
 
-    def trial_config(self, values: Values) -> Config:
+    def trial_config(self, values: Values, run_dir: Path) -> Config:
         """The same, as one trial among others."""
-        config = self.config(values)
+        config = self.config(values, run_dir)
         if self.cpu_threads and not config.get("cpu_threads"):
             config["cpu_threads"] = self.cpu_threads
         if self.done_file:

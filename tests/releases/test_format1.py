@@ -56,6 +56,10 @@ def test_a_sweep_goes_on_as_it_began(cli, monkeypatch):
     cli("resume", "half/sweep")
     for trial in "012":
         assert_ends_alike(f"sweep/{trial}")
+    best = json.loads(Path("half/sweep/summary.json").read_text())["ranking"][0]["trials"][0]
+    shutil.rmtree(f"half/sweep/{best}")
+    cli("half/sweep/best.yaml", f"run_dir=half/sweep/{best}")
+    assert_ends_alike(f"sweep/{best}")
 
 
 def test_the_old_command_line_does_not_go_on_at_another_rate_or_split(cli):

@@ -112,3 +112,43 @@ def test_a_sweep_replaces_none_of_its_inputs(cli, tiny, slots):
     cli("-m", tiny(), *ONE_EPOCH, "seed=1,2")
     err = cli("-m", "out/best.yaml", *ONE_EPOCH, "seed=3,4", "make_mode=false", status=2).err
     assert "best.yaml, and writes there" in err
+
+
+def test_a_file_of_the_users_in_a_trials_folder_is_found_before_any_trial_starts(cli, tiny):
+    Path("out/1").mkdir(parents=True)
+    Path("out/1/results.json").write_text("mine")
+    assert "results.json of yours" in cli("-m", tiny(), *ONE_EPOCH, "seed=1,2", status=2).err
+    assert not Path("out/0").exists()
+
+
+def test_a_done_file_is_none_of_the_sweeps_records(cli, tiny):
+    line = ("-m", tiny(), *ONE_EPOCH, "seed=1,2", "done_file=out/summary.csv")
+    assert "which the sweep writes" in cli(*line, status=2).err
+
+
+def test_a_trial_replaces_no_data_that_another_names_and_does_not_read(cli, tiny):
+    Path("a.ctf").write_text("mine")
+    keys = ["vars.n=p,q", "vars.data={p: a.ctf, q: b.ctf}", "vars.done={p: c, q: a.ctf}"]
+    keys += ["done_file=${vars.done.${vars.n}}", "reader.files.spare=${vars.data.${vars.n}}"]
+    assert "another would replace it" in cli("-m", tiny(), *ONE_EPOCH, *keys, status=2).err
+    assert Path("a.ctf").read_text() == "mine"
+
+
+def test_trials_that_differ_in_their_seeds_are_ranked_as_one(cli, tiny, slots, summary):
+    slots(lambda task, _: {"status": "completed", "objective": task.number})
+    cli("-m", tiny(), *ONE_EPOCH, "sgd.l2=0,0.1", "seed=1,2", "reader.split.seed=1,2")
+    ranking = summary()["ranking"]
+    assert [(s["values"], s["mean"]) for s in ranking] == [
+        ({"sgd.l2": 0}, 1.5),
+        ({"sgd.l2": 0.1}, 5.5),
+    ]
+    assert ranking[0]["deviation"] == pytest.approx((5 / 3) ** 0.5)
+
+
+def test_a_report_of_runs_shows_that_they_read_different_data(cli, tiny):
+    file = tiny()
+    for name in "ab":
+        cli(file, "sgd.max_epochs=1", "command=train", f"run_dir={name}")
+        add_row()
+    cli("report", "a", "b")
+    assert "content of reader.files.train" in Path("report.html").read_text()

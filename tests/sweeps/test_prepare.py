@@ -47,7 +47,7 @@ def test_a_shuffle_is_seeded(tiny):
 def test_values_reach_interpolations_groups_and_alternatives(tiny):
     file = tiny("vars: {n: 1}\nseed: ${vars.n}\n")
     sweep = sweep_of(file, "sgd=adam,plain", "vars.n=4,5", "sgd.learning_rate_per_sample=choice(2)")
-    configs = [sweep.config(values) for values in grid(sweep.axes)]
+    configs = [sweep.config(values, Path()) for values in grid(sweep.axes)]
     assert [(c["sgd"]["optimizer"], c["seed"]) for c in configs] == [
         ("adam", 4),
         ("adam", 5),
@@ -154,7 +154,10 @@ def test_four_trials_share_eight_cores_or_the_gpus(
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", gpus)
     monkeypatch.setattr("expctl.sweeps.placement.usable_cores", lambda: set(range(8)))
     sweep = sweep_of(tiny(), "seed=range(4)", *arguments)
-    assert (sweep.workers, sweep.trial_config({"seed": 0})["cpu_threads"]) == (workers, threads)
+    assert (sweep.workers, sweep.trial_config({"seed": 0}, Path())["cpu_threads"]) == (
+        workers,
+        threads,
+    )
 
 
 def test_a_launcher_from_a_group_file_of_the_users(tiny):

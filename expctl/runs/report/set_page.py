@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any
 from urllib.parse import quote
 
+from expctl.runs.comparison import circumstances
 from expctl.runs.folder import REPORT
 from expctl.runs.listing import common_scores, differing_keys, score_directions, short_names
 from expctl.runs.report.charts import COLOURS, Axis, Series, chart, drawable
@@ -68,20 +69,33 @@ class RunSet:
         scores = [name for name in common_scores(runs) if len(directions[name]) == 1]
         objective = objectives.pop() if len(objectives) == 1 and objectives <= {*scores} else None
         objective = objective or next(iter(scores), None)
-        keys = differing_keys(runs)
+        keys, data = differing_keys(runs), _differing_data(runs)
         members = [
             Member(
                 label,
                 run.status,
-                {key: run.keys.get(key) for key in keys},
+                hashes | {key: run.keys.get(key) for key in keys},
                 run.scores.get(objective or "") if run.status == "completed" else None,
                 run,
                 run.record.get("error", ""),
             )
-            for label, run in zip(short_names(runs), runs, strict=True)
+            for label, run, hashes in zip(short_names(runs), runs, data, strict=True)
         ]
         title = ", ".join(list(dict.fromkeys(run.name for run in runs))[:4])
         return cls(title, members, objective, maximize="higher" in directions[objective or ""])
+
+
+def _differing_data(runs: Sequence[StoredRun]) -> list[dict[str, Any]]:
+    """For each run, the hashes of the files that have one name in all runs but not one content."""
+    facts, renamed = [circumstances(run) for run in runs], differing_keys(runs)
+    keys = [
+        key
+        for key in dict.fromkeys(key for found in facts for key in found)
+        if key.startswith("content of ")
+        and key.rpartition(" ")[2] not in renamed
+        and len({found[key] for found in facts if key in found}) > 1
+    ]
+    return [{key: found.get(key) for key in keys} for found in facts]
 
 
 def set_page(runs: RunSet, folder: Path) -> str:
