@@ -18,18 +18,6 @@ def default_path(command: Command, suffix: str = "") -> str:
     return str(Path(command.settings.run_dir or ".", command.name + suffix))
 
 
-def refuse_overwriting(preview: Preview, key: str, path: str, *inputs: str | None) -> None:
-    for other in filter(None, inputs):
-        if Path(other).resolve() == Path(path).resolve():
-            preview.problem(key, f"this would overwrite {other}; choose another path")
-
-
-def declare_output(preview: Preview, key: str, path: str, *inputs: str | None) -> None:
-    """`preview.writes`, for a file that must not replace the model or one of `inputs`."""
-    refuse_overwriting(preview, key, path, preview.command.model_path, *inputs)
-    preview.writes(key, path)
-
-
 def data_files(preview: Preview, data_set: str) -> list[str]:
     """The files of a data set, or of the one that it is held out from."""
     files = preview.command.reader.files

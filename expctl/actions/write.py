@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from expctl.actions.base import Action, Command
 from expctl.actions.job import Job
-from expctl.actions.outputs import data_files, declare_output, default_path
+from expctl.actions.outputs import default_path
 from expctl.actions.preview import Preview
 from expctl.actions.tracing import TraceNodes, trace
 from expctl.actions.write_checks import check_keys, check_nodes
@@ -107,10 +107,9 @@ class Write(Action):
 
     def _declare(self, preview: Preview, names: Sequence[str]) -> None:
         files = self._files(preview.command, names)
-        inputs = [self.format.label_mapping_file, *data_files(preview, self.data)]
         for index, file in enumerate(files):
             key = f"output_path.{names[index]}" if self.writer == "text" else "output_path"
-            declare_output(preview, key, file, *inputs)
+            preview.writes(key, file)
 
     def _outputs(self, model: Model, encoding: str) -> list[Output]:
         file, nodes = self.format.label_mapping_file, self._nodes(model.graph)

@@ -58,7 +58,10 @@ def describe_output(
             log.warning(message, name, node.size, len(labels))
         labels = None
     axis = node.axis if node.is_sequence else None
-    return Output(name + suffix, node.known_shape, kind, axis, node.axis is not None, labels)
+    one_hot = node.op == "input" and not suffix and bool(model.streams[name].labels)
+    return Output(
+        name + suffix, node.known_shape, kind, axis, node.axis is not None, labels, one_hot
+    )
 
 
 def input_rows(data: DataSet, axes: Collection[str | None], epoch_size: int) -> Column | None:

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from expctl.actions.base import Action, Command
 from expctl.actions.job import Job
-from expctl.actions.outputs import declare_output, default_path
+from expctl.actions.outputs import default_path
 from expctl.actions.preview import Preview
 from expctl.core.errors import ExpctlError
 from expctl.core.options import FilePath
@@ -46,8 +46,7 @@ class WriteWordAndClass(Action):
         preview.reads("input_path", self.input_path)
         paths = self._paths(preview.command)
         for key, path in paths.items():
-            others = (other for other_key, other in paths.items() if other_key < key)
-            declare_output(preview, key, path, self.input_path, *others)
+            preview.writes(key, path)
         for key in sorted({"word_to_class_path", "class_to_index_path"} - paths.keys()):
             if getattr(self, key):
                 preview.warn(key, "is not written, because classes is 0")

@@ -89,6 +89,12 @@ def test_without_classes_the_vocabulary_is_sorted_and_still_cut(cli):
     assert results()["words"]["files"] == ["out/words.vocab.txt"]
 
 
+def test_a_vocabulary_is_read_and_written_in_the_readers_encoding(cli):
+    Path("text.txt").write_text(TEXT.replace("a", "ä"), encoding="cp1252")
+    cli(experiment(WORDS), "++reader.encoding=cp1252")
+    assert Path("out/words.vocab.txt").read_text("cp1252").split()[:3] == ["0", "8", "ä"]
+
+
 def test_too_few_words_are_explained(cli):
     assert "lower cutoff" in cli(experiment(WORDS), "words.cutoff=5", status=1).err
 

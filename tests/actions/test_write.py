@@ -159,6 +159,26 @@ def test_a_copied_column_called_row_keeps_its_name(cli):
     assert Path("out/csv.csv").read_text() == "row,y,row_\nB,4,2\n"
 
 
+def test_an_inputs_unknown_class_is_written_as_none(cli):
+    Path("train.csv").write_text("town,y\na,1\nb,2\n")
+    Path("test.csv").write_text("town,y\nb,1\nc,2\na,3\n")
+    file = experiment("""
+        command: write
+        model_path: null
+        reader:
+          files: {train: train.csv, test: test.csv}
+          streams: {town: {categorical: true}, y: {}}
+        network:
+          nodes: {z: "dense(town, 1)", loss: "squared_error(y, z)"}
+          criterion: loss
+        write: {output_nodes: [town, y], format: {type: {town: category}}}
+    """)
+    cli(file)
+    assert Path("out/write.town").read_text() == "1\n-1\n0\n"
+    cli(file, "write.writer=csv")
+    assert Path("out/write.csv").read_text() == "town,y\nb,1\n,2\na,3\n"
+
+
 def test_one_element_has_no_category(cli, file):
     outcome = cli(file, "network.nodes.y=sigmoid(x[0])", "write.format.type=category", status=1)
     assert "would always be 0" in " ".join(outcome.err.split())

@@ -47,8 +47,8 @@ def data_set_folders(tree: Tree) -> dict[str, str]:
 def doubt_about_classes(tree: Tree) -> str | None:
     """Why the subfolders may not be the classes, if the folders within them look as likely."""
     counts = Counter(name for inner in tree.values() for name in inner)
-    shared = sorted(n for n, c in counts.items() if c == len(tree) and n and not data_set_of(n))
-    if len(shared) < 2:
+    shared = sorted(name for name, count in counts.items() if count == len(tree) and name)
+    if len(shared) < 2 or all(map(data_set_of, shared)):
         return None
     return f"the classes could be {_some(tree)}, or the folders within: {_some(shared)}"
 

@@ -25,6 +25,8 @@ class Output:
     per_record: bool = True
     """False for what does not depend on data. Its column has one row."""
     labels: Sequence[str] | None = None
+    one_hot: bool = False
+    """Whether it is a categorical stream, in which zeros stand for a class that is unknown."""
 
     @property
     def size(self) -> int:

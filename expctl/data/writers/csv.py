@@ -37,7 +37,7 @@ class CsvWriter(TableWriter):
 
     def _cells(self, output: Output, rows: Rows) -> pa.Array:
         if output.kind == "category":
-            return category_cells(rows, self._labels.get(output.name)).cast(pa.string())
+            return category_cells(output, rows, self._labels.get(output.name)).cast(pa.string())
         return row_texts(flat(rows), self.request.format.precision, ",")
 
 

@@ -51,7 +51,9 @@ class CtfWriter(Writer):
     def _samples(self, output: Output, rows: Rows) -> Iterator[str]:
         precision = self.request.format.precision
         if output.kind == "category":
-            yield from (f"{place}:1" for place in categories(rows).tolist())
+            yield from (
+                f"{place}:1" if place >= 0 else "" for place in categories(output, rows).tolist()
+            )
         elif output.kind == "sparse":
             sparse = compressed(rows)
             values = pc.utf8_trim_whitespace(texts(sparse.values, precision))

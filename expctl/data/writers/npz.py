@@ -13,7 +13,7 @@ from expctl.core.files import replacing
 from expctl.core.streams import Array
 from expctl.data.columns import Column
 from expctl.data.writers.base import Minibatch, Output, Request, Writer, row_title
-from expctl.data.writers.samples import blocks, categories, compressed
+from expctl.data.writers.samples import blocks, categories, compressed, label_places
 
 
 class _Growing:
@@ -68,9 +68,10 @@ class NpzWriter(Writer):
 
     def _add(self, output: Output, column: Column) -> None:
         name = output.name
-        if output.kind == "category":
-            places, labels = categories(column.rows), output.labels
-            self._extend(name, np.array(labels)[places % len(labels)] if labels else places)
+        if output.kind == "category" and (labels := output.labels):
+            self._extend(name, np.array([*labels, ""])[label_places(output, column.rows)])
+        elif output.kind == "category":
+            self._extend(name, categories(output, column.rows))
         elif output.kind == "sparse":
             sparse, before = compressed(column.rows), self._arrays.get(f"{name}.data")
             starts = sparse.offsets[1:] + before.rows if before else sparse.offsets

@@ -47,7 +47,7 @@ class ParquetWriter(TableWriter):
 
     def _cells(self, output: Output, rows: Rows) -> pa.Array:
         if output.kind == "category":
-            return category_cells(rows, self._labels.get(output.name))
+            return category_cells(output, rows, self._labels.get(output.name))
         if output.kind == "sparse":
             sparse = compressed(rows)
             offsets = sparse.offsets.astype(np.int32)

@@ -7,6 +7,7 @@ import numpy as np
 
 from expctl.core.streams import Array
 from expctl.data.columns import Column, SparseRows
+from expctl.data.writers.base import Output
 
 BLOCK = 2**18
 """How many elements are made dense at a time."""
@@ -35,12 +36,24 @@ def blocks(rows: Rows) -> Iterator[Array]:
         yield flat(taken(rows, np.arange(start, min(start + step, len(rows)))))
 
 
-def categories(rows: Rows) -> Array:
-    """The place of each sample's largest element; of equal ones, the last."""
+def categories(output: Output, rows: Rows) -> Array:
+    """The place of each sample's largest element; of equal ones, the last.
+
+    An unknown class of a categorical stream is -1.
+    """
     if isinstance(rows, SparseRows) and (np.diff(rows.offsets) == 1).all() and all(rows.values > 0):
         return rows.indices.astype(np.int64)
     found = [block.shape[1] - 1 - block[:, ::-1].argmax(axis=1) for block in blocks(rows)]
-    return np.concatenate(found)
+    places = np.concatenate(found)
+    if output.one_hot:
+        places[np.bincount(entries(rows)[0], minlength=len(rows)) == 0] = -1
+    return places
+
+
+def label_places(output: Output, rows: Rows) -> Array:
+    """Each sample's category among the output's labels, or their number if it is unknown."""
+    places, count = categories(output, rows), len(output.labels or ())
+    return np.where(places < 0, count, places % count)
 
 
 def entries(rows: Rows) -> tuple[Array, Array, Array]:

@@ -10,8 +10,8 @@ import pyarrow as pa
 from expctl.core.errors import ExpctlError
 from expctl.core.streams import Array
 from expctl.data.columns import Column
-from expctl.data.writers.base import Minibatch, Request, Writer, row_title
-from expctl.data.writers.samples import BLOCK, Rows, categories, record_offsets, taken
+from expctl.data.writers.base import Minibatch, Output, Request, Writer, row_title
+from expctl.data.writers.samples import BLOCK, Rows, categories, label_places, record_offsets, taken
 
 Values = Mapping[str, Rows]
 Cells = Mapping[str, pa.Array]
@@ -75,10 +75,11 @@ class TableWriter(Writer):
         return leading
 
 
-def category_cells(rows: Rows, labels: pa.Array | None) -> pa.Array:
+def category_cells(output: Output, rows: Rows, labels: pa.Array | None) -> pa.Array:
     """Each sample's label, or its class number if there are no labels."""
-    places = categories(rows)
-    return pa.array(places) if labels is None else labels.take(places % len(labels))
+    if labels is None:
+        return pa.array(categories(output, rows))
+    return pa.concat_arrays([labels, pa.array([""])]).take(label_places(output, rows))
 
 
 def distinct(names: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from expctl.core.streams import Array
 from expctl.data.columns import Column
 from expctl.data.writers.base import Output
 from expctl.data.writers.options import FormatOptions
-from expctl.data.writers.samples import blocks, categories, entries, record_offsets
+from expctl.data.writers.samples import blocks, categories, entries, label_places, record_offsets
 
 _ESCAPES = {r"\n": "\n", r"\r": "\r", r"\t": "\t", r"\s": " "}
 _CODE = re.compile(r"\\[nrts]|%[sndkx]")
@@ -79,8 +79,9 @@ class TextLayout:
             yield from self._numbers(block, element)
 
     def _categories(self, column: Column) -> Iterator[str]:
-        labels, places = self._output.labels, categories(column.rows).tolist()
-        return (labels[place % len(labels)] for place in places) if labels else map(str, places)
+        if not (labels := self._output.labels):
+            return map(str, categories(self._output, column.rows).tolist())
+        return map([*labels, ""].__getitem__, label_places(self._output, column.rows).tolist())
 
     def _over_time(self, column: Column, element: str) -> Iterator[list[str]]:
         size = int(np.prod(self._shape))

@@ -250,6 +250,13 @@ def test_classes_that_are_named_like_data_sets(inner):
     assert names(opened("things", LABELLED), "y") == ["bus", "train"]
 
 
+def test_a_class_called_train_within_other_folders_raises_doubt():
+    for top, inner in itertools.product(["monday", "friday"], ["bus", "train"]):
+        save(f"things/{top}/{inner}/a.png")
+    with pytest.raises(ExpctlError, match="or the folders within: bus, train"):
+        opened("things", LABELLED)
+
+
 def test_a_list_in_another_encoding():
     save("é.png")
     Path("a.map").write_text("é.png\tcafé\n", "cp1252")
