@@ -24,6 +24,7 @@ from expctl.data.formats.image_keys import ImageKeys
 from expctl.data.formats.image_lists import Entry, list_folder, read_map
 from expctl.data.parsed import Parsed
 from expctl.data.threads import in_threads
+from expctl.data.view import View
 
 if TYPE_CHECKING:
     from expctl.data.formats.image_levels import Levels
@@ -105,6 +106,13 @@ class Images(Format[Options, ImageKeys]):
             hash_of([entry.key for entry in self._entries]),
             self.encoding,
         ]
+
+    def finish(self, view: View) -> View:
+        """A picture's folder is its label, so moving it changes the data."""
+        if not self._in_folder:
+            return view
+        folders = [entry.key.rpartition("/")[0] for entry in self._entries]
+        return replace(view, fingerprint=hash_of([view.fingerprint, folders]))
 
     def where(self, place: int) -> str:
         return self._entries[place].path if self._in_folder else super().where(place)
