@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.files import append_file, write_file
 from expctl.runs.folder import REPORT, read_record, to_json, write_record
+from expctl.runs.history import archive
 from expctl.runs.results import flatten
 from expctl.runs.stored import is_run
 from expctl.sweeps.sweep import Sweep
@@ -64,6 +65,8 @@ def begin_sweep(folder: Path, sweep: Sweep, *, afresh: bool) -> Sweep:
     """Store a sweep. The same sweep in the same folder goes on as it began."""
     check_folder(folder, afresh=afresh)
     if afresh:
+        present = (name for name in OWN_FILES if (folder / name).is_file())
+        archive(folder, {name: (folder / name).read_bytes() for name in present})
         for name in (JOURNAL, SUMMARY, TABLE, BEST, REPORT):
             (folder / name).unlink(missing_ok=True)
     elif is_sweep(folder):

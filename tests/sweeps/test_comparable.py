@@ -29,10 +29,11 @@ def test_a_new_sweep_in_an_old_folder_does_not_take_the_old_scores(cli, tiny, sl
     line = ("-m", tiny(), *ONE_EPOCH, "objective=validation.ce")
     slots()
     cli(*line, "sgd.learning_rate=choice(0.001)")
-    old = kept("out/0", "ce")
+    old, table = kept("out/0", "ce"), Path("out/summary.csv").read_text()
     slots(lambda *_: {"status": "interrupted"})
     cli(*line, "sgd.learning_rate=choice(1)", "make_mode=false", status=1)
     assert kept("out/0", "ce") == old
+    assert Path("out/earlier/1/summary.csv").read_text() == table
     assert "Learning curves" not in Path("out/report.html").read_text()
     slots()
     cli("resume", "out")

@@ -102,7 +102,7 @@ def test_the_stored_half_finished_sweep_resumes(cli, slots, summary):
     cli("resume", "sweep")
     assert statuses(summary("sweep")) == ["completed"] * 3
     assert Path("sweep/0/results.json").read_bytes() == finished
-    cli("tiny.yaml", "seed=2", "run_dir=alone")
+    cli("tiny.yaml", "seed=2", "reader.split.seed=2", "run_dir=alone")
     alone, resumed = (json.loads(Path(f, "results.json").read_text()) for f in ("alone", "sweep/1"))
     assert resumed["results"][1]["metrics"] == pytest.approx(
         alone["results"][1]["metrics"], rel=1e-4
