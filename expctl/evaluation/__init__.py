@@ -1,0 +1,1 @@
+"""Scoring a model on a data set, and how certain its scores are."""

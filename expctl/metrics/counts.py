@@ -1,0 +1,134 @@
+"""Metrics of how often each class is the true one, the predicted one, and both."""
+
+from abc import abstractmethod
+from typing import Literal
+
+import numpy as np
+
+from expctl.core.streams import Array
+from expctl.metrics.base import Argument, Samples, metric
+from expctl.metrics.classes import ClassMetric, MultilabelMetric, multiple_labels, single_labels
+from expctl.metrics.summed import SummedMetric, added_by_block, share, with_counts
+
+
+@metric("accuracy")
+class Accuracy(MultilabelMetric, SummedMetric):
+    """The share of samples whose largest score is the label's, or with all labels right."""
+
+    def update(self, state: Array | None, samples: Samples) -> Array:
+        read = multiple_labels if self.multilabel else single_labels
+        return super().update(state, read(samples))
+
+    def terms(self, samples: Samples) -> Array:
+        true, z = samples.inputs
+        return with_counts((true == (z > 0)).all(1) if self.multilabel else true == z.argmax(1))
+
+    def score(self, sums: Array) -> Array:
+        return sums[:, 0] / sums[:, 1]
+
+
+class ClassCounts(ClassMetric, SummedMetric):
+    """The sums are [(right, true, predicted), class]."""
+
+    def update(self, state: Array | None, samples: Samples) -> Array:
+        if self.is_multilabel:
+            return added_by_block(state, self.terms(multiple_labels(samples)), samples)
+        samples = single_labels(samples)
+        (true, z), blocks = samples.inputs, samples.blocks
+        if state is None:
+            state = np.zeros((samples.block_count, 3, z.shape[1]))
+        predicted = z.argmax(1)
+        right = true == predicted
+        np.add.at(state[:, 0], (blocks[right], true[right]), 1)
+        np.add.at(state[:, 1], (blocks, true), 1)
+        np.add.at(state[:, 2], (blocks, predicted), 1)
+        return state
+
+    def terms(self, samples: Samples) -> Array:
+        true, z = samples.inputs
+        return np.stack([true & (z > 0), true, z > 0], 1)
+
+    def score(self, sums: Array) -> Array:
+        return self.of_counts(sums[:, 0], sums[:, 1], sums[:, 2])
+
+    @abstractmethod
+    def of_counts(self, right: Array, true: Array, predicted: Array) -> Array:
+        """The score of each row, from counts as [row, class]."""
+
+    def support(self, state: Array) -> float:
+        true = state[:, 1].sum(0)
+        return float(true[true > 0].min(initial=np.inf))
+
+
+@metric("balanced_accuracy")
+class BalancedAccuracy(ClassCounts):
+    """The mean recall of the classes that occur in the labels."""
+
+    def of_counts(self, right: Array, true: Array, predicted: Array) -> Array:
+        return np.asarray(share(right, true).sum(1) / (true > 0).sum(1))
+
+
+@metric("matthews")
+class Matthews(ClassCounts):
+    """Matthews' correlation of the true and the predicted classes; 0 if either never varies."""
+
+    bounds = (-1, 1)
+
+    def of_counts(self, right: Array, true: Array, predicted: Array) -> Array:
+        total = true.sum(1)
+        covariance = right.sum(1) * total - (true * predicted).sum(1)
+        variances = [(x * (total[:, None] - x)).sum(1) for x in (true, predicted)]
+        return share(covariance, np.sqrt(variances[0] * variances[1]))
+
+
+class AveragedRate(MultilabelMetric, ClassCounts):
+    """A rate that each class has, averaged over the classes."""
+
+    average: Literal["macro", "micro", "weighted", "binary"] = "macro"
+    """`macro`: the mean over the classes that occur in labels or predictions. `micro`: of all
+    counts together. `weighted`: by each class's samples. `binary`: the second of two classes."""
+
+    @abstractmethod
+    def rate(self, right: Array, true: Array, predicted: Array) -> Array:
+        """The rate, element by element."""
+
+    def check(self, *arguments: Argument) -> None:
+        super().check(*arguments)
+        z = arguments[1]
+        fits = z.shape in ((), (1,)) if self.multilabel else z.shape[-1] == 2
+        if self.average == "binary" and not fits:
+            needed = "a single logit" if self.multilabel else "two classes"
+            raise ValueError(f"{z}, but average='binary' is for {needed}")
+
+    def of_counts(self, right: Array, true: Array, predicted: Array) -> Array:
+        if self.average == "micro":
+            return self.rate(right.sum(1), true.sum(1), predicted.sum(1))
+        rates = self.rate(right, true, predicted)
+        if self.average == "binary":
+            return rates[:, -1]
+        weights = true if self.average == "weighted" else (true + predicted > 0) | self.multilabel
+        return share((rates * weights).sum(1), weights.sum(1))
+
+
+@metric("precision")
+class Precision(AveragedRate):
+    """The share of a class's predictions that are right; 0 if there are none."""
+
+    def rate(self, right: Array, true: Array, predicted: Array) -> Array:
+        return share(right, predicted)
+
+
+@metric("recall")
+class Recall(AveragedRate):
+    """The share of a class's samples that are found; 0 if there are none."""
+
+    def rate(self, right: Array, true: Array, predicted: Array) -> Array:
+        return share(right, true)
+
+
+@metric("f1")
+class F1(AveragedRate):
+    """The harmonic mean of a class's precision and recall."""
+
+    def rate(self, right: Array, true: Array, predicted: Array) -> Array:
+        return share(2 * right, true + predicted)

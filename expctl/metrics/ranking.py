@@ -1,0 +1,109 @@
+"""Metrics of how well the scores of a class rank its samples above the others."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from expctl.core.streams import Array
+from expctl.metrics.base import Samples, metric
+from expctl.metrics.classes import MultilabelMetric, exponentials, multiple_labels, single_labels
+from expctl.metrics.kept import LinearisedMetric, joined_blocks
+
+
+class RankingMetric(MultilabelMetric, LinearisedMetric):
+    """The mean over the classes of a score of one class against the rest.
+
+    The state holds z as the network gave it, and only one class at a time is widened and sorted.
+    """
+
+    @abstractmethod
+    def of_class(self, positives: Array, negatives: Array) -> tuple[float, Array, Array]:
+        """From sorted scores: the result, and its derivative by the weight of each of them."""
+
+    def kept(self, samples: Samples) -> Samples:
+        return multiple_labels(samples) if self.multilabel else single_labels(samples)
+
+    def score_and_slopes(self, state: list[Samples]) -> tuple[float, Array]:
+        blocks, count = joined_blocks(state), state[0].block_count
+        results, slopes = [], np.zeros(count)
+        for is_positive, scores in self._classes(state):
+            sides = [_sorted(scores[side], blocks[side]) for side in (is_positive, ~is_positive)]
+            del scores
+            result, *by_sample = self.of_class(sides[0][0], sides[1][0])
+            results.append(result)
+            for (_, sorted_blocks), values in zip(sides, by_sample, strict=True):
+                slopes += np.bincount(sorted_blocks, values, count)
+            del sides, by_sample, values
+        return (float(np.mean(results)), slopes / len(results)) if results else (math.nan, slopes)
+
+    def support(self, state: list[Samples]) -> float:
+        true = np.concatenate([samples.inputs[0] for samples in state])
+        counts = np.r_[true.sum(0), (~true).sum(0)] if self.multilabel else np.bincount(true)
+        return float(counts[counts > 0].min(initial=len(true)))
+
+    def _classes(self, state: list[Samples]) -> Iterator[tuple[Array, Array]]:
+        """For each class that is scored: which samples are of it, and all samples' scores."""
+        true = np.concatenate([samples.inputs[0] for samples in state])
+        parts = [samples.inputs[1] for samples in state]
+        if self.multilabel:
+            for label in range(true.shape[1]):
+                yield true[:, label], np.concatenate([z[:, label] for z in parts])
+            return
+        scales = [(z.max(1), exponentials(z).sum(1)) for z in parts]
+        for label in [1] if parts[0].shape[1] == 2 else np.flatnonzero(np.bincount(true)).tolist():
+            probabilities = (
+                np.exp(z[:, label].astype(np.float64) - top) / total
+                for z, (top, total) in zip(parts, scales, strict=True)
+            )
+            yield true == label, np.concatenate(list(probabilities))
+
+
+@metric("auc")
+class Auc(RankingMetric):
+    """The area under the ROC curve of softmax(z): for the second of two classes, and for more
+    the mean of each class that occurs against the rest."""
+
+    def of_class(self, positives: Array, negatives: Array) -> tuple[float, Array, Array]:
+        if not (len(positives) and len(negatives)):
+            return math.nan, np.zeros(len(positives)), np.zeros(len(negatives))
+        wins, losses = _share_below(positives, negatives), _share_below(negatives, positives)
+        area = float(wins.mean())
+        return area, (wins - area) / len(positives), (1 - area - losses) / len(negatives)
+
+
+@metric("average_precision")
+class AveragePrecision(RankingMetric):
+    """The mean precision at each positive sample's probability: for the second of two classes,
+    and for more the mean of each class that occurs against the rest."""
+
+    def of_class(self, positives: Array, negatives: Array) -> tuple[float, Array, Array]:
+        if not (count := len(positives)):
+            return 0.0, np.zeros(0), np.zeros(len(negatives))
+        # With each positive sample's score as the threshold:
+        accepted = count - np.searchsorted(positives, positives)
+        precision = accepted.astype(np.float64)
+        accepted += len(negatives) - np.searchsorted(negatives, positives)
+        precision /= accepted
+        result = float(precision.mean())
+
+        def over_thresholds_met(scores: Array, changes: Array) -> Array:
+            running = np.r_[0, np.cumsum(changes / accepted) / count]
+            return np.asarray(running[np.searchsorted(positives, scores, "right")])
+
+        of_positives = over_thresholds_met(positives, 1 - precision)
+        of_positives += (precision - result) / count
+        return result, of_positives, over_thresholds_met(negatives, -precision)
+
+
+def _sorted(scores: Array, blocks: Array) -> tuple[Array, Array]:
+    order = scores.argsort()
+    return scores[order], blocks[order]
+
+
+def _share_below(scores: Array, others: Array) -> Array:
+    """For each score, the share of the sorted others that are lower. An equal one counts half."""
+    twice = np.searchsorted(others, scores)
+    twice += np.searchsorted(others, scores, "right")
+    return twice / (2 * len(others))
