@@ -1,4 +1,4 @@
-"""The command line: one file per subcommand."""
+"""The command line: `arguments` has the flags, and `commands/` one file for each subcommand."""
 
 import sys
 

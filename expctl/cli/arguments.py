@@ -1,129 +1,288 @@
-"""The arguments that name an experiment: a file, overrides, and Hydra's flags for finding it."""
+"""The table of every subcommand's flags, from which parsing, help and completion all come."""
 
-import argparse
+import math
+from argparse import SUPPRESS
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Literal, get_args
 
-from expctl.actions import ACTIONS
-from expctl.cli.main import SUBCOMMANDS
-from expctl.config.bundled import BUNDLED
-from expctl.config.compose import Composer
-from expctl.config.overrides import is_sweep, parse_value
-from expctl.config.schema import Experiment
-from expctl.config.sources import SUFFIXES
-from expctl.core.errors import Refusal, suggestion
+from expctl.cli.flags import Arguments, Flag, Operand
+from expctl.runs.folder import REPORT
+from expctl.runs.listing import FACTS
+from expctl.starters.request import READER_KEYS, Task
 
-_CNTK_SUFFIXES = (".cntk", ".config", ".bs", ".ndl")
-_HABITS = {
-    "run": "needs no subcommand; write expctl FILE.yaml",
-    "help": "write expctl --help",
-    "version": "write expctl --version",
+TOLERANCE = 1e-5
+
+
+def tolerance(text: str) -> float:
+    if not 0 <= (value := float(text)) < math.inf:
+        raise ValueError
+    return value
+
+
+_TOLERANCE = Flag(
+    "--tolerance",
+    "the largest difference that counts as equal, relative for values above 1 "
+    f"(default {TOLERANCE:g})",
+    metavar="X",
+    convert=tolerance,
+)
+_Info = Literal["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExperimentArguments(Arguments):
+    """What names an experiment: a file, overrides, and Hydra's flags for finding it."""
+
+    words: Annotated[list[str], Operand(SUPPRESS, completes="experiment")]
+    multirun: Annotated[bool, Flag("-m --multirun", "sweep: key=a,b,c runs a trial for each value")]
+    run: Annotated[bool, Flag("-r --run", "run once, though the file declares a sweep")]
+    config_name: Annotated[
+        str | None, Flag("-cn --config-name", "the file, as Hydra names it", metavar="NAME")
+    ]
+    config_dir: Annotated[
+        str | None,
+        Flag(
+            "-cd --config-dir -cp --config-path",
+            "a folder with that file (default config.yaml), or with more groups",
+            metavar="DIR",
+        ),
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckArguments(ExperimentArguments):
+    """Validate an experiment and print its plan. Runs nothing and writes nothing."""
+
+    subcommand = "check"
+    summary = "validate an experiment and print its plan; runs nothing"
+    usage = "expctl check [FILE.yaml] [key=value ...] [flags]"
+
+
+@dataclass(frozen=True, kw_only=True)
+class InitArguments(Arguments):
+    """Write a commented experiment: for your data, or else for the bundled digits."""
+
+    subcommand = "init"
+    summary = "write an experiment for a table, a folder of pictures or tagged sentences"
+
+    data: Annotated[
+        str | None,
+        Operand(
+            "a table as CSV or text, a folder of pictures with a subfolder for each class, "
+            "or a .conll file with a word and its tag on each line",
+            metavar="DATA",
+        ),
+    ]
+    settings: Annotated[
+        list[str],
+        Operand(
+            f"how to read the file, as in reader.header=false; KEY is {', '.join(READER_KEYS)}",
+            metavar="reader.KEY=VALUE",
+        ),
+    ]
+    labels: Annotated[
+        list[str],
+        Flag(
+            "-l --label",
+            "the column to predict (default: the last); for pictures, the level of the "
+            "subfolders that name the classes",
+            metavar="COLUMN",
+        ),
+    ]
+    task: Annotated[
+        Task | None, Flag("--task", "default: by the file's name and the label's values")
+    ]
+    encoding: Annotated[
+        str | None,
+        Flag("--encoding", "of a text file, such as cp1252 (default: UTF-8)", metavar="NAME"),
+    ]
+    output: Annotated[
+        str | None, Flag("-o --output", "default: DATA.yaml, or experiment.yaml", metavar="FILE")
+    ]
+    force: Annotated[bool, Flag("--force", "replace the file if it exists")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResumeArguments(Arguments):
+    """Continue a run or a sweep from its checkpoints, skipping what has finished."""
+
+    subcommand = "resume"
+    summary = "continue a run or a sweep that was stopped"
+
+    folder: Annotated[str, Operand("the folder of a run or a sweep", metavar="RUN")]
+    overrides: Annotated[
+        list[str],
+        Operand(
+            "such as ranks=2 or sgd.max_epochs=50", metavar="key=value", completes="keys of a run"
+        ),
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RerunArguments(Arguments):
+    """Repeat a run from the start in a new folder, and compare the two."""
+
+    subcommand = "rerun"
+    summary = "repeat a run, and say whether it came out the same"
+    epilog = "exit status: 0 identical bit for bit, 3 equal within tolerance, 4 different"
+
+    folder: Annotated[str, Operand("the run's folder", metavar="RUN")]
+    overrides: Annotated[
+        list[str],
+        Operand(
+            "such as device=cpu or run_dir=again", metavar="key=value", completes="keys of a run"
+        ),
+    ]
+    tolerance: Annotated[float, _TOLERANCE] = TOLERANCE
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunsArguments(Arguments):
+    """List the runs under some folders (default: outputs), oldest first."""
+
+    subcommand = "runs"
+    summary = "list runs"
+    epilog = "example: expctl runs status=completed 'test.err<0.05' --sort test.err --show seed"
+
+    words: Annotated[
+        list[str],
+        Operand(
+            f"a condition compares a config key, a score or one of {', '.join(FACTS)} "
+            "by = != < <= > >=; text may hold * and ?",
+            metavar="FOLDER | CONDITION",
+        ),
+    ]
+    sort: Annotated[str, Flag("--sort", "lowest first", metavar="KEY")] = "started"
+    reverse: Annotated[bool, Flag("--reverse", "highest first")]
+    limit: Annotated[int | None, Flag("--limit", "only the first N rows", metavar="N")]
+    show: Annotated[list[str], Flag("--show", "more columns", metavar="KEY,...")]
+    format: Annotated[Literal["table", "json", "csv"], Flag("--format")] = "table"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareArguments(Arguments):
+    """Show how runs differ in config, circumstances, scores and models."""
+
+    subcommand = "compare"
+    summary = "show how runs differ"
+
+    runs: Annotated[
+        list[str], Operand("runs' folders, or model files", metavar="RUN", at_least_one=True)
+    ]
+    tolerance: Annotated[float, _TOLERANCE] = TOLERANCE
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportArguments(Arguments):
+    """Write an HTML report that works offline."""
+
+    subcommand = "report"
+    summary = "write an HTML report of some runs"
+
+    folders: Annotated[
+        list[str],
+        Operand("runs, sweeps, or folders that hold them", metavar="FOLDER", at_least_one=True),
+    ]
+    output: Annotated[
+        str | None,
+        Flag(
+            "-o --output",
+            f"default: {REPORT} in the folder if one is given, or else in the current one",
+            metavar="FILE",
+        ),
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportArguments(Arguments):
+    """Convert a CNTK config to an experiment, or a CNTK v2 model to one of ours."""
+
+    subcommand = "import"
+    summary = "convert a CNTK config or model"
+
+    source: Annotated[str, Operand("X.cntk or X.model; A.cntk+B.cntk reads two configs as one")]
+    overrides: Annotated[
+        list[str], Operand("for a config, as on CNTK's command line", metavar="name=value")
+    ]
+    output: Annotated[
+        Path | None, Flag("-o --output", "default: X.yaml or X.safetensors, here", metavar="FILE")
+    ]
+    cntk_weights: Annotated[
+        bool,
+        Flag(
+            "--cntk-weights",
+            "start from the weights that CNTK draws on a CPU, written as .npy files",
+        ),
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CacheArguments(Arguments):
+    """Show or clear the cache of parsed data files. EXPCTL_CACHE names its folder."""
+
+    subcommand = "cache"
+    summary = "show or clear the cache of parsed data"
+
+    what: Annotated[Literal["show", "clear"], Operand()] = "show"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SchemaArguments(Arguments):
+    """Print the JSON Schema of experiment files. Save it as expctl.schema.json, and begin a file
+    with: # yaml-language-server: $schema=expctl.schema.json
+    """
+
+    subcommand = "schema"
+    summary = "print the JSON Schema of experiment files, for editors"
+
+
+SUBCOMMANDS: dict[str, type[Arguments]] = {
+    arguments.subcommand: arguments
+    for arguments in (
+        CheckArguments,
+        InitArguments,
+        ResumeArguments,
+        RerunArguments,
+        RunsArguments,
+        CompareArguments,
+        ReportArguments,
+        ImportArguments,
+        CacheArguments,
+        SchemaArguments,
+    )
 }
 
 
-@dataclass(frozen=True)
-class Request:
-    composer: Composer
-    overrides: list[str]
-    multirun: bool | None
-    """What `-m` or `--run` said; None leaves it to the config."""
+@dataclass(frozen=True, kw_only=True)
+class RunArguments(ExperimentArguments):
+    """Run a neural-network experiment from one YAML file, or the bundled one."""
 
-    @property
-    def is_sweep(self) -> bool:
-        if self.multirun is not None:
-            return self.multirun
-        fixed = [argument for argument in self.overrides if not is_sweep(argument)]
-        return self.composer.compose(fixed).declares_sweep
-
-
-def add_experiment_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
-    parser.add_argument(
-        "-m", "--multirun", action="store_true", help="sweep: key=a,b,c runs a trial for each value"
-    )
-    parser.add_argument(
-        "-r", "--run", action="store_true", help="run once, though the file declares a sweep"
-    )
-    parser.add_argument("-cn", "--config-name", metavar="NAME", help="the file, as Hydra names it")
-    parser.add_argument(
-        "-cd",
-        "--config-dir",
-        "-cp",
-        "--config-path",
-        metavar="DIR",
-        help="a folder with that file (default config.yaml), or with more groups",
+    usage = (
+        "expctl [FILE.yaml] [key=value ...] [group=option ...] [flags]\n"
+        f"       expctl {{{','.join(SUBCOMMANDS)}}} ..."
     )
 
-
-def read_request(options: argparse.Namespace) -> Request:
-    if options.multirun and options.run:
-        raise Refusal.of("--run", "give it or --multirun, not both")
-    files = [word for word in options.words if _names_file(word)]
-    overrides = [word for word in options.words if word not in files]
-    _point_to_import(files, overrides)
-    for word in files:
-        _refuse_wrong_start(word)
-    if len(files) + bool(options.config_name) > 1:
-        raise Refusal.of(files[-1], "is not of the form key=value, and there is one file already")
-    folders = [_folder(options.config_dir)] if options.config_dir else []
-    file = files[0] if files else _named_file(options.config_name, folders)
-    composer = Composer(file, [*folders, *_search_path(overrides)])
-    return Request(composer, overrides, options.multirun or (False if options.run else None))
-
-
-def _names_file(word: str) -> bool:
-    if "=" in word:
-        return word.lower().endswith((".yaml", ".yml")) and Path(word[:255]).is_file()
-    return not word.startswith("~") or word.startswith("~/")
+    help: Annotated[bool, Flag("-h --help", "this help; `--help sgd` explains those keys")]
+    cfg: Annotated[
+        Literal["job", "hydra", "all"] | None, Flag("-c --cfg", "print the composed config")
+    ]
+    package: Annotated[
+        str | None, Flag("-p --package", "with --cfg: only this part", metavar="KEY")
+    ]
+    resolve: Annotated[bool, Flag("--resolve", "with --cfg: resolve every interpolation")]
+    info: Annotated[
+        _Info | None, Flag("-i --info", ", ".join(get_args(_Info)), metavar="WHAT", alone="all")
+    ]
+    shell_completion: Annotated[
+        bool, Flag("-sc --shell-completion", "with install=bash, zsh or fish")
+    ]
+    hydra_help: Annotated[bool, Flag("--hydra-help", "the hydra.* keys and groups that apply")]
+    version: Annotated[bool, Flag("--version", "print the version")]
 
 
-def _point_to_import(files: list[str], overrides: list[str]) -> None:
-    named = [word.partition("=")[2] for word in overrides if word.lower().startswith("configfile=")]
-    for file in named + [file for file in files if file.lower().endswith(_CNTK_SUFFIXES)]:
-        command = f"expctl import {file} -o {Path(file).stem}.yaml"
-        raise Refusal.of(file, f"is a CNTK config; convert it first: {command}")
-
-
-def _refuse_wrong_start(word: str) -> None:
-    path = Path(word)
-    if word in _HABITS and not path.is_file():
-        raise Refusal.of(word, _HABITS[word])
-    if word in SUBCOMMANDS:
-        raise Refusal.of(word, f"a subcommand comes first: expctl {word} ...")
-    is_key = word.partition(".")[0] in Experiment.model_fields and not path.exists()
-    if is_key and path.suffix.lower() not in SUFFIXES:
-        raise Refusal.of(word, f"needs a value; write {word}=VALUE, with no spaces")
-    if path.suffix.lower() in (".csv", ".tsv", ".conll", ".conllu"):
-        raise Refusal.of(word, f"is data; write an experiment for it with: expctl init {word}")
-    if not path.suffix and word in ACTIONS:
-        raise Refusal.of(word, f"is an action; write command={word}")
-    if (path / "results.json").exists() or (path / "sweep.json").exists():
-        raise Refusal.of(word, "is a run's folder; use expctl resume, rerun or report")
-    if path.is_dir():
-        raise Refusal.of(word, f"is a folder; if it holds pictures, begin with: expctl init {word}")
-    if not path.suffix and not path.exists():
-        hint = suggestion(word, [*SUBCOMMANDS, *(file.name for file in Path().glob("*.yaml"))])
-        raise Refusal.of(word, f"is not a subcommand, a file or key=value{hint}")
-
-
-def _folder(typed: str) -> str:
-    if not (folder := Path(typed).expanduser()).is_dir():
-        raise Refusal.of("--config-dir", f"there is no folder {typed}")
-    return str(folder.absolute())
-
-
-def _named_file(name: str | None, folders: list[str]) -> Path | None:
-    """The user's own config.yaml wins over the bundled one."""
-    places = [*folders, ".", str(BUNDLED)] if name else folders
-    names = [f"{name or 'config'}{suffix}" for suffix in ("", ".yaml", ".yml")]
-    found = (path for place in places for n in names if (path := Path(place, n)).is_file())
-    if (file := next(found, None)) is None and name:
-        raise Refusal.of("--config-name", f"there is no {name} in {(*folders, Path.cwd())[0]}")
-    return file
-
-
-def _search_path(overrides: list[str]) -> list[str]:
-    typed = [word.partition("=") for word in overrides]
-    values = [parse_value(key, text) for key, _, text in typed if key == "hydra.searchpath"]
-    places = [str(p) for value in values for p in (value if isinstance(value, list) else [value])]
-    return [p if p.startswith("pkg://") else _folder(p.removeprefix("file://")) for p in places]
+def split_subcommand(words: list[str]) -> tuple[type[Arguments], list[str]]:
+    """The class of arguments that a command line calls for, and the words that are left for it."""
+    if words and words[0] in SUBCOMMANDS:
+        return SUBCOMMANDS[words[0]], words[1:]
+    return RunArguments, words

@@ -1,18 +1,16 @@
 """`--shell-completion`: subcommands, flags, groups, keys of the schema, and their values."""
 
-import argparse
-import io
 import os
-import re
 from collections.abc import Iterator
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hydra.core.object_type import ObjectType
 
 from expctl.actions import ACTIONS
-from expctl.cli.main import SUBCOMMANDS, main
+from expctl.cli.arguments import SUBCOMMANDS, split_subcommand
+from expctl.cli.flags import Argument, Operand
 from expctl.cli.shells import SCRIPTS, for_bash, split_line
 from expctl.config import tree
 from expctl.config.compose import Composer
@@ -25,7 +23,7 @@ from expctl.graph.functions import function_names
 from expctl.runs.folder import CONFIG
 
 
-def complete(words: list[str], parser: argparse.ArgumentParser) -> None:
+def complete(words: list[str]) -> None:
     """Print a shell's script, or answer that script's query about the line in `COMP_LINE`."""
     request = " ".join(words)
     if request in SCRIPTS:
@@ -33,7 +31,7 @@ def complete(words: list[str], parser: argparse.ArgumentParser) -> None:
     elif request.startswith("query="):
         line = os.environ.get("COMP_LINE", "")
         (*before, word), open_quote = split_line(line)
-        for candidate in sorted(set(_candidates(before[1:], word, parser))):
+        for candidate in sorted(set(_candidates(before[1:], word))):
             if candidate.startswith(word) and candidate.isprintable():
                 print(
                     for_bash(candidate, line, open_quote) if request == "query=bash" else candidate
@@ -42,35 +40,38 @@ def complete(words: list[str], parser: argparse.ArgumentParser) -> None:
         raise Refusal.of("--shell-completion", f"takes one of {', '.join(SCRIPTS)}")
 
 
-def _candidates(before: list[str], word: str, parser: argparse.ArgumentParser) -> Iterator[str]:
+def _candidates(before: list[str], word: str) -> Iterator[str]:
     """Where there are none, the shell completes paths."""
-    subcommand = before[0] if before and before[0] in SUBCOMMANDS else None
-    usage = _help_of(subcommand) if subcommand else parser.format_help()
+    command, typed = split_subcommand(before)
+    declared = command.declared()
+    flags = {spelling: argument for argument in declared for spelling in argument.spellings}
+    given = {flags[earlier].name for earlier in typed if earlier in flags}
     if word.startswith("-"):
-        yield from re.findall(r"--[a-z-]+", usage)
-    elif before and (value := _value_of(before[-1], usage)):
-        yield from value[1:-1].split(",") if value.startswith("{") else ()
-    elif subcommand in ("resume", "rerun"):
-        stored = (Path(typed, CONFIG).expanduser() for typed in before[1:])
-        if file := next(filter(os.path.isfile, stored), None):
-            yield from _overrides(str(file), word)
-    elif subcommand == "cache":
-        yield from ["show", "clear"] * (len(before) == 1)
-    elif "-sc" in before or "--shell-completion" in before:
+        yield from ["--help", *(spelling for spelling in flags if spelling.startswith("--"))]
+    elif typed and (flag := flags.get(typed[-1])) and flag.takes_value:
+        yield from flag.choices
+    elif "shell_completion" in given:
         yield from SCRIPTS
-    elif "--help" in before or "-h" in before:
+    elif "help" in given:
         yield from ["keys", *function_names(), *(k.rstrip("=") for k in _overrides(None, word))]
-    elif subcommand in (None, "check"):
-        files = [typed for typed in before if typed.endswith(SUFFIXES) and "=" not in typed]
+    else:
         yield from () if before else SUBCOMMANDS
-        yield from () if files or "=" in word else _files(word)
-        yield from _overrides(files[0] if files else None, word)
+        for argument in declared:
+            yield from _operands(argument, typed, word)
 
 
-def _value_of(flag: str, usage: str) -> str | None:
-    """What the help shows after a flag that takes a value: `FILE`, or `{a,b}`."""
-    shown = re.search(rf"(?<![\w-]){re.escape(flag)}(?:, -[\w-]+)* \[?({{.*?}}|[A-Z]+\b)", usage)
-    return shown[1] if shown and flag.startswith("-") else None
+def _operands(argument: Argument, typed: list[str], word: str) -> Iterator[str]:
+    match argument.form:
+        case Operand(completes="experiment"):
+            files = [name for name in typed if name.endswith(SUFFIXES) and "=" not in name]
+            yield from () if files or "=" in word else _files(word)
+            yield from _overrides(files[0] if files else None, word)
+        case Operand(completes="keys of a run"):
+            stored = (Path(folder, CONFIG).expanduser() for folder in typed)
+            if file := next(filter(os.path.isfile, stored), None):
+                yield from _overrides(str(file), word)
+        case Operand() if not typed:
+            yield from argument.choices
 
 
 def _overrides(file: str | None, word: str) -> Iterator[str]:
@@ -79,12 +80,6 @@ def _overrides(file: str | None, word: str) -> Iterator[str]:
         config = composer.compose().config
         key, equals, _ = word.partition("=")
         yield from _values(composer, config, key, word) if equals else _keys(composer, config, key)
-
-
-def _help_of(subcommand: str) -> str:
-    with redirect_stdout(io.StringIO()) as text, suppress(SystemExit):
-        main([subcommand, "--help"])
-    return text.getvalue()
 
 
 def _files(word: str) -> Iterator[str]:

@@ -1,16 +1,16 @@
 """`--help`: the command line, or the keys of one section or action."""
 
-import argparse
 import inspect
 import shutil
 import textwrap
 from collections.abc import Iterable
+from dataclasses import replace
 
 from hydra.core.object_type import ObjectType
 
 from expctl.actions import ACTIONS, ALIASES
-from expctl.cli.arguments import read_request
-from expctl.cli.main import SUBCOMMANDS
+from expctl.cli.arguments import SUBCOMMANDS, RunArguments
+from expctl.cli.request import read_request
 from expctl.config.compose import Composer
 from expctl.config.key_docs import KeyDoc, key_docs, summary
 from expctl.config.schema import Experiment
@@ -42,19 +42,19 @@ Hydra composes the config. These of its own keys and groups apply:
   hydra/launcher                   what runs a sweep's trials: """
 
 
-def print_help(options: argparse.Namespace, parser: argparse.ArgumentParser) -> None:
-    topics = [word for word in options.words if "=" not in word and not word.endswith("ml")]
-    options.words = [word for word in options.words if word not in topics]
-    if options.hydra_help:
-        print(_HYDRA_KEYS + ", ".join(read_request(options).composer.options("hydra/launcher")))
+def print_help(arguments: RunArguments) -> None:
+    topics = [word for word in arguments.words if "=" not in word and not word.endswith("ml")]
+    arguments = replace(arguments, words=[word for word in arguments.words if word not in topics])
+    if arguments.hydra_help:
+        print(_HYDRA_KEYS + ", ".join(read_request(arguments).composer.options("hydra/launcher")))
     elif topics:
         print("\n\n".join(map(_topic, topics)))
     else:
-        print(parser.format_help())
+        print(RunArguments.parser().format_help())
         parts = {
             "examples": _EXAMPLES,
-            "subcommands": _columns(SUBCOMMANDS.items()),
-            "groups (group=option)": _columns(_groups(read_request(options).composer)),
+            "subcommands": _columns((name, c.summary) for name, c in SUBCOMMANDS.items()),
+            "groups (group=option)": _columns(_groups(read_request(arguments).composer)),
             "actions (command=[a,b])": _wrapped(", ".join(ACTIONS), "  ", "  "),
             "keys (key=value, at any depth)": _TOPICS,
         }

@@ -2,29 +2,19 @@
 
 import importlib
 import io
+import keyword
 import logging
 import os
 import signal
 import sys
 from collections.abc import Sequence
 
+from expctl.cli.arguments import SUBCOMMANDS, split_subcommand
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.signals import Interrupted
 from expctl.parallel.launcher import join, launched_as
 from expctl.runs.log import EarlyWarnings
 
-SUBCOMMANDS = {
-    "check": "validate an experiment and print its plan; runs nothing",
-    "init": "write an experiment for a table, a folder of pictures or tagged sentences",
-    "resume": "continue a run or a sweep that was stopped",
-    "rerun": "repeat a run, and say whether it came out the same",
-    "runs": "list runs",
-    "compare": "show how runs differ",
-    "report": "write an HTML report of some runs",
-    "import": "convert a CNTK config or model",
-    "cache": "show or clear the cache of parsed data",
-    "schema": "print the JSON Schema of experiment files, for editors",
-}
 _SHOWN_PROBLEMS = 50
 _KEY_COLUMN = 40
 
@@ -73,11 +63,12 @@ def _on_a_rank(words: list[str]) -> int:
 
 
 def _dispatch(words: list[str]) -> int:
-    name = "run"
-    if words and words[0] in SUBCOMMANDS:
-        name, *words = words
-    module = importlib.import_module(f"expctl.cli.{'import_' if name == 'import' else name}")
-    status: int = module.main(words)
+    """Imports only the subcommand that is called, so that quick ones stay quick."""
+    arguments, words = split_subcommand(words)
+    parsed = arguments.parse(words)
+    name = arguments.subcommand or "run"
+    module = importlib.import_module(f"expctl.cli.commands.{name}{'_' * keyword.iskeyword(name)}")
+    status: int = module.main(parsed)
     return status
 
 

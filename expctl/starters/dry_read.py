@@ -34,7 +34,7 @@ class DryRead(Source):
     """A reader that skips whatever is malformed. The run then finds its work in the cache."""
 
     def __init__(self, files: Mapping[str, Path], **keys: Any) -> None:
-        paths = {name: str(path) for name, path in files.items()}
+        paths: dict[str, Any] = {name: str(path) for name, path in files.items()}
         try:
             reader = ReaderOptions(files=paths, max_errors=_ANY_NUMBER, **keys)
         except ValidationError as error:

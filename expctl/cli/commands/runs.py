@@ -1,10 +1,10 @@
 """`expctl runs`: a table of runs, to filter and sort."""
 
-import argparse
 from pathlib import Path
 from typing import Any
 
-from expctl.cli.stored import print_grid, runs_under
+from expctl.cli.arguments import RunsArguments
+from expctl.cli.stored_runs import print_grid, runs_under
 from expctl.runs.folder import to_json
 from expctl.runs.listing import FACTS, Condition, check_keys, common_scores, row_of, sorted_rows
 from expctl.runs.summary import Grid, as_csv, figure, moment, setting
@@ -12,48 +12,25 @@ from expctl.runs.summary import Grid, as_csv, figure, moment, setting
 SHOWN_SCORES = 2
 
 
-def parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="expctl runs",
-        description="List the runs under some folders (default: outputs), oldest first.",
-        epilog="example: expctl runs status=completed 'test.err<0.05' --sort test.err --show seed",
-    )
-    add = parser.add_argument
-    add(
-        "words",
-        nargs="*",
-        metavar="FOLDER | CONDITION",
-        help=f"a condition compares a config key, a score or one of {', '.join(FACTS)} "
-        "by = != < <= > >=; text may hold * and ?",
-    )
-    add("--sort", metavar="KEY", default="started", help="lowest first")
-    add("--reverse", action="store_true", help="highest first")
-    add("--limit", type=int, metavar="N", help="only the first N rows")
-    add("--show", metavar="KEY,...", action="append", default=[], help="more columns")
-    add("--format", choices=("table", "json", "csv"), default="table")
-    return parser
-
-
-def main(arguments: list[str]) -> int:
-    options = parser().parse_intermixed_args(arguments)
+def main(arguments: RunsArguments) -> int:
     parsed = {
-        word: None if Path(word).is_dir() else Condition.parse(word) for word in options.words
+        word: None if Path(word).is_dir() else Condition.parse(word) for word in arguments.words
     }
     conditions = [condition for condition in parsed.values() if condition]
     roots = [word for word, condition in parsed.items() if not condition]
     runs = runs_under(roots or [name for name in ["outputs"] if Path(name).is_dir()])
     rows = [row_of(run) for run in runs]
-    shown = [key.strip() for keys in options.show for key in keys.split(",") if key.strip()]
-    asked = [options.sort, *shown, *(condition.key for condition in conditions)]
+    shown = [key.strip() for keys in arguments.show for key in keys.split(",") if key.strip()]
+    asked = [arguments.sort, *shown, *(condition.key for condition in conditions)]
     check_keys(asked, rows)
     rows = [row for row in rows if all(condition.holds(row) for condition in conditions)]
-    rows = sorted_rows(rows, options.sort, options.reverse)[: options.limit]
+    rows = sorted_rows(rows, arguments.sort, arguments.reverse)[: arguments.limit]
     listed = {row["run"] for row in rows}
     scores = common_scores([run for run in runs if str(run.folder) in listed])
-    if options.format != "table":
+    if arguments.format != "table":
         columns = list(dict.fromkeys([*FACTS, "name", "seed", *asked, *scores]))
         table = [{key: row.get(key) for key in columns} for row in rows]
-        if options.format == "json":
+        if arguments.format == "json":
             print(to_json(table, indent=1))
         else:
             print(as_csv(columns, map(dict.values, table)), end="")

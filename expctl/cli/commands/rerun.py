@@ -1,8 +1,7 @@
 """`expctl rerun RUN`: repeat a run, and say whether it came out the same."""
 
-import argparse
-
-from expctl.cli.stored import add_tolerance, named_run
+from expctl.cli.arguments import RerunArguments
+from expctl.cli.stored_runs import named_run
 from expctl.runs.comparison import Likeness, changes
 from expctl.runs.stored import StoredRun, open_run
 from expctl.runs.verdict import findings
@@ -10,30 +9,15 @@ from expctl.runs.verdict import findings
 STATUSES = {Likeness.IDENTICAL: 0, Likeness.CLOSE: 3, Likeness.DIFFERENT: 4}
 
 
-def parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="expctl rerun",
-        description="Repeat a run from the start in a new folder, and compare the two.",
-        epilog="exit status: 0 identical bit for bit, 3 equal within tolerance, 4 different",
-    )
-    parser.add_argument("folder", metavar="RUN", help="the run's folder")
-    parser.add_argument(
-        "overrides", nargs="*", metavar="key=value", help="such as device=cpu or run_dir=again"
-    )
-    add_tolerance(parser)
-    return parser
-
-
-def main(arguments: list[str]) -> int:
-    options = parser().parse_intermixed_args(arguments)
-    first = named_run(options.folder)
+def main(arguments: RerunArguments) -> int:
+    first = named_run(arguments.folder)
     from expctl.launch import launch
     from expctl.replay.rerun import rerun_folder, rerunning
 
-    folder = rerun_folder(first, options.overrides)
-    with rerunning(first, folder, options.overrides) as plan:
+    folder = rerun_folder(first, arguments.overrides)
+    with rerunning(first, folder, arguments.overrides) as plan:
         launch(plan)
-    return _judge(first, open_run(folder), options.tolerance)
+    return _judge(first, open_run(folder), arguments.tolerance)
 
 
 def _judge(first: StoredRun, second: StoredRun, tolerance: float) -> int:

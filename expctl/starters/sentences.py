@@ -1,11 +1,11 @@
 """The experiment that `expctl init` writes for tagged sentences, a word to a line."""
 
 import re
-from collections.abc import Mapping
-from pathlib import Path
 
-from expctl.cli.dry_read import DryRead
-from expctl.cli.starter import (
+from expctl.core.errors import ExpctlError
+from expctl.data.formats.text_lines import TokenLayout
+from expctl.starters.dry_read import DryRead
+from expctl.starters.experiment import (
     CLASSIFIER,
     Starter,
     data_sets,
@@ -14,8 +14,7 @@ from expctl.cli.starter import (
     reader_keys,
     require_records,
 )
-from expctl.core.errors import ExpctlError
-from expctl.data.formats.text_lines import TokenLayout
+from expctl.starters.request import StarterRequest
 
 _UPOS = 3
 
@@ -40,14 +39,13 @@ format: {type: category}
 """
 
 
-def for_sentences(
-    path: Path, experiment: Path, label: str | None, keys: Mapping[str, object]
-) -> Starter:
-    """`label` is the number of the tags' column, and `keys` are the user's for the reader."""
+def for_sentences(request: StarterRequest) -> Starter:
+    """The label is the number of the tags' column."""
+    path, label = request.data, request.label
     if label is not None and not re.fullmatch(r"-?\d{1,3}", label):
         raise ExpctlError(f"--label is the tags' column, counted from 0, and not {label}")
-    keys = {"format": "text", **keys}
-    layout = TokenLayout.of(str(path), str(keys.get("encoding", "utf-8")))
+    keys = {"format": "text", **request.keys}
+    layout = TokenLayout.of(str(path), request.encoding)
     word_column = int(layout.numbered)
     column = int(label) if label is not None else _UPOS if layout.ud else -1
     streams = {
@@ -66,7 +64,7 @@ def for_sentences(
             f"column {column} of {path} has {tags:,} different values for {words:,} words, "
             "so these are not tags; give their column, counted from 0, with --label"
         )
-    reader = reader_keys(keys) + data_sets({"train": path}, experiment)
+    reader = reader_keys(keys) + data_sets({"train": path}, request.experiment)
     notes = [f"The tags, from column {column % layout.width}, are {list_of(found.classes)}."]
     if first := found.first_fault:
         notes += ["Sentences skipped: {}, first on line {}: {}.".format(found.skipped, *first)]

@@ -7,17 +7,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from statistics import median_low
 
-from expctl.cli.dry_read import DryRead, Findings
-from expctl.cli.starter import (
-    AS_CLASS,
-    CLASSIFIER,
-    Starter,
-    data_sets,
-    epochs_for,
-    list_of,
-    reader_keys,
-    require_records,
-)
 from expctl.core.errors import ExpctlError, MalformedData
 from expctl.data.formats.image import UnknownRange
 from expctl.data.formats.image_folders import (
@@ -28,6 +17,18 @@ from expctl.data.formats.image_folders import (
 )
 from expctl.data.formats.image_lists import Entry, list_folder, read_map
 from expctl.data.formats.image_pixels import Frame, Loader
+from expctl.starters.dry_read import DryRead, Findings
+from expctl.starters.experiment import (
+    AS_CLASS,
+    CLASSIFIER,
+    Starter,
+    data_sets,
+    epochs_for,
+    list_of,
+    reader_keys,
+    require_records,
+)
+from expctl.starters.request import ReaderKeys, StarterRequest
 
 LONGEST_SIDE = 64
 """Larger pictures are scaled down, so that a first run needs no GPU."""
@@ -58,13 +59,10 @@ nodes:  # expressions, in any order
 """
 
 
-def for_pictures(
-    path: Path, experiment: Path, level: int | None, keys: Mapping[str, object]
-) -> Starter:
-    """`level` is that of the subfolders that name the classes, if the user has said."""
+def for_pictures(request: StarterRequest) -> Starter:
+    path, level = request.data, _level(request)
     files, notes = _parts(path) if path.is_dir() and not level else ({"train": path}, [])
-    encoding = str(keys.get("encoding", "utf-8"))
-    entries = {name: _entries(part, encoding) for name, part in files.items()}
+    entries = {name: _entries(part, request.encoding) for name, part in files.items()}
     for name in [name for name in files if not any(entry.label for entry in entries[name])]:
         if name == "train":
             where = "in a subfolder for each class" if path.is_dir() else "each with its label"
@@ -73,7 +71,7 @@ def for_pictures(
     tree = tree_of(entry.key for entry in entries["train"])
     if path.is_dir() and not level and (doubt := doubt_about_classes(tree)):
         raise ExpctlError(f"in {files['train']} {doubt}; say which with --label 1 or --label 2")
-    shape, keys = _shape(entries["train"]), {"format": "image", **keys}
+    shape, keys = _shape(entries["train"]), {"format": "image", **request.keys}
     found, pixel_range = _read(files, shape, level, keys)
     classes = len(found.classes)
     require_records(files["train"], found.records, "pictures")
@@ -83,7 +81,7 @@ def for_pictures(
     notes.append(f"They are read as {shape[0]} × {shape[1]} {'grey' if shape[2] == 1 else 'RGB'}.")
     if pixel_range:
         notes.append(f"They have more than 8 bits; black and white are taken to be {pixel_range}.")
-    reader = reader_keys(keys) + data_sets(files, experiment)
+    reader = reader_keys(keys) + data_sets(files, request.experiment)
     if found.skipped:
         reader += f"max_errors: {found.skipped}  # pictures that are damaged or of no known class\n"
     reader += _STREAMS.format(
@@ -106,6 +104,18 @@ def for_pictures(
         rate=0.001,
         commands=["train", "test", "write", *["export"] * exports],
     )
+
+
+def _level(request: StarterRequest) -> int | None:
+    """The level of the subfolders that name the classes, if the user has said."""
+    label = request.label
+    is_level = request.data.is_dir() and label in tuple("123456789")
+    if (label and not is_level) or request.task not in (None, "classification"):
+        raise ExpctlError(
+            "pictures are classified by their subfolders; give no task, and as --label "
+            "at most the level of those subfolders, from 1"
+        )
+    return int(label) if label else None
 
 
 def _parts(path: Path) -> tuple[dict[str, Path], list[str]]:
@@ -160,7 +170,7 @@ def _shape(entries: Sequence[Entry]) -> Frame:
 
 
 def _read(
-    files: Mapping[str, Path], shape: Frame, level: int | None, keys: Mapping[str, object]
+    files: Mapping[str, Path], shape: Frame, level: int | None, keys: ReaderKeys
 ) -> tuple[Findings, str | None]:
     """Also gives the `pixel_range`, if the training file needs one."""
 

@@ -1,36 +1,19 @@
 """`expctl resume RUN`: continue a run or a sweep that was stopped."""
 
-import argparse
 from pathlib import Path
 
-from expctl.cli.stored import named_run
+from expctl.cli.arguments import ResumeArguments
+from expctl.cli.stored_runs import named_run
 from expctl.core.errors import Refusal
 from expctl.runs.history import brought_back, displaced_training
 from expctl.runs.stored import StoredRun
 from expctl.sweeps.folder import is_sweep
 
 
-def parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="expctl resume",
-        description="Continue a run or a sweep from its checkpoints, skipping what has finished.",
-    )
-    parser.add_argument("folder", metavar="RUN", help="the folder of a run or a sweep")
-    parser.add_argument(
-        "overrides",
-        nargs="*",
-        default=[],
-        metavar="key=value",
-        help="such as ranks=2 or sgd.max_epochs=50",
-    )
-    return parser
-
-
-def main(arguments: list[str]) -> int:
-    options = parser().parse_args(arguments)
-    if is_sweep(Path(options.folder).expanduser()):
-        return _resume_sweep(options.folder, options.overrides)
-    run, overrides = named_run(options.folder), options.overrides
+def main(arguments: ResumeArguments) -> int:
+    if is_sweep(Path(arguments.folder).expanduser()):
+        return _resume_sweep(arguments.folder, arguments.overrides)
+    run, overrides = named_run(arguments.folder), arguments.overrides
     trains_on = any("sgd" in text.partition("=")[0].lstrip("+~").split(".") for text in overrides)
     if run.status != "running" and (
         place := displaced_training(run.folder, finished_too=trains_on)

@@ -1,26 +1,20 @@
 """`expctl check`: validate an experiment and print its plan. Runs nothing and writes nothing."""
 
-import argparse
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
 from expctl.actions.preview import Outline
-from expctl.cli.arguments import add_experiment_arguments, read_request
+from expctl.cli.arguments import CheckArguments
+from expctl.cli.request import read_request
 from expctl.config.plan import Plan, make_plan
 from expctl.graph.graph import Graph
 from expctl.graph.node import Node
 from expctl.runs.summary import Grid
 
 
-def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="expctl check",
-        usage="expctl check [FILE.yaml] [key=value ...] [flags]",
-        description="Validate an experiment and print its plan. Runs nothing and writes nothing.",
-    )
-    add_experiment_arguments(parser)
-    request = read_request(parser.parse_intermixed_args(arguments))
+def main(arguments: CheckArguments) -> int:
+    request = read_request(arguments)
     if request.is_sweep:
         from expctl.sweeps.prepare import prepare
         from expctl.sweeps.view import outline

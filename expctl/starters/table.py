@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from expctl.cli.starter import (
+from expctl.data.formats.csv import Csv
+from expctl.starters.experiment import (
     AS_CLASS,
     CLASSIFIER,
     Starter,
@@ -13,9 +14,8 @@ from expctl.cli.starter import (
     reader_keys,
     scalar,
 )
-from expctl.cli.survey import LIKE_AN_ID, Survey, survey, title_of
-from expctl.cli.table_dialect import Keys
-from expctl.data.formats.csv import Csv
+from expctl.starters.request import StarterRequest
+from expctl.starters.table_survey import LIKE_AN_ID, TableSurvey, survey_table, title_of
 
 _HIDDEN = """\
 vars:
@@ -36,10 +36,8 @@ outputs: [prediction]
 """
 
 
-def for_table(
-    path: Path, experiment: Path, label: str | None, task: str | None, keys: Keys
-) -> Starter:
-    table = survey(path, label, task, keys)
+def for_table(request: StarterRequest) -> Starter:
+    table = survey_table(request)
     classes, rows = table.found.classes, table.found.records
     kind = f"one of {len(classes)} classes" if classes else "a number"
     columns = f"{table.features} column{'s' * (table.features > 1)}"
@@ -50,7 +48,7 @@ def for_table(
     return Starter(
         purpose=f"Predicts {title_of(table.label)}, {kind}, from {columns} of {rows:,} rows.",
         notes=list(_notes(table)),
-        reader=_reader(path, experiment, table),
+        reader=_reader(request.data, request.experiment, table),
         network=_HIDDEN + (classifier if classes else _REGRESSOR),
         writing=writing + AS_CLASS * bool(classes),
         new="NEW.csv",
@@ -60,7 +58,7 @@ def for_table(
     )
 
 
-def _notes(table: Survey) -> Iterator[str]:
+def _notes(table: TableSurvey) -> Iterator[str]:
     if table.found.classes:
         yield f"The classes are {list_of(table.found.classes)}."
     if isinstance(table.label, int):
@@ -74,7 +72,7 @@ def _notes(table: Survey) -> Iterator[str]:
         yield f"Rows skipped for no label or a fault: {skipped:,}, first on line {first[0]}."
 
 
-def _reader(path: Path, experiment: Path, table: Survey) -> str:
+def _reader(path: Path, experiment: Path, table: TableSurvey) -> str:
     keys = dict(table.keys)
     if keys["format"] == "csv" and Csv.claims(str(path)):
         del keys["format"]

@@ -1,27 +1,26 @@
 """`expctl import`: convert a CNTK config or model."""
 
-import argparse
 import sys
 from pathlib import Path
 
+from expctl.cli.arguments import ImportArguments
 from expctl.core.errors import Refusal
 
 _CONFIG_SUFFIXES = (".cntk", ".config", ".cfg", ".conf")
 _YAML_SUFFIXES = (".yaml", ".yml")
 
 
-def main(arguments: list[str]) -> int:
-    options = _parser().parse_intermixed_args(arguments)
-    first, *more = options.source.removeprefix("configFile=").split("+")
-    source = Path(options.source) if Path(options.source[:255]).is_file() else Path(first)
+def main(arguments: ImportArguments) -> int:
+    first, *more = arguments.source.removeprefix("configFile=").split("+")
+    source = Path(arguments.source) if Path(arguments.source[:255]).is_file() else Path(first)
     overrides = [
         f"include={name}" for name in more if str(source) == str(Path(first))
-    ] + options.overrides
+    ] + arguments.overrides
     if source.suffix.lower() in (".bs", ".ndl", ".mel"):
         raise Refusal.of(str(source), "is a part of a config; import the .cntk file that names it")
     if not source.is_file():
         raise Refusal.of(str(source), "there is no such file")
-    output: Path | None = options.output
+    output = arguments.output
     is_config = source.suffix.lower() in _CONFIG_SUFFIXES or (
         output and output.suffix in _YAML_SUFFIXES
     )
@@ -39,8 +38,8 @@ def main(arguments: list[str]) -> int:
         if "=" not in word:
             raise Refusal.of(word, "is not of the form name=value")
     if is_config:
-        _config(source, target, overrides, options.cntk_weights)
-    elif overrides or options.cntk_weights:
+        _config(source, target, overrides, arguments.cntk_weights)
+    elif overrides or arguments.cntk_weights:
         raise Refusal.of(
             str(source), "is taken for a model; name=value and --cntk-weights are for configs"
         )
@@ -69,23 +68,3 @@ def _config(source: Path, target: Path, overrides: list[str], cntk_weights: bool
     )
     needed = "".join(f" vars.{name}=..." for name in imported.missing)
     print(f"Wrote {target}{arrays}. Next: expctl check {target}{needed}")
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="expctl import",
-        description="Convert a CNTK config to an experiment, or a CNTK v2 model to one of ours.",
-    )
-    parser.add_argument("source", help="X.cntk or X.model; A.cntk+B.cntk reads two configs as one")
-    parser.add_argument(
-        "overrides", nargs="*", metavar="name=value", help="for a config, as on CNTK's command line"
-    )
-    parser.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="default: X.yaml or X.safetensors, here"
-    )
-    parser.add_argument(
-        "--cntk-weights",
-        action="store_true",
-        help="start from the weights that CNTK draws on a CPU, written as .npy files",
-    )
-    return parser

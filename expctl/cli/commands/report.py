@@ -1,9 +1,9 @@
 """`expctl report RUN ...`: one HTML file for a run, a sweep or any set of them."""
 
-import argparse
 from pathlib import Path
 
-from expctl.cli.stored import named_run, runs_under
+from expctl.cli.arguments import ReportArguments
+from expctl.cli.stored_runs import named_run, runs_under
 from expctl.core.errors import Refusal
 from expctl.runs.folder import REPORT
 from expctl.runs.report.set_page import RunSet
@@ -12,31 +12,14 @@ from expctl.sweeps.folder import is_sweep
 from expctl.sweeps.report import sweep_report
 
 
-def parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="expctl report", description="Write an HTML report that works offline."
-    )
-    parser.add_argument(
-        "folders", nargs="+", metavar="FOLDER", help="runs, sweeps, or folders that hold them"
-    )
-    parser.add_argument(
-        "-o",
-        "--output",
-        metavar="FILE",
-        help=f"default: {REPORT} in the folder if one is given, or else in the current one",
-    )
-    return parser
-
-
-def main(arguments: list[str]) -> int:
-    options = parser().parse_intermixed_args(arguments)
-    first, *others = (Path(folder).expanduser() for folder in options.folders)
-    path = Path(options.output or (REPORT if others else first / REPORT)).expanduser()
-    _refuse_other_file(path, is_named=options.output is not None)
+def main(arguments: ReportArguments) -> int:
+    first, *others = (Path(folder).expanduser() for folder in arguments.folders)
+    path = Path(arguments.output or (REPORT if others else first / REPORT)).expanduser()
+    _refuse_other_file(path, is_named=arguments.output is not None)
     if not others and is_sweep(first):
         write_report(path, sweep_report(first))
     else:
-        runs = runs_under(options.folders) or [named_run(first)]
+        runs = runs_under(arguments.folders) or [named_run(first)]
         write_report(path, runs[0] if len(runs) == 1 else RunSet.of(runs))
     print(path)
     return 0

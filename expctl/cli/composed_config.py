@@ -1,12 +1,12 @@
 """`--cfg` and `--info`: what Hydra composed, and from what."""
 
-import argparse
 import logging
 from typing import Any
 
 from omegaconf import OmegaConf
 
-from expctl.cli.arguments import Request
+from expctl.cli.arguments import RunArguments
+from expctl.cli.request import ExperimentRequest
 from expctl.config import tree
 from expctl.config.compose import Composition
 from expctl.config.hydra_context import hydra_application, hydra_node
@@ -16,21 +16,23 @@ from expctl.config.yaml_files import dump_yaml
 from expctl.core.errors import Refusal
 
 
-def show(options: argparse.Namespace, request: Request) -> None:
+def show_composed(arguments: RunArguments, request: ExperimentRequest) -> None:
     composition = request.composer.compose(request.overrides)
-    if options.cfg:
-        _show_config(options, request, composition)
+    if arguments.cfg:
+        _show_config(arguments, request, composition)
         return
     for topic in ("plugins", "searchpath", "defaults-tree", "defaults"):
-        if options.info in (topic, "all"):
+        if arguments.info in (topic, "all"):
             _show_info(topic, request, composition)
-    if options.info in ("config", "all"):
+    if arguments.info in ("config", "all"):
         print(dump_yaml(composition.config), end="")
 
 
-def _show_config(options: argparse.Namespace, request: Request, composition: Composition) -> None:
+def _show_config(
+    arguments: RunArguments, request: ExperimentRequest, composition: Composition
+) -> None:
     shown: dict[str, Any] = {}
-    if options.cfg != "job":
+    if arguments.cfg != "job":
         loader = hydra_application(request.composer).config_loader
         primary, launcher = request.composer.file.name, composition.hydra.get("launcher") or {}
         node = hydra_node(loader, primary, composition.selection.arguments, launcher)
@@ -40,10 +42,12 @@ def _show_config(options: argparse.Namespace, request: Request, composition: Com
             for key in ("launcher", "overrides", "job", "runtime")
         }
         shown = _laid_over(shown, {"hydra": composition.hydra})
-    if options.cfg != "hydra":
+    if arguments.cfg != "hydra":
         config = composition.config
-        shown |= resolved_config(config, request.composer.config_dir) if options.resolve else config
-    package = None if options.package == "_global_" else options.package
+        shown |= (
+            resolved_config(config, request.composer.config_dir) if arguments.resolve else config
+        )
+    package = None if arguments.package == "_global_" else arguments.package
     part = tree.at(shown, key_path(package)) if package else shown
     if part is tree.ABSENT:
         raise Refusal.of("--package", f"the config has no {package}")
@@ -56,7 +60,7 @@ def _laid_over(base: Any, layer: Any) -> Any:
     return OmegaConf.to_container(OmegaConf.merge(base, layer))
 
 
-def _show_info(topic: str, request: Request, composition: Composition) -> None:
+def _show_info(topic: str, request: ExperimentRequest, composition: Composition) -> None:
     """Hydra prints through the logging module, which it sets up for itself."""
     root = logging.getLogger()
     handlers, level = root.handlers[:], root.level

@@ -1,19 +1,17 @@
 """Finds the reader's keys under which a text file is a table: its separator, and any header."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
-from expctl.cli.dry_read import DryRead
 from expctl.core.errors import ExpctlError
 from expctl.data.formats.cell_kinds import MISSING, is_number
 from expctl.data.formats.csv import Csv
 from expctl.data.formats.dialect import SPACES, Dialect, NoHeader
 from expctl.data.formats.uci import Uci
+from expctl.starters.dry_read import DryRead
+from expctl.starters.request import ReaderKeys
 
-Keys = Mapping[str, object]
 
-
-def table_of(path: Path, keys: Keys, label: str | None) -> Csv:
+def table_of(path: Path, keys: ReaderKeys, label: str | None) -> Csv:
     """The reader of a file. A `label` that is a name helps it to find the header."""
     named = label and not label.lstrip("-").isdecimal()
     streams = {"label": {"columns": [label]}} if named else {}
@@ -22,7 +20,7 @@ def table_of(path: Path, keys: Keys, label: str | None) -> Csv:
     return table
 
 
-def dialect_keys(path: Path, label: str | None, given: Keys) -> Keys:
+def dialect_keys(path: Path, label: str | None, given: ReaderKeys) -> ReaderKeys:
     """The user's keys, and those that the file needs besides."""
     if "format" in given:
         return given

@@ -4,16 +4,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from expctl.cli.dry_read import DryRead, Findings
-from expctl.cli.starter import require_records
-from expctl.cli.table_dialect import Keys, dialect_keys, label_position, table_of
 from expctl.core.errors import ExpctlError
 from expctl.core.streams import Array
 from expctl.data.formats.cell_kinds import EITHER_MARK
@@ -22,6 +18,10 @@ from expctl.data.formats.table_features import MOST_CATEGORIES, looks_measured
 from expctl.data.formats.table_layout import Numbers
 from expctl.data.formats.table_numbers import read_numbers
 from expctl.data.formats.table_rows import texts
+from expctl.starters.dry_read import DryRead, Findings
+from expctl.starters.experiment import require_records
+from expctl.starters.request import ReaderKeys, StarterRequest, Task
+from expctl.starters.table_dialect import dialect_keys, label_position, table_of
 
 MOST_CLASSES = 20
 """Whole numbers with more values than this are taken for a quantity."""
@@ -142,8 +142,10 @@ class _Column:
 
 
 @dataclass(frozen=True)
-class Survey:
-    keys: Keys
+class TableSurvey:
+    """What a table holds, as the reader will see it."""
+
+    keys: ReaderKeys
     """Of the reader: how the file is written."""
     label: str | int
     features: int
@@ -152,9 +154,10 @@ class Survey:
     found: Findings
 
 
-def survey(path: Path, label: str | None, task: str | None, given: Keys) -> Survey:
-    """Judges each column by all its cells. `given` are the user's keys for the reader."""
-    keys = dialect_keys(path, label, given)
+def survey_table(request: StarterRequest) -> TableSurvey:
+    """Judges each column by all its cells."""
+    path, label, task = request.data, request.label, request.task
+    keys = dialect_keys(path, label, request.keys)
     table = table_of(path, keys, label)
     target = label_position(table, label)
     rows, columns = _scan(table)
@@ -186,7 +189,7 @@ def survey(path: Path, label: str | None, task: str | None, given: Keys) -> Surv
     require_records(path, found.records, "rows")
     if classifies and len(found.classes) < 2:
         raise ExpctlError(f"{goal.title} never changes in the rows that can be read; {_NAME_IT}")
-    return Survey(keys, goal.key, len(columns) - len(flaws), flaws, found)
+    return TableSurvey(keys, goal.key, len(columns) - len(flaws), flaws, found)
 
 
 def _scan(table: Csv) -> tuple[int, dict[int, _Column]]:
@@ -228,7 +231,7 @@ def _flaws(columns: Mapping[int, _Column], classifies: bool) -> dict[str | int, 
     return {columns[at].key: flaws[at] for at in sorted(flaws)}
 
 
-def _classifies(label: _Column, task: str | None) -> bool:
+def _classifies(label: _Column, task: Task | None) -> bool:
     distinct = len(label.values)
     if distinct < 2 and not label.wrong:
         raise ExpctlError(f"{label.title} never changes; {_NAME_IT}")

@@ -1,11 +1,11 @@
 """`expctl compare A B ...`: the keys that differ, the scores side by side, and the models."""
 
-import argparse
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from expctl.cli.stored import add_tolerance, named_run, print_grid
+from expctl.cli.arguments import CompareArguments
+from expctl.cli.stored_runs import named_run, print_grid
 from expctl.core.errors import Refusal
 from expctl.runs.comparison import circumstances, compare_models
 from expctl.runs.listing import short_names
@@ -13,26 +13,15 @@ from expctl.runs.stored import MODEL_SUFFIX, StoredRun
 from expctl.runs.summary import Grid, duration, setting
 
 
-def parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="expctl compare",
-        description="Show how runs differ in config, circumstances, scores and models.",
-    )
-    parser.add_argument("runs", nargs="+", metavar="RUN", help="runs' folders, or model files")
-    add_tolerance(parser)
-    return parser
-
-
-def main(arguments: list[str]) -> int:
-    options = parser().parse_intermixed_args(arguments)
-    if len(options.runs) < 2:
+def main(arguments: CompareArguments) -> int:
+    if len(arguments.runs) < 2:
         raise Refusal.of("compare", "needs two runs or more")
-    if all(Path(word).is_file() or word.endswith(MODEL_SUFFIX) for word in options.runs):
-        first, *others = map(Path, options.runs)
+    if all(Path(word).is_file() or word.endswith(MODEL_SUFFIX) for word in arguments.runs):
+        first, *others = map(Path, arguments.runs)
         for other in others:
-            print(f"{first} and {other}: {compare_models(first, other, options.tolerance).text}")
+            print(f"{first} and {other}: {compare_models(first, other, arguments.tolerance).text}")
         return 0
-    runs = [named_run(word) for word in options.runs]
+    runs = [named_run(word) for word in arguments.runs]
     names = short_names(runs)
     outcomes = [{"status": run.status, "time": duration(run.record.get("seconds"))} for run in runs]
     blocks = [
@@ -45,7 +34,7 @@ def main(arguments: list[str]) -> int:
     print_grid(Grid(["", *names], rows[1:], text_columns=len(runs) + 1))
     print()
     for run, name in zip(runs[1:], names[1:], strict=True):
-        for line in _models(runs[0], run, options.tolerance):
+        for line in _models(runs[0], run, arguments.tolerance):
             print(f"{names[0]} and {name}, {line}")
     return 0
 

@@ -1,24 +1,18 @@
 """`expctl cache`: where parsed data is kept, how much there is, and clearing it."""
 
-import argparse
 from datetime import datetime
 
 from rich.filesize import decimal
 
+from expctl.cli.arguments import CacheArguments
 from expctl.data import cache
 
 
-def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="expctl cache",
-        description="Show or clear the cache of parsed data files. EXPCTL_CACHE names its folder.",
-    )
-    parser.add_argument("what", nargs="?", choices=["show", "clear"], default="show")
-    clearing = parser.parse_args(arguments).what == "clear"
+def main(arguments: CacheArguments) -> int:
     entries, folder = cache.entries(), cache.folder().parent
     count = f"{len(entries)} parsed file{'' if len(entries) == 1 else 's'}"
     summary = f"{count}, {decimal(sum(entry.size for entry in entries))}"
-    if clearing:
+    if arguments.what == "clear":
         cache.clear()
         print(f"Removed {summary}, from {folder}")
         return 0

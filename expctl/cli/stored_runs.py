@@ -1,7 +1,5 @@
 """What the subcommands that work on stored runs share."""
 
-import argparse
-import math
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,8 +7,6 @@ from pathlib import Path
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.runs.stored import StoredRun, open_run, run_folders
 from expctl.runs.summary import Grid
-
-TOLERANCE = 1e-5
 
 
 def named_run(folder: str | Path) -> StoredRun:
@@ -32,22 +28,6 @@ def runs_under(roots: Iterable[str]) -> list[StoredRun]:
         except ExpctlError as error:
             print(f"expctl: left out: {error}", file=sys.stderr)
     return runs
-
-
-def add_tolerance(parser: argparse.ArgumentParser) -> None:
-    def tolerance(text: str) -> float:
-        if not 0 <= (value := float(text)) < math.inf:
-            raise ValueError
-        return value
-
-    parser.add_argument(
-        "--tolerance",
-        type=tolerance,
-        default=TOLERANCE,
-        metavar="X",
-        help="the largest difference that counts as equal, relative for values above 1 "
-        "(default %(default)g)",
-    )
 
 
 def print_grid(grid: Grid) -> None:

@@ -1,0 +1,1 @@
+"""One file for each subcommand. Its `main` takes its class of `expctl.cli.arguments`."""

@@ -1,0 +1,81 @@
+"""`expctl init`: write an experiment that trains on a table, pictures or sentences as they are."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+from expctl.cli.arguments import InitArguments
+from expctl.config.bundled import BUNDLED_DATA
+from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.files import write_file
+from expctl.starters.dry_read import DryRead
+from expctl.starters.kinds import starter_for
+from expctl.starters.request import READER_KEYS, ReaderKeys, StarterRequest
+
+
+def main(arguments: InitArguments) -> int:
+    if (arguments.data or "").endswith((".yaml", ".yml")) and not arguments.output:
+        arguments = replace(arguments, data=None, output=arguments.data)
+    data, output = _paths(arguments)
+    try:
+        keys = _reader_keys(arguments)
+        starter = starter_for(StarterRequest(data, output, _label(arguments), arguments.task, keys))
+    except ExpctlError as error:
+        named = [key for key in READER_KEYS if f"reader.{key}" in str(error)][:1]
+        ways = ("--encoding NAME" if key == "encoding" else f"reader.{key}=..." for key in named)
+        how = "".join(f" (init takes it as {way})" for way in ways)
+        raise Refusal.of("init", f"{error}{how}") from error
+    typed = shlex.quote(str(output))
+    write_file(output, starter.text(typed))
+    print(f"Wrote {output}. {starter.purpose}")
+    for note in starter.notes if arguments.data else ():
+        print(f"  {note}")
+    print(f"Run it with: expctl {typed}")
+    return 0
+
+
+def _paths(arguments: InitArguments) -> tuple[Path, Path]:
+    """The data, and the experiment to write."""
+    data = Path(arguments.data).expanduser() if arguments.data else BUNDLED_DATA / "digits.csv"
+    name = data.resolve().name if data.is_dir() else Path(data.name.removesuffix(".gz")).stem
+    default = f"{name if arguments.data else 'experiment'}.yaml"
+    output = Path(arguments.output or default).expanduser()
+    if not data.exists():
+        raise Refusal.of(str(data), "there is no such file or folder")
+    if output.suffix not in (".yaml", ".yml"):
+        raise Refusal.of(str(output), "an experiment file's name ends in .yaml")
+    if output.exists() and not arguments.force:
+        raise Refusal.of(str(output), "exists; choose another with -o, or add --force")
+    return data, output
+
+
+def _sets_key(word: str) -> bool:
+    return word.startswith("reader.") and "=" in word
+
+
+def _label(arguments: InitArguments) -> str | None:
+    """The one label, which may also be a word by itself."""
+    words = [word for word in arguments.settings if not _sets_key(word)]
+    if len(labels := list(dict.fromkeys([*arguments.labels, *words]))) > 1:
+        raise ExpctlError(
+            f"it predicts one column, but was given {len(labels)}: {', '.join(labels)}; name one, "
+            "and add the others to the experiment's `exclude` or to its target"
+        )
+    return next(iter(labels), None)
+
+
+def _reader_keys(arguments: InitArguments) -> ReaderKeys:
+    """The keys that were typed, as the reader has validated them."""
+    keys: dict[str, object] = {}
+    for word in filter(_sets_key, arguments.settings):
+        key, _, value = word.removeprefix("reader.").partition("=")
+        if key not in READER_KEYS:
+            raise ExpctlError(f"{word}: of the reader's keys it takes {', '.join(READER_KEYS)}")
+        if key == "missing_values":
+            keys[key] = [part.strip() for part in value.strip("[]").split(",")]
+        else:
+            keys[key] = {"true": True, "false": False, "\\t": "\t"}.get(value, value)
+    if arguments.encoding:
+        keys["encoding"] = arguments.encoding
+    reader = DryRead({}, **keys).reader
+    return {key: getattr(reader, key) for key in keys}

@@ -1,0 +1,1 @@
+"""What `expctl init` learns of data, and the experiment it writes: one file for each kind."""
