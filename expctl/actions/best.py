@@ -39,7 +39,7 @@ def resolve_best(path: str, results: Sequence[Result]) -> str:
         if result["command"] != command or "best" not in result:
             continue
         last = scored_rows(result)[-1]
-        scored = last.get("validation") or last["metrics"]
+        scored: dict[str, float] = last.get("validation") or last["metrics"]
         node = metric or next(iter(scored))
         if chosen := result["best"].get(node):
             return str(chosen["path"])
