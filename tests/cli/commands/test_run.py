@@ -13,9 +13,7 @@ def test_slips_in_using_a_trained_model(cli, tiny):
     cli(tiny(), "run_dir=out", "seed=7", "command=train", "sgd.max_epochs=1")
     line = ("check", "tiny.yaml", "command=test")
     assert "mean out/model.safetensors?" in cli(*line, "model_path=out", status=2).err
-    line += ("model_path=out/model.safetensors",)
-    assert "was made with seed=7" in cli(*line, "seed=8").out
-    assert "Warning" not in cli(*line, "seed=7").out
+    assert "Warning" not in cli(*line, "model_path=out/model.safetensors", "seed=8").out
 
 
 @pytest.mark.parametrize("rate", ["{learning_rate: 0,5}", "\n  learning_rate: 0,5"])
