@@ -73,7 +73,8 @@ def _dispatch(words: list[str]) -> int:
 
 
 def _subject(words: list[str]) -> str:
-    if words[:1] == ["import"] or {"-h", "--help"} & {*words}:  # no experiment is at fault
+    """What a refusal is said to be about; nothing where no experiment is at fault."""
+    if words[:1] in (["import"], ["init"]) or {"-h", "--help"} & {*words}:
         return ""
     files = (word for word in words if word.lower().endswith((".yaml", ".yml")) and "=" not in word)
     return next(files, "The experiment" if words[:1] == ["check"] or not _is_tool(words) else "")

@@ -38,3 +38,8 @@ def test_it_is_told_the_encoding(cli, told):
     assert "--encoding" in cli("init", "t.csv", status=2).err
     out, reader = sound_start(cli, "t.csv", told)
     assert "classes are café, thé." in out and reader["encoding"] == "cp1252"
+
+
+def test_a_refusal_does_not_blame_the_file_that_was_to_be_written(cli):
+    outcome = cli("init", houses(), "--label", "year", "-o", "new.yaml", status=2)
+    assert outcome.err.startswith("expctl: init: year never changes")
