@@ -15,7 +15,7 @@ from expctl.data.formats.dialect import (
     CSV_SEPARATORS,
     Dialect,
     TextFile,
-    find_header,
+    with_header,
     without_header,
 )
 from expctl.data.formats.table import Table
@@ -73,7 +73,7 @@ class Csv(Table[CsvOptions]):
         asked = [c for name, keys in self.streams.items() for c in named_columns(name, keys)]
         asked += [c for stream in self.known.values() for c in stream.encoding.get("columns", ())]
         names = [column for column in asked if isinstance(column, str)]
-        return find_header(file, names, certain=bool(options.header))
+        return with_header(file, names, certain=bool(options.header))
 
     def read_header(self) -> Header:
         return Header(self.path, self.dialect.names, self._survey)

@@ -138,7 +138,7 @@ class _Guess:
         return len(header) > 1 and (counted or not any(map(is_number, names)))
 
 
-def find_header(file: TextFile, wanted: Collection[str], certain: bool) -> Dialect:
+def with_header(file: TextFile, wanted: Collection[str], certain: bool) -> Dialect:
     """`wanted` are the names of the columns that the config asks for.
 
     Unless it is `certain` that there is a header, one that looks like data is refused.
@@ -219,16 +219,3 @@ def _guesses(file: TextFile) -> list[_Guess]:
 def _mostly_numbers(cells: Sequence[str]) -> bool:
     said = [cell for cell in cells if cell.lower() not in MISSING]
     return 2 * sum(map(is_number, said)) > len(said)
-
-
-def with_header(path: str, wanted: Collection[str], separator: str | None, decimal: str | None):  # type: ignore[no-untyped-def]
-    """The dialect with its `header`, for `init`."""
-    from types import SimpleNamespace
-
-    from expctl.data.formats.delimited_survey import survey
-    from expctl.data.formats.table_layout import Header
-
-    found = find_header(TextFile(path, "utf-8", separator or CSV_SEPARATORS, None), wanted, False)
-    header = Header(path, found.names, lambda: survey(found, decimal, ()))
-    vars(header)["numbers"] = header.numbers_of(len(found.names) - 1)
-    return SimpleNamespace(**vars(found), header=header)
