@@ -31,11 +31,12 @@ def test_holdout_parts_are_disjoint_and_in_file_order():
     assert sorted(n for part in parts for n in part) == list(range(100))
 
 
-def test_the_test_part_follows_the_seed_and_not_the_other_fractions():
+def test_the_test_part_follows_the_splits_seed_and_not_the_other_fractions():
     numbered()
     test = members("test", holdout=SPLIT)
     assert members("test", holdout={"dev": 0.3, "test": 0.2}) == test
-    assert members("test", holdout=SPLIT, seed=2) != test
+    assert members("test", holdout=SPLIT, seed=2) == test
+    assert members("test", holdout=SPLIT, split={"seed": 2}) != test
 
 
 def test_a_record_skipped_for_one_stream_does_not_move_the_others_between_parts():
@@ -57,9 +58,9 @@ def test_fingerprint_follows_content_options_and_holdout_but_not_the_path():
     assert fingerprint(write("moved/b.ctf", Path("all.ctf").read_text())) == plain
     assert fingerprint(seed=5, max_errors=3) == plain
     others = [
-        fingerprint(streams={"x": {"shape": [2]}}),
+        fingerprint(streams={"x": {"shape": [1, 1]}}),
         fingerprint(holdout=SPLIT),
-        fingerprint(holdout=SPLIT, seed=2),
+        fingerprint(holdout=SPLIT, split={"seed": 2}),
         fingerprint(numbered(101)),
     ]
     assert len({plain, *others}) == 5

@@ -189,7 +189,8 @@ class _Tally:
 
     def _truths(self) -> Array:
         truths: Array = (self._booleans > 0) & (self._words == 0)
-        return truths & np.array([some <= {0, 1} for some in self._different_numbers])
+        truths &= np.array([some <= {0, 1} for some in self._different_numbers])
+        return truths
 
     def _styles(self) -> list[Numbers]:
         """A column's own numbers tell its decimal mark. Where they do not, the file's do.

@@ -40,8 +40,8 @@ def records(lines: Iterable[str], separator: str, quotes: bool) -> Iterator[tupl
     if separator == SPACES:
         yield from enumerate(map(_quoted_words if quotes else str.split, lines), 1)
     else:
-        quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
+        quote = '"' if quotes else None
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, quotechar=quote)
         yield from ((reader.line_num, cells) for cells in reader)
 
 
