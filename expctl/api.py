@@ -11,21 +11,21 @@ import numpy as np
 
 from expctl import backends
 from expctl.config.compose import compose, config_dir_of
-from expctl.config.hydra_context import keeping_hydra_version
+from expctl.config.hydra.context import keeping_hydra_version
 from expctl.config.overrides import Override
-from expctl.config.plan import make_plan
 from expctl.config.tree import copied
 from expctl.core.errors import ExpctlError, Refusal, suggestion
 from expctl.core.settings import Precision, Settings
 from expctl.core.signals import Interrupted
 from expctl.core.streams import Array, Shape
-from expctl.data.in_memory import data_set_of
+from expctl.data.batching.in_memory import data_set_of
+from expctl.evaluation.scoring import Evaluation
 from expctl.graph import model as model_files
 from expctl.launch import launch
 from expctl.parallel.communicator import Communicator
-from expctl.runs.results import kept_row
-from expctl.runs.stored import open_run
-from expctl.training.evaluation import Evaluation
+from expctl.plan.plan import make_plan
+from expctl.runs.records.results import kept_row
+from expctl.runs.records.stored import open_run
 
 __all__ = ["Epoch", "ExpctlError", "Model", "Refusal", "Result", "Run"]
 __all__ += ["load_model", "load_run", "run"]

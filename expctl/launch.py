@@ -18,17 +18,17 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from expctl.config.plan import Plan, make_plan
 from expctl.config.yaml_files import dump_yaml, read_yaml
 from expctl.core.errors import ExpctlError, Problem, Refusal
 from expctl.core.files import write_file
 from expctl.core.signals import Interrupted, StopRequest, passing_on_signals, stop_signals
 from expctl.parallel.communicator import Communicator
 from expctl.parallel.launcher import join, launched_as, mpiexec, mpiexec_environment
+from expctl.plan.plan import Plan, make_plan
 from expctl.runner import run_plan
-from expctl.runs.folder import to_json
-from expctl.runs.log import EarlyWarnings
+from expctl.runs.display.log import EarlyWarnings
 from expctl.runs.monitor import Result
+from expctl.runs.records.folder import to_json
 
 _ORDER, _CONFIG, _OUTCOME = "order.json", "config.yaml", "outcome.json"
 

@@ -10,22 +10,23 @@ from typing import Any
 
 from expctl import backends
 from expctl.actions.base import Command
-from expctl.actions.job import Job
-from expctl.actions.preview import Preview
-from expctl.config.plan import Plan, make_plan
+from expctl.actions.context.job import Job
+from expctl.actions.context.preview import Preview
 from expctl.config.yaml_files import dump_yaml
 from expctl.core.errors import Problem, Refusal
 from expctl.core.signals import stop_signals
 from expctl.core.timing import spending, take_profile
 from expctl.parallel.communicator import Communicator
-from expctl.runs import markers, provenance
-from expctl.runs.books import Books, Opening, keeping_books
+from expctl.plan.plan import Plan, make_plan
+from expctl.runs.display import markers
+from expctl.runs.display.log import RunLog, run_log, stderr_path
+from expctl.runs.display.screen import open_screen
 from expctl.runs.ending import Ending
-from expctl.runs.log import RunLog, run_log, stderr_path
 from expctl.runs.monitor import Monitor, Monitors, Result
-from expctl.runs.screen import open_screen
-from expctl.runs.witness import witnessed
-from expctl.training.checkpoints import Checkpoints
+from expctl.runs.records import provenance
+from expctl.runs.records.run_records import Books, Opening, keeping_books
+from expctl.runs.records.witness import witnessed
+from expctl.training.checkpoints.files import Checkpoints
 
 log = logging.getLogger(__name__)
 

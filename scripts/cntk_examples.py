@@ -14,13 +14,13 @@ from collections import Counter
 from pathlib import Path
 
 import expctl
-from expctl.cntk.configs import import_config
-from expctl.config.blocks import Blocks
 from expctl.config.compose import compose
-from expctl.config.plan import make_plan, resolved_config
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.data.source import Source
-from expctl.graph.builder import build_graph
+from expctl.graph.language.builder import build_graph
+from expctl.importers.cntk.configs import import_config
+from expctl.plan.blocks import Blocks
+from expctl.plan.plan import make_plan, resolved_config
 
 BUILDER = re.compile(r"^[^#\n]*(Simple|NDL|BrainScript)NetworkBuilder", re.MULTILINE)
 NO_FILE = re.compile(r"does not exist|there is no (such )?file")

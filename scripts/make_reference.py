@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import expctl.graph.builder  # noqa: F401  (defines the functions)
+import expctl.graph.language.builder  # noqa: F401  (defines the functions)
 from expctl.actions import ACTIONS, ALIASES
 from expctl.config.key_docs import KeyDoc, key_docs
 from expctl.config.schema import SECTIONS, ActionKey, Experiment

@@ -7,7 +7,7 @@ import pytest
 
 import expctl
 from expctl.core.streams import Stream
-from expctl.graph.builder import build_graph
+from expctl.graph.language.builder import build_graph
 from expctl.graph.model import Model, save_model
 from expctl.graph.options import NetworkOptions
 from tests.runs.support import read_json, write_experiment

@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 
 from expctl import backends
-from expctl.actions.preview import Outline
+from expctl.actions.context.preview import Outline
 from expctl.core.errors import ExpctlError, Problem, Refusal
 from expctl.core.signals import Interrupted
 from expctl.core.timing import spending
 from expctl.parallel.communicator import Communicator
 from expctl.runner import run_plan
-from expctl.runs.log import EarlyWarnings
+from expctl.runs.display.log import EarlyWarnings
 from expctl.runs.monitor import Monitor, Stopped
 from tests.runs.support import AllDo, Does, failing, plan_of, read_json, scoring, training
 

@@ -1,29 +1,29 @@
-"""What a command can do: one file per action."""
+"""What a command can do: one module or package for each action."""
 
 from expctl.actions.base import Action
 from expctl.core.plugins import Registry
 
 _BUILT_IN = {
-    "train": "Train",
-    "adapt": "Adapt",
-    "test": "Test",
-    "cv": "CrossValidate",
-    "write": "Write",
-    "edit": "Edit",
-    "svd": "Svd",
-    "dump_nodes": "DumpNodes",
-    "plot": "Plot",
-    "create_label_map": "CreateLabelMap",
-    "write_word_and_class": "WriteWordAndClass",
-    "convert_dbn": "ConvertDbn",
-    "export_dbn": "ExportDbn",
-    "devtest": "DevTest",
-    "bnstat": "BnStat",
-    "export": "Export",
+    "train": "train.action:Train",
+    "adapt": "adapt:Adapt",
+    "test": "test:Test",
+    "cv": "cv:CrossValidate",
+    "write": "write.action:Write",
+    "edit": "edit.action:Edit",
+    "svd": "svd:Svd",
+    "dump_nodes": "dump_nodes:DumpNodes",
+    "plot": "plot:Plot",
+    "create_label_map": "create_label_map:CreateLabelMap",
+    "write_word_and_class": "write_word_and_class:WriteWordAndClass",
+    "convert_dbn": "dbn.convert:ConvertDbn",
+    "export_dbn": "dbn.export:ExportDbn",
+    "devtest": "devtest:DevTest",
+    "bnstat": "bnstat:BnStat",
+    "export": "export:Export",
 }
 
 ACTIONS: Registry[type[Action]] = Registry(
-    "expctl.actions", {name: f"expctl.actions.{name}:{cls}" for name, cls in _BUILT_IN.items()}
+    "expctl.actions", {name: f"expctl.actions.{place}" for name, place in _BUILT_IN.items()}
 )
 
 ALIASES = {

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from expctl.actions.job import Job
-from expctl.actions.preview import Preview
-from expctl.actions.training_action import TrainingAction, refuse_own_input
-from expctl.actions.training_checks import training_streams
+from expctl.actions.context.job import Job
+from expctl.actions.context.preview import Preview
+from expctl.actions.train.base import TrainingAction, refuse_own_input
+from expctl.actions.train.checks import training_streams
 from expctl.core.options import FilePath
 from expctl.core.streams import Stream
 from expctl.graph.graph import Graph

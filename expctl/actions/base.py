@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, ClassVar
 from expctl.core.options import Options
 
 if TYPE_CHECKING:
-    from expctl.actions.job import Job
-    from expctl.actions.preview import Preview
+    from expctl.actions.context.job import Job
+    from expctl.actions.context.preview import Preview
     from expctl.core.settings import Settings
     from expctl.data.options import ReaderOptions
     from expctl.graph.options import NetworkOptions

@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import NonNegativeInt
 
 from expctl.actions.base import Action
-from expctl.actions.job import Job
-from expctl.actions.outputs import declare_model, save_changed
-from expctl.actions.preview import Preview
+from expctl.actions.context.job import Job
+from expctl.actions.context.outputs import declare_model, save_changed
+from expctl.actions.context.preview import Preview
 from expctl.core.errors import ExpctlError
 from expctl.core.options import FilePath
 from expctl.graph.graph import Graph

@@ -4,9 +4,9 @@ import logging
 from pathlib import Path
 
 from expctl.actions.base import Action, Command
-from expctl.actions.job import Job
-from expctl.actions.outputs import default_path
-from expctl.actions.preview import Preview
+from expctl.actions.context.job import Job
+from expctl.actions.context.outputs import default_path
+from expctl.actions.context.preview import Preview
 from expctl.core.errors import ExpctlError, Refusal, suggestion
 from expctl.core.files import write_file
 from expctl.core.options import FilePath

@@ -7,16 +7,16 @@ from collections.abc import Mapping
 
 from pydantic import NonNegativeFloat, PositiveInt
 
-from expctl.actions.best import directions_for
-from expctl.actions.job import Job
-from expctl.actions.preview import Preview
-from expctl.actions.scoring import ScoringAction
+from expctl.actions.context.best import directions_for
+from expctl.actions.context.job import Job
+from expctl.actions.context.preview import Preview
+from expctl.actions.context.scoring import ScoringAction
 from expctl.core.errors import ExpctlError
 from expctl.core.options import OneOrMore
-from expctl.graph.directions import undirected
+from expctl.graph.analysis.directions import undirected
 from expctl.graph.node import Direction
 from expctl.runs.monitor import Result
-from expctl.training.model_files import epoch_path, saved_epochs
+from expctl.training.checkpoints.model_files import epoch_path, saved_epochs
 
 logger = logging.getLogger(__name__)
 

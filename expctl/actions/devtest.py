@@ -10,20 +10,20 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from expctl.actions.base import Action
-from expctl.actions.best import parse_best
-from expctl.actions.job import Job
-from expctl.actions.networks import default_data_set
-from expctl.actions.preview import Preview
+from expctl.actions.context.best import parse_best
+from expctl.actions.context.job import Job
+from expctl.actions.context.networks import default_data_set
+from expctl.actions.context.preview import Preview
 from expctl.core.errors import ExpctlError
 from expctl.core.randomness import generator
 from expctl.core.streams import Array
 from expctl.data.columns import Batch
 from expctl.data.dataset import DataSet
 from expctl.data.source import Source
+from expctl.evaluation.scoring import in_file_order
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.runs.monitor import Result
-from expctl.training.evaluation import in_file_order
 
 logger = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from typing import Self
 from pydantic import model_validator
 
 from expctl.actions.base import Action, Command
-from expctl.actions.job import Job
-from expctl.actions.outputs import default_path
-from expctl.actions.preview import Preview
+from expctl.actions.context.job import Job
+from expctl.actions.context.outputs import default_path
+from expctl.actions.context.preview import Preview
 from expctl.core.options import FilePath, OneOrMore
 from expctl.core.streams import Array
 from expctl.data.writers.base import STANDARD_OUTPUT
@@ -18,7 +18,7 @@ from expctl.data.writers.sinks import open_sink, write_in_pieces, writing
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.graph.node import PRECOMPUTED, Node
-from expctl.graph.surgery import with_parts
+from expctl.graph.transforms.surgery import with_parts
 from expctl.runs.monitor import Result
 
 log = logging.getLogger(__name__)

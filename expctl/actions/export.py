@@ -14,9 +14,9 @@ from pydantic import model_validator
 
 from expctl import backends
 from expctl.actions.base import Action, Command
-from expctl.actions.job import Job
-from expctl.actions.outputs import default_path
-from expctl.actions.preview import Preview
+from expctl.actions.context.job import Job
+from expctl.actions.context.outputs import default_path
+from expctl.actions.context.preview import Preview
 from expctl.backends.signature import Signature
 from expctl.core.errors import ExpctlError
 from expctl.core.files import write_file

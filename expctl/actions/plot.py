@@ -8,9 +8,9 @@ from pathlib import Path
 from pydantic import field_validator
 
 from expctl.actions.base import Action, Command
-from expctl.actions.job import Job
-from expctl.actions.outputs import default_path
-from expctl.actions.preview import Preview
+from expctl.actions.context.job import Job
+from expctl.actions.context.outputs import default_path
+from expctl.actions.context.preview import Preview
 from expctl.core.errors import ExpctlError
 from expctl.core.files import write_file
 from expctl.core.options import FilePath

@@ -10,14 +10,14 @@ import numpy as np
 from pydantic import Field, PositiveInt, field_validator
 
 from expctl.actions.base import Action
-from expctl.actions.job import Job
-from expctl.actions.outputs import declare_model, save_changed
-from expctl.actions.preview import Preview
+from expctl.actions.context.job import Job
+from expctl.actions.context.outputs import declare_model, save_changed
+from expctl.actions.context.preview import Preview
 from expctl.core.errors import ExpctlError
 from expctl.core.options import FilePath
 from expctl.core.streams import Array
-from expctl.graph.factoring import factor_names, factored, low_rank
 from expctl.graph.graph import Graph
+from expctl.graph.transforms.factoring import factor_names, factored, low_rank
 from expctl.runs.monitor import Result
 
 log = logging.getLogger(__name__)

@@ -1,11 +1,11 @@
 """`test`: average some nodes of a model over a data set."""
 
-from expctl.actions.best import directions_for
-from expctl.actions.confusion import MAX_CLASSES, comparing_node, confusion
-from expctl.actions.job import Job
-from expctl.actions.preview import Preview
-from expctl.actions.scoring import ScoringAction
-from expctl.actions.tracing import TraceNodes, trace
+from expctl.actions.context.best import directions_for
+from expctl.actions.context.job import Job
+from expctl.actions.context.preview import Preview
+from expctl.actions.context.scoring import ScoringAction
+from expctl.actions.context.tracing import TraceNodes, trace
+from expctl.evaluation.confusion import MAX_CLASSES, comparing_node, confusion
 from expctl.graph.graph import Graph
 from expctl.runs.monitor import Result
 

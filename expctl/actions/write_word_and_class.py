@@ -6,9 +6,9 @@ from typing import Self
 from pydantic import Field, NonNegativeInt, model_validator
 
 from expctl.actions.base import Action, Command
-from expctl.actions.job import Job
-from expctl.actions.outputs import default_path
-from expctl.actions.preview import Preview
+from expctl.actions.context.job import Job
+from expctl.actions.context.outputs import default_path
+from expctl.actions.context.preview import Preview
 from expctl.core.errors import ExpctlError
 from expctl.core.options import FilePath
 from expctl.data.word_classes import classes_of, count_words, vocabulary

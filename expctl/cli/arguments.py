@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 from expctl.cli.flags import Arguments, Flag, Operand
-from expctl.runs.folder import REPORT
-from expctl.runs.listing import FACTS
+from expctl.runs.compare.listing import FACTS
+from expctl.runs.records.folder import REPORT
 from expctl.starters.request import READER_KEYS, Task
 
 TOLERANCE = 1e-5

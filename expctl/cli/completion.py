@@ -14,13 +14,13 @@ from expctl.cli.flags import Argument, Operand
 from expctl.cli.shells import SCRIPTS, for_bash, split_line
 from expctl.config import tree
 from expctl.config.compose import Composer
+from expctl.config.hydra.sources import SUFFIXES
 from expctl.config.key_docs import choices
 from expctl.config.schema import Block, Experiment, is_options, kinds_at
-from expctl.config.sources import SUFFIXES
 from expctl.config.tree import Config, KeyPath
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.graph.functions import function_names
-from expctl.runs.folder import CONFIG
+from expctl.runs.records.folder import CONFIG
 
 
 def complete(words: list[str]) -> None:

@@ -9,11 +9,11 @@ from expctl.cli.arguments import RunArguments
 from expctl.cli.request import ExperimentRequest
 from expctl.config import tree
 from expctl.config.compose import Composition
-from expctl.config.hydra_context import hydra_application, hydra_node
+from expctl.config.hydra.context import hydra_application, hydra_node
 from expctl.config.overrides import key_path
-from expctl.config.plan import resolved_config
 from expctl.config.yaml_files import dump_yaml
 from expctl.core.errors import Refusal
+from expctl.plan.plan import resolved_config
 
 
 def show_composed(arguments: RunArguments, request: ExperimentRequest) -> None:

@@ -13,7 +13,7 @@ from expctl.cli.arguments import SUBCOMMANDS, split_subcommand
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.signals import Interrupted
 from expctl.parallel.launcher import join, launched_as
-from expctl.runs.log import EarlyWarnings
+from expctl.runs.display.log import EarlyWarnings
 
 _SHOWN_PROBLEMS = 50
 _KEY_COLUMN = 40

@@ -7,9 +7,9 @@ from expctl.actions import ACTIONS
 from expctl.cli.arguments import SUBCOMMANDS, ExperimentArguments
 from expctl.config.bundled import BUNDLED
 from expctl.config.compose import Composer
+from expctl.config.hydra.sources import SUFFIXES
 from expctl.config.overrides import is_sweep, parse_value
 from expctl.config.schema import Experiment
-from expctl.config.sources import SUFFIXES
 from expctl.core.errors import Refusal, suggestion
 
 _CNTK_SUFFIXES = (".cntk", ".config", ".bs", ".ndl")

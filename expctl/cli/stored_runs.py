@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from expctl.core.errors import ExpctlError, Refusal
-from expctl.runs.stored import StoredRun, open_run, run_folders
-from expctl.runs.summary import Grid
+from expctl.runs.display.summary import Grid
+from expctl.runs.records.stored import StoredRun, open_run, run_folders
 
 
 def named_run(folder: str | Path) -> StoredRun:
@@ -37,6 +37,6 @@ def print_grid(grid: Grid) -> None:
         return
     from rich.console import Console
 
-    from expctl.runs.terminal import rich_table
+    from expctl.runs.display.terminal import rich_table
 
     Console(highlight=False).print(rich_table(grid))

@@ -16,14 +16,14 @@ from hydra.core.object_type import ObjectType
 
 from expctl.config import tree
 from expctl.config.bundled import BUNDLED
-from expctl.config.groups import Selection, select
-from expctl.config.hydra_keys import hydra_group_problems, hydra_problems
+from expctl.config.hydra.groups import Selection, select
+from expctl.config.hydra.keys import hydra_group_problems, hydra_problems
+from expctl.config.hydra.sources import SUFFIXES, Repository
 from expctl.config.interpolation import freeze, settle
 from expctl.config.literals import interpreted
 from expctl.config.merge import merged
 from expctl.config.overrides import Override, apply_overrides, parse_override
 from expctl.config.schema import SECTIONS, Experiment
-from expctl.config.sources import SUFFIXES, Repository
 from expctl.config.tree import Config
 from expctl.core.errors import Problem, Refusal, suggestion
 

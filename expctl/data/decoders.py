@@ -13,7 +13,7 @@ from expctl.core.streams import Array, Shape, Stream
 from expctl.data.columns import Column, SparseRows, owners
 from expctl.data.dataset import Variation
 from expctl.data.labels import NO_LABEL, plain
-from expctl.data.parsed import Parsed
+from expctl.data.parsing.parsed import Parsed
 
 
 def shape_of(stream: Stream) -> Shape:

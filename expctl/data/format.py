@@ -12,6 +12,7 @@ from expctl.core.errors import ExpctlError, Problem, suggestion
 from expctl.core.options import Options
 from expctl.core.progress import Advance
 from expctl.core.streams import Array, Role, Shape, Stream
+from expctl.data.batching.view import View
 from expctl.data.blocks import Block
 from expctl.data.columns import Column
 from expctl.data.dataset import DataSet
@@ -25,8 +26,7 @@ from expctl.data.labels import (
     read_labels,
     spelled_as,
 )
-from expctl.data.parsed import Parsed
-from expctl.data.view import View
+from expctl.data.parsing.parsed import Parsed
 
 log = logging.getLogger(__name__)
 

@@ -15,16 +15,16 @@ from expctl.core.lineage import TrainedOn
 from expctl.core.settings import Precision, stored_type
 from expctl.core.streams import Array, Role, Stream
 from expctl.core.timing import spending
-from expctl.data.contents import Stamp, Watch, content_hash, hash_of
+from expctl.data.batching.view import View
 from expctl.data.dataset import DataSet
 from expctl.data.declarations import AnyFormat, Declarations
 from expctl.data.format import MissingStream, Scan
 from expctl.data.options import ReaderOptions
-from expctl.data.reading import Reading
+from expctl.data.parsing.contents import Stamp, Watch, content_hash, hash_of
+from expctl.data.parsing.reading import Reading
 from expctl.data.splits import leaks
 from expctl.data.splits.holdout import Holdout
 from expctl.data.splits.marks import sample_marks, share_found
-from expctl.data.view import View
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from expctl.graph.graph import Graph
 from expctl.graph.inference import is_loop, node_stages
 from expctl.graph.node import DELAYS, PRECOMPUTED, STORED, Node
-from expctl.graph.surgery import owners
+from expctl.graph.transforms.surgery import owners
 
 _STYLES = {
     "input": 'shape=ellipse, margin=0.03, fillcolor="#dbeafe", color="#2563eb"',

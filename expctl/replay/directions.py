@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from expctl.actions.best import parse_best
+from expctl.actions.context.best import parse_best
 from expctl.config import tree
 from expctl.config.tree import Config
 

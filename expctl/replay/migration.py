@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from expctl.actions.preview import Preview
-from expctl.config.blocks import Blocks
+from expctl.actions.context.preview import Preview
 from expctl.config.interpolation import resolve
 from expctl.config.merge import merged
-from expctl.config.plan import known_folders
 from expctl.config.schema import DEFAULT_MODEL_PATH
 from expctl.config.tree import Config
-from expctl.graph.counting import criterion_counts_apart
+from expctl.graph.analysis.counting import criterion_counts_apart
 from expctl.graph.model import Model
+from expctl.plan.blocks import Blocks
+from expctl.plan.plan import known_folders
 from expctl.replay.directions import with_format1_directions
-from expctl.training.rates_of_format1 import same_steps
+from expctl.training.checkpoints.format1_rates import same_steps
 
 
 def migrated(config: Mapping[str, Any], config_dir: str | Path, run_dir: str | Path) -> Config:

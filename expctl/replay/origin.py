@@ -7,15 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from expctl.config.overrides import Override, apply_overrides, parse_override
-from expctl.config.plan import Plan
 from expctl.config.tree import Config
 from expctl.config.yaml_files import read_yaml
 from expctl.core.errors import Refusal
 from expctl.parallel.launcher import launched_as
+from expctl.plan.plan import Plan
 from expctl.replay.migration import migrated
-from expctl.runs.folder import CONFIG
-from expctl.runs.provenance import machine
-from expctl.runs.stored import StoredRun
+from expctl.runs.records.folder import CONFIG
+from expctl.runs.records.provenance import machine
+from expctl.runs.records.stored import StoredRun
 
 _PATH_KEY = re.compile(r"path|file|from|model$|^stderr$|^run_dir$|^save$|^load$")
 

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from expctl.config.plan import Plan, choose_run_dir, make_plan, resolved_config
 from expctl.config.tree import Config, KeyPath
 from expctl.core.errors import Problem, Refusal
+from expctl.plan.plan import Plan, choose_run_dir, make_plan, resolved_config
 from expctl.replay.origin import as_placed, at_origin, names_path, near, stored_config
-from expctl.runs.stored import StoredRun
-from expctl.training.model_files import saved_epochs, split_epoch
+from expctl.runs.records.stored import StoredRun
+from expctl.training.checkpoints.model_files import saved_epochs, split_epoch
 
 
 def rerun_folder(run: StoredRun, overrides: Sequence[str]) -> Path:

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from expctl.actions.base import Command
-from expctl.config.plan import Plan, make_plan
 from expctl.core.errors import Refusal
+from expctl.plan.plan import Plan, make_plan
 from expctl.replay.origin import as_placed, at_origin, near, stored_config, up_to_date
 from expctl.runs.monitor import Result
-from expctl.runs.stored import StoredRun
+from expctl.runs.records.stored import StoredRun
 
 
 @contextmanager

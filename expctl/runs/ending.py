@@ -12,11 +12,11 @@ from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.settings import Settings
 from expctl.core.signals import Interrupted, stop_signals
 from expctl.core.timing import take_profile
-from expctl.runs import markers
-from expctl.runs.books import Books
-from expctl.runs.log import OFF_SCREEN
+from expctl.runs.display import markers
+from expctl.runs.display.log import OFF_SCREEN
+from expctl.runs.display.screen import Screen
 from expctl.runs.monitor import Monitor, Result, Stopped
-from expctl.runs.screen import Screen
+from expctl.runs.records.run_records import Books
 
 log = logging.getLogger(__name__)
 

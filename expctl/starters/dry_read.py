@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from expctl.core.errors import ExpctlError
 from expctl.data.declarations import AnyFormat
 from expctl.data.options import ReaderOptions
-from expctl.data.reading import Reading
+from expctl.data.parsing.reading import Reading
 from expctl.data.source import Source
 
 _ANY_NUMBER = 10**9

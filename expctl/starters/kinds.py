@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from expctl.core.errors import ExpctlError
-from expctl.data.formats.text_lines import TokenLayout
+from expctl.data.formats.text.lines import TokenLayout
 from expctl.starters.experiment import FEWEST_RECORDS, Starter
 from expctl.starters.pictures import for_pictures
 from expctl.starters.request import StarterRequest

@@ -8,15 +8,15 @@ from pathlib import Path
 from statistics import median_low
 
 from expctl.core.errors import ExpctlError, MalformedData
-from expctl.data.formats.image import UnknownRange
-from expctl.data.formats.image_folders import (
+from expctl.data.formats.image.folders import (
     Tree,
     data_set_folders,
     doubt_about_classes,
     tree_of,
 )
-from expctl.data.formats.image_lists import Entry, list_folder, read_map
-from expctl.data.formats.image_pixels import Frame, Loader
+from expctl.data.formats.image.format import UnknownRange
+from expctl.data.formats.image.lists import Entry, list_folder, read_map
+from expctl.data.formats.image.pixels import Frame, Loader
 from expctl.starters.dry_read import DryRead, Findings
 from expctl.starters.experiment import (
     AS_CLASS,

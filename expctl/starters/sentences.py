@@ -3,7 +3,7 @@
 import re
 
 from expctl.core.errors import ExpctlError
-from expctl.data.formats.text_lines import TokenLayout
+from expctl.data.formats.text.lines import TokenLayout
 from expctl.starters.dry_read import DryRead
 from expctl.starters.experiment import (
     CLASSIFIER,

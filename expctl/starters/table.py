@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from expctl.data.formats.csv import Csv
+from expctl.data.formats.table.delimited.csv import Csv
 from expctl.starters.experiment import (
     AS_CLASS,
     CLASSIFIER,

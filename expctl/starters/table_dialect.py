@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from expctl.core.errors import ExpctlError
-from expctl.data.formats.cell_kinds import MISSING, is_number
-from expctl.data.formats.csv import Csv
-from expctl.data.formats.dialect import SPACES, Dialect, NoHeader
-from expctl.data.formats.uci import Uci
+from expctl.data.formats.table.cell_kinds import MISSING, is_number
+from expctl.data.formats.table.delimited.csv import Csv
+from expctl.data.formats.table.delimited.dialect import SPACES, Dialect, NoHeader
+from expctl.data.formats.table.delimited.uci import Uci
 from expctl.starters.dry_read import DryRead
 from expctl.starters.request import ReaderKeys
 

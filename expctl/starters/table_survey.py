@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 
 from expctl.core.errors import ExpctlError
 from expctl.core.streams import Array
-from expctl.data.formats.cell_kinds import EITHER_MARK
-from expctl.data.formats.csv import Csv
-from expctl.data.formats.table_features import MOST_CATEGORIES, looks_measured
-from expctl.data.formats.table_layout import Numbers
-from expctl.data.formats.table_numbers import read_numbers
-from expctl.data.formats.table_rows import texts
+from expctl.data.formats.table.cell_kinds import EITHER_MARK
+from expctl.data.formats.table.delimited.csv import Csv
+from expctl.data.formats.table.features import MOST_CATEGORIES, looks_measured
+from expctl.data.formats.table.layout import Numbers
+from expctl.data.formats.table.numbers import read_numbers
+from expctl.data.formats.table.rows import texts
 from expctl.starters.dry_read import DryRead, Findings
 from expctl.starters.experiment import require_records
 from expctl.starters.request import ReaderKeys, StarterRequest, Task

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from expctl.config.inputs import named_inputs
 from expctl.config.interpolation import resolve
-from expctl.config.objective import default_objective, objective_direction, objectives
-from expctl.config.plan import Plan, known_folders, make_plan
 from expctl.core.errors import Problem, Refusal
 from expctl.core.streams import VALIDATION
-from expctl.graph.directions import undirected
-from expctl.runs.history import holds_run
-from expctl.runs.summary import setting
+from expctl.graph.analysis.directions import undirected
+from expctl.plan.inputs import named_inputs
+from expctl.plan.objective import default_objective, objective_direction, objectives
+from expctl.plan.plan import Plan, known_folders, make_plan
+from expctl.runs.display.summary import setting
+from expctl.runs.records.history import holds_run
 from expctl.sweeps.folder import OWN_FILES
 from expctl.sweeps.space import Values, grid
 from expctl.sweeps.sweep import Sweep

@@ -12,10 +12,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.files import append_file, write_file
-from expctl.runs.folder import REPORT, read_record, to_json, write_record
-from expctl.runs.history import archive
-from expctl.runs.results import flatten
-from expctl.runs.stored import is_run
+from expctl.runs.records.folder import REPORT, read_record, to_json, write_record
+from expctl.runs.records.history import archive
+from expctl.runs.records.results import flatten
+from expctl.runs.records.stored import is_run
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import Trial, own_run, scored
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from expctl.core.errors import ExpctlError, Refusal
-from expctl.runs.inputs import Inputs
-from expctl.runs.stored import StoredRun
+from expctl.runs.records.inputs import Inputs
+from expctl.runs.records.stored import StoredRun
 from expctl.sweeps.checks import fresh_plan
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import FINISHED, Trial, own_run, run_stamp

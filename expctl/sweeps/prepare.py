@@ -7,20 +7,20 @@ from typing import Any
 from expctl.config import tree
 from expctl.config.compose import Composer, Composition
 from expctl.config.interpolation import resolve
-from expctl.config.objective import objectives
 from expctl.config.overrides import Override, is_sweep, parse_override, split_argument
-from expctl.config.plan import Plan, choose_run_dir, known_folders
 from expctl.config.sweep_options import SweepOptions
 from expctl.config.validation import validate
 from expctl.core.errors import Problem, Refusal
 from expctl.core.streams import VALIDATION
+from expctl.plan.objective import objectives
+from expctl.plan.plan import Plan, choose_run_dir, known_folders
 from expctl.sweeps.checks import checked_plans, ranked_by
 from expctl.sweeps.folder import check_folder
-from expctl.sweeps.launcher import chosen_launcher
-from expctl.sweeps.placement import share_machine
 from expctl.sweeps.search import require_optuna
 from expctl.sweeps.space import Axis, declared, grid, read_axis
 from expctl.sweeps.sweep import Draft, Sweep
+from expctl.sweeps.workers.launcher import chosen_launcher
+from expctl.sweeps.workers.placement import share_machine
 
 
 def prepare(composer: Composer, arguments: Sequence[str]) -> tuple[Sweep, Plan, Path]:

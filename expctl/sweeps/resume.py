@@ -3,11 +3,11 @@
 from contextlib import chdir, suppress
 from pathlib import Path
 
-from expctl.config.hydra_keys import hydra_problems
+from expctl.config.hydra.keys import hydra_problems
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.replay.origin import near
-from expctl.runs.folder import is_live, locked
-from expctl.runs.stored import origins
+from expctl.runs.records.folder import is_live, locked
+from expctl.runs.records.stored import origins
 from expctl.sweeps.checks import fresh_plan
 from expctl.sweeps.folder import read_sweep, read_trials
 from expctl.sweeps.run import make_slots, run_trials

@@ -10,22 +10,22 @@ from expctl.config.compose import Composer
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.signals import Interrupted
 from expctl.parallel.launcher import launched_as
-from expctl.runs import markers
-from expctl.runs.folder import REPORT, locked
-from expctl.runs.log import write_line
+from expctl.runs.display import markers
+from expctl.runs.display.log import write_line
+from expctl.runs.records.folder import REPORT, locked
 from expctl.runs.report.writing import write_report
 from expctl.sweeps.folder import begin_sweep, read_trials
-from expctl.sweeps.launcher import Launcher
-from expctl.sweeps.placement import visible_gpus
 from expctl.sweeps.prepare import prepare
-from expctl.sweeps.ranking import rank
-from expctl.sweeps.report import sweep_report
+from expctl.sweeps.results.ranking import rank
+from expctl.sweeps.results.report import sweep_report
+from expctl.sweeps.results.summary import write_summary
+from expctl.sweeps.results.view import View
 from expctl.sweeps.schedule import Agenda, Dispatcher
-from expctl.sweeps.slots import Slot, Worker
-from expctl.sweeps.summary import write_summary
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import FINISHED, Trial
-from expctl.sweeps.view import View
+from expctl.sweeps.workers.launcher import Launcher
+from expctl.sweeps.workers.placement import visible_gpus
+from expctl.sweeps.workers.slots import Slot, Worker
 
 
 def start_sweep(composer: Composer, arguments: Sequence[str]) -> None:

@@ -11,13 +11,13 @@ from pathlib import Path
 from expctl.core.signals import Interrupted, stop_signals
 from expctl.sweeps.folder import record_trial, rewrite_trials
 from expctl.sweeps.inputs import InputVersions
+from expctl.sweeps.results.view import View
 from expctl.sweeps.search import Search, medians
-from expctl.sweeps.slots import Slot
 from expctl.sweeps.space import grid
 from expctl.sweeps.sweep import Sweep
-from expctl.sweeps.task import News, Task
 from expctl.sweeps.trials import FINISHED, Trial, run_stamp
-from expctl.sweeps.view import View
+from expctl.sweeps.workers.slots import Slot
+from expctl.sweeps.workers.task import News, Task
 
 _POLL_SECONDS = 0.05
 

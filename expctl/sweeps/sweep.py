@@ -12,7 +12,7 @@ from expctl.config.sweep_options import SweepOptions
 from expctl.config.tree import Config
 from expctl.core.options import Options
 from expctl.replay.migration import migrated
-from expctl.runs.folder import FORMAT
+from expctl.runs.records.folder import FORMAT
 from expctl.sweeps.space import Axis, Values, grid
 from expctl.sweeps.trials import is_seed
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from expctl.runs.folder import PROVENANCE
-from expctl.runs.inputs import path_hash
 from expctl.runs.monitor import Result
-from expctl.runs.results import scored_rows, scores
-from expctl.runs.stored import StoredRun, is_run, open_run
+from expctl.runs.records.folder import PROVENANCE
+from expctl.runs.records.inputs import path_hash
+from expctl.runs.records.results import scored_rows, scores
+from expctl.runs.records.stored import StoredRun, is_run, open_run
 
 Status = Literal["waiting", "running", "completed", "pruned", "failed", "interrupted"]
 FINISHED = ("completed", "pruned")

@@ -6,7 +6,7 @@ import time
 
 from expctl.core.streams import Array
 from expctl.core.updates import Coefficients
-from expctl.training.lines import Spans, Totals
+from expctl.evaluation.lines import Spans, Totals
 from expctl.training.worker import Epoch, Worker
 
 logger = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from expctl.core.errors import Problem
-from expctl.graph.directions import directions, undirected
+from expctl.graph.analysis.directions import directions, undirected
 from expctl.graph.graph import Graph
 from expctl.graph.node import Direction
 from expctl.runs.monitor import Result

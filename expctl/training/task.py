@@ -9,9 +9,9 @@ from expctl.core.settings import Settings
 from expctl.data.dataset import DataSet
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
-from expctl.training import identity
-from expctl.training.checkpoints import Checkpoints
-from expctl.training.identity import Identity
+from expctl.training.checkpoints import identity
+from expctl.training.checkpoints.files import Checkpoints
+from expctl.training.checkpoints.identity import Identity
 from expctl.training.options import SgdOptions
 from expctl.training.selection import Selection
 

@@ -11,9 +11,9 @@ from expctl.backends.tf.stepper import Recipe, State, Stepper
 from expctl.core.errors import Refusal
 from expctl.core.schedules import Moment, constant
 from expctl.core.streams import Array
-from expctl.data.order import Minibatches, Order
+from expctl.data.batching.order import Minibatches, Order
+from expctl.evaluation.read_ahead import read_ahead
 from expctl.training.learners import Learners
-from expctl.training.read_ahead import read_ahead
 from expctl.training.task import Task
 
 CHUNK_BYTES = 2**24

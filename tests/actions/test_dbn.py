@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from expctl.actions.dbn.file import parse_dbn, read_dbn
+from expctl.actions.dbn.to_model import model_of
 from expctl.core.errors import ExpctlError
-from expctl.graph.dbn_file import parse_dbn, read_dbn
-from expctl.graph.from_dbn import model_of
 from expctl.graph.model import load_model
 from tests.actions.tools import experiment, sigmoid
 

@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 from expctl.core.streams import Stream
-from expctl.graph.builder import build_graph
+from expctl.graph.language.builder import build_graph
 from expctl.graph.model import Model, load_model, save_model
 from expctl.graph.options import NetworkOptions
 from tests.backends.exported import onnx_runner, samples, saved_model_runner, written

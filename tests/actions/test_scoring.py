@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from expctl.runs.results import scores as run_scores
+from expctl.runs.records.results import scores as run_scores
 from tests.backends.formulas import softmax
 from tests.training.running import W, X, Y, plain_epoch, regression, result, write_ctf
 

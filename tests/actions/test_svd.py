@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from expctl.graph.factoring import low_rank
 from expctl.graph.model import load_model
+from expctl.graph.transforms.factoring import low_rank
 from tests.actions.tools import experiment, results
 
 RANDOM = np.random.default_rng(0)

@@ -9,7 +9,7 @@ from expctl.backends.tf.evaluator import Evaluator
 from expctl.core.streams import Stream
 from expctl.data.columns import Column, SparseRows, offsets_of
 from expctl.data.dataset import DataSet
-from expctl.graph.builder import build_graph
+from expctl.graph.language.builder import build_graph
 from expctl.graph.model import Model
 from expctl.graph.options import NetworkOptions
 

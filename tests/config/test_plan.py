@@ -6,9 +6,9 @@ from expctl.actions import ACTIONS
 from expctl.config import legacy
 from expctl.config.compose import compose
 from expctl.config.key_docs import key_docs
-from expctl.config.plan import make_plan
 from expctl.config.schema import Experiment
 from expctl.core.errors import Refusal
+from expctl.plan.plan import make_plan
 
 
 def plan(file, *overrides):

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from expctl.core.errors import ExpctlError, MalformedData
-from expctl.data import cache, contents
-from expctl.data.formats.csv import Csv
-from expctl.data.formats.ctf import Ctf
+from expctl.data.formats.ctf.format import Ctf
+from expctl.data.formats.table.delimited.csv import Csv
+from expctl.data.parsing import cache, contents
 from tests.data.helpers import opened, read, source, values, write
 
 STREAMS = {"x": {"shape": 2, "sequence": True}, "k": {"shape": 3, "sparse": True}}

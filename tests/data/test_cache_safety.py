@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from expctl.data import cache
+from expctl.data.parsing import cache
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from expctl.core.schedules import constant, parse_schedule
 from expctl.core.streams import Stream
+from expctl.data.batching.order import Order
 from expctl.data.columns import Column, offsets_of
 from expctl.data.dataset import DataSet
-from expctl.data.order import Order
 
 LENGTHS = st.lists(st.integers(1, 9), min_size=1, max_size=25)
 SEEDS = st.none() | st.integers(0, 9)

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from expctl.core.errors import Refusal
 from expctl.core.streams import Stream
-from expctl.graph import expansion, symbols
-from expctl.graph.builder import build_graph
+from expctl.graph import symbols
 from expctl.graph.functions import function_names
+from expctl.graph.language import expansion
+from expctl.graph.language.builder import build_graph
 from expctl.graph.options import NetworkOptions
 
 STREAMS = {

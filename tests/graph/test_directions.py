@@ -2,8 +2,8 @@ import pytest
 
 from expctl.core.errors import Refusal
 from expctl.core.streams import Stream
-from expctl.graph.builder import build_graph
-from expctl.graph.directions import directions
+from expctl.graph.analysis.directions import directions
+from expctl.graph.language.builder import build_graph
 from expctl.graph.model import Model, read_outline, save_model
 from expctl.graph.options import NetworkOptions
 

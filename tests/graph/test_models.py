@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 
 from expctl.core.errors import ExpctlError
 from expctl.core.streams import Stream
-from expctl.graph.builder import build_graph
+from expctl.graph.language.builder import build_graph
 from expctl.graph.model import Model, load_model, save_model
 from expctl.graph.options import NetworkOptions
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import expctl
 from expctl.parallel.launcher import join
-from expctl.training.store import Store
+from expctl.training.checkpoints.store import Store
 
 RANKS = join()
 CHECKPOINT = Store.checkpoint

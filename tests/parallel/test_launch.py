@@ -17,7 +17,7 @@ import expctl
 from expctl.core.cores import usable_cores
 from expctl.graph.model import load_model
 from expctl.parallel.launcher import launched_as, mpiexec
-from expctl.runs.folder import is_live
+from expctl.runs.records.folder import is_live
 from tests.parallel import by_hand
 from tests.parallel.support import EXPCTL, finished, write_experiments
 

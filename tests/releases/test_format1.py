@@ -10,8 +10,8 @@ from safetensors.numpy import load_file
 
 import expctl
 from expctl.core.schedules import Moment
+from expctl.training.checkpoints.format1_rates import same_steps
 from expctl.training.options import SgdOptions
-from expctl.training.rates_of_format1 import same_steps
 
 
 @pytest.fixture(autouse=True)

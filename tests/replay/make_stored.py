@@ -13,8 +13,8 @@ from contextlib import chdir, suppress
 from pathlib import Path
 
 from expctl.config.compose import compose
-from expctl.config.plan import make_plan
 from expctl.core.signals import Interrupted
+from expctl.plan.plan import make_plan
 from expctl.runner import run_plan
 from expctl.runs.monitor import Monitor
 from tests.runs.support import read_json, write_experiment

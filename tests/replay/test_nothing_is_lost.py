@@ -10,7 +10,7 @@ from expctl.core.errors import Refusal
 from expctl.core.signals import Interrupted
 from expctl.runner import run_plan
 from expctl.runs.monitor import Monitors
-from expctl.runs.stored import open_run
+from expctl.runs.records.stored import open_run
 from tests.runs.support import Does, figures, plan_of, read_json, write_experiment
 
 AFRESH = ["make_mode=false", "sgd.max_epochs=2", "sgd.learning_rate=0.1", "sgd.checkpoint_every=4"]

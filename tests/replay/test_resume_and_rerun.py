@@ -8,8 +8,8 @@ from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from expctl.cli.main import main
 from expctl.config.compose import compose
-from expctl.config.plan import make_plan
 from expctl.core.signals import Interrupted
+from expctl.plan.plan import make_plan
 from expctl.runner import run_plan
 from expctl.runs.monitor import Monitor
 from tests.runs.support import figures, read_json, write_data, write_experiment

@@ -8,10 +8,10 @@ from typing import ClassVar
 import numpy as np
 
 from expctl.actions.base import Action, Command
-from expctl.config.plan import Plan
 from expctl.core.settings import Settings
 from expctl.data.options import ReaderOptions
 from expctl.graph.options import NetworkOptions
+from expctl.plan.plan import Plan
 from expctl.runner import run_plan
 from expctl.training.options import SgdOptions
 

@@ -5,7 +5,7 @@ import time
 
 from expctl.core.progress import bar
 from expctl.runner import run_plan
-from expctl.runs import live
+from expctl.runs.display import live
 from tests.runs.support import Trains, epoch, plan_of, scoring
 
 log = logging.getLogger("expctl.test")

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from expctl.runner import run_plan
-from expctl.runs.inputs import path_hash
+from expctl.runs.records.inputs import path_hash
 from tests.data.samples import htk_bytes
 from tests.runs.support import Does, plan_of, read_json
 

@@ -5,7 +5,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from expctl.runner import run_plan
-from expctl.runs import recorder
+from expctl.runs.records import recorder
 from tests.runs.support import Trains, epoch, plan_of, scoring, training
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from expctl.sweeps.task import perform
+from expctl.sweeps.workers.task import perform
 
 
 class Here:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from expctl.sweeps.task import perform
+from expctl.sweeps.workers.task import perform
 
 ONE_EPOCH = ("sgd.max_epochs=1", "command=train", "sweep.workers=1", "run_dir=out")
 

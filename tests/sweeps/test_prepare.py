@@ -152,7 +152,7 @@ def test_four_trials_share_eight_cores_or_the_gpus(
     tiny, monkeypatch, gpus, arguments, workers, threads
 ):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", gpus)
-    monkeypatch.setattr("expctl.sweeps.placement.usable_cores", lambda: set(range(8)))
+    monkeypatch.setattr("expctl.sweeps.workers.placement.usable_cores", lambda: set(range(8)))
     sweep = sweep_of(tiny(), "seed=range(4)", *arguments)
     assert (sweep.workers, sweep.trial_config({"seed": 0}, Path())["cpu_threads"]) == (
         workers,

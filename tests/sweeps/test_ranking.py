@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from expctl.sweeps.ranking import noise_note, rank
+from expctl.sweeps.results.ranking import noise_note, rank
 from expctl.sweeps.trials import Trial, scored
 
 

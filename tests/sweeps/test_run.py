@@ -14,7 +14,7 @@ import pytest
 # Its import closes the streams of all log handlers: within a test, that would be pytest's capture.
 import submitit  # noqa: F401
 
-from expctl.sweeps.task import perform
+from expctl.sweeps.workers.task import perform
 
 EXPCTL = [sys.executable, "-m", "expctl"]
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from expctl.training.auto_adjust.searches import search_rate, search_size
 from expctl.training.options import AutoAdjust
-from expctl.training.searches import search_rate, search_size
 from tests.training.running import (
     W,
     X,

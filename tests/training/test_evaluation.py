@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from expctl.training.evaluation import in_file_order
+from expctl.evaluation.scoring import in_file_order
 from tests.backends.computing import data_set, model_of, per_step
 
 

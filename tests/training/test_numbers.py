@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 
 from expctl.backends.tf.evaluator import Evaluator
 from expctl.core.errors import ExpctlError
+from expctl.evaluation.lines import Totals
+from expctl.evaluation.moments import Moments
+from expctl.evaluation.scoring import Evaluation
 from expctl.graph.model import load_model, save_model
-from expctl.training.evaluation import Evaluation
-from expctl.training.lines import Totals
-from expctl.training.moments import Moments
 from tests.backends.computing import data_set, model_of, per_record, per_step, values
 from tests.backends.exported import onnx_samples
 from tests.training.running import W, X, Y, losses, regression, result, tensors, write_ctf

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from expctl.training.read_ahead import side_by_side
+from expctl.evaluation.read_ahead import side_by_side
 
 
 def test_results_keep_their_order_when_a_later_one_is_done_first():

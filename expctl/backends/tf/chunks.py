@@ -13,9 +13,9 @@ from expctl.backends.tf.values import Value
 from expctl.core.randomness import keys_for
 from expctl.core.streams import Array
 from expctl.core.updates import Coefficients
+from expctl.data.batching.order import Minibatches
 from expctl.data.columns import aligned_empty
 from expctl.data.dataset import DataSet, Variation
-from expctl.data.order import Minibatches
 
 
 @dataclass(frozen=True)

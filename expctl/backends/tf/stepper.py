@@ -23,7 +23,7 @@ from expctl.core.settings import Precision, stored_type
 from expctl.core.streams import Array, Shape
 from expctl.core.updates import Coefficients, Rule
 from expctl.data.dataset import DataSet
-from expctl.graph.counting import criterion_counts_apart
+from expctl.graph.analysis.counting import criterion_counts_apart
 from expctl.graph.graph import Graph
 from expctl.graph.node import STORED
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from rich.filesize import decimal
 
 from expctl.cli.arguments import CacheArguments
-from expctl.data import cache
+from expctl.data.parsing import cache
 
 
 def main(arguments: CacheArguments) -> int:

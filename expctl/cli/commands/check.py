@@ -4,20 +4,20 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
-from expctl.actions.preview import Outline
+from expctl.actions.context.preview import Outline
 from expctl.cli.arguments import CheckArguments
 from expctl.cli.request import read_request
-from expctl.config.plan import Plan, make_plan
 from expctl.graph.graph import Graph
 from expctl.graph.node import Node
-from expctl.runs.summary import Grid
+from expctl.plan.plan import Plan, make_plan
+from expctl.runs.display.summary import Grid
 
 
 def main(arguments: CheckArguments) -> int:
     request = read_request(arguments)
     if request.is_sweep:
         from expctl.sweeps.prepare import prepare
-        from expctl.sweeps.view import outline
+        from expctl.sweeps.results.view import outline
 
         sweep, plan, _ = prepare(request.composer, request.overrides)
         print(f"{outline(sweep)}\n\nThe first trial:\n")

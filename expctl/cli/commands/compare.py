@@ -7,10 +7,10 @@ from typing import Any
 from expctl.cli.arguments import CompareArguments
 from expctl.cli.stored_runs import named_run, print_grid
 from expctl.core.errors import Refusal
-from expctl.runs.comparison import circumstances, compare_models
-from expctl.runs.listing import short_names
-from expctl.runs.stored import MODEL_SUFFIX, StoredRun
-from expctl.runs.summary import Grid, duration, setting
+from expctl.runs.compare.listing import short_names
+from expctl.runs.compare.models import circumstances, compare_models
+from expctl.runs.display.summary import Grid, duration, setting
+from expctl.runs.records.stored import MODEL_SUFFIX, StoredRun
 
 
 def main(arguments: CompareArguments) -> int:

@@ -44,7 +44,7 @@ def main(arguments: ImportArguments) -> int:
             str(source), "is taken for a model; name=value and --cntk-weights are for configs"
         )
     else:
-        from expctl.cntk.model import import_model
+        from expctl.importers.cntk.model import import_model
 
         graph = import_model(source, target).graph
         inputs = ", ".join(node.name for node in graph if node.op == "input")
@@ -53,7 +53,7 @@ def main(arguments: ImportArguments) -> int:
 
 
 def _config(source: Path, target: Path, overrides: list[str], cntk_weights: bool) -> None:
-    from expctl.cntk.configs import import_config
+    from expctl.importers.cntk.configs import import_config
 
     if target.suffix not in _YAML_SUFFIXES:
         raise Refusal.of(str(target), "an experiment's name ends in .yaml")

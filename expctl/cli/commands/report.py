@@ -5,11 +5,11 @@ from pathlib import Path
 from expctl.cli.arguments import ReportArguments
 from expctl.cli.stored_runs import named_run, runs_under
 from expctl.core.errors import Refusal
-from expctl.runs.folder import REPORT
+from expctl.runs.records.folder import REPORT
 from expctl.runs.report.set_page import RunSet
 from expctl.runs.report.writing import write_report
 from expctl.sweeps.folder import is_sweep
-from expctl.sweeps.report import sweep_report
+from expctl.sweeps.results.report import sweep_report
 
 
 def main(arguments: ReportArguments) -> int:

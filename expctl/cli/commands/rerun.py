@@ -2,9 +2,9 @@
 
 from expctl.cli.arguments import RerunArguments
 from expctl.cli.stored_runs import named_run
-from expctl.runs.comparison import Likeness, changes
-from expctl.runs.stored import StoredRun, open_run
-from expctl.runs.verdict import findings
+from expctl.runs.compare.models import Likeness, changes
+from expctl.runs.compare.verdict import findings
+from expctl.runs.records.stored import StoredRun, open_run
 
 STATUSES = {Likeness.IDENTICAL: 0, Likeness.CLOSE: 3, Likeness.DIFFERENT: 4}
 

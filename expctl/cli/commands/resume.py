@@ -5,8 +5,8 @@ from pathlib import Path
 from expctl.cli.arguments import ResumeArguments
 from expctl.cli.stored_runs import named_run
 from expctl.core.errors import Refusal
-from expctl.runs.history import brought_back, displaced_training
-from expctl.runs.stored import StoredRun
+from expctl.runs.records.history import brought_back, displaced_training
+from expctl.runs.records.stored import StoredRun
 from expctl.sweeps.folder import is_sweep
 
 

@@ -4,8 +4,8 @@ from importlib import metadata
 
 from expctl.cli.arguments import RunArguments
 from expctl.cli.request import ExperimentRequest, read_request
-from expctl.config.plan import make_plan
 from expctl.core.errors import Refusal
+from expctl.plan.plan import make_plan
 
 
 def main(arguments: RunArguments) -> int:

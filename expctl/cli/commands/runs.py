@@ -5,9 +5,16 @@ from typing import Any
 
 from expctl.cli.arguments import RunsArguments
 from expctl.cli.stored_runs import print_grid, runs_under
-from expctl.runs.folder import to_json
-from expctl.runs.listing import FACTS, Condition, check_keys, common_scores, row_of, sorted_rows
-from expctl.runs.summary import Grid, as_csv, figure, moment, setting
+from expctl.runs.compare.listing import (
+    FACTS,
+    Condition,
+    check_keys,
+    common_scores,
+    row_of,
+    sorted_rows,
+)
+from expctl.runs.display.summary import Grid, as_csv, figure, moment, setting
+from expctl.runs.records.folder import to_json
 
 SHOWN_SCORES = 2
 

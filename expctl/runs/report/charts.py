@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from expctl.runs.display.summary import figure
 from expctl.runs.report.markup import Html, tag
-from expctl.runs.summary import figure
 
 Point = tuple[float, float]
 

@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from expctl.runs.display.summary import Grid
 from expctl.runs.report.markup import Content, Html, folded, table, tag
-from expctl.runs.summary import Grid
 
 MOST_CLASSES = 30
 MOST_MISTAKES = 15

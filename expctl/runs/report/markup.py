@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from importlib import resources
 
-from expctl.runs.summary import Grid
+from expctl.runs.display.summary import Grid
 
 
 class Html(str):

@@ -8,8 +8,8 @@ from statistics import fmean
 
 from expctl.graph.graph import Graph
 from expctl.graph.node import STORED, Node
+from expctl.runs.display.summary import Grid
 from expctl.runs.report.markup import Content, Html, folded, table, tag
-from expctl.runs.summary import Grid
 
 MOST_BOXES = 80
 MOST_ROWS = 1000

@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from expctl.graph.graph import Graph
-from expctl.runs.folder import CONFIG
-from expctl.runs.listing import common_scores
+from expctl.runs.compare.listing import common_scores
+from expctl.runs.display.summary import Grid, duration, figure, moment, profile_grid, results_grid
 from expctl.runs.monitor import Result
-from expctl.runs.provenance import platform_lines
+from expctl.runs.records.folder import CONFIG
+from expctl.runs.records.provenance import platform_lines
+from expctl.runs.records.results import scored_rows, titles
+from expctl.runs.records.stored import StoredRun
 from expctl.runs.report.charts import Point, Series, chart, drawable
 from expctl.runs.report.confusion import confusion
 from expctl.runs.report.markup import Content, Html, document, facts, folded, section, table, tag
 from expctl.runs.report.network import network
-from expctl.runs.results import scored_rows, titles
-from expctl.runs.stored import StoredRun
-from expctl.runs.summary import Grid, duration, figure, moment, profile_grid, results_grid
 
 MOST_TILES = 4
 

@@ -9,15 +9,15 @@ from statistics import fmean
 from typing import Any
 from urllib.parse import quote
 
-from expctl.runs.comparison import circumstances
-from expctl.runs.folder import REPORT
-from expctl.runs.listing import common_scores, differing_keys, score_directions, short_names
+from expctl.runs.compare.listing import common_scores, differing_keys, score_directions, short_names
+from expctl.runs.compare.models import circumstances
+from expctl.runs.display.summary import Grid, duration, figure, setting
+from expctl.runs.records.folder import REPORT
+from expctl.runs.records.results import titles
+from expctl.runs.records.stored import StoredRun
 from expctl.runs.report.charts import COLOURS, Axis, Series, chart, drawable
 from expctl.runs.report.markup import Content, Html, document, folded, section, table, tag
 from expctl.runs.report.run_page import curve, details, gallery, tiles
-from expctl.runs.results import titles
-from expctl.runs.stored import StoredRun
-from expctl.runs.summary import Grid, duration, figure, setting
 
 MOST_KEYS = 12
 MOST_SCORES = 4

@@ -6,8 +6,8 @@ import pytest
 from expctl.backends.onnx.export import to_onnx
 from expctl.backends.onnx.site import TRANSLATIONS
 from expctl.core.streams import Stream
-from expctl.graph.builder import build_graph
 from expctl.graph.functions import OPS
+from expctl.graph.language.builder import build_graph
 from expctl.graph.model import Model, save_model
 from expctl.graph.node import STORED
 from expctl.graph.ops.axes import NORMALISERS, POSITIONS, REDUCTIONS

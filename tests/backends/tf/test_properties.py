@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from expctl.core.errors import Refusal
 from expctl.core.streams import Stream
 from expctl.data.columns import Column, SparseRows, offsets_of
-from expctl.graph.builder import build_graph
+from expctl.evaluation.scoring import Evaluation
+from expctl.graph.language.builder import build_graph
 from expctl.graph.options import NetworkOptions
-from expctl.training.evaluation import Evaluation
 from tests.backends.computing import (
     Probe,
     assert_records,

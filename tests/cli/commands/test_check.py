@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from expctl.actions import networks
+from expctl.actions.context import networks
 from expctl.config.compose import Composer
 from tests.data.samples import cbf_bytes
 

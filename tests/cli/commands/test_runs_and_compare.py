@@ -12,7 +12,7 @@ import pytest
 
 from expctl.cli.main import main
 from expctl.core.streams import Stream
-from expctl.graph.builder import build_graph
+from expctl.graph.language.builder import build_graph
 from expctl.graph.model import Model, save_model
 from expctl.graph.options import NetworkOptions
 from expctl.runner import run_plan

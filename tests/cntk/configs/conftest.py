@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import expctl
-from expctl.cntk.configs import convert_config, import_config
 from expctl.core.errors import Refusal
+from expctl.importers.cntk.configs import convert_config, import_config
 
 READER = """reader = [
     readerType = "CNTKTextFormatReader" ; file = "data.txt"

@@ -119,7 +119,7 @@ def test_nodes_added_to_a_loaded_model_join_the_network(configs):
 
 
 def test_evaluation_stops_after_so_many_steps(configs, monkeypatch):
-    monkeypatch.setattr("expctl.cntk.languages.preparation.MAX_STEPS", 2000)
+    monkeypatch.setattr("expctl.importers.cntk.languages.preparation.MAX_STEPS", 2000)
     body = "f (n) = if n > 40 then 1 else f (n + 1) + f (n + 1) ; z = f (0)"
     assert "more than 2,000 steps" in configs.refusal(configs.brainscript(body))
 

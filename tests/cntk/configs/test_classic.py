@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from expctl.cntk.classic import read_config
 from expctl.core.errors import Refusal
+from expctl.importers.cntk.classic import read_config
 
 
 def read(text, *overrides):

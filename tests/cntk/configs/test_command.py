@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import expctl
 from expctl.cli.main import main
-from expctl.cntk.network.generator import uniform
 from expctl.config.yaml_files import read_yaml
 from expctl.core.errors import Refusal
+from expctl.importers.cntk.network.generator import uniform
 
 
 def test_an_imported_config_trains_as_cntk_would(configs, capsys):

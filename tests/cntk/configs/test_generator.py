@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from expctl.cntk.network.generator import normal, twister, uniform
+from expctl.importers.cntk.network.generator import normal, twister, uniform
 
 
 def test_the_twister_gives_the_value_that_the_cpp_standard_requires():

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from expctl.cntk.network.generator import uniform
 from expctl.data.options import ReaderOptions
 from expctl.data.source import Source
-from expctl.graph.builder import build_graph
+from expctl.graph.language.builder import build_graph
 from expctl.graph.options import NetworkOptions
+from expctl.importers.cntk.network.generator import uniform
 
 RANDOM = np.random.default_rng(0)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from expctl.cntk.model import import_model
+from expctl.importers.cntk.model import import_model
 
 RECORDED = json.loads(lzma.decompress(Path(__file__).with_name("models.json.xz").read_bytes()))
 

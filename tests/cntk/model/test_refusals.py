@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from expctl.cntk.model import import_model
 from expctl.core.errors import ExpctlError
 from expctl.graph.model import load_model
+from expctl.importers.cntk.model import import_model
 from tests.cntk.model.recorded import saved
 
 

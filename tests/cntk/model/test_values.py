@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from expctl.cntk.model.network import Kind, read_network
-from expctl.cntk.model.wire import read_dictionary
 from expctl.graph.model import load_model
+from expctl.importers.cntk.model.network import Kind, read_network
+from expctl.importers.cntk.model.wire import read_dictionary
 from tests.backends.exported import onnx_samples, written
 from tests.cntk.model.recorded import RECORDED, assert_as_cntk, imported
 

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from expctl.core.errors import ExpctlError, MalformedData
-from expctl.data.formats import htk, idx, npz
+from expctl.data.formats.arrays import idx, npz
+from expctl.data.formats.htk import format as htk
 from tests.data.helpers import names, opened, read, values, write
 from tests.data.samples import cbf_bytes, htk_bytes, idx_bytes
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from expctl.core.errors import ExpctlError, MalformedData
-from expctl.data import cache
-from expctl.data.formats import ctf
+from expctl.data.formats.ctf import format as ctf
+from expctl.data.parsing import cache
 from tests.data.helpers import opened, read, values, write
 
 FLAT = {"x": {"shape": [2]}, "k": {"shape": [3], "sparse": True}}

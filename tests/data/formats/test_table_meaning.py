@@ -9,8 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from expctl.core.errors import ExpctlError, MalformedData
-from expctl.data import cache
-from expctl.data.formats import delimited, delimited_survey
+from expctl.data.formats.table.delimited import rows as delimited
+from expctl.data.formats.table.delimited import survey as delimited_survey
+from expctl.data.parsing import cache
 from tests.data.helpers import names, opened, read, source, values, write
 
 LABEL = {"k": {"categorical": True}}

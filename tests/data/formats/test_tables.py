@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from expctl.core.errors import ExpctlError, MalformedData
-from expctl.data import cache
-from expctl.data.formats import delimited
+from expctl.data.formats.table.delimited import rows as delimited
+from expctl.data.parsing import cache
 from tests.data.helpers import names, opened, read, source, values, write
 
 STREAMS = {"x": {"columns": "rest"}, "kind": {"categorical": True}}

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from expctl.cli.main import main
 from expctl.core.streams import Stream
-from expctl.graph.builder import build_graph
+from expctl.graph.language.builder import build_graph
 from expctl.graph.options import NetworkOptions
 from expctl.runner import run_plan
 from expctl.runs.report import charts

@@ -1,0 +1,1 @@
+"""What actions are given to check themselves and to run."""

@@ -1,0 +1,96 @@
+"""A saved model under a command's `network`: what differs takes effect, or is refused."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from expctl.core.errors import Problem, Refusal
+from expctl.core.streams import Array
+from expctl.graph.analysis.definitions import definitions
+from expctl.graph.graph import Graph
+from expctl.graph.initializers import read_array
+from expctl.graph.model import Model
+from expctl.graph.node import Node
+
+_OF_TRAINING = ("rate", "learning_rate_multiplier", "time_constant")
+_WAYS_OUT = (
+    "use the config that trained it, give network=null to use the model as it is, "
+    "or change it with the action edit"
+)
+
+
+def with_network(saved: Model, network: Model, path: str) -> Model:
+    """The network's graph with the saved values. `saved` may be an outline.
+
+    What the criterion needs must be as it was trained: the values mean nothing otherwise.
+    """
+    old, new = saved.graph, network.graph
+    if any(node.shape is None for node in (*old, *new)):
+        return saved  # A file is yet to be made, or is gone and the model has its values.
+    before, now = _meanings(old), _meanings(new)
+    changed = {name for name in now if before.get(name) != now[name]}
+    changed |= {node.owner for node in new if _file_differs(node, saved)}
+    trained = {node.owner for node in old.needed(old.reported[:1]) if node.op != "input"}
+    problems = [_changed(old, new, name, path) for name in before if name in trained & changed]
+    if lost := [name for name in before if name in trained and name not in now]:
+        message = f"{path} was trained with {', '.join(lost):.200}, which is not here"
+        problems.append(Problem("network.nodes", f"{message}; {_WAYS_OUT}"))
+    problems += [
+        Problem(f"network.nodes.{node.owner}", f"{path} has no values for it; {_WAYS_OUT}")
+        for node in new.parameters
+        if node.name in changed and not problems
+    ]
+    if problems:
+        raise Refusal(problems[:1])
+    graph = new if changed else _with_roles(old, new)
+    tensors = {
+        node.name: value
+        for node in graph.stored
+        if (value := _value(node, graph, changed, saved)) is not None
+    }
+    return replace(
+        saved, graph=graph, tensors=tensors, streams={**network.streams, **saved.streams}
+    )
+
+
+def _meanings(graph: Graph) -> dict[str, str]:
+    inputs = {node.name: "" for node in graph if node.op == "input"}
+    return definitions(graph, _OF_TRAINING) | inputs
+
+
+def _with_roles(old: Graph, new: Graph) -> Graph:
+    """The saved nodes, of which the network may have dropped some, in the network's roles."""
+    nodes = (replace(n, direction=new[n.name].direction) if n.name in new else n for n in old)
+    return Graph.of(nodes, new.criterion, new.metrics, new.outputs)
+
+
+def _constant(node: Node) -> Array | None:
+    """What `constant(file=...)` now says."""
+    file = node.initial and node.initial.file
+    return read_array(file) if node.op == "buffer" and file and Path(file).exists() else None
+
+
+def _file_differs(node: Node, saved: Model) -> bool:
+    value, kept = _constant(node), saved.tensors.get(node.name)
+    if value is None or kept is None:
+        return False
+    return not np.array_equal(value.astype(kept.dtype), kept)
+
+
+def _value(node: Node, graph: Graph, changed: set[str], saved: Model) -> Array | None:
+    """None for a statistic that must be measured again."""
+    if not any(n.owner in changed for n in graph.needed([node.name], precomputed=False)):
+        return saved.tensors.get(node.name)
+    return _constant(node)
+
+
+def _changed(old: Graph, new: Graph, name: str, path: str) -> Problem:
+    then, now = old[name], new[name]
+    if then.shape != now.shape:
+        found = f"is {list(now.known_shape)} here, but {list(then.known_shape)} in {path}"
+    elif then.source and then.source != now.source:
+        found = f"{path} was trained with {then.source:.200}"
+    else:
+        found = f"has other vars, macros or files than {path} was trained with"
+    return Problem(f"network.nodes.{name}", f"{found}; {_WAYS_OUT}")

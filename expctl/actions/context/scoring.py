@@ -1,0 +1,63 @@
+"""The keys and the work that `test` and `cv` share."""
+
+from collections.abc import Sequence
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from expctl.actions.base import Action
+from expctl.actions.context.job import Job
+from expctl.actions.context.preview import Preview
+from expctl.core.options import OneOrMore
+from expctl.data.dataset import DataSet
+from expctl.evaluation.lines import Spans, Totals
+from expctl.graph.analysis.statistics import stale_scores
+from expctl.graph.graph import Graph
+from expctl.graph.model import Model
+
+
+class ScoringAction(Action):
+    all_ranks = True
+    computes = True
+
+    data: str = "test"
+    """The data set to score."""
+    eval_nodes: OneOrMore[str] = ()
+    """The nodes to average. Default: the criterion and the metrics."""
+    minibatch_size: PositiveInt | None = None
+    """Samples at a time, which changes only speed and memory. Default: by the network's size."""
+    epoch_size: NonNegativeInt = 0
+    """Score only so many first samples; 0 is all."""
+    log_every: NonNegativeInt | None = None
+    """Log a line for every so many minibatches. Default: 100 if `trace_level` is above 0."""
+    log_first: NonNegativeInt = 0
+    """Log a line for each of the first so many minibatches."""
+
+    def scored(self, graph: Graph) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.eval_nodes)) or graph.reported
+
+    def check_nodes(self, preview: Preview, model: Model, others: Sequence[str] = ()) -> None:
+        nodes = preview.nodes("eval_nodes", model, self.scored(model.graph))
+        if not self.scored(model.graph):
+            preview.problem(
+                "eval_nodes", "the network has no criterion or metrics, so name the nodes"
+            )
+        for node in map(model.graph.__getitem__, nodes):
+            if node.shape is not None and node.size != 1:
+                preview.problem(
+                    "eval_nodes", f"{node.name} is {list(node.shape)}, not one number per sample"
+                )
+        if preview.command.model_path:
+            preview.problems += stale_scores(model.graph, nodes)
+        preview.data(self.data, model, model.graph.inputs([*nodes, *others]))
+
+    def score(self, job: Job, model: Model, data: DataSet | None, heading: str = "") -> Totals:
+        traced = job.command.settings.trace_level > 0
+        return job.evaluation.score(
+            model,
+            data,
+            self.scored(model.graph),
+            minibatch_size=self.minibatch_size,
+            epoch_size=self.epoch_size,
+            spans=Spans(100 * traced if self.log_every is None else self.log_every, self.log_first),
+            heading=heading,
+        )

@@ -1,0 +1,128 @@
+"""Carries out the steps of an `edit` command."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from expctl.actions.base import Command
+from expctl.actions.edit.steps import Copy, Step
+from expctl.core.errors import ExpctlError, Problem, Refusal
+from expctl.core.settings import stored_type
+from expctl.graph.graph import Graph
+from expctl.graph.initializers import read_array
+from expctl.graph.model import Model
+from expctl.graph.node import STORED, Node
+from expctl.graph.options import NetworkOptions
+from expctl.graph.transforms import surgery
+from expctl.graph.transforms.editing import Editor, Streams
+
+
+@dataclass
+class Session:
+    """Applies steps to a model or, in a check, to its outline."""
+
+    editor: Editor
+    command: Command
+    streams: Streams
+    model_at: Callable[[str, str], Model]
+    will_read: Callable[[str, str], bool] | None = None
+    """Only in a check: notes a file, and says whether it can be read now."""
+
+    def apply(self, steps: Sequence[Step]) -> Model:
+        for number, step in enumerate(steps):
+            key = ".".join(filter(None, ("steps", str(number), step.change)))
+            try:
+                self._change(key, step)
+                key = f"steps.{number}"
+                self.editor.set_roles(step.criterion, step.metrics, step.outputs)
+            except Refusal as refusal:
+                raise Refusal(self._at(key, problem) for problem in refusal.problems) from refusal
+            except ExpctlError as error:
+                raise Refusal.of(f"{self.command.name}.{key}", str(error)) from error
+        return self.editor.model()
+
+    def _at(self, key: str, problem: Problem) -> Problem:
+        """The graph's problems come with keys under `network`."""
+        section, _, rest = problem.key.partition(".")
+        if section != "network" or rest.startswith(("vars", "macros")):
+            return problem
+        return Problem(
+            f"{self.command.name}.{key}", f"{rest.removeprefix('nodes.')}: {problem.message}"
+        )
+
+    def _change(self, key: str, step: Step) -> None:
+        editor = self.editor
+        if step.add:
+            self._initialise(key, editor.add(self._network(step.add), self.streams))
+        if step.replace:
+            self._initialise(key, editor.replace(self._network(step.replace), self.streams))
+        if step.remove:
+            editor.remove(step.remove)
+        if step.rename:
+            editor.rename(step.rename)
+        if step.rewire:
+            editor.rewire(step.rewire)
+        if step.copy_nodes:
+            editor.copy(*self._selection(key, step.copy_nodes, step.subtree))
+        if step.copy_values:
+            self._copy_values(*self._selection(key, step.copy_values, step.subtree))
+        for name, file in (step.load or {}).items():
+            self._load(f"{key}.{name}", editor.stored(name), file)
+        multipliers = step.learning_rate_multiplier or dict.fromkeys(step.freeze or (), 0.0)
+        for pattern, multiplier in multipliers.items():
+            editor.set_multiplier(_parameters(editor.graph, pattern, step.subtree), multiplier)
+
+    def _network(self, nodes: dict[str, str]) -> NetworkOptions:
+        network = self.command.network
+        return NetworkOptions(nodes=nodes, vars=network.vars, macros=network.macros)
+
+    def _initialise(self, key: str, nodes: Sequence[Node]) -> None:
+        settings = self.command.settings
+        for node in nodes:
+            assert node.initial is not None
+            if self.will_read is None:
+                value = node.initial.make(node.name, node.known_shape, settings.seed)
+                self.editor.tensors[node.name] = value.astype(stored_type(settings.precision))
+            elif node.initial.file:
+                self._load(f"{key}.{node.name}", node, node.initial.file)
+
+    def _load(self, key: str, node: Node, file: str) -> None:
+        if self.will_read is None:
+            dtype = stored_type(self.command.settings.precision)
+            self.editor.tensors[node.name] = read_array(file, node.shape).astype(dtype)
+        elif self.will_read(key, file):
+            read_array(file, node.shape)
+
+    def _selection(
+        self, key: str, copy: Copy, subtree: bool
+    ) -> tuple[Model, list[Node], dict[str, str]]:
+        """The model to copy from, the nodes to copy, and the names here of those there."""
+        path = copy.model_path
+        other = self.model_at(f"{key}.model_path", path) if path else self.editor.model()
+        self.editor.takes_values_of(other)
+        chosen = surgery.matching(other.graph, copy.nodes)
+        surgery.require(other.graph, *copy.inputs)
+        surgery.require(self.editor.graph, *copy.inputs.values())
+        nodes = surgery.selection(other.graph, chosen, subtree, stops=copy.inputs)
+        named = [node.name for node in nodes if node.is_named] if "*" in copy.to else chosen
+        wanted = [name for name in named if other.graph[name].op != "input"]
+        renames = {name: surgery.spelled(copy.to, [name]) for name in surgery.outermost(wanted)}
+        return other, nodes, surgery.new_names(nodes, renames) | copy.inputs
+
+    def _copy_values(self, other: Model, nodes: Sequence[Node], names: Mapping[str, str]) -> None:
+        if not (stored := [node for node in nodes if node.op in STORED]):
+            raise ExpctlError("these nodes hold no values")
+        for node in stored:
+            target = self.editor.stored(names.get(node.name, node.name))
+            if node.shape and target.shape and node.shape != target.shape:
+                shapes = f"{list(target.shape)} here but {list(node.shape)} there"
+                raise ExpctlError(f"{target.name} is {shapes}")
+            if node.name in other.tensors:
+                self.editor.tensors[target.name] = other.tensors[node.name]
+
+
+def _parameters(graph: Graph, pattern: str, subtree: bool) -> list[Node]:
+    nodes = surgery.selection(graph, surgery.matches(graph, pattern), subtree)
+    if parameters := [node for node in nodes if node.op == "parameter"]:
+        return parameters
+    hint = "" if subtree else " of its own; subtree: true takes all that it depends on"
+    raise ExpctlError(f"{pattern} has no parameters{hint}")

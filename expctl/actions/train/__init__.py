@@ -1,0 +1,1 @@
+"""The action `train`, and what `adapt` shares with it."""

@@ -1,0 +1,132 @@
+"""`train`: fit `network`, or a saved model, to a data set."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+
+from expctl.actions.context.job import Job
+from expctl.actions.context.networks import declared_outline
+from expctl.actions.context.preview import Preview
+from expctl.actions.train.base import TrainingAction, refuse_own_input
+from expctl.actions.train.checks import training_roots, training_streams
+from expctl.core.options import FilePath
+from expctl.core.streams import Stream
+from expctl.data.source import Source
+from expctl.graph.graph import Graph
+from expctl.graph.model import Model
+from expctl.graph.node import Node
+from expctl.graph.options import NetworkOptions
+from expctl.graph.transforms.factoring import factor_names
+from expctl.runs.monitor import Result
+
+logger = logging.getLogger(__name__)
+
+
+class Train(TrainingAction):
+    """Train with `sgd`, saving each epoch beside `model_path`."""
+
+    init_from: FilePath | None = None
+    """A model whose values to start from, wherever name and shape match."""
+    init_graph: bool | None = None
+    """Train the graph of `init_from`, not `network`. Default: if there is no network, or if the
+    model is `network` after `svd`."""
+
+    def _takes_graph(self, network: NetworkOptions, source: Source, saved: Model) -> bool:
+        if self.init_graph is not None or not network.nodes:
+            return self.init_graph is not False
+        return saved.origin == "svd" and any(
+            factor_names(node.name)[0] in saved.graph
+            for node in declared_outline(network, source).graph.parameters
+        )
+
+    def outline(self, preview: Preview) -> Model:
+        if self.init_from is None:
+            if self.init_graph:
+                preview.problem("init_graph", "needs init_from")
+            return preview.network(self.data, training_roots)
+        refuse_own_input(preview, "init_from", self.init_from)
+        saved = preview.model_at("init_from", self.init_from)
+        if self._takes_graph(preview.command.network, preview.source, saved):
+            return saved
+        model = preview.network(self.data, training_roots, saved)
+        if self.init_graph is None and (changed := _differences(model.graph, saved.graph)):
+            message = (
+                f"network is trained, and {self.init_from} differs from it in "
+                f"{', '.join(changed):.200}; true trains that model's graph, with its freezes and "
+                "wiring, and false takes only its values"
+            )
+            preview.warn("init_graph", message)
+        shapes = [
+            (n.shape, saved.graph[n.name].shape)
+            for n in model.graph.stored
+            if n.name in saved.graph
+        ]
+        if not any(None in pair or pair[0] == pair[1] for pair in shapes):
+            hint = "to train that model as it is, set init_graph: true"
+            preview.problem(
+                "init_from", f"no parameter of {self.init_from} fits the network; {hint}"
+            )
+        return model
+
+    def first_model(self, job: Job, known: Mapping[str, Stream]) -> tuple[Model, Result]:
+        if self.init_from is None:
+            return job.network(self.data, training_roots, None, known), {}
+        path = job.resolve(self.init_from)
+        saved = job.stored_model(path)
+        if self._takes_graph(job.command.network, job.source, saved):
+            model = job.with_learned_streams(saved, self.data, training_streams(saved), known)
+        else:
+            model = job.network(self.data, training_roots, saved, known)
+        fitting = {
+            node.name: saved.tensors[node.name]
+            for node in model.graph.stored
+            if node.name in saved.tensors and saved.tensors[node.name].shape == node.shape
+        }
+        origin = {
+            "path": path,
+            "loaded": list(fitting),
+            "not_loaded": [node.name for node in model.graph.stored if node.name not in fitting],
+            "unused": [name for name in saved.tensors if name not in fitting],
+            "relabelled": [
+                name
+                for name, stream in model.streams.items()
+                if name in saved.streams and saved.streams[name].labels not in (None, stream.labels)
+            ],
+        }
+        return replace(model, tensors={**model.tensors, **fitting}), {"init_from": origin}
+
+    def announce(self, origin: Result) -> None:
+        if (found := origin.get("init_from")) is None:
+            return
+        logger.info("Loaded from %s: %s", found["path"], ", ".join(found["loaded"]))
+        if found["not_loaded"]:
+            logger.info(
+                "Not loaded, since it has none of that name and shape: %s",
+                ", ".join(found["not_loaded"]),
+            )
+        if found["unused"]:
+            logger.warning(
+                "%s also holds %s, which the network does not use; "
+                "init_graph: true trains its own graph.",
+                found["path"],
+                ", ".join(found["unused"]),
+            )
+        if found["relabelled"]:
+            logger.warning(
+                "The classes or words of %s differ from those in %s; "
+                "where there are as many, those that both have keep their places.",
+                ", ".join(found["relabelled"]),
+                found["path"],
+            )
+
+
+def _differences(network: Graph, saved: Graph) -> list[str]:
+    """Nodes that both have but that compute or learn otherwise, as after `edit`."""
+
+    def work(node: Node) -> object:
+        return node.op, node.inputs, node.attrs.get("learning_rate_multiplier")
+
+    changed = [n.owner for n in network if n.name in saved and work(n) != work(saved[n.name])]
+    if saved.criterion not in (None, network.criterion):
+        changed.append("its criterion")
+    return list(dict.fromkeys(changed))

@@ -1,0 +1,184 @@
+"""Checks of the `sgd` section against a network, which `train` and `adapt` share."""
+
+from expctl.actions.context.preview import Preview
+from expctl.core.schedules import Steps
+from expctl.core.streams import VALIDATION
+from expctl.core.updates import UpdateOptions
+from expctl.graph.analysis.statistics import lone_samples, stale_statistics
+from expctl.graph.functions import find_op
+from expctl.graph.graph import Graph
+from expctl.graph.model import Model
+from expctl.graph.node import PRECOMPUTED, Node
+from expctl.training.learners import Learners
+from expctl.training.options import SgdOptions
+
+_WITH_MOMENTUM = ("sgd", "nesterov", "fsadagrad")
+_USED_BY = {
+    "momentum": _WITH_MOMENTUM,
+    "momentum_time_constant": _WITH_MOMENTUM,
+    "unit_gain": _WITH_MOMENTUM,
+    "beta1": ("adam",),
+    "beta2": ("adam",),
+    "rho": ("adadelta",),
+    "epsilon": ("adam", "adadelta"),
+    "normalize_multiplier": ("adagrad", "rmsprop"),
+    "variance_time_constant": ("fsadagrad",),
+    "target_denominator": ("fsadagrad",),
+    **{f"rms_{key}": ("rmsprop",) for key in ("gamma", "increase", "decrease", "max", "min")},
+}
+_LOOKING_AHEAD = ("future_value", "attend")
+_FLAT = (
+    "classification_error", "edit_distance_error", "argmax", "argmin", "hardmax", "one_hot",
+    "floor", "ceil", "stop_gradient",
+    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal",
+)  # fmt: skip
+"""The ops whose gradient is 0 everywhere."""
+
+
+def training_roots(graph: Graph) -> list[str]:
+    return [*graph.reported, *(node.name for node in graph.precomputed)]
+
+
+def training_streams(model: Model) -> list[str]:
+    """Those that the reported nodes need, and those of statistics that are not computed yet."""
+    graph = model.graph
+    missing = [node.name for node in graph.precomputed if node.name not in model.tensors]
+    return list(
+        dict.fromkeys(graph.inputs(graph.reported) + graph.inputs(missing, precomputed=False))
+    )
+
+
+def check_sgd(preview: Preview) -> None:
+    """What needs no network."""
+    sgd = preview.command.sgd
+    if sgd.max_epochs is None:
+        preview.problem("sgd.max_epochs", "training needs it")
+    for key, reason in sgd.parallel.idle_keys().items():
+        preview.warn(f"sgd.parallel.{key}", f"has no effect {reason}")
+    if sgd.max_epochs and sgd.parallel.start_epoch > sgd.max_epochs:
+        preview.warn("sgd.parallel.start_epoch", "is after the last epoch")
+    if sgd.early_stopping and VALIDATION not in preview.source.data_sets:
+        hint = "add reader.files.validation or reader.holdout.validation"
+        preview.problem("sgd.early_stopping", f"needs a validation set; {hint}")
+    if auto := sgd.auto_adjust:
+        schedules = [sgd.minibatch_size, sgd.learning_rate or sgd.learning_rate_per_sample]
+        if not all(isinstance(s, Steps) and s.every is None for s in schedules if s):
+            message = "takes over from lists by epoch, not from a curve or a schedule by samples"
+            preview.problem("sgd.auto_adjust", message)
+        if auto.rate == "none" and not auto.minibatch:
+            preview.problem("sgd.auto_adjust", "does nothing; set rate or minibatch")
+        for key, needed in auto.idle_keys().items():
+            preview.warn(f"sgd.auto_adjust.{key}", f"has no effect without {needed}")
+        if auto.minibatch and sgd.truncation_length:
+            preview.problem("sgd.auto_adjust.minibatch", "does not work with truncation_length")
+
+
+def check_training(preview: Preview, model: Model, data_set: str) -> None:
+    sgd, graph = preview.command.sgd, model.graph
+    if graph.criterion is None:
+        raise preview.refusal("network.criterion", "training needs it: the node to minimise")
+    if graph[graph.criterion].axis is None:
+        raise preview.refusal(
+            "network.criterion", f"{graph.criterion} does not depend on any stream"
+        )
+    preview.data(data_set, model, training_streams(model))
+    if VALIDATION in preview.source.data_sets:
+        preview.data(VALIDATION, model, graph.inputs(graph.reported))
+        preview.finds_best(model, graph.reported)
+    for key in ("early_stopping", "auto_adjust"):
+        if (metric := getattr(getattr(sgd, key), "metric", None)) not in (None, *graph.reported):
+            preview.problem(
+                f"sgd.{key}.metric", f"{metric} is not among {', '.join(graph.reported)}"
+            )
+    learners, settings = Learners.of(sgd, graph), preview.command.settings
+    _check_learners(preview, sgd, graph, learners)
+    _check_criterion(preview, graph, learners)
+    preview.problems += stale_statistics(graph, learners.learner_of, graph)
+    ranks = 1 if settings.parallel_train is False else settings.ranks or 1
+    preview.problems += lone_samples(graph, int(min(sgd.minibatch_size.values)), ranks)
+    needed = graph.needed(graph.reported)
+    free = [node for node in needed if node.op == "dropout" and node.attrs.get("rate") is None]
+    if sgd.dropout_rate and not free:
+        preview.warn(
+            "sgd.dropout_rate", "has no effect: there is no dropout(x) without its own rate"
+        )
+    if free and not sgd.dropout_rate:
+        preview.warn(
+            f"network.nodes.{free[0].owner}", "dropout has no rate, and sgd.dropout_rate is not set"
+        )
+    declared, reader = preview.source.declared(), preview.command.reader
+    sequences = any(declared[node.name].axis for node in needed if node.name in declared)
+    if reader.bucket and (sgd.truncation_length or not (sequences and reader.shuffle)):
+        preview.warn("reader.bucket", "has an effect only on whole sequences that are shuffled")
+    if sgd.truncation_length:
+        _check_truncation(preview, graph.reading({n: declared[n] for n in declared if n in graph}))
+
+
+def _check_criterion(preview: Preview, graph: Graph, learners: Learners) -> None:
+    """Slips with which training runs, but learns badly or not at all."""
+    criterion = graph[graph.reported[0]]
+    if learners.learner_of and (flat := _without_gradient(graph, learners)):
+        message = f"{flat.op} has no gradient, so nothing is learned"
+        preview.problem("network.criterion", f"{message}; make {criterion.name} a metric")
+    for node in graph.needed([criterion.name]):
+        if node.op == "cross_entropy_with_softmax":
+            key, (labels, z) = f"network.nodes.{node.owner}", (graph[x] for x in node.inputs)
+            if z.op == "input" and labels.op != "input":
+                learned = any(x.name in learners.learner_of for x in graph.needed([labels.name]))
+                report = preview.problem if learned and labels.op != "softmax" else preview.warn
+                report(key, f"{node.op} takes the labels first, and then the scores")
+            elif z.op == "softmax":
+                preview.warn(key, f"{z.owner} is a softmax, and {node.op} applies another")
+
+
+def _without_gradient(graph: Graph, learners: Learners) -> Node | None:
+    """A node that stops the criterion's gradient, if it reaches no parameter that learns."""
+    stopping, seen, pending = None, set(), [graph.reported[0]]
+    while pending:
+        if (name := pending.pop()) in learners.learner_of:
+            return None
+        if name not in seen and (node := graph[name]).op not in PRECOMPUTED:
+            seen.add(name)
+            if node.op in _FLAT:
+                stopping = stopping or node
+            else:
+                pending += node.inputs
+    return stopping
+
+
+def _check_learners(preview: Preview, sgd: SgdOptions, graph: Graph, learners: Learners) -> None:
+    if not learners.learner_of and all(node.shape is not None for node in graph):
+        preview.problem(
+            "network.criterion", f"{graph.criterion} depends on no parameter that learns"
+        )
+    searches = sgd.auto_adjust and sgd.auto_adjust.rate == "before_epoch"
+    used = [learners.options[number] for number in set(learners.learner_of.values())]
+    if not searches and not all(
+        each.learning_rate or each.learning_rate_per_sample for each in used
+    ):
+        preview.problem("sgd.learning_rate", "training needs it, or learning_rate_per_sample")
+    for key, optimizers in _USED_BY.items():
+        default = UpdateOptions.model_fields[key].default
+        having = [each.optimizer for each in used if getattr(each, key) != default]
+        if having and not set(having) & set(optimizers):
+            preview.warn(f"sgd.{key}", f"has no effect on {having[0]}")
+    by_norm = [each for each in used if each.clip_by == "norm"]
+    if by_norm and not any(each.clip_threshold for each in by_norm):
+        preview.warn("sgd.clip_by", "has no effect without clip_threshold")
+
+
+def _check_truncation(preview: Preview, graph: Graph) -> None:
+    needed = graph.needed(graph.reported)
+    axes = {node.axis for node in needed if node.op == "input" and node.is_sequence}
+    if len(axes) != 1:
+        preview.problem(
+            "sgd.truncation_length", f"needs streams on one sequence axis, not {len(axes)}"
+        )
+    for node in needed:
+        of_sequence = node.axis and any(graph[name].is_sequence for name in node.inputs)
+        per_step = (
+            node.op in ("batch_normalize", "class_based_cross_entropy") or find_op(node.op).stepwise
+        )
+        if of_sequence and (node.op in _LOOKING_AHEAD or not per_step):
+            message = f"{node.op} in {node.owner} needs the whole sequence, not a window of it"
+            preview.problem("sgd.truncation_length", message)

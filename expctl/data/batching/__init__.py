@@ -1,0 +1,1 @@
+"""Data sets as the rest of expctl takes them: records, in minibatches."""

@@ -1,0 +1,1 @@
+"""Files of arrays: npz and idx."""

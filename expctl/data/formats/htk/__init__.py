@@ -1,0 +1,1 @@
+"""HTK's speech features and labels."""

@@ -1,0 +1,139 @@
+"""What is done to stored pictures as they are taken: crop, flip, colour, mean and layout."""
+
+import re
+from math import prod
+
+import numpy as np
+
+from expctl.core.errors import ExpctlError, MalformedData
+from expctl.core.randomness import keys_for
+from expctl.core.streams import Array, Stream
+from expctl.data.columns import Column
+from expctl.data.dataset import Variation
+from expctl.data.decoders import Decoder
+from expctl.data.formats.image.keys import ImageKeys
+from expctl.data.formats.image.pixels import Frame, cut, picture_of
+from expctl.data.opening import open_text, reading_errors
+from expctl.data.parsing.parsed import Parsed
+from expctl.data.parsing.threads import in_threads
+
+_CROP, _FLIP, _COLOUR, _DRAWS = slice(0, 5), 5, slice(6, 9), 9
+_VALUES_AT_ONCE = 1 << 20
+
+
+def pixels_name(stream: str) -> str:
+    return f"{stream} pixels"
+
+
+class Pictures(Decoder):
+    """A parsed row is the final picture or, if crops vary, its record, height and width."""
+
+    def __init__(
+        self, name: str, stream: Stream, parsed: Parsed, keys: ImageKeys, frame: Frame, real: str
+    ) -> None:
+        super().__init__(name, stream, parsed)
+        self._keys, self._frame = keys, frame
+        self._whole = parsed.column(pixels_name(name)) if keys.varies_crop else None
+        mean = _mean(name, keys, frame)
+        self._mean = None if mean is None else mean.astype(real)
+
+    def __call__(self, column: Column, variation: Variation | None) -> Column:
+        rows = column.dense()
+        draws = None if variation is None else _draws(variation, self.name)
+        result = np.empty(
+            (len(rows), *self.shape), "u1" if self._mean is None else self._mean.dtype
+        )
+        step = max(1, _VALUES_AT_ONCE // prod(self.shape))
+
+        def fill(start: int) -> None:
+            part = slice(start, start + step)
+            pictures = self._pictures(rows[part], None if draws is None else draws[part])
+            result[part] = pictures.reshape(-1, *self.shape)
+
+        list(in_threads(fill, range(0, len(rows), step)))
+        return Column(result)
+
+    def _pictures(self, rows: Array, draws: Array | None) -> Array:
+        keys = self._keys
+        pictures = rows if self._whole is None else self._crops(self._whole, rows, draws)
+        if draws is not None and keys.flip:
+            pictures = pictures.copy()
+            mirrored = draws[:, _FLIP] < 0.5
+            pictures[mirrored] = pictures[mirrored, :, ::-1]
+        if draws is not None and (keys.brightness or keys.contrast or keys.saturation):
+            pictures = _recoloured(pictures, keys, 2 * draws[:, _COLOUR] - 1)
+        if keys.bgr:
+            pictures = pictures[..., ::-1]
+        if self._mean is not None:
+            pictures = pictures - self._mean
+        return pictures.transpose(0, 3, 1, 2) if keys.channels_first else pictures
+
+    def _crops(self, whole: Column, rows: Array, draws: Array | None) -> Array:
+        assert whole.offsets is not None
+        crops = np.empty((len(rows), *self._frame), np.uint8)
+        for at, (record, height, width) in enumerate(rows.tolist()):
+            pixels = whole.dense()[whole.offsets[record] : whole.offsets[record + 1]]
+            own = None if draws is None else draws[at, _CROP].tolist()
+            picture = picture_of(pixels.reshape(height, width, -1))
+            crops[at] = cut(picture, self._keys, self._frame, own)
+        return crops
+
+
+def _draws(variation: Variation, stream: str) -> Array:
+    """[records, draws] from [0, 1), by each record's place."""
+    counters = variation.places.astype(np.int64)[:, None] * _DRAWS + np.arange(_DRAWS)
+    return keys_for(variation.seed, f"image {stream}", counters) / 2.0**32
+
+
+def _recoloured(pictures: Array, keys: ImageKeys, draws: Array) -> Array:
+    """clip(x·(1 + contrast) + brightness·mean(x)), then HSV's saturation times 1 + saturation."""
+    radii = np.array([keys.brightness, keys.contrast, keys.saturation])
+    brightness, contrast, saturation = (draws * radii).astype("f4").T[:, :, None, None, None]
+    mean = pictures.mean(axis=(1, 2, 3), keepdims=True).astype("f4")
+    values = np.clip(pictures * (1 + contrast) + brightness * mean, 0, 255)
+    if keys.saturation and pictures.shape[3] == 3:
+        red, green, blue = np.split(values, 3, axis=3)
+        top, bottom = (
+            np.maximum(np.maximum(red, green), blue),
+            np.minimum(np.minimum(red, green), blue),
+        )
+        factor = np.minimum(1 + saturation, top / np.maximum(top - bottom, 1e-6))
+        values = top - (top - values) * factor
+    rounded: Array = np.rint(values).astype(np.uint8)
+    return rounded
+
+
+def _mean(name: str, keys: ImageKeys, frame: Frame) -> Array | None:
+    """Broadcasts over [height, width, channels], with the channels in their final order."""
+    if keys.mean_file is None:
+        if isinstance(keys.mean, tuple) and frame[2] == 1:
+            raise ExpctlError(f"reader.streams.{name}.mean has 3 channels, but the pictures 1")
+        return None if keys.mean is None else np.array(keys.mean)
+    path, from_cntk = keys.mean_file, not keys.mean_file.lower().endswith(".npy")
+    values = _read_xml(path) if from_cntk else _read_npy(path)
+    if values.size != prod(frame) or not np.isfinite(values).all():
+        expected = f"the {prod(frame)} finite values of a picture of {name}"
+        raise MalformedData(f"{path} has {values.size} values; expected {expected}")
+    if from_cntk:
+        return values.reshape(frame)[..., :: 1 if keys.bgr else -1]
+    if keys.channels_first:
+        return values.reshape(frame[2], *frame[:2]).transpose(1, 2, 0)
+    return values.reshape(frame)
+
+
+def _read_npy(path: str) -> Array:
+    try:
+        with reading_errors(path):
+            return np.array(np.load(path, mmap_mode="r", allow_pickle=False), np.float64)
+    except (ValueError, TypeError) as error:
+        raise MalformedData(f"{path} is no .npy file of numbers: {error}") from error
+
+
+def _read_xml(path: str) -> Array:
+    """OpenCV's matrix `MeanImg`: row by row, with each pixel's blue, green and red together."""
+    with open_text(path) as file:
+        found = re.search(r"<data>([^<]*)</data>", file.read().partition("<MeanImg")[2])
+    try:
+        return np.array(found[1].split() if found else [], np.float64)
+    except ValueError as error:
+        raise MalformedData(f"{path}: MeanImg holds what is no number: {error}") from error

@@ -1,0 +1,222 @@
+"""Pictures, from a folder for each class or from a map file. They are decoded once."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from math import prod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from expctl.core.errors import ExpctlError, MalformedData, Problem
+from expctl.core.options import Options
+from expctl.core.progress import Advance
+from expctl.core.streams import Array, Stream
+from expctl.data.batching.view import View
+from expctl.data.blocks import BLOCK_BYTES, Block
+from expctl.data.columns import Column, offsets_of
+from expctl.data.decoders import Decoder
+from expctl.data.format import Format, Scan
+from expctl.data.formats.image.folders import data_set_folders, doubt_about_classes, tree_of
+from expctl.data.formats.image.keys import ImageKeys
+from expctl.data.formats.image.lists import Entry, list_folder, read_map
+from expctl.data.parsing.contents import hash_of
+from expctl.data.parsing.parsed import Parsed
+from expctl.data.parsing.threads import in_threads
+
+if TYPE_CHECKING:
+    from expctl.data.formats.image.levels import Levels
+
+_MOST_PER_BLOCK = 256
+_AFTER_DECODING = {"flip", "brightness", "contrast", "saturation", "mean", "bgr"}
+
+
+class UnknownRange(ExpctlError):
+    """Pictures of more than 8 bits do not say which of their values is white."""
+
+    def __init__(self, path: str, stream: str, levels: "Levels") -> None:
+        black, white = levels.usual
+        super().__init__(
+            f"the pictures of {path} have {levels}, which the usual range of {black} to {white} "
+            "would clip or leave with no contrast; say which values are black and white, "
+            f"as in reader.streams.{stream}.pixel_range: {levels.pixel_range()}"
+        )
+        self.path, self.levels = path, levels
+
+
+class Images(Format[Options, ImageKeys]):
+    suffixes = (".map", "/")
+    stream_keys = ImageKeys
+
+    @classmethod
+    def claims(cls, location: str | Mapping[str, str]) -> bool:
+        return super().claims(location) or (isinstance(location, str) and Path(location).is_dir())
+
+    def stream_problems(self, name: str, keys: ImageKeys) -> Iterator[Problem]:
+        yield from super().stream_problems(name, keys)
+        yield from keys.problems()
+        for other in self.names:
+            same = (self.streams[other].folder_level or 1) == (keys.folder_level or 1)
+            if other < name and same and keys.categorical and self.streams[other].categorical:
+                yield Problem("categorical", f"would get the same label as {other}")
+        if keys.folder_level and self.path.lower().endswith(".map"):
+            yield Problem("folder_level", "only for a folder; a map file gives the labels itself")
+
+    @cached_property
+    def _in_folder(self) -> bool:
+        return Path(self.path).is_dir()
+
+    @cached_property
+    def _entries(self) -> list[Entry]:
+        return list_folder(self.path) if self._in_folder else read_map(self.path, self.encoding)
+
+    @cached_property
+    def _frames(self) -> dict[str, tuple[int, int, int]]:
+        """Height, width and channels of each stream of pictures."""
+        pictures = {name: self.streams[name] for name in self.names}
+        return {
+            name: keys.frame(self.shape(name)) or self._first_frame()
+            for name, keys in pictures.items()
+            if not keys.categorical
+        }
+
+    def _first_frame(self) -> tuple[int, int, int]:
+        from expctl.data.formats.image.pixels import Loader
+
+        loader = Loader()
+        for entry in self._entries:
+            with suppress(MalformedData):
+                return loader.frame(entry)
+        return 1, 1, 1  # Parsing says what is wrong with each.
+
+    def inputs(self) -> list[str]:
+        listed = list(dict.fromkeys(entry.path for entry in self._entries))
+        return listed if self._in_folder else [self.path, *listed]
+
+    def recipe(self) -> Any:
+        streams = {
+            name: {k: v for k, v in self.settings(name).items() if k not in _AFTER_DECODING}
+            for name in self.names
+        }
+        return [
+            streams,
+            self._frames,
+            hash_of([entry.key for entry in self._entries]),
+            self.encoding,
+        ]
+
+    def finish(self, view: View) -> View:
+        """A picture's folder is its label, so moving it changes the data."""
+        if not self._in_folder:
+            return view
+        folders = [entry.key.rpartition("/")[0] for entry in self._entries]
+        return replace(view, fingerprint=hash_of([view.fingerprint, folders]))
+
+    def where(self, place: int) -> str:
+        return self._entries[place].path if self._in_folder else super().where(place)
+
+    def blocks(self, advance: Advance) -> Iterator[Block]:
+        entries, count = self._entries, 0
+        size = sum(prod(frame) for frame in self._frames.values())
+        step = min(_MOST_PER_BLOCK, BLOCK_BYTES // (size + 1) + 1)
+        levels: dict[str, list[Levels]] = {name: [] for name in self._frames}
+        for block, read in in_threads(self._decoding(step, levels), range(0, len(entries), step)):
+            for name in self.names:
+                if self.streams[name].categorical:
+                    self._add_labels(block, name, entries[count : count + len(block)])
+            count += len(block)
+            advance(read)
+            yield block
+        self._check_levels(levels)
+
+    def _add_labels(self, block: Block, name: str, entries: list[Entry]) -> None:
+        labels = [entry.label for entry in entries]
+        if self._in_folder and (level := self.streams[name].folder_level):
+            folders = (entry.key.split("/")[:-1] for entry in entries)
+            labels = [parts[level - 1] if level <= len(parts) else None for parts in folders]
+        block.add_codes(name, self.vocabularies[name].codes(labels))
+        for record, entry in enumerate(entries):
+            if entry.surplus:
+                found = f"{entry.surplus + 1} fields follow the picture"
+                block.fault(record, f"expected one label, but {found}")
+
+    def _check_levels(self, levels: Mapping[str, list["Levels"]]) -> None:
+        from expctl.data.formats.image.levels import Levels
+
+        for name, found in levels.items():
+            for floats in {part.floats for part in found}:
+                whole = Levels.joined(part for part in found if part.floats == floats)
+                if not (self.streams[name].pixel_range or whole.fit_usual):
+                    raise UnknownRange(self.path, name, whole)
+
+    def _decoding(
+        self, step: int, levels: Mapping[str, list["Levels"]]
+    ) -> Callable[[int], tuple[Block, int]]:
+        """A function from a first record to its block of pictures, and the bytes read for it.
+
+        It adds to `levels` those of each picture of more than 8 bits.
+        """
+        from expctl.data.formats.image.pixels import Loader, to_store
+
+        loader = Loader()
+
+        def decode(start: int) -> tuple[Block, int]:
+            entries, read = self._entries[start : start + step], 0
+            block = Block(np.array([e.place for e in entries]), keys=[e.key for e in entries])
+            for name, frame in self._frames.items():
+                pictures = [np.zeros(frame, np.uint8)] * len(entries)
+                for record, entry in enumerate(entries):
+                    try:
+                        read += len(content := loader.content(entry))
+                        pictures[record], deep = to_store(entry, content, self.streams[name], frame)
+                        levels[name].extend([deep] if deep else [])
+                    except MalformedData as error:
+                        own = str(error).replace(f" {entry.path}:", " it:")
+                        block.fault(record, own if self._in_folder else str(error))
+                block.columns |= self._columns(name, start, pictures)
+            return block, read
+
+        return decode
+
+    def _columns(self, name: str, start: int, pictures: list[Array]) -> dict[str, Column]:
+        from expctl.data.formats.image.changes import pixels_name
+
+        if not self.streams[name].varies_crop:
+            return {name: Column(np.stack(pictures))}
+        sizes = np.array([(start + at, *p.shape[:2]) for at, p in enumerate(pictures)], np.int64)
+        offsets = offsets_of(np.array([picture.size for picture in pictures]))
+        pixels = np.concatenate([picture.ravel() for picture in pictures])
+        return {name: Column(sizes), pixels_name(name): Column(pixels, offsets)}
+
+    def learn(self, name: str, scan: Callable[[], Scan]) -> Stream:
+        keys = self.streams[name]
+        said = keys.folder_level or keys.label_mapping_file
+        if keys.categorical and self._in_folder and not said:
+            self._check_subfolders(name)
+        if keys.categorical or self.shape(name) is not None:
+            return super().learn(name, scan)
+        height, width, channels = frame = self._frames[name]
+        shape = (channels, height, width) if keys.channels_first else frame
+        return replace(self.declare(keys), shape=shape)
+
+    def _check_subfolders(self, name: str) -> None:
+        tree = tree_of(entry.key for entry in self._entries)
+        key = f"reader.streams.{name}.folder_level"
+        if folders := data_set_folders(tree):
+            files = ", ".join(f"{kind}: {Path(self.path, top)}" for top, kind in folders.items())
+            raise ExpctlError(
+                f"the subfolders of {self.path} look like data sets, and not classes; write "
+                f"reader.files: {{{files}}}, or if they are the classes, set {key} to 1"
+            )
+        if doubt := doubt_about_classes(tree):
+            raise ExpctlError(f"in {self.path} {doubt}; set {key} to 1 or 2")
+
+    def decoder(self, name: str, stream: Stream, parsed: Parsed) -> Decoder:
+        from expctl.data.formats.image.changes import Pictures
+
+        if self.streams[name].categorical:
+            return super().decoder(name, stream, parsed)
+        self.check_size(name, stream, prod(self._frames[name]), "values a picture")
+        return Pictures(name, stream, parsed, self.streams[name], self._frames[name], self.real)

@@ -1,0 +1,172 @@
+"""What the formats with named columns share: csv, uci and parquet."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from math import prod
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from expctl.core.errors import ExpctlError, Problem
+from expctl.core.progress import Advance
+from expctl.core.streams import Shape, Stream
+from expctl.data.blocks import Block
+from expctl.data.columns import Column
+from expctl.data.decoders import Decoder
+from expctl.data.format import Format, Scan
+from expctl.data.formats.table.features import (
+    Features,
+    learn_features,
+    size_in_file,
+    vocabulary_name,
+)
+from expctl.data.formats.table.layout import (
+    Header,
+    Layout,
+    TableKeys,
+    TableOptions,
+    check_apart,
+    lay_out,
+    named_columns,
+)
+from expctl.data.labels import MISSING_LABELS
+from expctl.data.parsing.parsed import Parsed
+
+if TYPE_CHECKING:
+    from expctl.data.formats.table.rows import Rows
+
+R = TypeVar("R", bound=TableOptions)
+
+
+class Table(Format[R, TableKeys]):
+    stream_keys = TableKeys
+
+    @abstractmethod
+    def read_header(self) -> Header: ...
+
+    @abstractmethod
+    def rows(self, positions: Sequence[int], advance: Advance | None) -> Iterator[Rows]:
+        """These columns, some rows at a time."""
+
+    @cached_property
+    def header(self) -> Header:
+        return self.read_header()
+
+    def stream_problems(self, name: str, keys: TableKeys) -> Iterator[Problem]:
+        yield from super().stream_problems(name, keys)
+        if keys.exclude and keys.columns != "rest":
+            yield Problem("exclude", "only for columns: rest")
+        if keys.categorical:
+            if isinstance(keys.columns, tuple) and len(keys.columns) > 1:
+                yield Problem("columns", "a categorical stream takes one column")
+            for key in ("text_columns", "missing"):
+                if getattr(keys, key):
+                    yield Problem(key, "does nothing for a categorical stream")
+
+    @cached_property
+    def layouts(self) -> dict[str, Layout]:
+        encodings = {name: stream.encoding for name, stream in self.known.items()}
+        layouts = {name: self._layout(name, encodings.get(name, {})) for name in self.names}
+        trained = {name: encoding.get("columns", ()) for name, encoding in encodings.items()}
+        check_apart(layouts, self.streams, self.header, trained, self.roles)
+        return layouts
+
+    def _layout(self, name: str, encoding: Mapping[str, Any]) -> Layout:
+        role = self.roles.get(name)
+        return lay_out(name, self.streams, self.options, self.header, encoding, role)
+
+    @cached_property
+    def list_shapes(self) -> dict[str, Shape]:
+        """The shape of a sample in each column of lists, as parsing finds it."""
+        return {}
+
+    @cached_property
+    def key_position(self) -> int | None:
+        if (column := self.options.key_column) is None:
+            return None
+        return self.header.position(column, "reader.key_column")
+
+    @property
+    def grouped(self) -> bool:
+        """Whether a record is a run of rows with one key."""
+        sequences = any(keys.axis for keys in self.streams.values())
+        return sequences and self.options.key_column is not None
+
+    def recipe(self) -> Any:
+        layouts = {name: asdict(layout) for name, layout in self.layouts.items()}
+        missing = [
+            sorted(self.missing_labels(vocabulary_name(name, column)))
+            for name, layout in self.layouts.items()
+            for column, text in enumerate(layout.text)
+            if text and layout.complete and not self.streams[name].categorical
+        ]
+        return [super().recipe(), layouts, self.grouped, missing]
+
+    def missing_labels(self, name: str) -> frozenset[str]:
+        """A text column of a target holds labels too."""
+        stream, _, column = name.rpartition(" ")
+        if name in self.streams or not self.layouts[stream].complete:
+            return super().missing_labels(name)
+        stored = self.known[stream].encoding.get("categories") if stream in self.known else None
+        return MISSING_LABELS.difference(stored[int(column)] if stored else ())
+
+    def check_streams(self) -> None:
+        for name in self.names:
+            if encoding := self.known[name].encoding:
+                self._layout(name, encoding)
+            else:  # Training's file is yet to say what `rest` and positions stand for.
+                named = [c for c in named_columns(name, self.streams[name]) if isinstance(c, str)]
+                self.header.positions(named, f"reader.streams.{name}")
+
+    def blocks(self, advance: Advance) -> Iterator[Block]:
+        from expctl.data.formats.table.cells import block_of
+
+        positions = [position for layout in self.layouts.values() for position in layout.positions]
+        return (block_of(self, rows) for rows in self._records(positions, advance))
+
+    def learn(self, name: str, scan: Callable[[], Scan]) -> Stream:
+        layout, keys = self.layouts[name], self.streams[name]
+        if layout.nested or keys.categorical:
+            return replace(super().learn(name, scan), encoding={"columns": list(layout.names)})
+        encoding, size = learn_features(
+            name, keys, layout, scan(), self.header, self.roles.get(name)
+        )
+        shape = self.shape(name) or (size,)
+        stream = replace(self.declare(keys), shape=shape, encoding=encoding)
+        # A declared shape may count text values that only held-out records have. They stay zeros.
+        if not size < prod(shape) <= size_in_file(name, layout, scan().parsed):
+            self.check_size(name, stream, size, f"values a sample, from {layout.describe()}")
+        return stream
+
+    def lacks(self, name: str, stream: Stream) -> bool:
+        if super().lacks(name, stream):
+            return True
+        if self.streams[name].categorical or "categories" in stream.encoding:
+            return False
+        return not self.layouts[name].nested
+
+    def decoder(self, name: str, stream: Stream, parsed: Parsed) -> Decoder:
+        if self.layouts[name].nested or self.streams[name].categorical:
+            return super().decoder(name, stream, parsed)
+        return Features(name, stream, parsed, self.layouts[name].complete)
+
+    def check_cells(self, columns: Sequence[str | int]) -> None:
+        self.header.positions(columns, "passing through")
+
+    def cells(self, columns: Sequence[str | int]) -> dict[str, Column]:
+        from expctl.data.formats.table.cells import text_columns
+
+        positions = [self.header.position(column, "passing through") for column in columns]
+        names = {position: self.header.names[position] for position in positions}
+        if nested := self.header.nested.intersection(positions):
+            raise ExpctlError(f"{self.path}: the column {names[min(nested)]} holds lists, not text")
+        return text_columns(names, self._records(positions, None))
+
+    def _records(self, positions: Sequence[int], advance: Advance | None) -> Iterator[Rows]:
+        from expctl.data.formats.table.rows import whole_records
+
+        key = self.key_position
+        rows = self.rows(sorted({*positions, *([] if key is None else [key])}), advance)
+        return whole_records(rows, key, self.where) if key is not None and self.grouped else rows

@@ -1,0 +1,1 @@
+"""Sentences, one to a line or in CoNLL's columns."""

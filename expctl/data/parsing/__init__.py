@@ -1,0 +1,1 @@
+"""Parsing a file once, and keeping the result in the cache."""

@@ -1,0 +1,202 @@
+"""Running a model over a data set without changing it."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from expctl.core.progress import bar
+from expctl.core.schedules import constant
+from expctl.core.settings import Precision, stored_type
+from expctl.core.streams import Array
+from expctl.core.timing import spending
+from expctl.data.batching.order import Minibatches, Order
+from expctl.data.columns import Column
+from expctl.data.dataset import DataSet
+from expctl.evaluation.lines import Spans, Totals, added_up
+from expctl.evaluation.moments import Moments
+from expctl.evaluation.read_ahead import read_ahead, side_by_side
+from expctl.graph.model import Model
+from expctl.graph.node import DELAYS, PRECOMPUTED
+from expctl.parallel.communicator import Communicator
+
+if TYPE_CHECKING:
+    from expctl.backends.tf.evaluator import Evaluator
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_ELEMENTS_AT_ONCE = 2**22
+"""Sizes a minibatch where its size is free: large products, and values that stay in the cache."""
+_FEWEST_AT_ONCE, _MOST_AT_ONCE = 32, 4096
+_PAIRING_STEPS = {"attend", "ctc", "edit_distance_error"}
+"""Their memory grows with the square of a sequence's length."""
+_LOOKING_UP = ("matmul", "class_based_cross_entropy")
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Some nodes' values for one minibatch."""
+
+    records: Array
+    samples: int
+    values: dict[str, Column]
+    gradients: dict[str, Column] = field(default_factory=dict)
+
+
+def _widest(model: Model, data: DataSet, nodes: Sequence[str]) -> int:
+    """The most elements in a sample of any value. A sparse stream may only be looked up."""
+    needed = [node for node in model.graph.needed(nodes) if node.axis or node.name in nodes]
+    whole = {*nodes, *(x for node in needed if node.op not in _LOOKING_UP for x in node.inputs)}
+    widths = {name: data.width(name) for name in data.streams if name not in whole}
+    return max(widths.get(node.name) or node.size for node in needed)
+
+
+def in_file_order(
+    model: Model, data: DataSet, nodes: Sequence[str], size: int | None, epoch_size: int = 0
+) -> Minibatches:
+    """The first `epoch_size` samples, or all. Without a size, one that suits the network."""
+    order, most = Order(data), _MOST_AT_ONCE
+    ops = {node.op for node in model.graph.needed(nodes)}
+    if ops & {*DELAYS} and not ops & _PAIRING_STEPS:  # A loop over one sequence is all overhead.
+        most = max(most, _FEWEST_AT_ONCE * order.sweep_samples // len(data))
+    size = size or min(max(_ELEMENTS_AT_ONCE // _widest(model, data, nodes), _FEWEST_AT_ONCE), most)
+    return replace(order, epoch_size=min(epoch_size, order.sweep_samples)).epoch(0, constant(size))
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Ranks take whole minibatches in turn, so their totals equal those of one process."""
+
+    precision: Precision = "float"
+    communicator: Communicator = field(default_factory=Communicator)
+
+    def evaluator(self, model: Model, data: DataSet | None, nodes: Sequence[str]) -> "Evaluator":
+        from expctl.backends.tf.evaluator import Evaluator
+
+        return Evaluator(model, nodes, data, self.precision)
+
+    def predict(
+        self,
+        model: Model,
+        data: DataSet | None,
+        nodes: Sequence[str],
+        *,
+        minibatch_size: int | None = None,
+        epoch_size: int = 0,
+        gradients: bool = False,
+        shared: bool = False,
+    ) -> Iterator[Prediction]:
+        """Each minibatch in file order; with `shared`, only this rank's."""
+        evaluator = self.evaluator(model, data, nodes)
+
+        def computed(chunk: Any) -> tuple[dict[str, Column], dict[str, Column]]:
+            return evaluator.gradients(chunk) if gradients else (evaluator.values(chunk), {})
+
+        if data is None:
+            yield Prediction(np.zeros(1, np.int64), 1, *computed({}))
+            return
+        minibatches = in_file_order(model, data, nodes, minibatch_size, epoch_size)
+        for number, found in self._each(computed, evaluator, data, minibatches, shared):
+            records = minibatches[number : number + 1].records
+            yield Prediction(records, int(minibatches.samples[number]), *found)
+
+    def _each(
+        self,
+        compute: Callable[[Any], T],
+        evaluator: "Evaluator",
+        data: DataSet,
+        minibatches: Minibatches,
+        shared: bool,
+    ) -> Iterator[tuple[int, T]]:
+        """Each minibatch's number, and what is computed from its tensors."""
+
+        def read(number: int) -> Any:
+            return evaluator.tensors_of(data.take(minibatches[number : number + 1].records))
+
+        rank, ranks = (self.communicator.rank, self.communicator.size) if shared else (0, 1)
+        numbers = range(rank, len(minibatches), ranks)
+        results = side_by_side(compute, read_ahead(read, numbers), evaluator.at_once)
+        return zip(numbers, results, strict=True)
+
+    def minibatch_sums(
+        self, evaluator: "Evaluator", data: DataSet, minibatches: Minibatches, nodes: int
+    ) -> Array:
+        """[minibatch, node, (sum, count)], the same on every rank."""
+        sums = np.zeros((len(minibatches), nodes, 2))
+        with bar("scoring", len(minibatches)) as advance:
+            for number, found in self._each(evaluator.totals, evaluator, data, minibatches, True):
+                sums[number] = found
+                advance(self.communicator.size)
+        with spending("communicating"):
+            return self.communicator.sum(sums)
+
+    def score(
+        self,
+        model: Model,
+        data: DataSet | None,
+        nodes: Sequence[str],
+        *,
+        minibatch_size: int | None = None,
+        epoch_size: int = 0,
+        spans: Spans | None = None,
+        heading: str = "",
+    ) -> Totals:
+        """The nodes' totals over a data set, which are also logged."""
+        evaluator = self.evaluator(model, data, nodes)
+        if data is None:
+            sums = evaluator.totals({})[None]
+        else:
+            minibatches = in_file_order(model, data, nodes, minibatch_size, epoch_size)
+            sums = self.minibatch_sums(evaluator, data, minibatches, len(nodes))
+        for first, last, table in spans.add(0, sums) if spans else ():
+            logger.info(
+                "Minibatch[%d-%d]: %s", first, last, Totals(model.graph, nodes, table).items()
+            )
+        totals = Totals(model.graph, nodes, added_up(np.zeros(sums.shape[1:]), sums)[-1])
+        items = totals.items(perplexity=True)
+        logger.info("%sFinal Results: Minibatch[1-%d]: %s", heading, len(sums), items)
+        return totals
+
+    def moments(
+        self, model: Model, data: DataSet, sizes: Mapping[str, int], epoch_size: int = 0
+    ) -> dict[str, Moments]:
+        """Each node's mean and variance, with its samples cut into rows of the given size."""
+        found = {name: Moments.of_nothing(size) for name, size in sizes.items()}
+        one_hot = all(name in data.streams and data.width(name) == 1 for name in sizes)
+        at_once = _MOST_AT_ONCE if one_hot else None
+        for prediction in self.predict(
+            model, data, list(sizes), minibatch_size=at_once, epoch_size=epoch_size, shared=True
+        ):
+            for name, size in sizes.items():
+                found[name] += Moments.of(prediction.values[name].rows, size)
+        with spending("communicating"):
+            first, *others = self.communicator.gather_all(found)
+        return {name: sum((other[name] for other in others), first[name]) for name in sizes}
+
+    def precomputed(self, model: Model, data: DataSet, names: Sequence[str]) -> Model:
+        """The model with the values of these statistics, where it has none yet."""
+        graph, tensors = model.graph, dict(model.tensors)
+        needed = graph.needed(names, precomputed=False)
+        missing = {n.name: n for n in needed if n.op in PRECOMPUTED and n.name not in tensors}
+        limits = np.finfo(np.dtype(stored_type(self.precision)))
+        while missing:
+            # A statistic of something that is itself normalised needs a pass of its own.
+            ready = [
+                node
+                for node in missing.values()
+                if not any(other.name in missing for other in graph.needed(node.inputs))
+            ]
+            sizes = {node.inputs[0]: node.size for node in ready}
+            moments = self.moments(replace(model, tensors=tensors), data, sizes)
+            for node in ready:
+                found = moments[missing.pop(node.name).inputs[0]]
+                # A kernel may round equal inputs differently, by their place in the minibatch.
+                rounding = 0 if graph[node.inputs[0]].op == "input" else 2 * float(limits.eps)
+                value = found.mean if node.op == "mean" else found.inverse_deviation(rounding)
+                value = np.minimum(value, limits.max).astype(limits.dtype)
+                tensors[node.name] = value.reshape(node.known_shape)
+        return replace(model, tensors=tensors)

@@ -1,0 +1,1 @@
+"""Facts that follow from a graph: what it predicts, counts and prefers."""

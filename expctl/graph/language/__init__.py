@@ -1,0 +1,1 @@
+"""The expression language: from the text of `network` to primitive nodes."""

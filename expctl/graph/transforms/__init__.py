@@ -1,0 +1,1 @@
+"""Changes to a graph or a model that give another."""

@@ -1,0 +1,149 @@
+"""Where CNTK's axes lie in a translated value.
+
+CNTK lists a tensor's axes fastest first, so reversing them gives the row-major shape of the same
+memory. Values are kept that way, except images: CNTK's [width, height, channels] is a stack of
+planes, and our image ops want [height, width, channels].
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+from expctl.core.streams import Shape
+from expctl.importers.cntk.network.terms import Const, Node, Term, Unsupported, apply, suffix
+
+if TYPE_CHECKING:
+    from expctl.importers.cntk.network.parameters import Parameter
+
+
+@dataclass(frozen=True)
+class Tensor:
+    term: Term
+    shape: Shape
+    image: bool = False
+    """Whether the shape is the end of [height, width, channels]."""
+    constant: Const | None = None
+    """Its value, if it is one fixed number."""
+    parameter: Parameter | None = None
+    """Set for a parameter whose users may choose its layout."""
+
+    @property
+    def dims(self) -> Shape:
+        """As CNTK lists them."""
+        if not self.image:
+            return self.shape[::-1]
+        height, width, channels = (1, 1, 1, *self.shape)[-3:]
+        return (width, height, channels)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def dim(self) -> Const:
+        """The size, written so that it follows the node."""
+        return Const(self.size, suffix(self.term, ".dim"))
+
+    @property
+    def is_vector(self) -> bool:
+        return self.size == max(self.shape, default=1)
+
+    def like(self, term: Term) -> Tensor:
+        return Tensor(term, self.shape, self.image)
+
+
+def operation(rule: Callable[..., Tensor]) -> Callable[..., Node]:
+    """Make a translation rule the constructor of the nodes that it translates."""
+
+    def make(*inputs: Node, **attributes: Any) -> Node:
+        return Node(rule, list(inputs), attributes)
+
+    make.rule = rule  # type: ignore[attr-defined]
+    return make
+
+
+def made_by(node: Node, constructor: Callable[..., Node]) -> bool:
+    return node.rule is getattr(constructor, "rule", None)
+
+
+def trimmed(dims: Sequence[int]) -> Shape:
+    """Without the trailing ones, which mean nothing to CNTK."""
+    return tuple(dims[: max((i + 1 for i, n in enumerate(dims) if n != 1), default=1)])
+
+
+def reshaped(x: Tensor, shape: Shape, *, image: bool = False) -> Tensor:
+    """The same elements in the same order."""
+    if shape == x.shape:
+        return Tensor(x.term, shape, image)
+    if shape == (x.size,):
+        return Tensor(apply("flatten", x.term), shape, image)
+    return Tensor(apply("reshape", x.term, list(shape)), shape, image)
+
+
+def transposed(x: Tensor, perm: Sequence[int], *, image: bool = False) -> Tensor:
+    shape = tuple(x.shape[axis] for axis in perm)
+    moved = [axis for axis in perm if x.shape[axis] > 1]
+    if moved == sorted(moved):
+        return reshaped(x, shape, image=image)
+    return Tensor(apply("transpose", x.term, list(perm)), shape, image)
+
+
+def plain(x: Tensor) -> Tensor:
+    """With its elements in CNTK's order."""
+    return transposed(as_image(x), (2, 0, 1)) if x.image else x
+
+
+def vector(x: Tensor) -> Tensor:
+    return reshaped(x if x.is_vector else plain(x), (x.size,))
+
+
+def as_image(x: Tensor) -> Tensor:
+    if len(trimmed(x.dims)) > 3:
+        raise Unsupported(f"a tensor of shape {show(x.dims)} cannot be used as an image")
+    width, height, channels = (*x.dims, 1, 1, 1)[:3]
+    if x.image or channels == 1 or width * height == 1:
+        return reshaped(x, (height, width, channels), image=True)
+    return transposed(reshaped(x, (channels, height, width)), (1, 2, 0), image=True)
+
+
+def aligned(xs: Sequence[Tensor]) -> list[Tensor]:
+    """In one layout, so that NumPy broadcasts them as CNTK does."""
+    dims = broadcast([x.dims for x in xs])
+    xs = [x.parameter.filled(x, dims) if x.parameter else x for x in xs]
+    if not any(x.image for x in xs):
+        return list(xs)
+    return [x if x.image or (x.size == 1 and len(x.shape) < 4) else _beside_image(x) for x in xs]
+
+
+def _beside_image(x: Tensor) -> Tensor:
+    if x.parameter and trimmed(x.dims) == (1, 1, x.size):
+        size = x.parameter.dims[2]
+        return replace(x.parameter.laid_out(x, x.dims[:3], (0, 1, 2), [size]), image=True)
+    return as_image(x)
+
+
+def broadcast(shapes: Sequence[Shape]) -> Shape:
+    """Of CNTK's dims. Mismatches are found when the whole network is checked."""
+    return tuple(map(max, zip_longest(*shapes, fillvalue=1)))
+
+
+def along(x: Tensor, axis: int) -> tuple[Tensor, int]:
+    """x with CNTK's axis, counted from 1, and the negative index of that axis."""
+    if not 1 <= axis <= 12:
+        raise Unsupported(f"there is no axis {axis}")
+    if x.image and axis <= 3:
+        return as_image(x), (-2, -3, -1)[axis - 1]
+    x = plain(x)
+    return reshaped(x, (1,) * (axis - len(x.shape)) + x.shape), -axis
+
+
+def resized(shape: Shape, axis: int, size: int) -> Shape:
+    return tuple(size if i == axis % len(shape) else n for i, n in enumerate(shape))
+
+
+def show(dims: Sequence[int]) -> str:
+    return f"[{' x '.join(map(str, dims))}]"

@@ -1,0 +1,1 @@
+"""From a composed config to the checked commands that the runner walks."""

@@ -1,0 +1,71 @@
+"""`objective`: the one number by which a sweep ranks its trials."""
+
+from collections.abc import Iterator, Sequence
+
+from expctl.actions.context.best import directions_for
+from expctl.actions.context.preview import Outline
+from expctl.core.errors import Problem, suggestion
+from expctl.core.streams import VALIDATION
+from expctl.graph.graph import Graph
+from expctl.graph.node import Direction
+
+_SCORING = ("test", "cv")
+_KEPT, _ON_VALIDATION, _ON_TRAINING, _ON_TEST = range(4)
+
+
+def objectives(outlines: Sequence[Outline]) -> list[str]:
+    """What a plan's results will hold, best suited for ranking first; test data comes last."""
+    return [name for _, name in _by_suitability(outlines)]
+
+
+def default_objective(outlines: Sequence[Outline]) -> str | None:
+    """The first metric on validation data. No score of other data is chosen unasked."""
+    return next((name for place, name in _by_suitability(outlines) if place < _ON_TRAINING), None)
+
+
+def objective_direction(objective: str, outlines: Sequence[Outline]) -> Direction | None:
+    """By the command that gives the score, or else by the latest before it that knows the node."""
+    node = objective.partition(".")[2]
+    direction = latest = None
+    for outline in outlines:
+        graph = outline.model.graph if outline.model else Graph()
+        latest = directions_for(outline.command, graph).get(node, latest)
+        if objective in objectives([outline]):
+            direction = latest
+    return direction
+
+
+def _by_suitability(outlines: Sequence[Outline]) -> list[tuple[int, str]]:
+    ranked: list[tuple[int, str]] = []
+    for outline in reversed(outlines):
+        command = outline.command
+        validated = VALIDATION in outline.data_sets
+        if command.action.trains:
+            sources = [(_ON_TRAINING, command.name), *([(_KEPT, VALIDATION)] if validated else [])]
+        else:
+            place = _ON_VALIDATION if validated else _ON_TEST
+            sources = [(place, command.name)] * (command.action_name in _SCORING)
+        ranked += [(r, f"{source}.{node}") for r, source in sources for node in _scored(outline)]
+    return sorted(ranked, key=lambda pair: pair[0])
+
+
+def _scored(outline: Outline) -> list[str]:
+    if chosen := getattr(outline.command.action, "eval_nodes", None):
+        return list(chosen)
+    network = outline.model.graph if outline.model else outline.command.network
+    return [*network.metrics, *filter(None, [network.criterion])]
+
+
+def objective_problems(objective: str | None, outlines: Sequence[Outline]) -> Iterator[Problem]:
+    """An objective may name a command that is left out this time, but no node that is unknown."""
+    if objective is None:
+        return
+    source, _, metric = objective.partition(".")
+    known = objectives(outlines)
+    if not metric:
+        yield Problem(
+            "objective", f"must be validation.<metric> or <command>.<metric>, not {source}"
+        )
+    elif objective not in known and any(name.startswith(f"{source}.") for name in known):
+        message = f"there is no {objective}; there are {', '.join(known)}"
+        yield Problem("objective", message + suggestion(objective, known))

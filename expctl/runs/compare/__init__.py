@@ -1,0 +1,1 @@
+"""Setting runs and models side by side."""

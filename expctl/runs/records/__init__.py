@@ -1,0 +1,1 @@
+"""The files that record a run: writing them, and reading them back."""

@@ -1,0 +1,108 @@
+"""TensorBoard's event files, written with its own protocol buffers and no TensorFlow."""
+
+import io
+import os
+import socket
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from expctl.core.errors import ExpctlError
+from expctl.runs.monitor import Result
+from expctl.runs.records.results import scored_rows, scores, titles
+
+
+class Events:
+    """Follows a run's results. Tags are `<command>/<node>` and `<command>/validation/<node>`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._written: dict[int, tuple[int, Result]] = {}
+        """For each entry, how many of its rows are written, and the last of them."""
+        self._path: Path | None = None
+        self._results: Sequence[Result] = ()
+
+    def catch_up(self, results: Sequence[Result]) -> None:
+        """Write the scalars that are new. After a rollback, write them all again."""
+        self._results = results
+        rows = [scored_rows(entry) for entry in results]
+        if any(rows[i][n - 1 : n] != [last] for i, (n, last) in self._written.items()):
+            self._written, self._path = {}, None
+        events = []
+        for index, title in enumerate(titles(results)):
+            start, _ = self._written.get(index, (0, None))
+            events += [_scalars(title, row) for row in rows[index][start:]]
+            if rows[index]:
+                self._written[index] = len(rows[index]), rows[index][-1]
+        if events:
+            self._append(events)
+
+    def add_hyperparameters(self, values: Mapping[str, Any]) -> None:
+        """With the run's scores as `scores/<name>`, for a curve may end after the kept epoch."""
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+
+        simple = {
+            key: value if isinstance(value, bool | int | float | str) else str(value)
+            for key, value in values.items()
+        }
+        kept = Event()
+        for name, value in scores(self._results).items():
+            kept.summary.value.add(tag=f"scores/{name}", simple_value=value)
+        self._append([Event(summary=hparams_pb(simple)), kept])
+
+    def add_graph(self, nodes: Iterable[tuple[str, str, Sequence[str]]]) -> None:
+        """Each node's name, op and inputs."""
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.compat.proto.graph_pb2 import GraphDef
+
+        graph = GraphDef()
+        for name, op, inputs in nodes:
+            graph.node.add(name=_scoped(name), op=op, input=map(_scoped, inputs))
+        self._append([Event(graph_def=graph.SerializeToString())])
+
+    def _append(self, events: list[Any]) -> None:
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
+        now, buffer = time.time(), io.BytesIO()
+        opening = [] if self._path else [Event(file_version="brain.Event:2")]
+        for event in opening + events:
+            event.wall_time = now
+            RecordWriter(buffer).write(event.SerializeToString())
+        try:
+            self._path = self._path or self._begin_file()
+            with self._path.open("ab") as file:
+                file.write(buffer.getvalue())
+        except OSError as error:
+            raise ExpctlError(f"cannot write in {self._folder}: {error.strerror}") from error
+
+    def _begin_file(self) -> Path:
+        """A new file holds the whole run, so it replaces those of earlier starts."""
+        self._folder.mkdir(exist_ok=True)
+        for old in self._folder.glob("events.out.tfevents.*.expctl"):
+            old.unlink()
+        name = f"{time.time():.6f}.{socket.gethostname()}.{os.getpid()}"
+        return self._folder / f"events.out.tfevents.{name}.expctl"
+
+
+def _scoped(name: str) -> str:
+    """TensorBoard folds `h/W` into `h`, and reads a colon as a port."""
+    return name.replace(".", "/").replace(":", "_")
+
+
+def _scalars(title: str, row: Result) -> Any:
+    from tensorboard.compat.proto.event_pb2 import Event
+
+    event = Event(step=row.get("epoch") or 0)
+    for tag, value in _tags(title, row):
+        event.summary.value.add(tag=tag, simple_value=value)
+    return event
+
+
+def _tags(title: str, row: Result) -> Iterator[tuple[str, float]]:
+    for prefix, key in ((title, "metrics"), (f"{title}/validation", "validation")):
+        for node, value in (row.get(key) or {}).items():
+            if value is not None:
+                yield f"{prefix}/{node}", value

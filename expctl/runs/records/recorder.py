@@ -1,0 +1,97 @@
+"""Keeps results.json, metrics.jsonl and the TensorBoard events up to date during a run."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from expctl.core.files import append_file, write_file
+from expctl.core.timing import spending
+from expctl.runs.monitor import Monitor, Result
+from expctl.runs.records.events import Events
+from expctl.runs.records.folder import METRICS, RESULTS, to_json, write_record
+from expctl.runs.records.results import scored_rows
+
+LEAST_PAUSE = 1.0
+"""Seconds between rewrites of results.json while training."""
+PAUSE_PER_COST = 100
+"""A rewrite grows with the epochs, so the pause grows with it: rewriting takes 1% at most."""
+
+
+class Recorder(Monitor):
+    """An epoch costs one appended line. Everything else is written in its own time."""
+
+    def __init__(self, folder: Path, kept: Sequence[Result], began: float) -> None:
+        """`kept` are the results from before a resume. The run's time counts from `began`."""
+        self.results = list(kept)
+        self.events = Events(folder / "tensorboard")
+        self._folder = folder
+        self._began = began
+        self._due = 0.0
+        self._epochs_written = 0
+        self._rewrite_metrics()
+        self.save()
+
+    def command_began(self, command: str, action: str) -> None:
+        # Training that is resumed keeps its epochs on record until it has read its checkpoint.
+        begun = self.results.pop() if self._unfinished() else {}
+        self.results.append(begun | {"command": command, "action": action, "status": "running"})
+        self.save()
+
+    def training_began(self, max_epochs: int, epochs: Sequence[Result]) -> None:
+        self.results[-1]["epochs"] = epochs
+        self._rewrite_metrics()
+        self.save()
+
+    def epoch_ended(self, epochs: Sequence[Result]) -> None:
+        entry = self.results[-1]
+        entry["epochs"] = epochs
+        with spending("saving"):
+            if len(epochs) == self._epochs_written + 1:
+                self._append_metrics([_line(entry, epochs[-1])])
+                self._epochs_written += 1
+            else:
+                self._rewrite_metrics()
+        if time.monotonic() >= self._due:
+            self.save()
+
+    def command_ended(self, result: Result) -> None:
+        self.results[-1] = result
+        if "epochs" not in result:
+            self._append_metrics(_lines(result))
+        elif len(result["epochs"]) != self._epochs_written:
+            self._rewrite_metrics()
+        self.save()
+
+    def save(self, status: str = "running", **more: Any) -> dict[str, Any]:
+        """Write results.json. A command that is still running takes the run's `status`."""
+        start = time.monotonic()
+        if self._unfinished():
+            self.results[-1]["status"] = status
+        record = {"status": status, "seconds": start - self._began, **more, "results": self.results}
+        with spending("saving"):
+            write_record(self._folder / RESULTS, record, None if status == "running" else 1)
+            cost = time.monotonic() - start
+            self.events.catch_up(self.results)
+        self._due = time.monotonic() + max(LEAST_PAUSE, PAUSE_PER_COST * cost)
+        return record
+
+    def _unfinished(self) -> bool:
+        return bool(self.results) and self.results[-1]["status"] != "completed"
+
+    def _rewrite_metrics(self) -> None:
+        lines = (line for entry in self.results for line in _lines(entry))
+        write_file(self._folder / METRICS, "".join(lines))
+        self._epochs_written = len(self.results[-1].get("epochs", ())) if self.results else 0
+
+    def _append_metrics(self, lines: Iterable[str]) -> None:
+        append_file(self._folder / METRICS, "".join(lines))
+
+
+def _lines(entry: Result) -> list[str]:
+    """One for each epoch, each model of `cv`, or a score."""
+    return [_line(entry, row) for row in scored_rows(entry)]
+
+
+def _line(entry: Result, row: Mapping[str, Any]) -> str:
+    return to_json({"command": entry["command"], "action": entry["action"], **row}) + "\n"

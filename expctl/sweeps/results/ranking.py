@@ -1,0 +1,96 @@
+"""Trials in order of their objective, those that differ only in seed taken together."""
+
+import json
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from expctl.runs.display.summary import Grid, figure, setting
+from expctl.sweeps.trials import Trial
+
+_TRIALS_LISTED = 8
+
+
+@dataclass(frozen=True)
+class Standing:
+    values: dict[str, Any]
+    """Of the swept keys but the seeds and the fold."""
+    trials: list[int]
+    """Those that completed, best first."""
+    failed: int
+    unfinished: int
+    mean: float
+    deviation: float | None
+    """The sample standard deviation; None for one trial."""
+
+    @property
+    def shown(self) -> str:
+        spread = "" if self.deviation is None else f" ± {self.deviation:.2g}"
+        return figure(self.mean) + spread
+
+
+def rank(trials: Sequence[Trial], maximize: bool, seeds: int = 1) -> list[Standing]:
+    """Best first. Each combination of values is due so many `seeds`.
+
+    A mean over the seeds that are left flatters. So values that were pruned with any seed are not
+    ranked, and those with a seed that failed or is yet to finish come after all that are whole.
+    """
+    sign = -1 if maximize else 1
+    groups: dict[str, dict[str, Trial]] = {}
+    for trial in sorted(trials, key=lambda trial: trial.objective is None):
+        # An equal trial, which format 1 could draw, tells nothing about noise.
+        groups.setdefault(trial.group, {}).setdefault(json.dumps(trial.values), trial)
+    standings = []
+    for group in (list(by_values.values()) for by_values in groups.values()):
+        scored = sorted((sign * t.objective, t.number) for t in group if t.objective is not None)
+        statuses = [trial.status for trial in group]
+        if "pruned" not in statuses and (values := [sign * value for value, _ in scored]):
+            standings.append(
+                Standing(
+                    values=group[0].unseeded,
+                    trials=[number for _, number in scored],
+                    failed=statuses.count("failed"),
+                    unfinished=max(seeds, len(group)) - len(scored) - statuses.count("failed"),
+                    mean=statistics.fmean(values),
+                    deviation=statistics.stdev(values) if len(values) > 1 else None,
+                )
+            )
+    return sorted(standings, key=lambda s: (s.failed > 0, s.unfinished > 0, sign * s.mean))
+
+
+def noise_note(standings: Sequence[Standing]) -> str | None:
+    """A warning if others are no further from the first than seeds alone move either of them."""
+    close = 0
+    for first, other in ((standings[0], other) for other in standings[1:]):
+        deviations = [d for d in (first.deviation, other.deviation) if d is not None]
+        if not deviations or abs(first.mean - other.mean) > max(deviations):
+            break
+        close += 1
+    if not close:
+        return None
+    return (
+        f"The first {close + 1} are within the noise between seeds: their means differ by no more "
+        "than a deviation."
+    )
+
+
+def ranking_grid(ranking: Sequence[Standing], objective: str | None) -> Grid:
+    def trials(standing: Standing) -> str:
+        listed = ", ".join(map(str, sorted(standing.trials)[:_TRIALS_LISTED]))
+        listed += ", ..." if len(standing.trials) > _TRIALS_LISTED else ""
+        lacking = {"failed": standing.failed, "unfinished": standing.unfinished}
+        return listed + "".join(f" ({n} more {word})" for word, n in lacking.items() if n)
+
+    keys = list(ranking[0].values)
+    rows = [
+        [
+            str(place),
+            *(setting(standing.values[key]) for key in keys),
+            standing.shown,
+            trials(standing),
+        ]
+        for place, standing in enumerate(ranking, 1)
+    ]
+    header = ["rank", *keys, objective or "", "folders"]
+    return Grid(header, rows, text_columns=len(header))

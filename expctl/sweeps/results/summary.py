@@ -1,0 +1,69 @@
+"""What a sweep leaves for people and programs: summary.json, summary.csv and best.yaml."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from expctl.config.yaml_files import dump_yaml
+from expctl.core.files import write_file
+from expctl.runs.display.summary import as_csv
+from expctl.runs.records.folder import write_record
+from expctl.sweeps.folder import BEST, SUMMARY, TABLE
+from expctl.sweeps.results.ranking import Standing, noise_note
+from expctl.sweeps.sweep import Sweep
+from expctl.sweeps.trials import Trial
+
+_INTERNAL = ("curve", "leftover")
+
+
+def write_summary(
+    folder: Path, sweep: Sweep, status: str, trials: Sequence[Trial], ranking: Sequence[Standing]
+) -> None:
+    rows = [dataclasses.asdict(trial) | {"folder": str(trial.number)} for trial in trials]
+    summary = {
+        "name": sweep.name,
+        "status": status,
+        "method": sweep.options.method,
+        "objective": sweep.objective,
+        "maximize": sweep.maximize,
+        "keys": [axis.key for axis in sweep.axes],
+        "size": sweep.size,
+        "trials": [{key: row[key] for key in row if key not in _INTERNAL} for row in rows],
+        "ranking": [dataclasses.asdict(standing) for standing in ranking],
+        "note": noise_note(ranking),
+    }
+    write_record(folder / SUMMARY, summary)
+    write_file(folder / TABLE, _table(sweep, trials, ranking))
+    if ranking:
+        write_file(folder / BEST, _best(folder, sweep, trials[ranking[0].trials[0]]))
+
+
+def _table(sweep: Sweep, trials: Sequence[Trial], ranking: Sequence[Standing]) -> str:
+    places = {number: place for place, s in enumerate(ranking, 1) for number in s.trials}
+    keys = [axis.key for axis in sweep.axes]
+    scores = list(dict.fromkeys(name for trial in trials for name in trial.scores))
+    rows = [
+        [
+            *(trial.number, places.get(trial.number), trial.status),
+            *(trial.values[key] for key in keys),
+            *(trial.scores.get(name) for name in scores),
+            *(trial.seconds, trial.error),
+        ]
+        for trial in trials
+    ]
+    return as_csv(["trial", "rank", "status", *keys, *scores, "seconds", "error"], rows)
+
+
+def _best(folder: Path, sweep: Sweep, trial: Trial) -> str:
+    config = _anchored(sweep.config(trial.values, folder / str(trial.number)), sweep.config_dir)
+    return f"# Trial {trial.number}, the best of its sweep.\n{dump_yaml(config)}"
+
+
+def _anchored(value: Any, config_dir: str) -> Any:
+    """The file stands in another folder than the experiment did."""
+    if isinstance(value, dict):
+        return {key: _anchored(item, config_dir) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_anchored(item, config_dir) for item in value]
+    return value.replace("${config_dir}", config_dir) if isinstance(value, str) else value

@@ -1,0 +1,136 @@
+"""What a sweep shows: a live table on a terminal, a line for each trial in a pipe."""
+
+import shlex
+import sys
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from expctl.runs.display.log import write_line
+from expctl.runs.display.summary import Grid, duration, figure, setting
+from expctl.sweeps.folder import BEST
+from expctl.sweeps.results.ranking import Standing, noise_note, ranking_grid
+from expctl.sweeps.sweep import Sweep
+from expctl.sweeps.trials import Trial
+
+_RANKED_ROWS = 20
+_FAILURES_SHOWN = 10
+
+
+def heading(sweep: Sweep) -> str:
+    kind = f"{sweep.options.method} search" if sweep.is_search else "sweep"
+    goal = "highest" if sweep.maximize else "lowest"
+    ranked = f", for the {goal} {sweep.objective}" if sweep.objective else ""
+    trials = f"{sweep.size:,} trial{'s' * (sweep.size != 1)}"
+    return f"{sweep.name}: a {kind} of {trials}, {sweep.workers} at a time{ranked}"
+
+
+def outline(sweep: Sweep) -> str:
+    """The heading, and what each key will be."""
+    lines = [heading(sweep)]
+    for axis in sweep.axes:
+        if bounds := axis.range:
+            values = f"from {bounds.low} to {bounds.high}{', logarithmic' * bounds.log}"
+        else:
+            values = textwrap.shorten(
+                ", ".join(map(setting, axis.choices)), 200, placeholder=" ..."
+            )
+        lines.append(f"  {axis.key}: {values}")
+    return "\n".join(lines)
+
+
+def _values(trial: Trial) -> str:
+    return " ".join(f"{key}={setting(value)}" for key, value in trial.values.items())
+
+
+def _tally(trials: Sequence[Trial], size: int) -> str:
+    counts = Counter[str](trial.status for trial in trials) + Counter(waiting=size - len(trials))
+    return ", ".join(f"{count:,} {status}" for status, count in counts.items())
+
+
+class View:
+    def __init__(self, sweep: Sweep, trials: Sequence[Trial]) -> None:
+        """`trials` is the list that the sweep keeps up to date."""
+        self._sweep = sweep
+        self._size = sweep.size
+        self._trials = trials
+        self._progress: dict[int, str] = {}
+        self._is_live = sys.stderr.isatty()
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        write_line(sys.stderr, heading(self._sweep))
+        if not self._is_live:
+            yield
+            return
+        from rich.console import Console, Group
+        from rich.live import Live
+        from rich.text import Text
+
+        from expctl.runs.display.terminal import rich_table
+
+        console = Console(stderr=True, highlight=False)
+
+        def draw() -> Group:
+            tally = Text(_tally(self._trials, self._size), "dim")
+            return Group(rich_table(self.live_grid(console.height - 6)), tally)
+
+        with Live(console=console, get_renderable=draw, refresh_per_second=4, transient=True):
+            yield
+
+    def began(self, trial: Trial) -> None:
+        self._progress[trial.number] = "starting"
+
+    def stepped(self, number: int, epoch: int, epochs: int, metrics: Mapping[str, float]) -> None:
+        latest = "".join(f"  {node} {figure(value)}" for node, value in metrics.items())
+        self._progress[number] = f"epoch {epoch}/{epochs}{latest}"
+
+    def ended(self, trial: Trial) -> None:
+        del self._progress[trial.number]
+        if not self._is_live:
+            score = (
+                ""
+                if trial.objective is None
+                else f"{self._sweep.objective} {figure(trial.objective)}"
+            )
+            parts = (f"trial {trial.number} {trial.status}", _values(trial), score, trial.error)
+            write_line(sys.stderr, "  ".join(filter(None, parts)))
+
+    def live_grid(self, height: int) -> Grid:
+        """The trials that are running, then the best so far."""
+        sign = -1 if self._sweep.maximize else 1
+        shown = sorted(
+            self._trials,
+            key=lambda t: (t.status != "running", t.objective is None, sign * (t.objective or 0)),
+        )
+        keys = [axis.key for axis in self._sweep.axes]
+        rows = [
+            [
+                *(str(trial.number), trial.status, *(setting(trial.values[key]) for key in keys)),
+                self._progress.get(trial.number) or duration(trial.seconds),
+                figure(trial.objective),
+            ]
+            for trial in shown[: max(height, 3)]
+        ]
+        return Grid(
+            ["trial", "status", *keys, "", self._sweep.objective or ""], rows, len(keys) + 3
+        )
+
+    def conclude(self, ranking: Sequence[Standing], folder: Path) -> None:
+        lines = ["", *self._ranking(ranking)] if ranking else []
+        failed = [trial for trial in self._trials if trial.status == "failed"]
+        lines += ["", "Failed:"] if failed else []
+        lines += [f"  trial {t.number}  {_values(t)}: {t.error}" for t in failed[:_FAILURES_SHOWN]]
+        lines += ["", f"{_tally(self._trials, self._size)}: {folder}"]
+        if ranking:
+            lines.append(f"The best trial's files are in {folder / str(ranking[0].trials[0])}")
+            lines.append(f"Run the best again with: expctl {shlex.quote(str(folder / BEST))}")
+        write_line(sys.stdout, "\n".join(lines))
+
+    def _ranking(self, ranking: Sequence[Standing]) -> list[str]:
+        lines = [ranking_grid(ranking[:_RANKED_ROWS], self._sweep.objective).plain()]
+        if len(ranking) > _RANKED_ROWS:
+            lines.append(f"and {len(ranking) - _RANKED_ROWS} more, in summary.csv")
+        return lines + [note for note in [noise_note(ranking)] if note]

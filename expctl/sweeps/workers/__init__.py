@@ -1,0 +1,1 @@
+"""Where trials run: in worker processes, or as a launcher's jobs."""

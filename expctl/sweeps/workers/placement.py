@@ -1,0 +1,43 @@
+"""How many trials run at once, and on which cores or GPU."""
+
+import os
+import subprocess
+from typing import Any
+
+from expctl.core.cores import usable_cores
+from expctl.core.settings import Settings
+from expctl.sweeps.sweep import Sweep
+from expctl.sweeps.workers.launcher import most_jobs
+
+_SEARCH_JOBS = 4
+"""A search on a cluster learns from finished trials, so it does not start them all at once."""
+
+
+def visible_gpus() -> list[str]:
+    """What `CUDA_VISIBLE_DEVICES` calls each GPU, found without loading TensorFlow."""
+    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [name for part in listed.split(",") if (name := part.strip()) not in ("", "-1")]
+    try:
+        query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+        return subprocess.check_output(
+            query, text=True, stderr=subprocess.DEVNULL, timeout=20
+        ).split()
+    except (OSError, subprocess.SubprocessError):
+        return []
+
+
+def share_machine(sweep: Sweep, settings: Settings) -> dict[str, Any]:
+    """The sweep's `workers` and `cpu_threads`."""
+    options = sweep.options
+    if sweep.launcher and (jobs := most_jobs(sweep.launcher)):
+        learns = options.method == "tpe" or options.prune
+        return {"workers": min(options.workers or (_SEARCH_JOBS if learns else jobs), sweep.size)}
+    cores, ranks = len(usable_cores()), settings.ranks or 1
+    threads = settings.cpu_threads if settings.cpu_threads >= 0 else cores + settings.cpu_threads
+    gpus = [] if settings.device == "cpu" else visible_gpus()
+    if settings.device == "cpu" or (settings.device == "auto" and not gpus):
+        room = cores // (max(threads, 1) * ranks)
+    else:
+        room = len(gpus) if settings.device == "auto" and ranks == 1 else 1
+    workers = min(options.workers or max(room, 1), sweep.size)
+    return {"workers": workers, "cpu_threads": max(cores // (workers * ranks), 1)}

@@ -1,0 +1,1 @@
+"""What a training keeps on disk, and whether it may go on from there."""

@@ -1,0 +1,188 @@
+"""Checkpoints, in `<model>.checkpoints/`: the latest two states, and the epochs' results.
+
+`<n>.safetensors` is rank 0's state. Where other ranks' states differ from it, each first writes
+those tensors to `<n>.rank<r>.safetensors`, so a checkpoint exists only when it is whole.
+"""
+
+import json
+import logging
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from expctl.core.errors import ExpctlError
+from expctl.core.files import append_file, write_file
+from expctl.core.streams import Array
+from expctl.core.tensor_files import DamagedFile, read_header, read_tensors, write_tensors
+from expctl.parallel.communicator import Communicator
+from expctl.runs.monitor import Result
+from expctl.training.checkpoints.model_files import checkpoint_folder
+from expctl.training.state import OF_RANK, Progress, TrainingState
+
+logger = logging.getLogger(__name__)
+
+FORMAT = 1
+_KIND = "checkpoint"
+_ANCHOR = "anchor/"
+_SUPERSEDED = "superseded"
+_EPOCHS = "epochs.jsonl"
+_OWN_FILE = re.compile(rf"\d+(\.rank\d+)?\.safetensors|{re.escape(_EPOCHS)}")
+T = TypeVar("T")
+
+
+@dataclass
+class Checkpoints:
+    model_path: str
+    ranks: Communicator = field(default_factory=Communicator)
+    """They all call `save` and `load`."""
+
+    @cached_property
+    def folder(self) -> Path:
+        return checkpoint_folder(self.model_path)
+
+    def files(self) -> list[Path]:
+        """Newest first. They are numbered as they are written, since a rollback goes back."""
+        found = [path for path in self.folder.glob("*.safetensors") if path.stem.isdecimal()]
+        return sorted(found, key=lambda path: int(path.stem), reverse=True)
+
+    def save(
+        self,
+        state: TrainingState,
+        identity: Mapping[str, Any],
+        own: Callable[[Progress], tuple[str, ...]] = lambda _progress: (),
+    ) -> None:
+        """`own` gives the prefixes of the tensors that differ between ranks."""
+        ranks, earlier = self.ranks, self.files() if self.ranks.is_main else []
+        number = ranks.broadcast(int(earlier[0].stem) + 1 if earlier else 1)
+        path, part = self.folder / f"{number}.safetensors", _tensors(state, own)
+        if part and not ranks.is_main:
+            write_tensors(_part(path, ranks.rank), _KIND, FORMAT, {}, part)
+        ranks.barrier()
+        if ranks.is_main:
+            self._write(path, state, identity, parts=bool(part))
+            for old in earlier[1:]:
+                for file in (old, *self.folder.glob(_part(old, "*").name)):
+                    file.unlink(missing_ok=True)
+        ranks.barrier()  # A rank that stopped now would interrupt rank 0's writing.
+
+    def _write(self, path: Path, state: TrainingState, identity: Any, *, parts: bool) -> None:
+        content: dict[str, Any] = {"identity": identity, "progress": state.progress.model_dump()}
+        content |= {"ranks": self.ranks.size, "parts": parts}
+        if state.anchor:
+            content["anchor"] = state.anchor.progress.model_dump()
+        write_tensors(path, _KIND, FORMAT, content, _tensors(state, lambda _progress: ("",)))
+
+    def record(self, epoch: Result) -> None:
+        """Note an epoch's result, before its checkpoint. A later line for an epoch replaces it."""
+        # The line break comes first, to end a line that a kill cut short.
+        append_file(self.folder / _EPOCHS, f"\n{json.dumps(epoch)}")
+
+    def epochs(self, count: int) -> list[Result]:
+        by_number = {}
+        with suppress(FileNotFoundError):
+            for line in (self.folder / _EPOCHS).read_bytes().splitlines():
+                with suppress(ValueError, LookupError, TypeError):
+                    epoch = json.loads(line)
+                    by_number[epoch["epoch"]] = epoch
+        return [by_number[number] for number in range(1, count + 1) if number in by_number]
+
+    def outline(self) -> tuple[dict[str, Any], Progress] | None:
+        """The identity of the training that the latest checkpoint belongs to, and its progress."""
+        return self._latest(lambda path: _content(path)[:2], warn=False)
+
+    def load(self) -> TrainingState | None:
+        return self._latest(self._state, warn=True)
+
+    def _latest(self, read: Callable[[Path], T], *, warn: bool) -> T | None:
+        """From the latest checkpoint that every rank can read."""
+        files = self.ranks.broadcast(self.files())
+        for path in files:
+            found, damage = None, ""
+            try:
+                found = read(path)
+            except DamagedFile as error:
+                damage = str(error)
+            if not (damage := max(self.ranks.gather_all(damage))):
+                return found
+            if path == files[-1]:
+                hint = "no earlier checkpoint is left; make_mode=false starts afresh"
+                raise ExpctlError(f"{damage}; {hint}")
+            if warn:
+                logger.warning("%s; continuing from the checkpoint before it", damage)
+        return None
+
+    def _state(self, path: Path) -> TrainingState:
+        """On another number of ranks, they take the stored ranks' parts in turn."""
+        content, tensors = _content(path), read_tensors(path, _KIND)
+        if content.parts and (rank := self.ranks.rank % content.ranks):
+            if not _part(path, rank).is_file():
+                raise DamagedFile(path, _KIND, f"{_part(path, rank).name} is missing")
+            tensors |= read_tensors(_part(path, rank), _KIND)
+        own: dict[str, Array] = {}
+        earlier: dict[str, Array] = {}
+        for name, value in tensors.items():
+            if content.ranks == self.ranks.size or not name.startswith(OF_RANK):
+                (earlier if name.startswith(_ANCHOR) else own)[name.removeprefix(_ANCHOR)] = value
+        anchor = None if content.anchor is None else TrainingState(earlier, content.anchor)
+        return TrainingState(own, content.progress, anchor)
+
+    def own_files(self) -> list[Path]:
+        """All that training wrote in the folder; rank 0's states come first, the oldest leading."""
+        states = self.files()[::-1]
+        others = (path for path in self.folder.glob("*") if _OWN_FILE.fullmatch(path.name))
+        return [*states, *(path for path in others if path not in states)]
+
+    def are_superseded(self) -> bool:
+        """Whether a new training has begun here, which has not written a checkpoint yet."""
+        return (self.folder / _SUPERSEDED).exists()
+
+    def mark_superseded(self, superseded: bool) -> None:
+        if superseded:
+            write_file(self.folder / _SUPERSEDED, "")
+        else:
+            (self.folder / _SUPERSEDED).unlink(missing_ok=True)
+
+
+class _Content(NamedTuple):
+    identity: dict[str, Any]
+    progress: Progress
+    anchor: Progress | None
+    ranks: int
+    parts: bool
+
+
+def _content(path: Path) -> _Content:
+    content, _ = read_header(path, _KIND, FORMAT)
+    try:
+        return _Content(
+            dict(content["identity"]),
+            Progress(**content["progress"]),
+            Progress(**content["anchor"]) if "anchor" in content else None,
+            max(int(content.get("ranks", 1)), 1),
+            bool(content.get("parts")),
+        )
+    except (ValueError, LookupError, TypeError) as error:
+        raise DamagedFile(path, _KIND, "its position in training cannot be read") from error
+
+
+def _part(path: Path, rank: int | str) -> Path:
+    return path.with_suffix(f".rank{rank}.safetensors")
+
+
+def _tensors(
+    state: TrainingState, prefixes: Callable[[Progress], tuple[str, ...]]
+) -> dict[str, Array]:
+    """Those of a state, and of its anchor, that have the prefixes."""
+    return {
+        place + name: np.asarray(x)
+        for place, each in (("", state), (_ANCHOR, state.anchor))
+        if each and (wanted := prefixes(each.progress))
+        for name, x in each.tensors.items()
+        if name.startswith(wanted)
+    }
