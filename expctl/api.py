@@ -21,6 +21,7 @@ from expctl.core.streams import Array, Shape
 from expctl.data.batching.in_memory import data_set_of
 from expctl.evaluation.scoring import Evaluation
 from expctl.graph import model as model_files
+from expctl.graph.inference import only_reported
 from expctl.launch import launch
 from expctl.parallel.communicator import Communicator
 from expctl.plan.plan import make_plan
@@ -174,6 +175,8 @@ class Model:
         for name in names:
             if name not in graph:
                 raise ExpctlError(f"there is no node {name}{suggestion(name, graph.names)}")
+            if graph.is_whole_set(name):
+                raise ExpctlError(only_reported(graph[name]))
         if minibatch_size < 1:
             raise ExpctlError("minibatch_size must be at least 1")
         streams = {

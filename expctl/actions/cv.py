@@ -68,14 +68,14 @@ class CrossValidate(ScoringAction):
             time.sleep(self.sleep_between_runs if models else 0)
             model = job.saved_model(str(path))
             model, data = job.data(self.data, model, model.graph.inputs(self.scored(model.graph)))
-            totals = self.score(job, model, data, heading=f"Model {path} --> ")
-            models.append({"epoch": epoch, "path": str(path), "metrics": totals.means})
+            scores = self.score(job, model, data, heading=f"Model {path} --> ")
+            models.append({"epoch": epoch, "path": str(path), "metrics": scores.values})
         if not models:
             raise ExpctlError(f"none of the epochs of {job.model_path} that cv asks for is saved")
         known = directions_for(job.command, model.graph)
         directions = {name: known[name] for name in self.scored(model.graph) if name in known}
         chosen = {"directions": directions, "best": _best(models, directions)}
-        return {"samples": totals.samples, "models": models, **chosen}
+        return {"samples": scores.samples, "models": models, **chosen}
 
 
 def _best(models: list[Result], directions: Mapping[str, Direction]) -> Result:

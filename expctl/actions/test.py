@@ -1,4 +1,4 @@
-"""`test`: average some nodes of a model over a data set."""
+"""`test`: score some nodes of a model on a data set."""
 
 from expctl.actions.context.best import directions_for
 from expctl.actions.context.job import Job
@@ -47,13 +47,13 @@ class Test(ScoringAction):
             ):
                 for name, kind in self.trace_nodes.items():
                     trace(name, kind, part.values[name])
-        totals = self.score(job, model, data)
+        scores = self.score(job, model, data)
         known = directions_for(job.command, model.graph)
         result: Result = {
             "model": job.model_path,
-            "samples": totals.samples,
-            "metrics": totals.means,
-            "directions": {name: known[name] for name in totals.means if name in known},
+            "samples": scores.samples,
+            "metrics": scores.values,
+            "directions": {name: known[name] for name in scores.values if name in known},
         }
         node = self.confusion and comparing_node(
             model.graph, self.confusion, self.scored(model.graph)

@@ -11,6 +11,7 @@ T = TypeVar("T")
 class Registry(Mapping[str, T]):
     """Name to object, for the built-in ones and the entry points of one group.
 
+    An entry point hides a built-in of its name, and comes first when names are listed.
     An object is imported only when it is asked for, which keeps start-up short.
     """
 
@@ -23,11 +24,11 @@ class Registry(Mapping[str, T]):
 
     @cached_property
     def _all(self) -> dict[str, metadata.EntryPoint]:
-        installed = metadata.entry_points(group=self._group)
-        return self._built_in | {e.name: e for e in installed if e.name not in self._built_in}
+        installed = {e.name: e for e in metadata.entry_points(group=self._group)}
+        return installed | {name: e for name, e in self._built_in.items() if name not in installed}
 
     def __getitem__(self, name: str) -> T:
-        loaded: T = (self._built_in.get(name) or self._all[name]).load()
+        loaded: T = self._all[name].load()
         return loaded
 
     def __contains__(self, name: object) -> bool:

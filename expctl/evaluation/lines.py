@@ -1,19 +1,13 @@
-"""The log lines that CNTK's users parse."""
+"""The sums and counts of averaged nodes, as a backend gives them for each minibatch."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from expctl.core.streams import Array
+from expctl.evaluation.scores import Scores
 from expctl.graph.graph import Graph
-from expctl.graph.ops.criteria import CROSS_ENTROPIES
-
-
-def _number(value: float, width: int, digits: int) -> str:
-    exponential = "e" in f"{value:.{digits}g}"
-    return f"{value:{width}.{digits}{'e' if exponential else 'f'}}"
 
 
 @dataclass(frozen=True)
@@ -26,31 +20,18 @@ class Totals:
     """[node, (sum, count)]."""
 
     @property
+    def scores(self) -> Scores:
+        rows = dict(zip(self.names, self.table.tolist(), strict=True))
+        means = {name: total / count for name, (total, count) in rows.items() if count}
+        return Scores(self.graph, means, {name: int(count) for name, (_, count) in rows.items()})
+
+    @property
     def samples(self) -> int:
-        """The criterion's count if it is among the nodes, else the first node's."""
-        criterion = self.graph.criterion
-        return int(self.table[self.names.index(criterion) if criterion in self.names else 0, 1])
+        return self.scores.samples
 
     @property
     def means(self) -> dict[str, float]:
-        rows = zip(self.names, self.table.tolist(), strict=True)
-        return {name: total / count for name, (total, count) in rows if count}
-
-    def items(self, *, perplexity: bool = False) -> str:
-        counts, parts = dict(zip(self.names, self.table[:, 1], strict=True)), []
-        for name, mean in self.means.items():
-            op = self.graph[name].op
-            percent = op == "classification_error" and name.endswith("s")
-            value = f"{_number(100 * mean, 2, 3)}%" if percent else _number(mean, 0, 8)
-            parts.append(f"{name} = {value} * {counts[name]:.0f}")
-            if perplexity and op in CROSS_ENTROPIES:
-                each = mean / self._places(name)
-                parts.append(f"perplexity = {math.exp(each) if each < 700 else math.inf:.8f}")
-        return "; ".join(parts)
-
-    def _places(self, name: str) -> int:
-        """Over how many choices of a class a cross-entropy is summed in each sample."""
-        return math.prod(self.graph[self.graph[name].inputs[1]].known_shape[:-1])
+        return self.scores.values
 
 
 def added_up(start: Array, minibatches: Array) -> Array:

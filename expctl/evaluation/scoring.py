@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -15,9 +16,12 @@ from expctl.core.timing import spending
 from expctl.data.batching.order import Minibatches, Order
 from expctl.data.columns import Column
 from expctl.data.dataset import DataSet
+from expctl.evaluation.intervals import Resampling
 from expctl.evaluation.lines import Spans, Totals, added_up
 from expctl.evaluation.moments import Moments
 from expctl.evaluation.read_ahead import read_ahead, side_by_side
+from expctl.evaluation.scorer import Scorer
+from expctl.evaluation.scores import Scores
 from expctl.graph.model import Model
 from expctl.graph.node import DELAYS, PRECOMPUTED
 from expctl.parallel.communicator import Communicator
@@ -122,18 +126,6 @@ class Evaluation:
         results = side_by_side(compute, read_ahead(read, numbers), evaluator.at_once)
         return zip(numbers, results, strict=True)
 
-    def minibatch_sums(
-        self, evaluator: "Evaluator", data: DataSet, minibatches: Minibatches, nodes: int
-    ) -> Array:
-        """[minibatch, node, (sum, count)], the same on every rank."""
-        sums = np.zeros((len(minibatches), nodes, 2))
-        with bar("scoring", len(minibatches)) as advance:
-            for number, found in self._each(evaluator.totals, evaluator, data, minibatches, True):
-                sums[number] = found
-                advance(self.communicator.size)
-        with spending("communicating"):
-            return self.communicator.sum(sums)
-
     def score(
         self,
         model: Model,
@@ -142,24 +134,52 @@ class Evaluation:
         *,
         minibatch_size: int | None = None,
         epoch_size: int = 0,
+        resampled: bool = False,
+        groups: Array | None = None,
         spans: Spans | None = None,
         heading: str = "",
-    ) -> Totals:
-        """The nodes' totals over a data set, which are also logged."""
-        evaluator = self.evaluator(model, data, nodes)
-        if data is None:
-            sums = evaluator.totals({})[None]
-        else:
+    ) -> Scores:
+        """The nodes' scores on a data set, which are also logged.
+
+        With `resampled` they have estimates. `groups` then gives each of the data set's records
+        a value, and records with one value are resampled together.
+        """
+        minibatches = resampling = None
+        if data is not None:
             minibatches = in_file_order(model, data, nodes, minibatch_size, epoch_size)
-            sums = self.minibatch_sums(evaluator, data, minibatches, len(nodes))
-        for first, last, table in spans.add(0, sums) if spans else ():
-            logger.info(
-                "Minibatch[%d-%d]: %s", first, last, Totals(model.graph, nodes, table).items()
-            )
-        totals = Totals(model.graph, nodes, added_up(np.zeros(sums.shape[1:]), sums)[-1])
-        items = totals.items(perplexity=True)
+            if resampled:
+                count = len(minibatches.records)
+                resampling = Resampling.of(count, None if groups is None else groups[:count])
+        scorer = Scorer(model, nodes, resampling)
+        sums = self._minibatch_sums(scorer, replace(model, graph=scorer.graph), data, minibatches)
+
+        def means(table: Array) -> Scores:
+            return Totals(model.graph, scorer.wanted.totals, table).scores
+
+        for first, last, table in spans.add(0, sums) if spans and scorer.wanted.totals else ():
+            logger.info("Minibatch[%d-%d]: %s", first, last, means(table).items())
+        table = added_up(np.zeros(sums.shape[1:]), sums)[-1]
+        scores = scorer.scores(means(table), self.communicator)
+        items = scores.items(perplexity=True)
         logger.info("%sFinal Results: Minibatch[1-%d]: %s", heading, len(sums), items)
-        return totals
+        return scores
+
+    def _minibatch_sums(
+        self, scorer: Scorer, model: Model, data: DataSet | None, minibatches: Minibatches | None
+    ) -> Array:
+        """Show the scorer this rank's minibatches. Gives all ranks' [minibatch, node, total]."""
+        evaluator = self.evaluator(model, data, scorer.wanted.roots)
+        measure = partial(evaluator.measures, wanted=scorer.wanted)
+        if data is None or minibatches is None:
+            return measure({}).totals[None]
+        sums = np.zeros((len(minibatches), len(scorer.wanted.totals), 2))
+        with bar("scoring", len(minibatches)) as advance:
+            for number, found in self._each(measure, evaluator, data, minibatches, True):
+                sums[number] = found.totals
+                scorer.update(minibatches[number : number + 1].records, found)
+                advance(self.communicator.size)
+        with spending("communicating"):
+            return self.communicator.sum(sums)
 
     def moments(
         self, model: Model, data: DataSet, sizes: Mapping[str, int], epoch_size: int = 0

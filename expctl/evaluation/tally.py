@@ -1,7 +1,7 @@
 """One node's metric, with what it has seen of a data set so far."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,46 +12,59 @@ from expctl.metrics.base import Metric, Samples
 
 
 @dataclass
+class Seen:
+    """The part of a tally that ranks send one another."""
+
+    state: Any = None
+    samples: int = 0
+    has_nan: bool = False
+    """If so the score is NaN, where the largest of some NaNs would pass for the first class."""
+
+
+@dataclass
 class Tally:
     """Keeps a metric's state, and spares the metric empty minibatches and NaN."""
 
     name: str
     metric: Metric[Any]
-    state: Any = None
-    samples: int = 0
-    saw_nan: bool = False
-    """If so the score is NaN, where the largest of some NaNs would pass for the first class."""
+    seen: Seen = field(default_factory=Seen)
 
     def update(self, samples: Samples) -> None:
-        self.samples += len(samples.blocks)
-        self.saw_nan = self.saw_nan or any(np.isnan(x).any() for x in samples.inputs)
-        if len(samples.blocks) and not self.saw_nan:
+        seen = self.seen
+        seen.samples += len(samples.blocks)
+        seen.has_nan = seen.has_nan or any(np.isnan(x).any() for x in samples.inputs)
+        if len(samples.blocks) and not seen.has_nan:
             try:
                 with np.errstate(all="ignore"):
-                    self.state = self.metric.update(self.state, samples)
+                    seen.state = self.metric.update(seen.state, samples)
             except ValueError as error:
                 raise ExpctlError(f"{self.name} cannot be scored: {error}") from error
 
-    def merge(self, other: "Tally") -> None:
-        self.samples += other.samples
-        self.saw_nan |= other.saw_nan
-        if self.state is None:
-            self.state = other.state
+    def merge(self, other: Seen) -> None:
+        seen = self.seen
+        seen.samples += other.samples
+        seen.has_nan |= other.has_nan
+        if seen.state is None:
+            seen.state = other.state
         elif other.state is not None:
             with np.errstate(all="ignore"):
-                self.state = self.metric.merge(self.state, other.state)
+                seen.state = self.metric.merge(seen.state, other.state)
 
     def result(self) -> float:
-        if self.state is None or self.saw_nan:
+        if self.seen.state is None or self.seen.has_nan:
             return math.nan
         with np.errstate(all="ignore"):
-            return float(self.metric.result(self.state))
+            return float(self.metric.result(self.seen.state))
+
+    @property
+    def why_undefined(self) -> str:
+        return "its arguments hold NaN" if self.seen.has_nan else self.metric.undefined_if
 
     def estimate(self, resampling: Resampling) -> Estimate | None:
         """The score with its resamples, if it is a number and the metric can be resampled."""
         if not math.isfinite(value := self.result()):
             return None
-        metric, state = self.metric, self.state
+        metric, state = self.metric, self.seen.state
         with np.errstate(all="ignore"):
             resampled = metric.resampled(state, resampling.weights)
         if resampled is None:

@@ -1,15 +1,16 @@
 """The functions of the expression language. A signature is the validator and the reference.
 
 An `@op` is primitive: its body is its shape rule, and a backend lowers it. A `@layer` expands into
-ops. Other packages add either through the entry point group `expctl.ops`.
+ops. Other packages add either through the entry point group `expctl.ops`, and their names hide
+built-in ones. Each whole-set metric is an op too, which scoring computes in place of a backend.
 """
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial, wraps
 from math import prod
-from typing import Any, Literal, get_args, get_origin, get_type_hints, overload
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints, overload
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -17,6 +18,7 @@ from expctl.core.errors import suggestion
 from expctl.core.plugins import Registry
 from expctl.core.streams import Shape
 from expctl.graph.node import RECORD
+from expctl.metrics.base import Metric, find_metric, metric_names
 
 
 class Misuse(Exception):
@@ -147,6 +149,8 @@ class Op(Function):
     """Whether it can be computed one step at a time, and so be part of a loop."""
     internal: bool = False
     """Made by operators and layers, and not called by name."""
+    metric: type[Metric[Any]] | None = None
+    """If it is given, the op has no value for a sample, only this score of a whole data set."""
 
     def checked_attrs(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
         bound = self.bind((), {**attrs, **dict.fromkeys(self.input_names)})
@@ -172,8 +176,12 @@ class Layer(Function):
     """Whether it makes stored nodes, which need a name."""
 
 
+F = TypeVar("F", bound=Function)
+
 OPS: dict[str, Op] = {}
 LAYERS: dict[str, Layer] = {}
+_OWN: dict[str, Function] = {}
+"""Those that are defined outside this package."""
 _PLUGINS: Registry[Function] = Registry("expctl.ops", {})
 
 
@@ -187,7 +195,7 @@ def op(body: Callable[..., Shape] | None = None, /, **traits: Any) -> Any:
     """Define a primitive op. Arguments annotated `Operand` are its inputs."""
 
     def register(rule: Callable[..., Shape]) -> Op:
-        return OPS.setdefault(rule.__name__, Op(rule, **traits))
+        return _registered(Op(rule, **traits), OPS)
 
     return register(body) if body else register
 
@@ -201,21 +209,68 @@ def op_called(name: str, doc: str, rule: Callable[..., Shape], *, internal: bool
 
 def layer(*, owns: bool = True) -> Callable[[Callable[..., Any]], Layer]:
     """Define a layer. Its first argument is a `Scope`; those annotated `Symbol` are nodes."""
-    return lambda body: LAYERS.setdefault(body.__name__, Layer(body, owns))
+    return lambda body: _registered(Layer(body, owns), LAYERS)
+
+
+def _registered(function: F, built_in: dict[str, F]) -> F:
+    is_built_in = function.body.__module__.startswith("expctl.")
+    (built_in if is_built_in else _OWN)[function.name] = function
+    return function
+
+
+@cache
+def _metric_op(name: str, kind: type[Metric[Any]]) -> Op:
+    """The op whose inputs are a metric's arguments, and whose attributes are its fields."""
+
+    def shape(**given: Any) -> Shape:
+        inputs = [given.pop(argument) for argument in kind.arguments]
+        try:
+            kind(**given).check(*inputs)
+        except ValueError as error:
+            raise Misuse(str(error)) from error
+        return ()
+
+    def axis(inputs: Sequence[Operand], _attrs: object) -> str:
+        if (common := common_axis(inputs)) is None:
+            raise Misuse("it scores data, but none of its arguments depends on a stream")
+        if kind.needs_sequences and common == RECORD:
+            raise Misuse("it scores sequences; does the stream say `sequence: true`?")
+        return common
+
+    parameter = partial(inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    parameters = [parameter(argument, annotation=Operand) for argument in kind.arguments]
+    for key, field in kind.model_fields.items():
+        default = inspect.Parameter.empty if field.is_required() else field.default
+        parameters.append(parameter(key, annotation=field.rebuild_annotation(), default=default))
+    parameters.sort(key=lambda each: each.default is not each.empty)
+    shape.__name__, shape.__doc__, shape.__module__ = name, kind.__doc__, kind.__module__
+    shape.__annotations__ = {each.name: each.annotation for each in parameters}
+    vars(shape)["__signature__"] = inspect.Signature(parameters)
+    return Op(shape, axis=axis, stepwise=False, metric=kind)
+
+
+def _named(name: str) -> Iterator[Function]:
+    """The functions of a name, of which the first hides the others."""
+    kind = find_metric(name)
+    metric = _metric_op(name, kind) if kind else None
+    own_metric = metric if kind and not kind.__module__.startswith("expctl.") else None
+    own = _PLUGINS.get(name) or _OWN.get(name) or own_metric
+    return filter(None, (own, LAYERS.get(name), OPS.get(name), metric))
 
 
 def find_op(name: str) -> Op:
-    found = OPS.get(name) or _PLUGINS.get(name)
-    if not isinstance(found, Op):
-        raise Misuse(f"the op {name} is not known; is it from a package that is not installed?")
-    return found
+    for found in _named(name):
+        if isinstance(found, Op):
+            return found
+    raise Misuse(f"the op {name} is not known; is it from a package that is not installed?")
 
 
 def find_function(name: str) -> Function | None:
     """What an expression means by a name."""
-    found = LAYERS.get(name) or OPS.get(name) or _PLUGINS.get(name)
+    found = next(_named(name), None)
     return None if isinstance(found, Op) and found.internal else found
 
 
 def function_names() -> list[str]:
-    return [name for name in {**OPS, **LAYERS, **_PLUGINS} if find_function(name)]
+    names = dict.fromkeys([*OPS, *LAYERS, *metric_names(), *_OWN, *_PLUGINS])
+    return [name for name in names if find_function(name)]

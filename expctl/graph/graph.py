@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from expctl.core.streams import Stream
+from expctl.graph.functions import find_op
 from expctl.graph.inference import infer
 from expctl.graph.node import PRECOMPUTED, STORED, Node
 
@@ -51,6 +52,15 @@ class Graph:
     def reported(self) -> tuple[str, ...]:
         """The criterion, then the metrics."""
         return tuple(dict.fromkeys(filter(None, (self.criterion, *self.metrics))))
+
+    @property
+    def averaged(self) -> tuple[str, ...]:
+        """Those of the reported nodes that have a value for each sample, as a step needs."""
+        return tuple(name for name in self.reported if not self.is_whole_set(name))
+
+    def is_whole_set(self, name: str) -> bool:
+        """Whether the node is a metric of a whole data set, such as `auc`."""
+        return find_op(self[name].op).metric is not None
 
     @property
     def stored(self) -> list[Node]:

@@ -89,6 +89,16 @@ def _role_problems(
             elif role in scalars and prod(shape or ()) != 1:
                 message = f"{name} is {list(shape or ())}, not one number; use reduce_sum"
                 yield Problem(f"network.{role}", message)
+            elif role != "metrics" and name in done and find_op(done[name].op).metric:
+                yield Problem(f"network.{role}", only_reported(done[name]))
+
+
+def only_reported(node: Node) -> str:
+    """What to say where a whole-set metric stands in place of a node with values."""
+    return (
+        f"{_label(node)} is a score of a whole data set, with no value for a sample; "
+        "it can only be a node of its own in network.metrics or eval_nodes"
+    )
 
 
 def _by_name(nodes: Iterable[Node]) -> dict[str, Node]:
@@ -115,6 +125,8 @@ def _one(node: Node, known: Mapping[str, Node]) -> Node:
     try:
         op = find_op(node.op)
         op.check_count(len(inputs))
+        if whole := next((x for x in inputs if find_op(x.op).metric), None):
+            raise Misuse(only_reported(whole))
         # An attribute that depends on unread data is missing, and so are all the others.
         pending = node.attrs.get("pending", False)
         attrs = node.attrs if pending else op.checked_attrs(node.attrs)

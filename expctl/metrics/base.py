@@ -36,8 +36,6 @@ class Argument(Protocol):
 
     @property
     def shape(self) -> Shape: ...
-    @property
-    def is_sequence(self) -> bool: ...
 
 
 class Metric(Options, Generic[State]):
@@ -53,6 +51,10 @@ class Metric(Options, Generic[State]):
     """Which values are the better ones."""
     bounds: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
     """The least and the most that it can be."""
+    undefined_if: ClassVar[str] = "the data has nothing that it can score"
+    """Why the result is NaN when it is, for the log."""
+    needs_sequences: ClassVar[bool] = False
+    """Whether its arguments must be sequences."""
     reduced_by: ClassVar[str | None] = None
     """An op of the same arguments. If given, `update` gets that op's values in their place."""
 

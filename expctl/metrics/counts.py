@@ -81,12 +81,16 @@ class Matthews(ClassCounts):
         return share(covariance, np.sqrt(variances[0] * variances[1]))
 
 
-class AveragedRate(MultilabelMetric, ClassCounts):
-    """A rate that each class has, averaged over the classes."""
+class _Averaging(ClassCounts):
+    """It stands apart so that `average` comes before `multilabel` among the arguments."""
 
     average: Literal["macro", "micro", "weighted", "binary"] = "macro"
     """`macro`: the mean over the classes that occur in labels or predictions. `micro`: of all
     counts together. `weighted`: by each class's samples. `binary`: the second of two classes."""
+
+
+class AveragedRate(MultilabelMetric, _Averaging):
+    """A rate that each class has, averaged over the classes."""
 
     @abstractmethod
     def rate(self, right: Array, true: Array, predicted: Array) -> Array:

@@ -2,16 +2,14 @@
 
 from expctl.core.streams import Array
 from expctl.metrics.base import Samples
-from expctl.metrics.summed import SummedMetric, with_counts
+from expctl.metrics.summed import SummedMetric
 
 
 class Mean(SummedMetric):
-    """The mean over all samples."""
-
-    arguments = ("x",)
+    """The mean over all samples. Its one input is what each row adds to the sum and the count."""
 
     def terms(self, samples: Samples) -> Array:
-        return with_counts(samples.inputs[0].ravel())
+        return samples.inputs[0]
 
     def score(self, sums: Array) -> Array:
         return sums[:, 0] / sums[:, 1]

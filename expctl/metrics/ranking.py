@@ -65,6 +65,8 @@ class Auc(RankingMetric):
     """The area under the ROC curve of softmax(z): for the second of two classes, and for more
     the mean of each class that occurs against the rest."""
 
+    undefined_if = "a label is the same for all samples of this data set"
+
     def of_class(self, positives: Array, negatives: Array) -> tuple[float, Array, Array]:
         if not (len(positives) and len(negatives)):
             return math.nan, np.zeros(len(positives)), np.zeros(len(negatives))

@@ -11,6 +11,8 @@ from expctl.metrics.base import Metric, Samples, metric
 from expctl.metrics.kept import LinearisedMetric, joined_blocks
 from expctl.metrics.summed import SummedMetric, added_by_block, with_counts
 
+_CONSTANT = "the target or the prediction is the same for all samples"
+
 
 def _elements(samples: Samples) -> list[Array]:
     """The target and the prediction, as [sample, element] in double precision."""
@@ -123,6 +125,7 @@ class Pearson(MomentMetric):
     """Pearson's correlation."""
 
     bounds = (-1, 1)
+    undefined_if = _CONSTANT
 
     def of_spread(self, spread: _Spread) -> Array:
         scale = np.sqrt(spread.target) * np.sqrt(spread.prediction)
@@ -135,6 +138,7 @@ class Spearman(LinearisedMetric):
 
     direction = "higher"
     bounds = (-1, 1)
+    undefined_if = _CONSTANT
 
     def score_and_slopes(self, state: list[Samples]) -> tuple[float, Array]:
         blocks, count = joined_blocks(state), state[0].block_count

@@ -20,11 +20,12 @@ class SpanF1(ClassMetric, SummedMetric):
     """F1 of the entities in B-/I-/O tags, as conlleval counts them: an entity is right if its
     type, its first step and its last step are."""
 
+    needs_sequences = True
+
     def check(self, *arguments: Argument) -> None:
         super().check(*arguments)
-        for argument in arguments:
-            if not argument.is_sequence or len(argument.shape) != 1:
-                raise ValueError(f"{argument}, but it must be a sequence with a tag at each step")
+        if len((z := arguments[1]).shape) != 1:
+            raise ValueError(f"{z}, not one score for each tag")
 
     def check_class_names(self, names: tuple[str, ...] | None) -> None:
         if names is None:

@@ -45,15 +45,21 @@ def _by_suitability(outlines: Sequence[Outline]) -> list[tuple[int, str]]:
         else:
             place = _ON_VALIDATION if validated else _ON_TEST
             sources = [(place, command.name)] * (command.action_name in _SCORING)
-        ranked += [(r, f"{source}.{node}") for r, source in sources for node in _scored(outline)]
+        for place, source in sources:
+            nodes = _scored(outline, in_steps=place == _ON_TRAINING)
+            ranked += [(place, f"{source}.{node}") for node in nodes]
     return sorted(ranked, key=lambda pair: pair[0])
 
 
-def _scored(outline: Outline) -> list[str]:
+def _scored(outline: Outline, *, in_steps: bool) -> list[str]:
+    """Training steps give no whole-set metric."""
     if chosen := getattr(outline.command.action, "eval_nodes", None):
         return list(chosen)
     network = outline.model.graph if outline.model else outline.command.network
-    return [*network.metrics, *filter(None, [network.criterion])]
+    nodes = [*network.metrics, *filter(None, [network.criterion])]
+    if in_steps and outline.model:
+        return [node for node in nodes if node in outline.model.graph.averaged]
+    return nodes
 
 
 def objective_problems(objective: str | None, outlines: Sequence[Outline]) -> Iterator[Problem]:

@@ -7,6 +7,7 @@ import time
 from expctl.core.streams import Array
 from expctl.core.updates import Coefficients
 from expctl.evaluation.lines import Spans, Totals
+from expctl.evaluation.scores import Scores
 from expctl.training.worker import Epoch, Worker
 
 logger = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ class EpochLog:
         now = time.perf_counter()
         each, self._clock = (now - self._clock) / len(sums), now
         for first, last, table in self._spans.add(done, sums):
-            totals = Totals(self._graph, self._graph.reported, table)
+            totals = Totals(self._graph, self._graph.averaged, table)
             seconds = each * (last - first + 1)
             logger.info(
                 " %s-Minibatch[%4d-%4d, %2.2f%%]: %s; time = %.4fs; samplesPerSecond = %.1f",
@@ -49,7 +50,7 @@ class EpochLog:
                 first,
                 last,
                 100 * last / len(self._epoch.minibatches),
-                totals.items(),
+                totals.scores.items(),
                 seconds,
                 totals.samples / seconds,
             )
@@ -59,11 +60,11 @@ class EpochLog:
             "Finished %s: [Training] %s; totalSamplesSeen = %d; learningRatePerSample = %.8g; "
             "epochTime=%.6gs",
             self._label,
-            totals.items(),
+            totals.scores.items(),
             seen,
             self._rate,
             seconds,
         )
 
-    def validated(self, totals: Totals) -> None:
-        logger.info("Finished %s: [Validate] %s", self._label, totals.items())
+    def validated(self, scores: Scores) -> None:
+        logger.info("Finished %s: [Validate] %s", self._label, scores.items())

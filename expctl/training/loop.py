@@ -142,7 +142,7 @@ class Trainer:
     ) -> tuple[TrainingState, Totals]:
         """Train to the end of the epoch, or until the criterion is no longer finite."""
         names, done, every = (
-            self.graph.reported,
+            self.graph.averaged,
             state.progress.minibatch,
             self.task.sgd.checkpoint_every,
         )
@@ -174,7 +174,7 @@ class Trainer:
         epoch = self.worker.epoch(state.progress.epoch, rate, size)
         starts = epoch.minibatches.starts
         stop = int(np.searchsorted(starts, starts[:1].sum() + samples))
-        table = np.zeros((len(self.graph.reported), 2))
+        table = np.zeros((len(self.graph.averaged), 2))
         for _, sums in self.team.run(state.tensors, epoch, 0, stop):
             table = added_up(table, sums)[-1]
         mean = float(table[0, 0]) / max(float(table[0, 1]), 1)
@@ -189,9 +189,9 @@ class Trainer:
     def _validate(self, model: Model, log: EpochLog) -> dict[str, float] | None:
         if self.task.validation is None:
             return None
-        totals = self.evaluation.score(model, self.task.validation, self.graph.reported)
-        log.validated(totals)
-        return totals.means
+        scores = self.evaluation.score(model, self.task.validation, self.graph.reported)
+        log.validated(scores)
+        return scores.values
 
     def _roll_back(self, state: TrainingState) -> TrainingState:
         logger.info(

@@ -8,10 +8,12 @@ from expctl.evaluation.intervals import Estimate, Resampling, student_quantile
 from expctl.evaluation.tally import Tally
 from expctl.metrics.base import Samples, find_metric
 from expctl.metrics.mean import Mean
+from expctl.metrics.summed import with_counts
 
 
 def tallied(name, inputs, resampling):
     tally = Tally(name, Mean() if name == "mean" else find_metric(name)())
+    inputs = map(with_counts, inputs) if name == "mean" else inputs
     tally.update(Samples(tuple(inputs), resampling.blocks, resampling.block_count))
     return tally
 

@@ -15,6 +15,7 @@ from expctl.evaluation.tally import Tally
 from expctl.metrics.base import Samples, find_metric
 from expctl.metrics.kept import WholeSetMetric
 from expctl.metrics.mean import Mean
+from expctl.metrics.summed import with_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 
@@ -29,7 +30,7 @@ def tallied(metric, inputs, blocks=None, cuts=(), ranks=1, **context):
         samples = Samples(tuple(x[rows] for x in inputs), blocks[rows], BLOCKS, **context)
         tallies[number % ranks].update(samples)
     for other in tallies[1:]:
-        tallies[0].merge(pickle.loads(pickle.dumps(other)))
+        tallies[0].merge(pickle.loads(pickle.dumps(other.seen)))
     return tallies[0]
 
 
@@ -148,7 +149,7 @@ def test_a_resample_scores_as_its_repeated_samples_do(name, options, draw, expec
     weights = rng.multinomial(BLOCKS, [1 / BLOCKS] * BLOCKS, 2)
     tally = tallied(find_metric(name)(**options), inputs, blocks, [9, 20], ranks=2)
     wanted = [expected(*(x.repeat(row[blocks], 0) for x in inputs), None) for row in weights]
-    assert tally.metric.resampled(tally.state, weights * 1.0) == pytest.approx(wanted)
+    assert tally.metric.resampled(tally.seen.state, weights * 1.0) == pytest.approx(wanted)
 
 
 @cases(SORTING)
@@ -157,7 +158,7 @@ def test_a_ranking_metric_is_resampled_by_its_true_slopes(name, options, draw, e
     inputs, blocks = draw(rng, 80), rng.integers(BLOCKS, size=80)
     tally = tallied(find_metric(name)(**options), inputs, blocks, [9, 20], ranks=2)
     weights = 1 + 1e-5 * rng.normal(size=(2, BLOCKS))
-    changes = tally.metric.resampled(tally.state, weights) - tally.result()
+    changes = tally.metric.resampled(tally.seen.state, weights) - tally.result()
     wanted = [expected(*inputs, row[blocks]) - expected(*inputs, None) for row in weights]
     assert changes == pytest.approx(wanted, rel=1e-3)
 
@@ -167,7 +168,7 @@ def test_spearman_is_resampled_by_its_true_slopes():
     inputs, blocks = numbers(rng, 30), rng.integers(BLOCKS, size=30)
     tally = tallied(find_metric("spearman")(), inputs, blocks)
     copies = 1000 + np.array([1, 0, -1, 1, 0, 0])
-    change = tally.metric.resampled(tally.state, copies[None] / 1000)[0] - tally.result()
+    change = tally.metric.resampled(tally.seen.state, copies[None] / 1000)[0] - tally.result()
     repeated = SPEARMAN[3](*(x.repeat(copies[blocks], 0) for x in inputs), None)
     assert change == pytest.approx(repeated - tally.result(), rel=0.01)
 
@@ -183,14 +184,16 @@ def test_a_function_of_whole_arrays_is_a_metric_that_can_be_resampled():
     tally = tallied(MedianError(), [a, b], blocks, [7, 30], ranks=2)
     assert tally.result() == sk.median_absolute_error(a, b)
     times = np.array([0, 2, 1, 3, 0, 0])
-    assert tally.metric.resampled(tally.state, times[None] * 1.0) == [
+    assert tally.metric.resampled(tally.seen.state, times[None] * 1.0) == [
         sk.median_absolute_error(a.repeat(times[blocks]), b.repeat(times[blocks]))
     ]
 
 
 def test_the_mean_is_a_metric():
     x = np.random.default_rng(6).normal(size=20)
-    assert tallied(Mean(), [x], cuts=[3, 11], ranks=2).result() == pytest.approx(x.mean())
+    assert tallied(Mean(), [with_counts(x)], cuts=[3, 11], ranks=2).result() == pytest.approx(
+        x.mean()
+    )
 
 
 def test_constant_scores_give_the_values_of_a_baseline():

@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from expctl.backends.tf.evaluator import Evaluator
 from expctl.core.errors import ExpctlError
-from expctl.evaluation.lines import Totals
 from expctl.evaluation.moments import Moments
 from expctl.evaluation.scoring import Evaluation
 from expctl.graph.model import load_model, save_model
@@ -22,8 +20,7 @@ def said(outcome):
 
 
 def totals(model, data, names):
-    evaluator = Evaluator(model, names, data, "double")
-    return Totals(model.graph, names, evaluator.totals(evaluator.tensors_of(data.columns)))
+    return Evaluation("double").score(model, data, names)
 
 
 @pytest.mark.parametrize("text", ["sqrt(mean(square(z - y)))[0]", "reduce_sum(normalize(z))"])
@@ -85,7 +82,7 @@ def test_edit_distance_error_is_all_edits_over_the_labels_that_count():
     data = data_set(z=per_step(z), labels=per_step(labels, "text"))
     nodes = {"error": "edit_distance_error(labels, z, ignore=2)", "percent": "100 * error"}
     nodes["right"] = "(200 - percent) / 4"
-    found = totals(model_of(nodes, data.streams), data, list(nodes)).means
+    found = totals(model_of(nodes, data.streams), data, list(nodes)).values
     assert found == pytest.approx({"error": (1 + 1 + 0 + 1) / 3, "percent": 100, "right": 25})
 
 
@@ -99,8 +96,8 @@ def test_a_segmentation_has_a_share_of_errors_and_a_perplexity_per_pixel():
         "ce": "cross_entropy_with_softmax(labels, 0 * z)",
     }
     found = totals(model_of(nodes, data.streams), data, list(nodes))
-    assert found.means["err"] == pytest.approx(np.mean(z.argmax(-1) != classes))
-    assert found.means["top2"] == pytest.approx(np.mean(z.argmin(-1) == classes))
+    assert found.values["err"] == pytest.approx(np.mean(z.argmax(-1) != classes))
+    assert found.values["top2"] == pytest.approx(np.mean(z.argmin(-1) == classes))
     assert "perplexity = 3.00000000" in found.items(perplexity=True)
 
 

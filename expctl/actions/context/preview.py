@@ -25,6 +25,7 @@ from expctl.core.streams import VALIDATION
 from expctl.data.format import MissingStream
 from expctl.data.source import Source
 from expctl.graph.analysis.directions import undirected
+from expctl.graph.inference import only_reported
 from expctl.graph.initializers import read_array
 from expctl.graph.model import Model
 from expctl.runs.monitor import Result
@@ -244,11 +245,18 @@ class Preview:
                     self.problem(key, str(error))
         return model
 
-    def nodes(self, key: str, model: Model, names: Iterable[str]) -> list[str]:
-        """Those of the names that the model has; each of the others is a problem."""
+    def nodes(
+        self, key: str, model: Model, names: Iterable[str], *, whole_set: bool = False
+    ) -> list[str]:
+        """Those of the names that the model has; each of the others is a problem.
+
+        So is a whole-set metric, which has no value for a sample, unless `whole_set` allows it.
+        """
         for name in (names := list(names)):
             if name not in model.graph:
                 self.problem(key, f"there is no node {name}{suggestion(name, model.graph.names)}")
+            elif model.graph.is_whole_set(name) and not whole_set:
+                self.problem(key, only_reported(model.graph[name]))
         return [name for name in names if name in model.graph]
 
     def data(self, data_set: str, model: Model, streams: Sequence[str]) -> None:

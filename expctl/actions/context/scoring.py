@@ -9,7 +9,9 @@ from expctl.actions.context.job import Job
 from expctl.actions.context.preview import Preview
 from expctl.core.options import OneOrMore
 from expctl.data.dataset import DataSet
-from expctl.evaluation.lines import Spans, Totals
+from expctl.evaluation.lines import Spans
+from expctl.evaluation.scorer import metric_problems
+from expctl.evaluation.scores import Scores
 from expctl.graph.analysis.statistics import stale_scores
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
@@ -22,7 +24,7 @@ class ScoringAction(Action):
     data: str = "test"
     """The data set to score."""
     eval_nodes: OneOrMore[str] = ()
-    """The nodes to average. Default: the criterion and the metrics."""
+    """The nodes to score. Default: the criterion and the metrics."""
     minibatch_size: PositiveInt | None = None
     """Samples at a time, which changes only speed and memory. Default: by the network's size."""
     epoch_size: NonNegativeInt = 0
@@ -36,7 +38,8 @@ class ScoringAction(Action):
         return tuple(dict.fromkeys(self.eval_nodes)) or graph.reported
 
     def check_nodes(self, preview: Preview, model: Model, others: Sequence[str] = ()) -> None:
-        nodes = preview.nodes("eval_nodes", model, self.scored(model.graph))
+        nodes = preview.nodes("eval_nodes", model, self.scored(model.graph), whole_set=True)
+        preview.problems += metric_problems(model, nodes)
         if not self.scored(model.graph):
             preview.problem(
                 "eval_nodes", "the network has no criterion or metrics, so name the nodes"
@@ -50,7 +53,7 @@ class ScoringAction(Action):
             preview.problems += stale_scores(model.graph, nodes)
         preview.data(self.data, model, model.graph.inputs([*nodes, *others]))
 
-    def score(self, job: Job, model: Model, data: DataSet | None, heading: str = "") -> Totals:
+    def score(self, job: Job, model: Model, data: DataSet | None, heading: str = "") -> Scores:
         traced = job.command.settings.trace_level > 0
         return job.evaluation.score(
             model,

@@ -4,6 +4,7 @@ from expctl.actions.context.preview import Preview
 from expctl.core.schedules import Steps
 from expctl.core.streams import VALIDATION
 from expctl.core.updates import UpdateOptions
+from expctl.evaluation.scorer import metric_problems
 from expctl.graph.analysis.statistics import lone_samples, stale_statistics
 from expctl.graph.functions import find_op
 from expctl.graph.graph import Graph
@@ -90,13 +91,19 @@ def check_training(preview: Preview, model: Model, data_set: str) -> None:
             preview.problem(
                 f"sgd.{key}.metric", f"{metric} is not among {', '.join(graph.reported)}"
             )
+    preview.problems += metric_problems(model, graph.reported)
+    if (auto := sgd.auto_adjust) and auto.metric in {*graph.reported} - {*graph.averaged}:
+        validated = auto.use_validation and VALIDATION in preview.source.data_sets
+        message = f"{auto.metric} is scored only on a validation set, and none is used here"
+        if not validated:
+            preview.problem("sgd.auto_adjust.metric", message)
     learners, settings = Learners.of(sgd, graph), preview.command.settings
     _check_learners(preview, sgd, graph, learners)
     _check_criterion(preview, graph, learners)
     preview.problems += stale_statistics(graph, learners.learner_of, graph)
     ranks = 1 if settings.parallel_train is False else settings.ranks or 1
     preview.problems += lone_samples(graph, int(min(sgd.minibatch_size.values)), ranks)
-    needed = graph.needed(graph.reported)
+    needed = graph.needed(graph.averaged)
     free = [node for node in needed if node.op == "dropout" and node.attrs.get("rate") is None]
     if sgd.dropout_rate and not free:
         preview.warn(
@@ -168,7 +175,7 @@ def _check_learners(preview: Preview, sgd: SgdOptions, graph: Graph, learners: L
 
 
 def _check_truncation(preview: Preview, graph: Graph) -> None:
-    needed = graph.needed(graph.reported)
+    needed = graph.needed(graph.averaged)
     axes = {node.axis for node in needed if node.op == "input" and node.is_sequence}
     if len(axes) != 1:
         preview.problem(

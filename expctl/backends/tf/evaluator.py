@@ -1,11 +1,13 @@
 """Computes nodes of a model for one minibatch at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from expctl.backends.measures import Measures, Wanted
 from expctl.backends.tf.devices import on_device, on_gpu
 from expctl.backends.tf.feeds import Feed, Span, Tensors, feed_arrays, feed_specs, open_feeds
 from expctl.backends.tf.frame import Frame, Training
@@ -50,7 +52,7 @@ class Evaluator:
             precision,
             training,
         )
-        self._functions: dict[str, Any] = {}
+        self._functions: dict[Hashable, Any] = {}
         self.at_once = 1 if on_gpu() else 2
         """Minibatches to compute side by side: one's small ops fill the cores that the other's
         leave idle. A GPU's memory is kept for one."""
@@ -67,9 +69,10 @@ class Evaluator:
         """A minibatch as the other methods take it. Safe in any thread."""
         return on_device(feed_arrays(self._feeds, batch))
 
-    def totals(self, chunk: Tensors) -> Array:
-        """For each root, its sum and its count of samples."""
-        return np.asarray(self._call(self._totals, chunk))
+    def measures(self, chunk: Tensors, wanted: Wanted) -> Measures:
+        """What scoring needs of some roots."""
+        totals, terms, values = self._call(self._measures, chunk, wanted)
+        return Measures(np.asarray(totals), self._columns(terms), self._columns(values))
 
     def values(self, chunk: Tensors) -> dict[str, Column]:
         return self._columns(self._call(self._values, chunk))
@@ -79,12 +82,13 @@ class Evaluator:
         values, gradients = self._call(self._gradients, chunk)
         return self._columns(values), self._columns(gradients)
 
-    def _call(self, function: Any, chunk: Tensors) -> Any:
-        if (name := function.__name__) not in self._functions:
+    def _call(self, function: Any, chunk: Tensors, *fixed: Hashable) -> Any:
+        """`fixed` are the function's first arguments, for each value of which it is traced."""
+        if (name := (function.__name__, *fixed)) not in self._functions:
             stored = {name: tf.TensorSpec.from_tensor(x) for name, x in self._tensors.items()}
             specs = (stored, feed_specs(self._feeds))
             self._functions[name] = traced(
-                (name, self._key), function, specs, xla=False, phase="scoring"
+                (name, self._key), partial(function, *fixed), specs, xla=False, phase="scoring"
             )
         return self._functions[name](self._tensors, chunk)
 
@@ -95,11 +99,21 @@ class Evaluator:
             frame.training = Training(keys[1:], keys[0], tf.zeros([], self._dtype))
         return frame, inputs
 
-    def _totals(self, tensors: Tensors, chunk: Tensors) -> tf.Tensor:
+    def _measures(self, wanted: Wanted, tensors: Tensors, chunk: Tensors) -> Any:
         frame, inputs = self._open(chunk)
-        values = lower(self._stages, self._roots, frame, inputs, tensors)
-        precise = {name: tf.cast(dense(x), tf.float64) for name, x in values.items()}
-        return tf.stack([frame.total(self._nodes[name], precise[name]) for name in self._roots])
+        values, nodes = lower(self._stages, self._roots, frame, inputs, tensors), self._nodes
+        precise = {
+            x: tf.cast(dense(values[x]), tf.float64) for x in (*wanted.totals, *wanted.terms)
+        }
+        totals = [frame.total(nodes[name], precise[name]) for name in wanted.totals]
+        terms = {}
+        for name in wanted.terms:
+            x = tf.reshape(precise[name], [-1])
+            counted = tf.cast(frame.counted.get(name, tf.ones_like(x)), x.dtype)
+            terms[name] = tf.stack([x * counted, counted], 1)
+        asked = {name: values[name] for name in wanted.values}
+        table = tf.reshape(tf.stack(totals), [len(totals), 2])
+        return table, self._flat(frame, terms), self._flat(frame, asked)
 
     def _values(self, tensors: Tensors, chunk: Tensors) -> dict[str, Tensors]:
         frame, inputs = self._open(chunk)

@@ -144,6 +144,8 @@ class Lowering:
 
 
 LOWERINGS: dict[str, Lowering] = {}
+_OWN: dict[str, Lowering] = {}
+"""Those that are defined outside this package, which hide built-in ones."""
 _PLUGINS: Registry[Lowering] = Registry("expctl.lowerings", {})
 
 
@@ -160,13 +162,13 @@ def lowering(
     def register(body: Callable[..., Value]) -> Lowering:
         defined = Lowering(body, sparse, aligned)
         for name in names or (body.__name__,):
-            LOWERINGS.setdefault(name, defined)
+            (LOWERINGS if body.__module__.startswith("expctl.") else _OWN)[name] = defined
         return defined
 
     return register
 
 
 def find_lowering(op: str) -> Lowering:
-    if found := LOWERINGS.get(op) or _PLUGINS.get(op):
+    if found := _PLUGINS.get(op) or _OWN.get(op) or LOWERINGS.get(op):
         return found
     raise ExpctlError(f"the op {op} has no lowering in the entry point group expctl.lowerings")

@@ -54,7 +54,7 @@ class Recipe:
 
 class Stepper:
     def __init__(self, graph: Graph, data: DataSet, recipe: Recipe) -> None:
-        self._recipe, self._roots = recipe, graph.reported
+        self._recipe, self._roots = recipe, graph.averaged
         self._stages = prepare(graph, self._roots, training=True)
         self._nodes = {node.name: node for stage in self._stages for node in stage}
         self._trained = {name: rule for name, rule in recipe.learner_of if name in self._nodes}

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from expctl.graph.functions import find_op
 from expctl.graph.graph import Graph
 from expctl.graph.node import PRECOMPUTED, Direction, Node
 from expctl.graph.options import NetworkOptions
@@ -79,6 +80,17 @@ class _Facts:
 
 def directions(graph: Graph) -> dict[str, Direction]:
     """The direction of each named node that has one."""
+    known = _all_facts(graph)
+    signs = {name: known[name].better for name in graph.names}
+    return {name: "higher" if sign > 0 else "lower" for name, sign in signs.items() if sign}
+
+
+def node_bounds(graph: Graph) -> dict[str, Bounds]:
+    """The least and the most that each node can be."""
+    return {name: facts.bounds for name, facts in _all_facts(graph).items()}
+
+
+def _all_facts(graph: Graph) -> dict[str, _Facts]:
     known: dict[str, _Facts] = {}
     with np.errstate(all="ignore"):
         for node in graph:
@@ -86,8 +98,7 @@ def directions(graph: Graph) -> dict[str, Direction]:
             facts = _facts(node, [known.get(name, _Facts()) for name in node.inputs], graph)
             given = node.direction or ("lower" if node.name == graph.criterion else None)
             known[node.name] = replace(facts, better=_SIGNS[given]) if given else facts
-    signs = {name: known[name].better for name in graph.names}
-    return {name: "higher" if sign > 0 else "lower" for name, sign in signs.items() if sign}
+    return known
 
 
 def declared(graph: Graph, network: NetworkOptions) -> Graph:
@@ -109,6 +120,8 @@ def undirected(node: str) -> str:
 def _facts(node: Node, inputs: Sequence[_Facts], graph: Graph) -> _Facts:
     op = node.op
     trained = op == "parameter" or (op not in PRECOMPUTED and any(x.trained for x in inputs))
+    if metric := find_op(op).metric:
+        return _Facts(metric.bounds, _SIGNS[metric.direction], trained)
     if op in _SCORES:
         direction, bounds = _SCORES[op]
         return _Facts(bounds, _SIGNS[direction], trained)

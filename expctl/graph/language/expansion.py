@@ -151,7 +151,9 @@ class Expansion(Naming):
     def _call(
         self, name: str, args: list[ast.expr], keywords: dict[str, ast.expr], context: Context
     ) -> Any:
-        if name in context.names and not self._is_function(name):
+        # A macro's argument that names a function hides a built-in. A node hides none in a call.
+        bound = context.names.get(name)
+        if bound and (isinstance(bound.value, str) or not self._is_function(name)):
             name = str(self._lookup(name, context))
         elif isinstance(self.variables.get(name), str):
             name = self.variables[name]

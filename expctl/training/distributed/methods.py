@@ -33,7 +33,7 @@ class Alone:
     def __init__(self, worker: Worker, ranks: Communicator) -> None:
         self._worker, self._ranks, self._stepper = worker, ranks, worker.stepper
         self._sgd, self._options = worker.task.sgd, worker.task.sgd.parallel
-        self._nodes = len(worker.task.model.graph.reported)
+        self._nodes = len(worker.task.model.graph.averaged)
         self._dtype = np.dtype(stored_type(worker.task.settings.precision))
 
     def own(self, *, within_epoch: bool) -> tuple[str, ...]:

@@ -96,9 +96,10 @@ def test_values_and_scores_do_not_depend_on_the_minibatch_size(lengths, drawn):
     parts = list(evaluation.predict(model, data, names, minibatch_size=size))
     for name in names:
         assert_records(whole.values[name], [x for p in parts for x in records(p.values[name])])
-    totals = evaluation.score(model, data, names[2:], minibatch_size=size)
+    scores = evaluation.score(model, data, names[2:], minibatch_size=size)
     rows = [whole.values[name].rows for name in names[2:]]
-    np.testing.assert_allclose(totals.table, [[x.sum(), len(x)] for x in rows], atol=1e-9)
+    found = [[scores.values.get(name, 0) * n, n] for name, n in scores.counts.items()]
+    np.testing.assert_allclose(found, [[x.sum(), len(x)] for x in rows], atol=1e-9)
 
 
 def test_a_vocabulary_is_never_made_dense():
