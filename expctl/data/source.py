@@ -16,12 +16,12 @@ from expctl.core.settings import Precision, stored_type
 from expctl.core.streams import Array, Role, Stream
 from expctl.core.timing import spending
 from expctl.data.batching.view import View
+from expctl.data.data_file import DataFile
 from expctl.data.dataset import DataSet
 from expctl.data.declarations import AnyFormat, Declarations
 from expctl.data.format import MissingStream, Scan
 from expctl.data.options import ReaderOptions
 from expctl.data.parsing.contents import Stamp, Watch, content_hash, hash_of
-from expctl.data.parsing.reading import Reading
 from expctl.data.splits import leaks
 from expctl.data.splits.holdout import Holdout
 from expctl.data.splits.marks import sample_marks, share_found
@@ -143,8 +143,8 @@ class Source(Declarations):
             raise Refusal(problems)
         return self._file(data_set, names, known)
 
-    def _read(self, file: AnyFormat) -> Reading:
-        reading = Reading(file, self.reader.max_errors, self._warn)
+    def _read(self, file: AnyFormat) -> DataFile:
+        reading = DataFile(file, self.reader.max_errors, self._warn)
         if self._contents.setdefault(tuple(file.inputs()), reading.content) != reading.content:
             raise ExpctlError(f"{file.path} changed during the run; run again")
         return reading
@@ -222,7 +222,7 @@ class Source(Declarations):
     def _holdout(self, content: str) -> Holdout:
         return leaks.own_split(self.reader.holdout, self.reader.split, content, self._trained_on)
 
-    def _part(self, data_set: str, reading: Reading, sound: Array | None) -> Array | None:
+    def _part(self, data_set: str, reading: DataFile, sound: Array | None) -> Array | None:
         """Those of a file's sound records that belong to a data set."""
         if not self._is_part(data_set):
             return sound
@@ -237,7 +237,7 @@ class Source(Declarations):
             )
         return records
 
-    def _fingerprint(self, data_set: str, reading: Reading) -> str:
+    def _fingerprint(self, data_set: str, reading: DataFile) -> str:
         """Of what the user gave, and not of what this version's parsers make of it."""
         file = reading.file
         keys = file.options.model_dump(mode="json", exclude_defaults=True)

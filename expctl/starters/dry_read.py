@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from expctl.core.errors import ExpctlError
+from expctl.data.data_file import DataFile
 from expctl.data.declarations import AnyFormat
 from expctl.data.options import ReaderOptions
-from expctl.data.parsing.reading import Reading
 from expctl.data.source import Source
 
 _ANY_NUMBER = 10**9
@@ -49,7 +49,7 @@ class DryRead(Source):
     def findings(self, target: str) -> Findings:
         self._roles = {n: "target" if n == target else "input" for n in self.reader.streams}
         file = self.training_file(self.reader.streams)
-        notes = Reading(file, _ANY_NUMBER, lambda _: None).parsed.notes
+        notes = DataFile(file, _ANY_NUMBER, lambda _: None).parsed.notes
         first = notes.faults[0][1:] if notes.faults else None
         if first and len(notes.faults) == notes.records:
             raise ExpctlError(f"{file.where(first[0])}: {first[1]}")

@@ -23,8 +23,8 @@ _MOST_NAMED = 10
 """Skipped records that get a warning of their own."""
 
 
-class Reading:
-    """One file, with the streams that its format was asked for."""
+class DataFile:
+    """The content and the parsed records of one file, for the streams that its format reads."""
 
     def __init__(
         self, file: Format[Any, Any], max_errors: int, warn: Callable[[str], None]
