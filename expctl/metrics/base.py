@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
+from pydantic import ConfigDict
+
 from expctl.core.options import Options
 from expctl.core.plugins import Registry
 from expctl.core.streams import Array, Shape
@@ -44,6 +46,9 @@ class Metric(Options, Generic[State]):
     Each rank `update`s a state of its own with its minibatches. Those states are `merge`d, and
     `result` gives the score: NaN where the data leaves it undefined.
     """
+
+    # Reading the fields' docstrings from the source would slow the start of every command.
+    model_config = ConfigDict(use_attribute_docstrings=False)
 
     arguments: ClassVar[tuple[str, ...]] = ("target", "prediction")
     """The names of the nodes that it takes."""

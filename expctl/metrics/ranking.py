@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -26,30 +26,35 @@ class RankingMetric(MultilabelMetric, LinearisedMetric):
         return multiple_labels(samples) if self.multilabel else single_labels(samples)
 
     def score_and_slopes(self, state: list[Samples]) -> tuple[float, Array]:
-        blocks, count = joined_blocks(state), state[0].block_count
-        results, slopes = [], np.zeros(count)
-        for is_positive, scores in self._classes(state):
-            sides = [_sorted(scores[side], blocks[side]) for side in (is_positive, ~is_positive)]
-            del scores
-            result, *by_sample = self.of_class(sides[0][0], sides[1][0])
-            results.append(result)
-            for (_, sorted_blocks), values in zip(sides, by_sample, strict=True):
-                slopes += np.bincount(sorted_blocks, values, count)
-            del sides, by_sample, values
-        return (float(np.mean(results)), slopes / len(results)) if results else (math.nan, slopes)
+        found = [self._of_sides(state, *each) for each in self._classes(state)]
+        if not found:
+            return math.nan, np.zeros(state[0].block_count)
+        results, slopes = zip(*found, strict=True)
+        return float(np.mean(results)), np.mean(slopes, 0)
+
+    def _of_sides(
+        self, state: list[Samples], is_positive: Array, parts: Iterable[Array]
+    ) -> tuple[float, Array]:
+        """One class's result, and its slope for each block."""
+        positives, negatives, blocks = _sorted_sides(state, is_positive, parts)
+        result, *by_sample = self.of_class(positives, negatives)
+        slopes = np.zeros(state[0].block_count)
+        for side_blocks, values in zip(blocks, by_sample, strict=True):
+            np.add.at(slopes, side_blocks, values)
+        return result, slopes
 
     def support(self, state: list[Samples]) -> float:
         true = np.concatenate([samples.inputs[0] for samples in state])
         counts = np.r_[true.sum(0), (~true).sum(0)] if self.multilabel else np.bincount(true)
         return float(counts[counts > 0].min(initial=len(true)))
 
-    def _classes(self, state: list[Samples]) -> Iterator[tuple[Array, Array]]:
-        """For each class that is scored: which samples are of it, and all samples' scores."""
+    def _classes(self, state: list[Samples]) -> Iterator[tuple[Array, Iterable[Array]]]:
+        """For each class that is scored: which samples are of it, and each minibatch's scores."""
         true = np.concatenate([samples.inputs[0] for samples in state])
         parts = [samples.inputs[1] for samples in state]
         if self.multilabel:
             for label in range(true.shape[1]):
-                yield true[:, label], np.concatenate([z[:, label] for z in parts])
+                yield true[:, label], [z[:, label] for z in parts]
             return
         scales = [(z.max(1), exponentials(z).sum(1)) for z in parts]
         for label in [1] if parts[0].shape[1] == 2 else np.flatnonzero(np.bincount(true)).tolist():
@@ -57,7 +62,7 @@ class RankingMetric(MultilabelMetric, LinearisedMetric):
                 np.exp(z[:, label].astype(np.float64) - top) / total
                 for z, (top, total) in zip(parts, scales, strict=True)
             )
-            yield true == label, np.concatenate(list(probabilities))
+            yield true == label, probabilities
 
 
 @metric("auc")
@@ -99,9 +104,15 @@ class AveragePrecision(RankingMetric):
         return result, of_positives, over_thresholds_met(negatives, -precision)
 
 
-def _sorted(scores: Array, blocks: Array) -> tuple[Array, Array]:
+def _sorted_sides(
+    state: list[Samples], is_positive: Array, parts: Iterable[Array]
+) -> tuple[Array, Array, tuple[Array, Array]]:
+    """The positive and the negative samples' scores in rising order, and the blocks of both."""
+    scores = np.concatenate(list(parts))
     order = scores.argsort()
-    return scores[order], blocks[order]
+    scores.sort()
+    is_positive, blocks = is_positive[order], joined_blocks(state)[order]
+    return scores[is_positive], scores[~is_positive], (blocks[is_positive], blocks[~is_positive])
 
 
 def _share_below(scores: Array, others: Array) -> Array:
