@@ -14,7 +14,7 @@ def key(*parts: int | str) -> int:
 
 
 def generator(seed: int, *purpose: int | str) -> np.random.Generator:
-    """A fresh generator, such as `generator(seed, "shuffle", sweep)`."""
+    """A fresh generator, such as `generator(seed, "shuffle", pass_number)`."""
     return np.random.Generator(np.random.PCG64(key(seed, *purpose)))
 
 

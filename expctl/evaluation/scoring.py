@@ -66,9 +66,9 @@ def in_file_order(
     order, most = Order(data), _MOST_AT_ONCE
     ops = {node.op for node in model.graph.needed(nodes)}
     if ops & {*DELAYS} and not ops & _PAIRING_STEPS:  # A loop over one sequence is all overhead.
-        most = max(most, _FEWEST_AT_ONCE * order.sweep_samples // len(data))
+        most = max(most, _FEWEST_AT_ONCE * order.pass_samples // len(data))
     size = size or min(max(_ELEMENTS_AT_ONCE // _widest(model, data, nodes), _FEWEST_AT_ONCE), most)
-    return replace(order, epoch_size=min(epoch_size, order.sweep_samples)).epoch(0, constant(size))
+    return replace(order, epoch_size=min(epoch_size, order.pass_samples)).epoch(0, constant(size))
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ class Worker:
         row_bytes = sum(feed.row_bytes for feed in self.stepper.layout.feeds)
         samples = min(CHUNK_BYTES // row_bytes, CHUNK_WORK // self.stepper.work_per_sample)
         most = max(1, min(samples // size, limit, sgd.checkpoint_every or samples))
-        needed = -(-order.epoch_samples // min(size, order.sweep_samples))
+        needed = -(-order.epoch_samples // min(size, order.pass_samples))
         capacity = -(-needed // -(-needed // most))
         return -(-capacity // sgd.accumulate) * sgd.accumulate
 
@@ -143,10 +143,10 @@ class Worker:
 
 def _check_passes(order: Order) -> None:
     passes = max(1, min(MAX_PASSES, MAX_RECORDS / len(order.data)))
-    if order.epoch_size > (most := int(passes * order.sweep_samples)):
+    if order.epoch_size > (most := int(passes * order.pass_samples)):
         raise Refusal.of(
             "sgd.epoch_size",
-            f"is {order.epoch_size / order.sweep_samples:,.0f} passes over the "
-            f"{order.sweep_samples:,} samples of the data, which allow at most {most:,}; "
+            f"is {order.epoch_size / order.pass_samples:,.0f} passes over the "
+            f"{order.pass_samples:,} samples of the data, which allow at most {most:,}; "
             "train for more epochs instead",
         )

@@ -13,11 +13,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from expctl.runs.recorder import Recorder
+from expctl.sweeps.task import perform
 
 from expctl.cli.main import main as expctl
 from expctl.core.signals import Interrupted
-from expctl.runs.recorder import Recorder
-from expctl.sweeps.task import perform
 
 SEQUENCES = """\
 command: [train, test]

@@ -1,7 +1,7 @@
 """Which records go into which minibatch. It depends on the seed and the epoch alone.
 
-The data is an endless line of sweeps, each in its own order. An epoch is a stretch of that line,
-and a minibatch ends where an epoch or a sweep does.
+The data is an endless line of passes over it, each in its own order. An epoch is a stretch of that line,
+and a minibatch ends where an epoch or a pass does.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,7 @@ class Minibatches:
 
     records: Array
     places: Array
-    """Each record's number in the whole line of sweeps."""
+    """Each record's number in the whole line of passes."""
     bounds: Array
     samples: Array
     """Each minibatch's real samples over all ranks: those of its longest stream."""
@@ -82,7 +82,7 @@ class Order:
         self._axes = [lengths for lengths in by_axis.values() if lengths is not None]
         if self._axes and None in by_axis:
             self._axes.append(np.ones(len(self.data), np.int64))
-        self._swept: tuple[int, Array, Array | None] | None = None
+        self._shuffled: tuple[int, Array, Array | None] | None = None
 
     @cached_property
     def lengths(self) -> Array | None:
@@ -90,18 +90,18 @@ class Order:
         return np.maximum.reduce([*self._axes, np.ones_like(self._axes[0])]) if self._axes else None
 
     @cached_property
-    def sweep_samples(self) -> int:
+    def pass_samples(self) -> int:
         return len(self.data) if self.lengths is None else int(self.lengths.sum())
 
     @property
     def epoch_samples(self) -> int:
-        return self.epoch_size or self.sweep_samples
+        return self.epoch_size or self.pass_samples
 
     def epoch(self, epoch: int, sizes: Steps) -> Minibatches:
         """The minibatches of an epoch, counted from 0. A sequence belongs where it starts."""
         begin, end = epoch * self.epoch_samples, (epoch + 1) * self.epoch_samples
-        sweeps = range(begin // self.sweep_samples, (end - 1) // self.sweep_samples + 1)
-        pieces = [self._piece(sweep, begin, end) for sweep in sweeps]
+        passes = range(begin // self.pass_samples, (end - 1) // self.pass_samples + 1)
+        pieces = [self._piece(each, begin, end) for each in passes]
         records = np.concatenate([piece[0] for piece in pieces])
         (_, first_place, first_sample), fixed = pieces[0], sizes.every is None
 
@@ -115,27 +115,27 @@ class Order:
         parts = [self._cut(*piece, size if fixed else size_at) for piece in pieces]
         return parts[0] if len(parts) == 1 else _joined(parts)
 
-    def _piece(self, sweep: int, begin: int, end: int) -> tuple[Array, int, int]:
-        """The records of a sweep that start in [begin, end), and the first's place and sample."""
-        if self._swept is None or self._swept[0] != sweep:
+    def _piece(self, pass_number: int, begin: int, end: int) -> tuple[Array, int, int]:
+        """The records of a pass that start in [begin, end), and the first's place and sample."""
+        if self._shuffled is None or self._shuffled[0] != pass_number:
             count = len(self.data)
             shuffled = self.seed is not None
             order = (
-                generator(self.seed or 0, "shuffle", sweep).permutation(count)
+                generator(self.seed or 0, "shuffle", pass_number).permutation(count)
                 if shuffled
                 else np.arange(count)
             )
-            self._swept = (
-                sweep,
+            self._shuffled = (
+                pass_number,
                 order,
                 None if self.lengths is None else offsets_of(self.lengths[order]),
             )
-        _, order, offsets = self._swept
-        origin = sweep * self.sweep_samples
-        span = np.clip([begin - origin, end - origin], 0, self.sweep_samples)
+        _, order, offsets = self._shuffled
+        origin = pass_number * self.pass_samples
+        span = np.clip([begin - origin, end - origin], 0, self.pass_samples)
         first, stop = map(int, span if offsets is None else np.searchsorted(offsets, span))
         sample = first if offsets is None else int(offsets[first])
-        return order[first:stop], sweep * len(order) + first, origin + sample
+        return order[first:stop], pass_number * len(order) + first, origin + sample
 
     def _cut(
         self, records: Array, place: int, sample: int, size: int | Callable[[int], int]

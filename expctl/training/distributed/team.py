@@ -35,7 +35,7 @@ class Team:
             self._together = InBlocks(worker, ranks)
         elif ranks.size > 1 or options.gradient_bits or options.buffered_async:
             self._together = DataParallel(worker, ranks)
-        self._check_batch_norms(worker.order.sweep_samples / len(worker.task.data))
+        self._check_batch_norms(worker.order.pass_samples / len(worker.task.data))
 
     def _check_batch_norms(self, record_samples: float) -> None:
         """Only now are the launcher's ranks and the lengths of sequences known."""
