@@ -17,11 +17,11 @@ from expctl.data.batching.order import Minibatches, Order
 from expctl.data.columns import Column
 from expctl.data.dataset import DataSet
 from expctl.evaluation.intervals import Resampling
-from expctl.evaluation.lines import Spans, Totals, added_up
 from expctl.evaluation.moments import Moments
 from expctl.evaluation.read_ahead import read_ahead, side_by_side
 from expctl.evaluation.scorer import Scorer
 from expctl.evaluation.scores import Scores
+from expctl.evaluation.totals import Spans, Totals, added_up
 from expctl.graph.model import Model
 from expctl.graph.node import DELAYS, PRECOMPUTED
 from expctl.parallel.communicator import Communicator

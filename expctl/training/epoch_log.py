@@ -6,8 +6,8 @@ import time
 
 from expctl.core.streams import Array
 from expctl.core.updates import Coefficients
-from expctl.evaluation.lines import Spans, Totals
 from expctl.evaluation.scores import Scores
+from expctl.evaluation.totals import Spans, Totals
 from expctl.training.worker import Epoch, Worker
 
 logger = logging.getLogger(__name__)
@@ -15,10 +15,10 @@ logger = logging.getLogger(__name__)
 
 class EpochLog:
     def __init__(self, worker: Worker, epoch: Epoch, done: int) -> None:
-        task, self._epoch = worker.task, epoch
-        self._graph, sgd = task.model.graph, task.sgd
-        self._label = f"Epoch[{epoch.number + 1:2d} of {task.max_epochs}]"
-        every = sgd.log_every if sgd.log_every is not None else 10 * (task.settings.trace_level > 0)
+        spec, self._epoch = worker.spec, epoch
+        self._graph, sgd = spec.model.graph, spec.sgd
+        self._label = f"Epoch[{epoch.number + 1:2d} of {spec.max_epochs}]"
+        every = sgd.log_every if sgd.log_every is not None else 10 * (spec.settings.trace_level > 0)
         self._spans, self._clock = Spans(every, sgd.log_first, done), time.perf_counter()
         self._rate = 0.0
         """That of the last update, since a warm-up's first is 0."""

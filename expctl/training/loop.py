@@ -9,61 +9,61 @@ from functools import partial
 import numpy as np
 
 from expctl.core.signals import Interrupted, StopRequest, stop_signals
-from expctl.evaluation.lines import Totals, added_up
 from expctl.evaluation.scoring import Evaluation
+from expctl.evaluation.totals import Totals, added_up
 from expctl.graph.model import Model
 from expctl.parallel.communicator import Communicator
 from expctl.runs.monitor import Monitor, Result
 from expctl.training.auto_adjust.controller import Controller
 from expctl.training.checkpoints.format1_moments import with_moments_of_the_mean
 from expctl.training.checkpoints.model_files import epoch_path
-from expctl.training.checkpoints.store import Store, model_at
+from expctl.training.checkpoints.saver import Saver, model_at
 from expctl.training.distributed.team import Team
 from expctl.training.epoch_log import EpochLog
 from expctl.training.options import AutoAdjust
 from expctl.training.selection import Selection
+from expctl.training.spec import TrainingSpec
 from expctl.training.state import Control, Progress, TrainingState
-from expctl.training.task import Task
 from expctl.training.worker import Epoch, Worker
 
 logger = logging.getLogger(__name__)
 
 
 class Trainer:
-    def __init__(self, task: Task, communicator: Communicator, monitor: Monitor) -> None:
-        self.task, self.monitor, self.graph = task, monitor, task.model.graph
-        self.evaluation = Evaluation(task.settings.precision, communicator)
-        self.selection = Selection.of(self.graph, task.sgd)
-        auto = task.sgd.auto_adjust or AutoAdjust()
+    def __init__(self, spec: TrainingSpec, communicator: Communicator, monitor: Monitor) -> None:
+        self.spec, self.monitor, self.graph = spec, monitor, spec.model.graph
+        self.evaluation = Evaluation(spec.settings.precision, communicator)
+        self.selection = Selection.of(self.graph, spec.sgd)
+        auto = spec.sgd.auto_adjust or AutoAdjust()
         judged = self.selection.directions.get(auto.metric or self.graph.reported[0])
-        self.controller = Controller(task.sgd, auto, maximize=judged == "higher")
-        self.worker = Worker(task)
+        self.controller = Controller(spec.sgd, auto, maximize=judged == "higher")
+        self.worker = Worker(spec)
         self.team = Team(self.worker, communicator)
-        self.store = Store(task, self.team)
-        self.model = task.model
+        self.store = Saver(spec, self.team)
+        self.model = spec.model
         self.epochs: list[Result] = []
 
     def train(self) -> Result:
         state = self._first_state()
-        self.monitor.training_began(self.task.max_epochs, self.epochs)
+        self.monitor.training_began(self.spec.max_epochs, self.epochs)
         with stop_signals(wait=True) as stop:
-            while state.progress.epoch < self.task.max_epochs and not state.progress.stopped:
+            while state.progress.epoch < self.spec.max_epochs and not state.progress.stopped:
                 state = self._epoch(state, stop)
                 if signal := self.team.stop_signal(stop):
                     raise Interrupted(signal)
         return self._finish(state)
 
     def _first_state(self) -> TrainingState:
-        task, state = self.task, None
+        spec, state = self.spec, None
         self.team.check_alike()
-        if task.settings.make_mode:
-            task.check_continues()
+        if spec.settings.make_mode:
+            spec.check_continues()
             state = self.store.checkpoints.load()
         if state:
             self.model = model_at(self.model, state)
             self.epochs = self.store.checkpoints.epochs(state.progress.epoch)
             state = self.selection.continued(state, self.epochs)
-            if task.began_in_format1:
+            if spec.began_in_format1:
                 state, before = with_moments_of_the_mean(state, self.worker), state
                 if state is not before:
                     logger.warning(
@@ -71,14 +71,14 @@ class Trainer:
                         "steps; it goes on under the mean over records."
                     )
             epoch, minibatch = state.progress.epoch, state.progress.minibatch
-            if epoch == task.max_epochs or state.progress.stopped:
+            if epoch == spec.max_epochs or state.progress.stopped:
                 logger.info("No further training is necessary.")
             else:
                 logger.info("Continuing with epoch %d, minibatch %d.", epoch + 1, minibatch + 1)
         self.team.ranks.barrier()
         self.store.begin(state)
         statistics = [node.name for node in self.graph.precomputed]
-        self.model = self.evaluation.precomputed(self.model, task.data, statistics)
+        self.model = self.evaluation.precomputed(self.model, spec.data, statistics)
         return state or TrainingState(
             self.worker.stepper.initial_state(self.model.tensors), Progress()
         )
@@ -144,7 +144,7 @@ class Trainer:
         names, done, every = (
             self.graph.averaged,
             state.progress.minibatch,
-            self.task.sgd.checkpoint_every,
+            self.spec.sgd.checkpoint_every,
         )
         totals = Totals(
             self.graph, names, np.array(state.progress.sums or [[0.0, 0.0]] * len(names))
@@ -187,31 +187,31 @@ class Trainer:
         return mean if math.isfinite(mean) else math.nan
 
     def _validate(self, model: Model, log: EpochLog) -> dict[str, float] | None:
-        if self.task.validation is None:
+        if self.spec.validation is None:
             return None
-        scores = self.evaluation.score(model, self.task.validation, self.graph.reported)
+        scores = self.evaluation.score(model, self.spec.validation, self.graph.reported)
         log.validated(scores)
         return scores.values
 
     def _roll_back(self, state: TrainingState) -> TrainingState:
         logger.info(
             "Loading (rolling back to) previous model with best training-criterion value: %s.",
-            epoch_path(self.task.model_path, state.progress.epoch),
+            epoch_path(self.spec.model_path, state.progress.epoch),
         )
         self.store.roll_back(state)
         self.epochs = [epoch for epoch in self.epochs if epoch["epoch"] <= state.progress.epoch]
         return state
 
     def _finish(self, state: TrainingState) -> Result:
-        task, progress = self.task, state.progress
-        result: Result = {"model": task.model_path, "epochs": self.epochs}
+        spec, progress = self.spec, state.progress
+        result: Result = {"model": spec.model_path, "epochs": self.epochs}
         result["directions"] = self.selection.directions
         if progress.stopped:
             logger.info("Training ends after epoch %d: %s.", progress.epoch, progress.stopped)
             result["stopped"] = progress.stopped
         if progress.best:
             result["best"] = {
-                name: best.model_dump() | {"path": str(epoch_path(task.model_path, best.epoch))}
+                name: best.model_dump() | {"path": str(epoch_path(spec.model_path, best.epoch))}
                 for name, best in progress.best.items()
             }
         if restored := self.selection.restored(progress):

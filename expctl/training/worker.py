@@ -14,7 +14,7 @@ from expctl.core.streams import Array
 from expctl.data.batching.order import Minibatches, Order
 from expctl.evaluation.read_ahead import read_ahead
 from expctl.training.learners import Learners
-from expctl.training.task import Task
+from expctl.training.spec import TrainingSpec
 
 CHUNK_BYTES = 2**24
 CHUNK_WORK = 4 * 10**9
@@ -46,25 +46,25 @@ class Piece:
 
 
 class Worker:
-    def __init__(self, task: Task) -> None:
-        self.task, sgd, graph = task, task.sgd, task.model.graph
-        seed = task.settings.seed if task.shuffle else None
-        self.order = Order(task.data, sgd.epoch_size, seed, task.bucket, sgd.truncation_length)
+    def __init__(self, spec: TrainingSpec) -> None:
+        self.spec, sgd, graph = spec, spec.sgd, spec.model.graph
+        seed = spec.settings.seed if spec.shuffle else None
+        self.order = Order(spec.data, sgd.epoch_size, seed, spec.bucket, sgd.truncation_length)
         _check_passes(self.order)
         self.learners = Learners.of(sgd, graph)
         largest = int(max(sgd.minibatch_size.values))
         recipe = Recipe(
             self.learners.rules,
             tuple(self.learners.learner_of.items()),
-            task.settings.precision,
+            spec.settings.precision,
             accumulates=sgd.accumulate > 1,
             slots=max(1, largest // sgd.truncation_length) if sgd.truncation_length else 0,
         )
-        self.stepper = Stepper(graph, task.data, recipe)
+        self.stepper = Stepper(graph, spec.data, recipe)
 
     def epoch(self, number: int, rate: float | None = None, size: int | None = None) -> Epoch:
         """An epoch as scheduled, or with the rate or size that `auto_adjust` chose."""
-        scheduled = self.task.sgd.minibatch_size
+        scheduled = self.spec.sgd.minibatch_size
         minibatches = self.order.epoch(number, scheduled if size is None else constant(size))
         return Epoch(
             number, minibatches, scheduled.at(self.moment(number, minibatches.starts)), rate
@@ -72,7 +72,7 @@ class Worker:
 
     def moment(self, epoch: int, samples: Array) -> Moment:
         fraction = samples / self.order.epoch_samples - epoch
-        return Moment(epoch, samples, fraction, self.task.max_epochs)
+        return Moment(epoch, samples, fraction, self.spec.max_epochs)
 
     def run(
         self, state: State, epoch: Epoch, first: int, stop: int
@@ -90,13 +90,13 @@ class Worker:
         self, epoch: Epoch, first: int, stop: int, meetings: Sequence[int] = ()
     ) -> list[Piece]:
         """Cut where ranks meet, a checkpoint is due, the size changes, or a chunk is full."""
-        group, sizes = self.task.sgd.accumulate, epoch.minibatches.sizes
+        group, sizes = self.spec.sgd.accumulate, epoch.minibatches.sizes
         if first >= stop:
             return []
         largest = np.maximum.reduceat(sizes, np.arange(0, len(sizes), group))
         cuts = {*(np.flatnonzero(np.diff(largest)) + 1) * group, *meetings}
         block = int(np.diff([0, *meetings]).max()) if meetings else CHUNK_MINIBATCHES
-        if every := self.task.sgd.checkpoint_every:
+        if every := self.spec.sgd.checkpoint_every:
             cuts.update(-(-np.arange(every, stop, every) // group) * group)
         pieces = []
         for begin, end in pairwise(
@@ -110,7 +110,7 @@ class Worker:
 
     def _capacity(self, size: int, limit: int) -> int:
         """Minibatches per chunk: an even share of an epoch, and the same in every epoch."""
-        sgd, order = self.task.sgd, self.order
+        sgd, order = self.spec.sgd, self.order
         row_bytes = sum(feed.row_bytes for feed in self.stepper.layout.feeds)
         samples = min(CHUNK_BYTES // row_bytes, CHUNK_WORK // self.stepper.work_per_sample)
         most = max(1, min(samples // size, limit, sgd.checkpoint_every or samples))
@@ -119,7 +119,7 @@ class Worker:
         return -(-capacity // sgd.accumulate) * sgd.accumulate
 
     def updates(self, epoch: Epoch, first: int, stop: int) -> Updates:
-        sgd, minibatches = self.task.sgd, epoch.minibatches[first:stop]
+        sgd, minibatches = self.spec.sgd, epoch.minibatches[first:stop]
         firsts = np.arange(0, len(minibatches), sgd.accumulate)
         starts, samples = minibatches.starts[firsts], np.add.reduceat(minibatches.samples, firsts)
         sizes = epoch.configured[first + firsts] * sgd.accumulate
@@ -133,12 +133,12 @@ class Worker:
 
     def pack(self, updates: Updates, capacity: int, ranks: int = 1) -> Chunk:
         """The chunk of these updates, which hold the share of one of so many ranks."""
-        task = self.task
+        spec = self.spec
         records = min(
-            int(updates.minibatches.sizes.max()), len(task.data), self.order.epoch_samples
+            int(updates.minibatches.sizes.max()), len(spec.data), self.order.epoch_samples
         )
         lanes = -(-records // ranks)
-        return self.stepper.layout.pack(task.data, updates, task.settings.seed, lanes, capacity)
+        return self.stepper.layout.pack(spec.data, updates, spec.settings.seed, lanes, capacity)
 
 
 def _check_passes(order: Order) -> None:

@@ -8,7 +8,7 @@ from expctl.core.settings import Settings
 from expctl.graph.ops.axes import NORMALISERS, POSITIONS, REDUCTIONS
 from expctl.graph.ops.elementwise import BINARY, OPERATORS, UNARY
 from expctl.training.options import SgdOptions
-from expctl.training.task import Task
+from expctl.training.spec import TrainingSpec
 from expctl.training.worker import Worker
 from tests.backends.computing import data_set, model_of, per_record, per_step
 
@@ -72,7 +72,9 @@ def training(terms, precision="float", **sgd):
     model = replace(model, tensors={**model.tensors, **statistics})
     size = 28 if terms is SEQUENCES else 8
     options = SgdOptions(max_epochs=1, minibatch_size=size, learning_rate=0.02, momentum=0.5, **sgd)
-    worker = Worker(Task(model, data, None, options, Settings(precision=precision), "model"))
+    worker = Worker(
+        TrainingSpec(model, data, None, options, Settings(precision=precision), "model")
+    )
     epoch = worker.epoch(0)
     chunk = worker.pack(worker.updates(epoch, 0, 3), 3)
     return worker, worker.stepper.initial_state(model.tensors), chunk

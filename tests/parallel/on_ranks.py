@@ -12,10 +12,10 @@ from pathlib import Path
 
 import expctl
 from expctl.parallel.launcher import join
-from expctl.training.checkpoints.store import Store
+from expctl.training.checkpoints.saver import Saver
 
 RANKS = join()
-CHECKPOINT = Store.checkpoint
+CHECKPOINT = Saver.checkpoint
 
 
 def befall(accident):
@@ -35,7 +35,7 @@ def attempt(file, overrides, accident=None, after=0):
         if len(saved) == after and RANKS.rank == RANKS.size - 1:
             befall(accident)
 
-    Store.checkpoint = checkpoint
+    Saver.checkpoint = checkpoint
     try:
         expctl.run(file, overrides, quiet=True)
     except (expctl.ExpctlError, SystemExit) as error:

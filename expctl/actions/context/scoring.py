@@ -9,9 +9,9 @@ from expctl.actions.context.job import Job
 from expctl.actions.context.preview import Preview
 from expctl.core.options import OneOrMore
 from expctl.data.dataset import DataSet
-from expctl.evaluation.lines import Spans
 from expctl.evaluation.scorer import metric_problems
 from expctl.evaluation.scores import Scores
+from expctl.evaluation.totals import Spans
 from expctl.graph.analysis.statistics import stale_scores
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model

@@ -22,7 +22,7 @@ from expctl.runs.monitor import Result
 from expctl.training.checkpoints.files import Checkpoints
 from expctl.training.checkpoints.model_files import split_epoch
 from expctl.training.selection import direction_problems
-from expctl.training.task import Task
+from expctl.training.spec import TrainingSpec
 
 
 class TrainingAction(Action):
@@ -72,7 +72,7 @@ class TrainingAction(Action):
                 preview.problem("model_path", f"{path} has no checkpoint to continue from; {hint}")
         elif not preview.outline.waits:
             try:
-                self._task(Job(command, results=preview.results))[0].check_continues()
+                self._spec(Job(command, results=preview.results))[0].check_continues()
             except MalformedData as error:
                 preview.warn("reader.files", f"{error}; the command will fail there")
 
@@ -87,7 +87,7 @@ class TrainingAction(Action):
                 return replace(model, trained_on=(*model.trained_on, training))
         return model
 
-    def _task(self, job: Job) -> tuple[Task, Result]:
+    def _spec(self, job: Job) -> tuple[TrainingSpec, Result]:
         command, begun = job.command, Continuation.of(job, self.data)
         job = begun.job
         first, origin = self.first_model(job, begun.streams)
@@ -100,7 +100,7 @@ class TrainingAction(Action):
             _, validation = job.data(VALIDATION, model, model.graph.inputs(model.graph.reported))
         assert data is not None and command.model_path is not None
         training = source_for(job.source, model).training_on(self.data, data.streams, data)
-        task = Task(
+        spec = TrainingSpec(
             replace(model, trained_on=(*model.trained_on, training)),
             data,
             validation,
@@ -112,14 +112,14 @@ class TrainingAction(Action):
             saved,
             begun.upgraded_identity,
         )
-        return task, origin
+        return spec, origin
 
     def run(self, job: Job) -> Result:
         from expctl.training.loop import Trainer
 
-        task, origin = self._task(job)
+        spec, origin = self._spec(job)
         self.announce(origin)
-        return origin | Trainer(task, job.communicator, job.monitor).train()
+        return origin | Trainer(spec, job.communicator, job.monitor).train()
 
     def announce(self, origin: Result) -> None:
         """Log where the first values came from."""

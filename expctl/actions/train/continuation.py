@@ -18,7 +18,7 @@ from expctl.training.checkpoints.format1_rates import same_steps
 from expctl.training.checkpoints.identity import NODES, TRAINING_DATA, VALIDATION_DATA, Identity
 from expctl.training.checkpoints.model_files import epoch_path
 from expctl.training.options import SgdOptions
-from expctl.training.task import Task
+from expctl.training.spec import TrainingSpec
 
 
 @dataclass(frozen=True)
@@ -52,41 +52,41 @@ class Continuation:
                 return cls(job, data_set, latest, {name: latest.streams[name] for name in same})
         return cls(job, data_set, latest)
 
-    def upgraded_identity(self, task: Task, before: Identity) -> Identity:
+    def upgraded_identity(self, spec: TrainingSpec, before: Identity) -> Identity:
         """Format 1's hashes depend on its code, so the nodes and data are compared otherwise."""
         kept = {key: value for key, value in before.items() if not key.startswith((NODES, "sgd."))}
-        parts = self._sgd(task, before) | self._nodes(task) | self._data(task, before)
-        return kept | parts | {identity.VERSION: task.identity[identity.VERSION]}
+        parts = self._sgd(spec, before) | self._nodes(spec) | self._data(spec, before)
+        return kept | parts | {identity.VERSION: spec.identity[identity.VERSION]}
 
-    def _sgd(self, task: Task, before: Identity) -> Identity:
+    def _sgd(self, spec: TrainingSpec, before: Identity) -> Identity:
         keys = {key[4:].partition(" ")[0]: v for key, v in before.items() if key.startswith("sgd.")}
         sgd = SgdOptions.model_validate(keys)
-        if criterion_counts_apart(task.model.graph):
+        if criterion_counts_apart(spec.model.graph):
             if (changes := same_steps(sgd)).get("learning_rate_per_sample") is not None:
                 keys.pop("learning_rate")
             sgd = SgdOptions.model_validate(keys | changes)
         highest = bool(sgd.early_stopping and sgd.early_stopping.maximize)
         return identity.of_sgd(sgd, stops_at_highest=highest)
 
-    def _nodes(self, task: Task) -> Identity:
-        now = {key: value for key, value in task.identity.items() if key.startswith(NODES)}
+    def _nodes(self, spec: TrainingSpec) -> Identity:
+        now = {key: value for key, value in spec.identity.items() if key.startswith(NODES)}
         if self.latest is None:
             return now
-        old, new = definitions(self.latest.graph), definitions(task.saved_graph or task.model.graph)
+        old, new = definitions(self.latest.graph), definitions(spec.saved_graph or spec.model.graph)
         changed = [name for name in new if old.get(name) != new[name] and NODES + name in now]
-        inputs = {node.name for node in task.model.graph if node.op == "input"}
+        inputs = {node.name for node in spec.model.graph if node.op == "input"}
         return now | {NODES + name: 0 for name in changed if name not in inputs}
 
-    def _data(self, task: Task, before: Identity) -> Identity:
-        now = {key: task.identity[key] for key in (TRAINING_DATA, VALIDATION_DATA)}
+    def _data(self, spec: TrainingSpec, before: Identity) -> Identity:
+        now = {key: spec.identity[key] for key in (TRAINING_DATA, VALIDATION_DATA)}
         if bool(before.get(VALIDATION_DATA)) != bool(now[VALIDATION_DATA]):
             now[VALIDATION_DATA] = before.get(VALIDATION_DATA)
-        source, names = self.job.source, list(task.data.streams)
-        if run := run_that_made(epoch_path(Path(task.model_path), 1)):
+        source, names = self.job.source, list(spec.data.streams)
+        if run := run_that_made(epoch_path(Path(spec.model_path), 1)):
             for key, data_set in ((TRAINING_DATA, self.data_set), (VALIDATION_DATA, VALIDATION)):
                 if now[key] and run.changed_inputs(source.paths(data_set, names)):
                     now[key] = "changed"
-        training = task.model.trained_on[-1]
+        training = spec.model.trained_on[-1]
         then = self.latest.trained_on[-1] if self.latest and run else training
         if then.holdout != training.holdout:
             now["reader.holdout"] = dict(then.holdout)

@@ -1,7 +1,7 @@
 """Which records go into which minibatch. It depends on the seed and the epoch alone.
 
-The data is an endless line of passes over it, each in its own order. An epoch is a stretch of that line,
-and a minibatch ends where an epoch or a pass does.
+The data is read in endless passes, each in its own order. An epoch is a stretch of them, and a
+minibatch ends where an epoch or a pass does.
 """
 
 from collections.abc import Callable

@@ -23,7 +23,7 @@ def with_moments_of_the_mean(state: TrainingState, worker: Worker) -> TrainingSt
         for slot, power in _POWERS.get(learners.options[number].optimizer, {}).items()
     }
     terms = progress.samples + (progress.sums[0][1] if progress.sums else 0)
-    if not (powers and terms and criterion_counts_apart(worker.task.model.graph)):
+    if not (powers and terms and criterion_counts_apart(worker.spec.model.graph)):
         return state
     begun = worker.epoch(progress.epoch, size=progress.control.size).minibatches
     samples = (

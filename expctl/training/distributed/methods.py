@@ -32,9 +32,9 @@ class Alone:
 
     def __init__(self, worker: Worker, ranks: Communicator) -> None:
         self._worker, self._ranks, self._stepper = worker, ranks, worker.stepper
-        self._sgd, self._options = worker.task.sgd, worker.task.sgd.parallel
-        self._nodes = len(worker.task.model.graph.averaged)
-        self._dtype = np.dtype(stored_type(worker.task.settings.precision))
+        self._sgd, self._options = worker.spec.sgd, worker.spec.sgd.parallel
+        self._nodes = len(worker.spec.model.graph.averaged)
+        self._dtype = np.dtype(stored_type(worker.spec.settings.precision))
 
     def own(self, *, within_epoch: bool) -> tuple[str, ...]:
         """The prefixes of the state's tensors that each rank must keep for itself."""
@@ -114,7 +114,7 @@ class DataParallel(_Sharing):
         # A pending total is applied with the numbers of its own update, the one before the span.
         before = int(pending is not None)
         updates = worker.updates(epoch, span.start - before * self._sgd.accumulate, span.stop)
-        numbers = stepper.layout.without_records(updates, worker.task.settings.seed)
+        numbers = stepper.layout.without_records(updates, worker.spec.settings.seed)
         bits = self.bits(epoch, updates.starts)
         nothing = np.zeros(sum(map(prod, stepper.total_shapes.values())), self._dtype)
         if pending is not None:  # One of format 1 lacks the criterion's count, which comes last.
@@ -152,7 +152,7 @@ class InBlocks(_Sharing):
         super().__init__(worker, ranks)
         self._blocks, shapes = Blocks(self._options, ranks), self._stepper.state_shapes
         trained = self._stepper.gradient_shapes
-        norms = (node for node in worker.task.model.graph if node.op == "batch_normalize")
+        norms = (node for node in worker.spec.model.graph if node.op == "batch_normalize")
         names = [*trained, *(name for node in norms for name in node.inputs[3:])]
         self._shapes = {MODEL + n: shapes[MODEL + n] for n in names if MODEL + n in shapes}
         """What the ranks bring to a meeting."""
@@ -165,7 +165,7 @@ class InBlocks(_Sharing):
         if first >= stop:
             return
         group, count = self._sgd.accumulate, len(epoch.minibatches)
-        samples = samples_by_rank(epoch.minibatches, self._worker.task.data, self._ranks.size)
+        samples = samples_by_rank(epoch.minibatches, self._worker.spec.data, self._ranks.size)
         shares = self._blocks.meetings(np.add.reduceat(samples, np.arange(0, count, group), axis=1))
         meetings = {min(updates * group, count): share for updates, share in shares.items()}
         pieces = self._worker.pieces(epoch, first, stop, list(meetings))

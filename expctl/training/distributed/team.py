@@ -21,11 +21,11 @@ logger = logging.getLogger(__name__)
 
 class Team:
     def __init__(self, worker: Worker, ranks: Communicator) -> None:
-        self.ranks, self._task = ranks, worker.task
-        self._options = options = worker.task.sgd.parallel
+        self.ranks, self._spec = ranks, worker.spec
+        self._options = options = worker.spec.sgd.parallel
         self._alone = self._together = Alone(worker, ranks)
         self._diverged: list[int] = []
-        wanted = worker.task.settings.parallel_train
+        wanted = worker.spec.settings.parallel_train
         if not (ranks.launched if wanted is None else wanted):
             if ranks.size > 1:
                 logger.warning("parallel_train is false, so rank 0 trains alone.")
@@ -35,18 +35,18 @@ class Team:
             self._together = InBlocks(worker, ranks)
         elif ranks.size > 1 or options.gradient_bits or options.buffered_async:
             self._together = DataParallel(worker, ranks)
-        self._check_batch_norms(worker.order.pass_samples / len(worker.task.data))
+        self._check_batch_norms(worker.order.pass_samples / len(worker.spec.data))
 
     def _check_batch_norms(self, record_samples: float) -> None:
         """Only now are the launcher's ranks and the lengths of sequences known."""
-        task, ranks = self._task, 1 if self._together is self._alone else self.ranks.size
-        size = int(min(task.sgd.minibatch_size.values))
-        if problems := list(lone_samples(task.model.graph, size, ranks, record_samples)):
+        spec, ranks = self._spec, 1 if self._together is self._alone else self.ranks.size
+        size = int(min(spec.sgd.minibatch_size.values))
+        if problems := list(lone_samples(spec.model.graph, size, ranks, record_samples)):
             raise Refusal(problems)
 
     def check_alike(self) -> None:
         """Hosts may hold different files under one path."""
-        own = self._task.identity
+        own = self._spec.identity
         first = self.ranks.broadcast(own)
         if differing := [key for key in own if own[key] != first.get(key)]:
             raise ExpctlError(f"not the same as on rank 0: {', '.join(differing)}")

@@ -126,7 +126,7 @@ def test_a_large_read_only_array_is_shared_and_outlives_its_name():
 
 
 def test_the_two_networks_use_every_op():
-    used = {node.op for terms in (FLAT, SEQUENCES) for node in training(terms)[0].task.model.graph}
+    used = {node.op for terms in (FLAT, SEQUENCES) for node in training(terms)[0].spec.model.graph}
     assert used == {name for name, op in OPS.items() if op.body.__module__.startswith("expctl.")}
 
 

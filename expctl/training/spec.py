@@ -17,7 +17,7 @@ from expctl.training.selection import Selection
 
 
 @dataclass(frozen=True)
-class Task:
+class TrainingSpec:
     model: Model
     """With its first values."""
     data: DataSet
@@ -29,7 +29,7 @@ class Task:
     bucket: bool = False
     saved_graph: Graph | None = None
     """The part of the graph that model files hold, if it is not the whole."""
-    upgrade: Callable[["Task", Identity], Identity] | None = None
+    upgrade: Callable[["TrainingSpec", Identity], Identity] | None = None
     """Gives today's form of the identity in a checkpoint of format 1."""
 
     @property

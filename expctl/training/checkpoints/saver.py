@@ -17,8 +17,8 @@ from expctl.runs.monitor import Result
 from expctl.training.checkpoints.files import Checkpoints
 from expctl.training.checkpoints.model_files import epoch_path, saved_epochs
 from expctl.training.distributed.team import Team
+from expctl.training.spec import TrainingSpec
 from expctl.training.state import TrainingState
-from expctl.training.task import Task
 
 
 def model_at(model: Model, state: TrainingState) -> Model:
@@ -40,7 +40,7 @@ def _file_errors() -> Iterator[None]:
 
 
 @dataclass
-class Store:
+class Saver:
     """All ranks call it. Only rank 0 changes files, but for their own parts of a checkpoint.
 
     An earlier training's files stay until there are new ones of their kind. Its checkpoints and
@@ -48,12 +48,12 @@ class Store:
     They are deleted only once the new final model has replaced the old one.
     """
 
-    task: Task
+    spec: TrainingSpec
     team: Team
 
     def __post_init__(self) -> None:
         self.writes = self.team.ranks.is_main
-        self.checkpoints = Checkpoints(self.task.model_path, self.team.ranks)
+        self.checkpoints = Checkpoints(self.spec.model_path, self.team.ranks)
         self._saved: set[int] = set()
         self._stale_epochs: list[Path] = []
         self._stale_checkpoints: list[Path] = []
@@ -66,7 +66,7 @@ class Store:
             return
         with _file_errors():
             saved, reached = (
-                saved_epochs(self.task.model_path),
+                saved_epochs(self.spec.model_path),
                 state.progress.epoch if state else 0,
             )
             self._saved = {epoch for epoch in saved if epoch <= reached}
@@ -79,15 +79,15 @@ class Store:
     def checkpoint(self, state: TrainingState) -> None:
         with spending("saving"):
             self._set_aside(epochs=False)
-            self.checkpoints.save(state, self.task.identity, self.team.own)
+            self.checkpoints.save(state, self.spec.identity, self.team.own)
 
     def epoch(self, model: Model, result: Result, state: TrainingState) -> None:
         """Save an epoch that has ended, and drop the models that are no longer kept."""
-        number, keep = state.progress.epoch, self.task.sgd.keep_checkpoints
+        number, keep = state.progress.epoch, self.spec.sgd.keep_checkpoints
         if self.writes:
             self._set_aside(epochs=True)
             self.checkpoints.record(result)
-            self._save(epoch_path(self.task.model_path, number), model)
+            self._save(epoch_path(self.spec.model_path, number), model)
             self._saved.add(number)
         self.checkpoint(state)
         if keep != "all":
@@ -102,9 +102,9 @@ class Store:
     def final(self, model: Model, epoch: int | None) -> None:
         """Save the final model: this one, or that of an earlier epoch."""
         if self.writes:
-            chosen = model if epoch is None else load_model(epoch_path(self.task.model_path, epoch))
+            chosen = model if epoch is None else load_model(epoch_path(self.spec.model_path, epoch))
             self._set_aside(epochs=True)
-            self._save(self.task.model_path, chosen)
+            self._save(self.spec.model_path, chosen)
             shutil.rmtree(self._replaced, ignore_errors=True)
 
     def _set_aside(self, *, epochs: bool) -> None:
@@ -121,12 +121,12 @@ class Store:
         self._stale_epochs = [] if epochs else self._stale_epochs
 
     def _save(self, path: str | Path, model: Model) -> None:
-        graph = self.task.saved_graph or model.graph
+        graph = self.spec.saved_graph or model.graph
         tensors = {name: value for name, value in model.tensors.items() if name in graph}
         with spending("saving"):
             save_model(path, replace(model, graph=graph, tensors=tensors))
 
     def _remove(self, epochs: set[int]) -> None:
         for epoch in epochs:
-            epoch_path(self.task.model_path, epoch).unlink(missing_ok=True)
+            epoch_path(self.spec.model_path, epoch).unlink(missing_ok=True)
         self._saved -= epochs
