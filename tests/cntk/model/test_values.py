@@ -67,9 +67,9 @@ def test_the_gru_of_a_stack_follows_cudnns_formula():
     np.testing.assert_allclose(found, states[1:], 1e-4, 1e-5)
 
 
-def test_images_with_their_channels_last_get_a_warning(cli):
+def test_images_with_their_channels_last_are_refused(cli):
     imported("pool_global")
     np.savez("x.npz", x=np.zeros((1, 7, 6, 2), np.float32))
     reader = "reader: {files: {test: x.npz}, streams: {x: {shape: [7, 6, 2]}}}"
     Path("x.yaml").write_text(f"command: write\nmodel_path: x.safetensors\n{reader}")
-    assert "channels_first" in cli("x.yaml").text
+    assert "mixed up" in cli("x.yaml", status=1).text
