@@ -5,7 +5,6 @@ started here run this module, with the folder that holds their order and gets th
 """
 
 import json
-import logging
 import os
 import shutil
 import subprocess
@@ -13,7 +12,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,7 @@ from expctl.parallel.communicator import Communicator
 from expctl.parallel.launcher import join, launched_as, mpiexec, mpiexec_environment
 from expctl.plan.plan import Plan, make_plan
 from expctl.runner import run_plan
-from expctl.runs.display.log import EarlyWarnings
+from expctl.runs.display.log import early_warnings
 from expctl.runs.monitor import Result
 from expctl.runs.records.folder import to_json
 
@@ -34,28 +33,29 @@ _ORDER, _CONFIG, _OUTCOME = "order.json", "config.yaml", "outcome.json"
 
 
 @dataclass(frozen=True)
-class Order:
+class RunOrder:
+    """All that a rank needs to make rank 0's plan for itself, and to run it."""
+
     config: Any
     config_dir: str
     run_dir: str
     working_dir: str
     cpu_threads: int
-    """A resumed run has its earlier ones, which its config need not hold."""
+    """The threads of each rank. A resumed run has as many as before, whatever its config."""
     quiet: bool
     earlier: Sequence[Result] | None
 
     def plan(self) -> Plan:
         os.chdir(self.working_dir)
-        logging.lastResort = EarlyWarnings(quiet=True)
         plan = make_plan(self.config, self.config_dir, self.run_dir)
         return plan.with_settings(cpu_threads=self.cpu_threads)
 
 
 def launch(plan: Plan, *, quiet: bool = False, earlier: Sequence[Result] | None = None) -> Path:
-    """As `run_plan`, and gives the folder. A launcher's other ranks call this too, or `follow`."""
+    """Run a plan on its ranks, and give its folder. A launcher's other ranks may `follow`."""
     ranks, count = join(), plan.settings.ranks or 1
     places = plan.config_dir, str(plan.run_dir), str(Path.cwd())
-    order = Order(plan.config, *places, plan.settings.cpu_threads, quiet, earlier)
+    order = RunOrder(plan.config, *places, plan.settings.cpu_threads, quiet, earlier)
     if ranks.launched:
         with stop_signals(wait=True) as stop:
             order = ranks.broadcast(order)
@@ -76,19 +76,22 @@ def follow(ranks: Communicator) -> None:
 
 
 def _obey(
-    order: Order, everyone: Communicator, stop: StopRequest, plan: Plan | None = None
+    order: RunOrder, everyone: Communicator, stop: StopRequest, plan: Plan | None = None
 ) -> None:
-    """`stop` has held signals back until the ranks can tell each other of one."""
+    """Run an order. `stop` has held signals back until the ranks can tell each other of one."""
     try:
-        with everyone.for_one_run() as ranks, stop_signals():
+        with everyone.for_one_run() as ranks, stop_signals(), ExitStack() as stack:
             if stop.number:
                 raise Interrupted(stop.number)
-            run_plan(plan or order.plan(), ranks, quiet=order.quiet, earlier=order.earlier)
+            if plan is None:
+                stack.enter_context(early_warnings(quiet=True))
+                plan = order.plan()
+            run_plan(plan, ranks, quiet=order.quiet, earlier=order.earlier)
     finally:
         everyone.barrier()
 
 
-def _start_ranks(order: Order, count: int) -> None:
+def _start_ranks(order: RunOrder, count: int) -> None:
     with tempfile.TemporaryDirectory(prefix="expctl-") as name:
         folder, command = Path(name), [*mpiexec(count), sys.executable, "-P", "-m", __name__, name]
         terminal = os.ttyname(2) if os.isatty(2) else None
@@ -133,7 +136,7 @@ def _started_rank(folder: Path) -> None:
         with stop_signals(wait=True) as held:
             if ranks.is_main:
                 threading.Thread(target=_hear_parent, args=[folder], daemon=True).start()
-            _obey(Order(**fields | {"config": read_yaml(folder / _CONFIG)}), ranks, held)
+            _obey(RunOrder(**fields | {"config": read_yaml(folder / _CONFIG)}), ranks, held)
     except Refusal as refusal:
         outcome["problems"] = [(problem.key, problem.message) for problem in refusal.problems]
     except Interrupted as stop:

@@ -21,10 +21,10 @@ from expctl.plan.plan import Plan, make_plan
 from expctl.runs.display import markers
 from expctl.runs.display.log import RunLog, run_log, stderr_path
 from expctl.runs.display.screen import open_screen
-from expctl.runs.ending import Ending
+from expctl.runs.ending import RunEnding
 from expctl.runs.monitor import Monitor, Monitors, Result
 from expctl.runs.records import provenance
-from expctl.runs.records.run_records import Books, Opening, keeping_books
+from expctl.runs.records.run_records import RunRecords, RunStart, keeping_records
 from expctl.runs.records.witness import witnessed
 from expctl.training.checkpoints.files import Checkpoints
 
@@ -62,16 +62,18 @@ def run_plan(
         ExitStack() as held,
     ):
         with spending("starting"):
-            books = run.start(rank_log, held, began)
-        ending = Ending(settings, began, books, screen)
+            records = run.start(rank_log, held, began)
+        ending = RunEnding(settings, began, records, screen)
         tracer = markers.ProgressTracer(run.count) if shown and settings.progress_tracing else None
-        watchers = [books.recorder, screen.monitor, tracer, monitor] if books else []
+        watchers = [records.recorder, screen.monitor, tracer, monitor] if records else []
         with ending.recorded(), ranks.sharing_faults():
-            run.walk(books, Monitors(ending, run.count, *watchers))
+            run.walk(records, Monitors(ending, run.count, *watchers))
     return run.results
 
 
 class _Run:
+    """One rank's way through a plan, with the results so far."""
+
     def __init__(self, plan: Plan, ranks: Communicator, earlier: Sequence[Result] | None) -> None:
         self.plan = plan
         self.ranks = ranks
@@ -79,46 +81,45 @@ class _Run:
         self.results = [entry for entry in earlier or () if entry.get("status") == "completed"]
         done = len(self.results)
         self.commands = list(plan.commands[done:])
-        """Those still to run."""
+        """The commands that have yet to run."""
         self._begun = [entry for entry in (earlier or ())[done : done + 1] if "epochs" in entry]
         if self._begun:
             self.commands[0] = _continuing(self.commands[0])
         skipped = sum(command.epochs for command in plan.commands[:done])
         self.count = markers.EpochCount(plan.total_epochs, skipped)
         self._waits = any(outline.waits for outline in plan.outlines[done:])
-        self._warned: set[Problem] = set()
 
-    def start(self, rank_log: RunLog, held: ExitStack, began: float) -> Books | None:
+    def start(self, rank_log: RunLog, held: ExitStack, began: float) -> RunRecords | None:
         """Check the devices, take the folder and begin the log."""
-        plan, books = self.plan, None
+        plan, records = self.plan, None
         with self._together():
             if self.ranks.is_main and plan.settings.done_file:
                 markers.remove_done_file(plan.settings.done_file)
         with self._together():
             platform = self._platform()
-        opening = self._opening(platform, began)
+        start = self._describe(platform, began)
         with self._together():
             if self.ranks.is_main:
-                books = held.enter_context(keeping_books(opening))
+                records = held.enter_context(keeping_records(start))
         with self._together():
             own = plan.run_dir / "logs" / f"rank{self.ranks.rank}.log"
             rank_log.keep_in(own, self._stderr_file(), resumed=self.resumed)
         held.enter_context(witnessed(plan.run_dir, self.ranks, rank_log.screen))
-        markers.announce_run(plan.run_dir, platform, opening.config_text)
+        markers.announce_run(plan.run_dir, platform, start.config_text)
         trainings = [command for command in plan.commands if command.action.trains]
         markers.announce_training([(c.name, c.model_path, c.epochs) for c in trainings])
-        self._warn(plan.warnings)
+        _warn(plan.warnings)
         if self.ranks.launched and plan.settings.ranks not in (None, self.ranks.size):
             log.warning("ranks: the launcher started %d, and that holds", self.ranks.size)
         for entry in self.results:
             log.info("Skipping %s (%s), which has finished.", entry["command"], entry["action"])
-        return books
+        return records
 
-    def walk(self, books: Books | None, monitor: Monitor) -> None:
+    def walk(self, records: RunRecords | None, monitor: Monitor) -> None:
         while self.commands:
             with self._together():
-                if books and self.results:
-                    self._check_again(books.inputs.changed())
+                if records and self.results:
+                    self._check_again(records.inputs.changed())
             command = self.commands.pop(0)
             with markers.marking(command.name, command.action_name, trains=command.action.trains):
                 monitor.command_began(command.name, command.action_name)
@@ -141,7 +142,7 @@ class _Run:
         preview = Preview(self.results)
         outlines = [preview.check(command) for command in self.commands]
         self._waits = any(outline.waits for outline in outlines)
-        self._warn(preview.warnings)
+        _warn(preview.warnings)
         advice = f"`expctl resume {self.plan.run_dir}` goes on with what it holds now"
         problems = preview.problems + [
             Problem(key, f"{path} changed during the run; {advice}")
@@ -150,13 +151,6 @@ class _Run:
         ]
         if problems:
             raise Refusal(problems)
-
-    def _warn(self, warnings: Sequence[Problem]) -> None:
-        """Each only once, however many checks give it."""
-        for warning in warnings:
-            if warning not in self._warned:
-                self._warned.add(warning)
-                log.warning("%s: %s", warning.key, warning.message)
 
     @contextmanager
     def _together(self) -> Iterator[None]:
@@ -176,9 +170,9 @@ class _Run:
             versions["tensorflow"] = hardware.pop("tensorflow")
         return {"versions": versions, "hardware": hardware, "ranks": self.ranks.size}
 
-    def _opening(self, platform: dict[str, Any], began: float) -> Opening:
+    def _describe(self, platform: dict[str, Any], began: float) -> RunStart:
         plan = self.plan
-        return Opening(
+        return RunStart(
             folder=plan.run_dir,
             name=plan.settings.name,
             seed=plan.settings.seed,
@@ -200,8 +194,13 @@ class _Run:
         return Path(f"{path}rank{self.ranks.rank}") if self.ranks.launched else path
 
 
+def _warn(warnings: Sequence[Problem]) -> None:
+    for warning in warnings:
+        log.warning("%s: %s", warning.key, warning.message)
+
+
 def _continuing(command: Command) -> Command:
-    """Training that had begun goes on from its checkpoint, whatever `make_mode` said then.
+    """A command whose training had begun, set to go on whatever `make_mode` said then.
 
     If it had written none, it starts afresh: any that are there belong to the training before.
     """

@@ -18,7 +18,7 @@ from expctl.core.signals import Interrupted
 from expctl.core.timing import spending
 from expctl.parallel.communicator import Communicator
 from expctl.runner import run_plan
-from expctl.runs.display.log import EarlyWarnings
+from expctl.runs.display.log import early_warnings
 from expctl.runs.monitor import Monitor, Stopped
 from tests.runs.support import AllDo, Does, failing, plan_of, read_json, scoring, training
 
@@ -258,17 +258,18 @@ def test_a_later_check_logs_only_its_new_warnings(capfd):
     assert re.findall(r"WARNING: (.*): is odd", capfd.readouterr().err) == ["c.old", "c.new"]
 
 
-def test_a_warning_about_data_is_given_once(capfd, monkeypatch):
+def test_a_warning_is_given_once(capfd):
     def read(_job):
         for text in ("a.csv is odd", "b.csv is odd"):
             logging.getLogger("expctl.data.source").warning(text)
         return {}
 
-    monkeypatch.setattr(logging, "lastResort", EarlyWarnings())
-    logging.lastResort.handle(logging.makeLogRecord({"msg": "a.csv is odd", "levelname": "CHECK"}))
-    run_plan(plan_of({"a": Does(work=read), "b": Does(work=read)}))
+    with early_warnings():
+        logging.getLogger("expctl.data.source").warning("a.csv is odd")
+        assert capfd.readouterr().err == "WARNING: a.csv is odd\n"
+        run_plan(plan_of({"a": Does(work=read), "b": Does(work=read)}))
     kept = Path("out/logs/rank0.log").read_text()
-    assert re.findall(r"(.*) is odd", capfd.readouterr().err) == ["CHECK: a.csv", "WARNING: b.csv"]
+    assert re.findall(r"(.*) is odd", capfd.readouterr().err) == ["WARNING: b.csv"]
     assert re.findall(r"(.*) is odd", kept) == ["WARNING: a.csv", "WARNING: b.csv"]
 
 

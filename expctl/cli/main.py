@@ -3,7 +3,6 @@
 import importlib
 import io
 import keyword
-import logging
 import os
 import signal
 import sys
@@ -13,7 +12,7 @@ from expctl.cli.arguments import SUBCOMMANDS, split_subcommand
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.signals import Interrupted
 from expctl.parallel.launcher import join, launched_as
-from expctl.runs.display.log import EarlyWarnings
+from expctl.runs.display.log import early_warnings
 
 _SHOWN_PROBLEMS = 50
 _KEY_COLUMN = 40
@@ -23,9 +22,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
-    logging.lastResort = EarlyWarnings()
     try:
-        status = _dispatch(words) if launched_as() is None else _on_a_rank(words)
+        with early_warnings():
+            status = _dispatch(words) if launched_as() is None else _on_a_rank(words)
         sys.stdout.flush()
     except Refusal as refusal:
         print(describe(refusal, _subject(words)), file=sys.stderr)

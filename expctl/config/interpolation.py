@@ -8,14 +8,14 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from functools import lru_cache
+from functools import partial
 from typing import Any
 
-from omegaconf import OmegaConf, grammar_parser
+from omegaconf import OmegaConf
 from omegaconf.errors import GrammarParseError, OmegaConfBaseException
-from omegaconf.grammar_visitor import GrammarVisitor
 
 from expctl.config import tree
+from expctl.config.hydra.grammar import evaluate_interpolation
 from expctl.config.literals import is_network_var, needs_value, value_of
 from expctl.config.overrides import key_path
 from expctl.config.schema import Experiment
@@ -26,9 +26,7 @@ FOLDERS = ("run_dir", "config_dir", "bundled_data")
 MAX_LENGTH = 20_000
 
 _ENVIRONMENT_DEFAULT = re.compile(r"(\$\{oc\.env:\w+,\s*)([-+.\d][-+.\w]*|true|false)\s*\}")
-"""It is text, as the variable is, but without quotes the grammar would read 1.10 as 1.1."""
-
-_parsed = lru_cache(maxsize=4096)(grammar_parser.parse)
+"""A default of `oc.env` is text, but without quotes the grammar would read 1.10 as 1.1."""
 
 
 class _Unresolved(Exception):
@@ -76,18 +74,14 @@ class _Resolver:
         if len(text) > MAX_LENGTH:
             raise _Unresolved(f"a value that holds ${{...}} has at most {MAX_LENGTH:,} characters")
 
-        def referenced(key: str, _memo: Any) -> Any:
+        def referenced(key: str) -> Any:
             found = self._reference(key, path)
             is_value = isinstance(found, str) and not isinstance(value_of(found), str)
             return value_of(found) if is_value and needs_value(path, text, key) else found
 
-        visitor = GrammarVisitor(
-            node_interpolation_callback=referenced,
-            resolver_interpolation_callback=lambda name, args, **_: self._call(name, args, path),
-            memo=None,
-        )
+        quoted = _ENVIRONMENT_DEFAULT.sub(r"\1'\2'}", text)
         try:
-            return visitor.visit(_parsed(_ENVIRONMENT_DEFAULT.sub(r"\1'\2'}", text)))
+            return evaluate_interpolation(quoted, referenced, partial(self._call, origin=path))
         except (GrammarParseError, RecursionError):
             raise _Unresolved(f"{text[:80]!r} is not a valid interpolation") from None
         except OmegaConfBaseException as error:

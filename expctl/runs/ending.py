@@ -16,19 +16,19 @@ from expctl.runs.display import markers
 from expctl.runs.display.log import OFF_SCREEN
 from expctl.runs.display.screen import Screen
 from expctl.runs.monitor import Monitor, Result, Stopped
-from expctl.runs.records.run_records import Books
+from expctl.runs.records.run_records import RunRecords
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class Ending(Monitor):
-    """A run can still be refused until training begins or a command ends; later it fails."""
+class RunEnding(Monitor):
+    """Records a run's end: a refusal until training begins or a command ends, later a failure."""
 
     settings: Settings
     began: float
-    books: Books | None
-    """None on all ranks but 0."""
+    records: RunRecords | None
+    """The folder's records on rank 0, and None on the others."""
     screen: Screen
     _under_way = False
 
@@ -43,7 +43,7 @@ class Ending(Monitor):
         try:
             yield
             self._conclude("completed")
-            if self.books and self.settings.done_file:
+            if self.records and self.settings.done_file:
                 markers.write_done_file(self.settings.done_file)
         except BaseException as error:
             cause = _logged(error)
@@ -58,14 +58,14 @@ class Ending(Monitor):
         markers.announce_completion()
 
     def _conclude(self, status: str, **more: Any) -> None:
-        if self.books is None:
+        if self.records is None:
             return
         if self.settings.profile:
             profile = take_profile()
             rest = time.monotonic() - self.began - sum(profile.values())
             more["profile"] = profile | {"other": max(rest, 0)}
         with stop_signals(wait=True):
-            self.screen.conclude(self.books.close(status, **more), self.books.folder)
+            self.screen.conclude(self.records.close(status, **more), self.records.folder)
 
 
 def _logged(error: BaseException) -> str:

@@ -14,7 +14,7 @@ class Stopped(ExpctlError):
 
 
 class Monitor:
-    """Listens to nothing. The runner's monitor draws progress and keeps the run's folder."""
+    """Is told of a run's progress. This one ignores it; subclasses show it or record it."""
 
     def command_began(self, command: str, action: str) -> None:
         """The runner starts one action of a block."""

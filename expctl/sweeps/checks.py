@@ -21,7 +21,7 @@ _SHARED = "two trials would both write"
 
 
 def _points(sweep: Sweep) -> list[Values]:
-    """Every trial of a grid; for a search, each choice and each end of a range."""
+    """The values to check: a grid's trials, or a search's choices and the ends of its ranges."""
     if not sweep.is_search:
         return grid(sweep.axes)
     if not sweep.axes:
@@ -157,7 +157,7 @@ def _unfit(plan: Plan, first: Plan, sweep: Sweep) -> Iterator[Problem]:
 
 
 def _located(problem: Problem, trials: list[Values], count: int) -> Problem:
-    """Says which values bring the problem about, unless all do or the message shows it."""
+    """The problem with the values that bring it about, unless all do or it shows them."""
     shared = [key for key, value in trials[0].items() if all(t[key] == value for t in trials)]
     named = " ".join(f"{key}={setting(trials[0][key])}" for key in shared)
     is_plain = len(trials) == count or problem.key in shared or problem.message.startswith(_SHARED)

@@ -120,12 +120,14 @@ def read_trials(folder: Path, sweep: Sweep) -> list[Trial]:
 
 
 def _rescored(trial: Trial, folder: Path, sweep: Sweep) -> Trial:
-    """A journal of format 1 has each node's best epoch, where the kept model's score belongs."""
+    """The trial with its kept model's scores, where a journal of format 1 has the best epoch's."""
     with suppress(ExpctlError):
         run = own_run(folder / str(trial.number), trial.leftover)
         if run and trial.status == run.status == "completed":
-            news = scored(run.results, sweep.objective, sweep.maximize)
-            return dataclasses.replace(trial, **news)
+            outcome = scored(run.results, sweep.objective, sweep.maximize)
+            return trial.after(
+                dataclasses.replace(outcome, seconds=trial.seconds, curve=trial.curve)
+            )
     return trial
 
 

@@ -59,7 +59,7 @@ class InputVersions:
         return None
 
     def _now(self, trial: Trial, then: Files) -> Files:
-        """The files are found by planning the trial, for they may have moved with the sweep."""
+        """A trial's inputs as they are now, found by planning it, for they may have moved."""
         paths = tuple(f"{key}={path}" for key, (path, _) in then.items())
         if paths not in self._present:
             try:

@@ -18,7 +18,7 @@ from expctl.sweeps.checks import checked_plans, ranked_by
 from expctl.sweeps.folder import check_folder
 from expctl.sweeps.search import require_optuna
 from expctl.sweeps.space import Axis, declared, grid, read_axis
-from expctl.sweeps.sweep import Draft, Sweep
+from expctl.sweeps.sweep import GroupConfig, Sweep
 from expctl.sweeps.workers.launcher import chosen_launcher
 from expctl.sweeps.workers.placement import share_machine
 
@@ -71,12 +71,14 @@ def _folder(base: Composition, config_dir: Path) -> Path:
     return Path(choose_run_dir(config, config_dir))
 
 
-def _drafts(composer: Composer, fixed: list[Override], axes: Sequence[Axis]) -> Iterator[Draft]:
+def _drafts(
+    composer: Composer, fixed: list[Override], axes: Sequence[Axis]
+) -> Iterator[GroupConfig]:
     for groups in grid([axis for axis in axes if axis.is_group]):
         choices = [Override(key, option) for key, option in groups.items()]
         draft = composer.compose([*fixed, *choices]).draft
         config = {key: value for key, value in draft.items() if key not in ("sweep", "run_dir")}
-        yield Draft(groups=groups, config=config)
+        yield GroupConfig(groups=groups, config=config)
 
 
 def _completed(sweep: Sweep, plans: list[Plan]) -> Sweep:

@@ -10,7 +10,7 @@ from expctl.runs.records.folder import is_live, locked
 from expctl.runs.records.stored import origins
 from expctl.sweeps.checks import fresh_plan
 from expctl.sweeps.folder import read_sweep, read_trials
-from expctl.sweeps.run import make_slots, run_trials
+from expctl.sweeps.run import make_workers, run_trials
 from expctl.sweeps.space import Values
 from expctl.sweeps.sweep import Sweep
 
@@ -38,7 +38,7 @@ def resume_sweep(folder: str | Path) -> None:
         working_dir, config_dir = _origin(sweep, folder, trials[-1].values if trials else first)
         sweep = sweep.model_copy(update={"config_dir": str(config_dir)})
         with chdir(working_dir):
-            run_trials(sweep, near(folder, home), make_slots(sweep, folder))
+            run_trials(sweep, near(folder, home), make_workers(sweep, folder))
 
 
 def _origin(sweep: Sweep, folder: Path, values: Values) -> tuple[Path, Path]:

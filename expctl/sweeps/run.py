@@ -19,46 +19,47 @@ from expctl.sweeps.prepare import prepare
 from expctl.sweeps.results.ranking import rank
 from expctl.sweeps.results.report import sweep_report
 from expctl.sweeps.results.summary import write_summary
-from expctl.sweeps.results.view import View
-from expctl.sweeps.schedule import Agenda, Dispatcher
+from expctl.sweeps.results.view import SweepView
+from expctl.sweeps.schedule import TrialDispatcher, TrialQueue
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import FINISHED, Trial
-from expctl.sweeps.workers.launcher import Launcher
+from expctl.sweeps.workers.base import Worker
+from expctl.sweeps.workers.launcher import LauncherWorker
+from expctl.sweeps.workers.local import LocalWorker
 from expctl.sweeps.workers.placement import visible_gpus
-from expctl.sweeps.workers.slots import Slot, Worker
 
 
 def start_sweep(composer: Composer, arguments: Sequence[str]) -> None:
     """Check every trial, then run them. Raises `ExpctlError` unless all finish."""
     sweep, first, folder = prepare(composer, arguments)
-    slots = make_slots(sweep, folder)
+    workers = make_workers(sweep, folder)
     with locked(folder):
         sweep = begin_sweep(folder, sweep, afresh=not first.settings.make_mode)
-        run_trials(sweep, folder, slots)
+        run_trials(sweep, folder, workers)
 
 
-def make_slots(sweep: Sweep, folder: Path) -> list[Slot]:
+def make_workers(sweep: Sweep, folder: Path) -> list[Worker]:
     if (place := launched_as()) and place[1] > 1:
         advice = f"ranks={place[1]} gives each trial that many"
         raise Refusal.of("ranks", f"start a sweep without a launcher; {advice}")
     if sweep.launcher:
-        return [Launcher(sweep.launcher, sweep.name, folder)] * sweep.workers
+        return [LauncherWorker(sweep.launcher, sweep.name, folder)] * sweep.workers
     gpus = itertools.cycle(visible_gpus() or [None])
-    return [Worker(next(gpus)) for _ in range(sweep.workers)]
+    return [LocalWorker(next(gpus)) for _ in range(sweep.workers)]
 
 
-def run_trials(sweep: Sweep, folder: Path, slots: Sequence[Slot]) -> None:
-    """Run what is left to do. The caller holds the folder's lock."""
-    agenda = Agenda(sweep, folder, read_trials(folder, sweep))
+def run_trials(sweep: Sweep, folder: Path, workers: Sequence[Worker]) -> None:
+    """Run the trials that have not finished. The caller holds the folder's lock."""
+    queue = TrialQueue(sweep, folder, read_trials(folder, sweep))
     if sweep.done_file:
         markers.remove_done_file(sweep.done_file)
-    trials, view = agenda.trials, View(sweep, agenda.trials)
+    trials, view = queue.trials, SweepView(sweep, queue.trials)
     write_summary(folder, sweep, "running", trials, rank(trials, sweep.maximize, sweep.seeds))
     try:
         with ExitStack() as stack, view.showing():
-            for slot in slots:
-                stack.callback(slot.close)
-            Dispatcher(agenda, slots, view, sweep.options.fail_fast).run()
+            for worker in workers:
+                stack.callback(worker.close)
+            TrialDispatcher(queue, workers, view, sweep.options.fail_fast).run()
     except Interrupted:
         _conclude(folder, sweep, "interrupted", trials, view)
         write_line(sys.stdout, f"Continue with: expctl resume {folder}")
@@ -72,7 +73,9 @@ def run_trials(sweep: Sweep, folder: Path, slots: Sequence[Slot]) -> None:
         markers.write_done_file(sweep.done_file)
 
 
-def _conclude(folder: Path, sweep: Sweep, status: str, trials: list[Trial], view: View) -> None:
+def _conclude(
+    folder: Path, sweep: Sweep, status: str, trials: list[Trial], view: SweepView
+) -> None:
     ranking = rank(trials, sweep.maximize, sweep.seeds)
     write_summary(folder, sweep, status, trials, ranking)
     write_report(folder / REPORT, sweep_report(folder))

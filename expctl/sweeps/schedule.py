@@ -1,4 +1,4 @@
-"""Which trial runs next, and the loop that keeps every slot busy."""
+"""Which trial runs next, and the loop that keeps every worker busy."""
 
 import dataclasses
 import queue
@@ -11,19 +11,18 @@ from pathlib import Path
 from expctl.core.signals import Interrupted, stop_signals
 from expctl.sweeps.folder import record_trial, rewrite_trials
 from expctl.sweeps.inputs import InputVersions
-from expctl.sweeps.results.view import View
+from expctl.sweeps.results.view import SweepView
 from expctl.sweeps.search import Search, medians
 from expctl.sweeps.space import grid
 from expctl.sweeps.sweep import Sweep
-from expctl.sweeps.trials import FINISHED, Trial, run_stamp
-from expctl.sweeps.workers.slots import Slot
-from expctl.sweeps.workers.task import News, Task
+from expctl.sweeps.trials import FINISHED, Outcome, Trial, run_stamp
+from expctl.sweeps.workers.base import Progress, TrialTask, Worker
 
 _POLL_SECONDS = 0.05
 
 
-class Agenda:
-    """Unfinished trials first, then new ones, and last another try at those that failed before."""
+class TrialQueue:
+    """Hands out a sweep's trials: unfinished ones, then new ones, then those that failed before."""
 
     def __init__(self, sweep: Sweep, folder: Path, trials: list[Trial]) -> None:
         self.trials = trials
@@ -45,7 +44,7 @@ class Agenda:
         self._grid = [] if sweep.is_search else grid(sweep.axes)
         self._learns = sweep.options.method == "tpe" or sweep.options.prune
 
-    def next(self) -> Task | None:
+    def next(self) -> TrialTask | None:
         """The next trial, unless there is none or it must wait for earlier ones."""
         while not self.halted and (number := self._next_number()) is not None:
             seen = self.trials[: max(number - self._sweep.workers + 1, 0)] if self._learns else []
@@ -57,10 +56,9 @@ class Agenda:
                 (self._unfinished or self._failed).popleft()
             first = self._first_of[self.trials[number].group]
             if first >= len(seen) or seen[first].status != "pruned":
-                return self._task(self.update(number, {"status": "running", "error": None}), seen)
-            self.update(
-                number, {"status": "pruned", "error": f"with trial {first}, its first seed"}
-            )
+                running = dataclasses.replace(self.trials[number], status="running", error=None)
+                return self._task(self._record(running), seen)
+            self.end(number, Outcome("pruned", error=f"with trial {first}, its first seed"))
         return None
 
     def _next_number(self) -> int | None:
@@ -76,21 +74,25 @@ class Agenda:
         self.trials.append(trial)
         self._first_of.setdefault(trial.group, number)
 
-    def update(self, number: int, news: News) -> Trial:
-        trial = dataclasses.replace(self.trials[number], **news)
+    def end(self, number: int, outcome: Outcome) -> Trial:
+        """Record how a trial ended. It has failed if it read other data than the rest did."""
+        trial = self.trials[number].after(outcome)
         if trial.status in FINISHED and (error := self._inputs.mismatch(trial)):
             self.halted = True
             trial = dataclasses.replace(
                 trial, status="failed", error=error, objective=None, scores={}
             )
-        self.trials[number] = trial
+        return self._record(trial)
+
+    def _record(self, trial: Trial) -> Trial:
+        self.trials[trial.number] = trial
         record_trial(self._folder, trial)
         return trial
 
-    def _task(self, trial: Trial, seen: Sequence[Trial]) -> Task:
+    def _task(self, trial: Trial, seen: Sequence[Trial]) -> TrialTask:
         sweep, folder = self._sweep, self._folder / str(trial.number)
         may_be_pruned = sweep.pruned_by and self._first_of[trial.group] == trial.number
-        return Task(
+        return TrialTask(
             number=trial.number,
             config=sweep.trial_config(trial.values, folder),
             config_dir=sweep.config_dir,
@@ -104,25 +106,27 @@ class Agenda:
         )
 
 
-class Dispatcher:
-    """Runs the agenda's trials. A thread for each waits on its slot; all else is done here."""
+class TrialDispatcher:
+    """Gives queued trials to free workers. A thread waits on each worker; all else is done here."""
 
-    def __init__(self, agenda: Agenda, slots: Sequence[Slot], view: View, fail_fast: bool) -> None:
-        self._agenda = agenda
-        self._free = list(reversed(slots))
-        self._busy: dict[int, Slot] = {}
+    def __init__(
+        self, trials: TrialQueue, workers: Sequence[Worker], view: SweepView, fail_fast: bool
+    ) -> None:
+        self._queue = trials
+        self._free = list(reversed(workers))
+        self._busy: dict[int, Worker] = {}
         self._view = view
         self._fail_fast = fail_fast
         self._stopping = False
-        self._news: queue.SimpleQueue[tuple[int, News]] = queue.SimpleQueue()
+        self._messages: queue.SimpleQueue[tuple[int, Progress | Outcome]] = queue.SimpleQueue()
 
     def run(self) -> None:
-        """A signal lets trials write their checkpoints, and is then raised as `Interrupted`."""
+        """Run all trials. A signal lets them write checkpoints, and then raises `Interrupted`."""
         with stop_signals(wait=True) as signal:
             self._start_trials()
             while self._busy:
                 with suppress(queue.Empty):
-                    self._hear(*self._news.get(timeout=_POLL_SECONDS))
+                    self._receive(*self._messages.get(timeout=_POLL_SECONDS))
                 if signal.number:
                     self._stop()
                 self._start_trials()
@@ -130,32 +134,30 @@ class Dispatcher:
             raise Interrupted(signal.number)
 
     def _start_trials(self) -> None:
-        while self._free and not self._stopping and (task := self._agenda.next()):
-            slot = self._busy[task.number] = self._free.pop()
-            self._view.began(self._agenda.trials[task.number])
-            threading.Thread(target=self._attend, args=(slot, task), daemon=True).start()
+        while self._free and not self._stopping and (task := self._queue.next()):
+            worker = self._busy[task.number] = self._free.pop()
+            self._view.began(self._queue.trials[task.number])
+            threading.Thread(target=self._wait_for, args=(worker, task), daemon=True).start()
 
-    def _attend(self, slot: Slot, task: Task) -> None:
+    def _wait_for(self, worker: Worker, task: TrialTask) -> None:
         try:
-            ending = slot.run(task, lambda news: self._news.put((task.number, news)))
+            outcome = worker.run(task, lambda progress: self._messages.put((task.number, progress)))
         except Exception as error:
-            ending = {"status": "failed", "error": f"it could not be started: {error}"}
-        self._news.put((task.number, ending))
+            outcome = Outcome("failed", error=f"it could not be started: {error}")
+        self._messages.put((task.number, outcome))
 
-    def _hear(self, number: int, news: News) -> None:
+    def _receive(self, number: int, message: Progress | Outcome) -> None:
         if number not in self._busy:
             return
-        if "progress" in news:
-            self._view.stepped(number, *news["progress"])
+        if isinstance(message, Progress):
+            self._view.stepped(number, message)
             return
         self._free.append(self._busy.pop(number))
-        if self._stopping and news["status"] == "failed" and "killed by" in news["error"]:
-            news = {"status": "interrupted"}  # before it had begun to train
-        self._view.ended(self._agenda.update(number, news))
-        if self._fail_fast and news["status"] == "failed":
+        self._view.ended(self._queue.end(number, message))
+        if self._fail_fast and message.status == "failed":
             self._stop()
 
     def _stop(self) -> None:
         if not self._stopping:
             self._stopping = True
-            self._busy = {number: slot for number, slot in self._busy.items() if slot.interrupt()}
+            self._busy = {n: worker for n, worker in self._busy.items() if worker.interrupt()}

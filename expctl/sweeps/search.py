@@ -30,6 +30,8 @@ def require_optuna() -> None:
 
 
 class Search:
+    """Draws the values of each new trial, at random or from the scores of earlier ones."""
+
     def __init__(self, sweep: Sweep) -> None:
         require_optuna()
         import optuna
@@ -73,7 +75,7 @@ class Search:
             yield dict(zip(self._space, combination, strict=True))
 
     def _learn(self, trial: Trial) -> None:
-        """A trial that failed counts as the worst, so that the search keeps away from it."""
+        """Tell Optuna of a trial. A failed one counts as the worst, for the search to avoid it."""
         from optuna.trial import TrialState, create_trial
 
         values = {axis.key: trial.values[axis.key] for axis in self._sweep.axes}
@@ -107,7 +109,7 @@ def _distribution(axis: Axis) -> Any:
 
 
 def _value(axis: Axis, drawn: Any) -> Any:
-    """Four digits are all that matter, and are easier to read and type."""
+    """A drawn value, rounded to four digits, which are easier to read and type."""
     if axis.range is None:
         return axis.choices[drawn]
     rounded = float(f"{drawn:.4g}") if isinstance(drawn, float) else drawn

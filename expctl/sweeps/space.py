@@ -12,6 +12,7 @@ from pydantic import JsonValue
 
 from expctl.config import tree
 from expctl.config.compose import Composer
+from expctl.config.hydra.grammar import plain_value
 from expctl.config.overrides import (
     Override,
     by_hydra,
@@ -46,7 +47,7 @@ class Axis(Options):
 
     @property
     def countable(self) -> Sequence[Any] | None:
-        """Every value, unless it is a range of fractions."""
+        """Every value of the key; None for a range of fractions."""
         if self.range is None:
             return self.choices
         low, high = self.range.low, self.range.high
@@ -76,7 +77,7 @@ def declared(params: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 
 def read_axis(key: str, written: Any, composer: Composer, seed: int) -> Axis:
-    """`written` is a list, a `{low, high, log}` or text in Hydra's grammar."""
+    """A swept key, from a list, a `{low, high, log}` or text in Hydra's grammar."""
     if key_path(key)[0].partition("/")[0] in _NOT_SWEPT:
         raise Refusal.of(key, "is the same for all trials, and cannot be swept")
     if isinstance(written, str):
@@ -106,13 +107,13 @@ def _by_grammar(key: str, text: str, composer: Composer, seed: int) -> Any:
     if isinstance(sweep, grammar.RangeSweep):
         choices = _steps(key, sweep)
     else:
-        choices = [grammar.Override._convert_value(choice) for choice in sweep.list]
+        choices = [plain_value(choice) for choice in sweep.list]
     order = generator(seed, "sweep", key).permutation(len(choices)) if sweep.shuffle else None
     return choices if order is None else [choices[position] for position in order]
 
 
 def _steps(key: str, sweep: grammar.RangeSweep) -> list[Any]:
-    """In decimal, so that range(0.1, 0.4, 0.1) holds 0.3 and ends there."""
+    """A range's values, counted in decimal so that range(0.1, 0.4, 0.1) ends with 0.3."""
     bounds = (sweep.start, sweep.stop, sweep.step)
     start, stop, step = (Decimal(str(bound)) for bound in bounds)
     if not (step and all(bound.is_finite() for bound in (start, stop, step))):

@@ -19,7 +19,7 @@ from expctl.sweeps.trials import is_seed
 DEFAULT_BUDGET = 20
 
 
-class Draft(Options):
+class GroupConfig(Options):
     """The composed config for one combination of the swept groups."""
 
     groups: dict[str, Any]
@@ -40,23 +40,23 @@ class Sweep(Options):
     config_dir: str
     working_dir: str
     run_dir: str
-    """Absolute: where the sweep's folder was at first."""
+    """The absolute path that the sweep's folder had at first."""
     options: SweepOptions
     axes: tuple[Axis, ...]
-    drafts: tuple[Draft, ...]
+    drafts: tuple[GroupConfig, ...]
     objective: str | None = None
     maximize: bool = False
-    """By `sweep.maximize`, or else by the direction of the objective's node."""
+    """Whether the highest objective is best: by `sweep.maximize`, or by its node's direction."""
     pruned_by: str | None = None
     """The node whose validation value decides pruning."""
     workers: int = 1
-    """A trial learns only from those that are this many before it, so that a search repeats."""
+    """How many trials run at once. Each learns only from those so many before it, to repeat."""
     cpu_threads: int | None = None
     """Each trial's share of the cores, if the config leaves that open."""
     done_file: str | None = None
-    """A done file that all trials would share is the sweep's."""
+    """The done file that all trials would share, which the sweep writes in their place."""
     launcher: LauncherChoice | None = None
-    """None for workers on this machine."""
+    """The plugin that submits trials as jobs; None for workers on this machine."""
     config_format: int = FORMAT
     """The format in which the sweep began, and whose meaning its drafts have."""
 
@@ -88,7 +88,7 @@ class Sweep(Options):
         return migrated(config, self.config_dir, run_dir) if self.config_format == 1 else config
 
     def trial_config(self, values: Values, run_dir: Path) -> Config:
-        """The same, as one trial among others."""
+        """The config with these values, for a trial that shares the machine with others."""
         config = self.config(values, run_dir)
         if self.cpu_threads and not config.get("cpu_threads"):
             config["cpu_threads"] = self.cpu_threads

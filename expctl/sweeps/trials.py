@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,10 +17,24 @@ Status = Literal["waiting", "running", "completed", "pruned", "failed", "interru
 FINISHED = ("completed", "pruned")
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """How one attempt at a trial ended. The fields are those of `Trial`."""
+
+    status: Status
+    objective: float | None = None
+    error: str | None = None
+    seconds: float | None = None
+    scores: dict[str, float] = field(default_factory=dict)
+    curve: list[float] = field(default_factory=list)
+
+
 @dataclass
 class Trial:
+    """One run of a sweep, as the journal holds it."""
+
     number: int
-    """Also the name of its folder."""
+    """The trial's place in the sweep, which is also the name of its folder."""
     values: dict[str, Any]
     status: Status = "waiting"
     objective: float | None = None
@@ -32,9 +46,12 @@ class Trial:
     leftover: str | None = None
     """The `run_stamp` of another run that was in the trial's folder when the trial began."""
 
+    def after(self, outcome: Outcome) -> "Trial":
+        return replace(self, **asdict(outcome))
+
     @property
     def unseeded(self) -> dict[str, Any]:
-        """Trials that agree in these values repeat each other, and are ranked as one."""
+        """The values other than seeds. Trials that agree in them are ranked as one."""
         return {key: value for key, value in self.values.items() if not is_seed(key)}
 
     @property
@@ -58,18 +75,17 @@ def own_run(folder: Path, leftover: str | None) -> StoredRun | None:
     return open_run(folder) if taken else None
 
 
-def scored(results: Sequence[Result], objective: str | None, maximize: bool) -> dict[str, Any]:
-    """The fields of a trial whose run completed with these results."""
-    figures = scores(results)
+def scored(results: Sequence[Result], objective: str | None, maximize: bool) -> Outcome:
+    """The outcome of a trial whose run completed with these results."""
+    figures = {name: value for name, value in scores(results).items() if math.isfinite(value)}
     if objective is None:
-        return {"status": "completed", "scores": figures}
+        return Outcome("completed", scores=figures)
     command, _, node = objective.partition(".")
     entries = [entry for entry in results if entry["command"] == command and scored_rows(entry)]
     if entries and "models" in entries[-1]:  # `cv` counts by its best in the sweep's direction.
         values = (model["metrics"].get(node) for model in entries[-1]["models"])
         if finite := [value for value in values if value is not None and math.isfinite(value)]:
             figures[objective] = max(finite) if maximize else min(finite)
-    if not math.isfinite(value := figures.get(objective, math.nan)):
-        error = f"it gave no finite {objective}"
-        return {"status": "failed", "scores": figures, "objective": None, "error": error}
-    return {"status": "completed", "scores": figures, "objective": value}
+    if (value := figures.get(objective)) is None:
+        return Outcome("failed", error=f"it gave no finite {objective}", scores=figures)
+    return Outcome("completed", value, scores=figures)

@@ -50,9 +50,10 @@ def test_adam_goes_on_under_the_corrected_mean_and_says_so(cli):
 
 
 def test_a_sweep_goes_on_as_it_began(cli, monkeypatch):
-    from tests.releases.make_format1 import Here
+    from expctl.sweeps.workers.task import run_trial
+    from tests.sweeps.conftest import Here
 
-    monkeypatch.setattr("expctl.sweeps.resume.make_slots", lambda *_: [Here()])
+    monkeypatch.setattr("expctl.sweeps.resume.make_workers", lambda *_: [Here(run_trial)])
     cli("resume", "half/sweep")
     for trial in "012":
         assert_ends_alike(f"sweep/{trial}")

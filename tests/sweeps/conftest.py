@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from expctl.sweeps.workers.task import perform
+from expctl.sweeps.workers.task import run_trial
 
 
 class Here:
-    """A slot in the test's own process, so that no further TensorFlow has to load."""
+    """A worker in the test's own process, so that no further TensorFlow has to load."""
 
     def __init__(self, work):
         self.run = work
@@ -20,15 +20,15 @@ class Here:
 
 
 @pytest.fixture
-def slots(monkeypatch):
-    """`slots(work)` has `work(task, tell)` run each trial; by default, that is real training."""
+def workers(monkeypatch):
+    """`workers(work)` has `work(task, tell)` run each trial; by default, that is real training."""
 
-    def use(work=perform):
-        def make_slots(sweep, _folder):
-            return [Here(work) for _ in range(1 if work is perform else sweep.workers)]
+    def use(work=run_trial):
+        def make_workers(sweep, _folder):
+            return [Here(work) for _ in range(1 if work is run_trial else sweep.workers)]
 
         for module in ("run", "resume"):
-            monkeypatch.setattr(f"expctl.sweeps.{module}.make_slots", make_slots)
+            monkeypatch.setattr(f"expctl.sweeps.{module}.make_workers", make_workers)
 
     return use
 

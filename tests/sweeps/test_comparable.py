@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from expctl.sweeps.workers.task import perform
+from expctl.sweeps.trials import Outcome
+from expctl.sweeps.workers.task import run_trial
 
 ONE_EPOCH = ("sgd.max_epochs=1", "command=train", "sweep.workers=1", "run_dir=out")
 
@@ -25,32 +26,32 @@ def add_row():
         file.write("|x 9 0 |labels 1 0\n")
 
 
-def test_a_new_sweep_in_an_old_folder_does_not_take_the_old_scores(cli, tiny, slots, summary):
+def test_a_new_sweep_in_an_old_folder_does_not_take_the_old_scores(cli, tiny, workers, summary):
     line = ("-m", tiny(), *ONE_EPOCH, "objective=validation.ce")
-    slots()
+    workers()
     cli(*line, "sgd.learning_rate=choice(0.001)")
     old, table = kept("out/0", "ce"), Path("out/summary.csv").read_text()
-    slots(lambda *_: {"status": "interrupted"})
+    workers(lambda *_: Outcome("interrupted"))
     cli(*line, "sgd.learning_rate=choice(1)", "make_mode=false", status=1)
     assert kept("out/0", "ce") == old
     assert Path("out/earlier/1/summary.csv").read_text() == table
     assert "Learning curves" not in Path("out/report.html").read_text()
-    slots()
+    workers()
     cli("resume", "out")
     assert summary()["ranking"][0]["mean"] == kept("out/0", "ce") < old
 
 
-def test_trials_on_two_versions_of_the_data_are_not_ranked_together(cli, tiny, slots, summary):
+def test_trials_on_two_versions_of_the_data_are_not_ranked_together(cli, tiny, workers, summary):
     def changing(task, tell):
         if task.number == 1:
             add_row()
-        return perform(task, tell)
+        return run_trial(task, tell)
 
-    slots(changing)
+    workers(changing)
     cli("-m", tiny(), *ONE_EPOCH, "seed=1,2,3", status=1)
     assert statuses(summary()) == ["completed", "failed"]
     assert "changed during the sweep" in summary()["trials"][1]["error"]
-    slots()
+    workers()
     assert "tiny.ctf has changed since trial 0" in cli("resume", "out", status=2).err
     tiny()
     cli("resume", "out")
@@ -59,8 +60,8 @@ def test_trials_on_two_versions_of_the_data_are_not_ranked_together(cli, tiny, s
     assert kept("out/1", "ce") == kept("alone", "ce")
 
 
-def test_a_search_over_a_range_is_extended(cli, tiny, slots, summary):
-    slots()
+def test_a_search_over_a_range_is_extended(cli, tiny, workers, summary):
+    workers()
     line = ("-m", tiny(), *ONE_EPOCH, "sgd.learning_rate=interval(0.1,1)", "sweep.method=random")
     cli(*line, "sweep.trials=1", "make_mode=false")
     first = summary()["trials"][0]
@@ -69,25 +70,25 @@ def test_a_search_over_a_range_is_extended(cli, tiny, slots, summary):
     assert statuses(summary()) == ["completed"] * 2
 
 
-def test_seeds_are_pruned_together_or_not_at_all(cli, tiny, slots, summary):
+def test_seeds_are_pruned_together_or_not_at_all(cli, tiny, workers, summary):
     begun = []
 
     def work(task, _tell):
         begun.append(task.number)
         loss = task.config["sgd"]["l2"] + task.config["seed"]
         if task.medians and loss > task.medians[0]:
-            return {"status": "pruned"}
-        return {"status": "completed", "objective": loss, "curve": [loss]}
+            return Outcome("pruned")
+        return Outcome("completed", loss, curve=[loss])
 
-    slots(work)
+    workers(work)
     cli("-m", tiny(), *ONE_EPOCH, "sgd.l2=1,9,2", "seed=1,2,3,4", "sweep.prune=true")
     assert begun == [0, 1, 2, 3, 4, 8, 9, 10, 11]
     assert statuses(summary())[4:8] == ["pruned"] * 4
     assert [standing["mean"] for standing in summary()["ranking"]] == [3.5, 4.5]
 
 
-def test_format_1_is_ranked_by_its_kept_models_in_its_own_direction(cli, slots, summary):
-    slots()
+def test_format_1_is_ranked_by_its_kept_models_in_its_own_direction(cli, workers, summary):
+    workers()
     shutil.copytree(Path(__file__).parent / "stored", ".", dirs_exist_ok=True)
     record = json.loads(Path("sweep/sweep.json").read_text())
     record["objective"] = "validation.ce"  # The journal holds another number.
@@ -108,8 +109,8 @@ def test_a_sweep_replaces_no_file_of_the_users(cli, tiny, name):
     assert Path("out", name).read_text() == "mine"
 
 
-def test_a_sweep_replaces_none_of_its_inputs(cli, tiny, slots):
-    slots(lambda *_: {"status": "completed", "objective": 1})
+def test_a_sweep_replaces_none_of_its_inputs(cli, tiny, workers):
+    workers(lambda *_: Outcome("completed", 1))
     cli("-m", tiny(), *ONE_EPOCH, "seed=1,2")
     err = cli("-m", "out/best.yaml", *ONE_EPOCH, "seed=3,4", "make_mode=false", status=2).err
     assert "best.yaml, and writes there" in err
@@ -135,8 +136,8 @@ def test_a_trial_replaces_no_data_that_another_names_and_does_not_read(cli, tiny
     assert Path("a.ctf").read_text() == "mine"
 
 
-def test_trials_that_differ_in_their_seeds_are_ranked_as_one(cli, tiny, slots, summary):
-    slots(lambda task, _: {"status": "completed", "objective": task.number})
+def test_trials_that_differ_in_their_seeds_are_ranked_as_one(cli, tiny, workers, summary):
+    workers(lambda task, _: Outcome("completed", task.number))
     cli("-m", tiny(), *ONE_EPOCH, "sgd.l2=0,0.1", "seed=1,2", "reader.split.seed=1,2")
     ranking = summary()["ranking"]
     assert [(s["values"], s["mean"]) for s in ranking] == [

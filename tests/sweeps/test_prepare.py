@@ -5,7 +5,7 @@ import pytest
 from expctl.config.compose import Composer
 from expctl.core.errors import Refusal
 from expctl.sweeps.prepare import prepare
-from expctl.sweeps.run import make_slots
+from expctl.sweeps.run import make_workers
 from expctl.sweeps.space import grid
 
 
@@ -169,5 +169,5 @@ def test_a_launcher_from_a_group_file_of_the_users(tiny):
 
 def test_each_worker_gets_its_own_gpu(tiny, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    workers = make_slots(sweep_of(tiny(), "seed=range(4)"), Path("out"))
+    workers = make_workers(sweep_of(tiny(), "seed=range(4)"), Path("out"))
     assert [worker.gpu for worker in workers] == ["3", "5"]

@@ -57,7 +57,7 @@ def test_objectives_are_of_models_that_exist():
     fit, score = {"command": "fit", "epochs": epochs}, {"command": "score", "metrics": {"m": 7}}
 
     def value(objective, *results, maximize=False):
-        return scored(results, objective, maximize)["objective"]
+        return scored(results, objective, maximize).objective
 
     assert (value("validation.m", fit, score), value("fit.m", fit, score)) == (6, 2)
     restored = fit | {"command": "first", "final_epoch": 1}

@@ -14,7 +14,8 @@ import pytest
 # Its import closes the streams of all log handlers: within a test, that would be pytest's capture.
 import submitit  # noqa: F401
 
-from expctl.sweeps.workers.task import perform
+from expctl.sweeps.trials import Outcome
+from expctl.sweeps.workers.task import run_trial
 
 EXPCTL = [sys.executable, "-m", "expctl"]
 
@@ -27,12 +28,12 @@ def model(folder):
     return Path(folder, "model.safetensors").read_bytes()
 
 
-def test_a_sweep_from_start_to_its_best_config(cli, tiny, slots, summary):
+def test_a_sweep_from_start_to_its_best_config(cli, tiny, workers, summary):
     def spoiling(task, tell):
         Path("tiny.yaml").write_text("not an experiment any more")
-        return perform(task, tell)
+        return run_trial(task, tell)
 
-    slots(spoiling)
+    workers(spoiling)
     line = ("-m", tiny(), "sgd.learning_rate=0.001,1", "seed=1,2", "objective=validation.ce")
     outcome = cli(*line, "run_dir=out", "done_file=done", "sweep.workers=1")
     kept_ce = []
@@ -54,8 +55,8 @@ def test_a_sweep_from_start_to_its_best_config(cli, tiny, slots, summary):
     assert model("best") == model(f"out/{first['trials'][0]}")
 
 
-def test_a_failure_is_recorded_and_the_rest_go_on(cli, tiny, slots, summary):
-    slots()
+def test_a_failure_is_recorded_and_the_rest_go_on(cli, tiny, workers, summary):
+    workers()
     line = (
         "-m",
         tiny(),
@@ -73,8 +74,8 @@ def test_a_failure_is_recorded_and_the_rest_go_on(cli, tiny, slots, summary):
     assert statuses(summary("fast")) == ["failed", "completed"]
 
 
-def test_pruning(cli, tiny, slots, summary):
-    slots()
+def test_pruning(cli, tiny, workers, summary):
+    workers()
     rates = "sgd.learning_rate=0.3,0.4,0.5,0.0001,1"
     more = ("sweep.prune=true", "sweep.prune_after=2", "sweep.workers=1", "sgd.max_epochs=3")
     cli("-m", tiny(), rates, *more, "objective=validation.ce", "run_dir=out")
@@ -83,9 +84,9 @@ def test_pruning(cli, tiny, slots, summary):
     assert not Path("out/3/model.epoch3.safetensors").exists()
 
 
-def test_a_folder_holds_one_sweep(cli, tiny, slots):
+def test_a_folder_holds_one_sweep(cli, tiny, workers):
     begun = []
-    slots(lambda task, _: begun.append(task.number) or {"status": "completed", "objective": 1})
+    workers(lambda task, _: begun.append(task.number) or Outcome("completed", 1))
     line = ("-m", tiny(), "run_dir=out", "sweep.workers=1")
     cli(*line, "seed=1,2")
     cli(*line, "seed=1,2")
@@ -95,8 +96,8 @@ def test_a_folder_holds_one_sweep(cli, tiny, slots):
     assert begun == [0, 1, 0, 1]
 
 
-def test_the_stored_half_finished_sweep_resumes(cli, slots, summary):
-    slots()
+def test_the_stored_half_finished_sweep_resumes(cli, workers, summary):
+    workers()
     shutil.copytree(Path(__file__).parent / "stored", ".", dirs_exist_ok=True)
     finished = Path("sweep/0/results.json").read_bytes()
     cli("resume", "sweep")
@@ -139,7 +140,7 @@ def children(process):
 
 
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="finds the worker through /proc")
-def test_two_real_workers_killed_and_resumed_equal_runs_made_alone(cli, tiny, slots, summary):
+def test_two_real_workers_killed_and_resumed_equal_runs_made_alone(cli, tiny, workers, summary):
     terminal, screen = pty.openpty()
     sweep = subprocess.Popen(
         [*EXPCTL, "-m", tiny(), "sgd.max_epochs=1,2,100,101,3", "run_dir=out", "sweep.workers=2"],
@@ -165,7 +166,7 @@ def test_two_real_workers_killed_and_resumed_equal_runs_made_alone(cli, tiny, sl
     assert "killed by SIGKILL" in summary()["trials"][ended.index("failed")]["error"]
     assert "running" in Path("screen").read_text()
 
-    slots()
+    workers()
     cli("resume", "out")
     assert statuses(summary()) == ["completed"] * 5
     for number, epochs in enumerate([1, 2, 100, 101]):

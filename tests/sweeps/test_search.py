@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from expctl.sweeps.trials import Outcome
+
 SEARCH = """\
 sweep:
   method: tpe
@@ -25,7 +27,7 @@ def bowl(sign=1, slow=None):
     def work(task, _tell):
         time.sleep(0.01 * (task.number % 2 == slow))
         distance = abs(math.log10(task.config["sgd"]["learning_rate"]) + 2)
-        return {"status": "completed", "objective": sign * distance}
+        return Outcome("completed", sign * distance)
 
     return work
 
@@ -35,8 +37,8 @@ def drawn(summary):
 
 
 @pytest.mark.parametrize("maximize", [False, True])
-def test_tpe_closes_in(cli, tiny, slots, summary, maximize):
-    slots(bowl(-1 if maximize else 1))
+def test_tpe_closes_in(cli, tiny, workers, summary, maximize):
+    workers(bowl(-1 if maximize else 1))
     cli(tiny(SEARCH), "run_dir=out", f"sweep.maximize={maximize}", "sweep.trials=50")
     distances = [abs(trial["objective"]) for trial in summary()["trials"]]
     assert len(distances) == 50
@@ -44,8 +46,8 @@ def test_tpe_closes_in(cli, tiny, slots, summary, maximize):
     assert abs(summary()["ranking"][0]["mean"]) == min(distances)
 
 
-def test_random_draws_cover_ranges_and_choices(cli, tiny, slots, summary):
-    slots(bowl())
+def test_random_draws_cover_ranges_and_choices(cli, tiny, workers, summary):
+    workers(bowl())
     cli(tiny(SEARCH), "run_dir=out", "sweep.method=random")
     values = drawn(summary())
     rates = [v["sgd.learning_rate"] for v in values]
@@ -55,12 +57,12 @@ def test_random_draws_cover_ranges_and_choices(cli, tiny, slots, summary):
     assert {v["sgd"] for v in values} == {"plain", "nesterov"}
 
 
-def test_a_search_repeats_whatever_the_timing_and_after_resuming(cli, tiny, slots, summary):
+def test_a_search_repeats_whatever_the_timing_and_after_resuming(cli, tiny, workers, summary):
     file = tiny(SEARCH.replace("30", "16"))
-    slots(bowl(slow=0))
+    workers(bowl(slow=0))
     cli(file, "run_dir=whole")
     cli(file, "run_dir=seeded", "sweep.seed=2")
-    slots(bowl(slow=1))
+    workers(bowl(slow=1))
     cli(file, "run_dir=out", "sweep.trials=13")
     journal = Path("out/trials.jsonl")
     journal.write_bytes(journal.read_bytes()[:-20])  # a crash, in the middle of a line
@@ -70,8 +72,8 @@ def test_a_search_repeats_whatever_the_timing_and_after_resuming(cli, tiny, slot
 
 
 @pytest.mark.parametrize("method", ["tpe", "random"])
-def test_no_values_are_tried_twice(cli, tiny, slots, summary, method):
-    slots(bowl())
+def test_no_values_are_tried_twice(cli, tiny, workers, summary, method):
+    workers(bowl())
     file = tiny(SEARCH.replace("{low: 0.0001, high: 10, log: true}", "[0.01]"))
     cli(file, "run_dir=out", f"sweep.method={method}")
     pairs = sorted((v["sgd"], v["network.vars.hidden"]) for v in drawn(summary()))

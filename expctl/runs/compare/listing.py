@@ -38,7 +38,7 @@ def row_of(run: StoredRun) -> Row:
 
 @dataclass(frozen=True)
 class Condition:
-    """Such as `status=failed`, `name=mnist*` or `test.err<0.05`."""
+    """A filter on rows, such as `status=failed`, `name=mnist*` or `test.err<0.05`."""
 
     key: str
     relation: str
@@ -60,14 +60,14 @@ class Condition:
 
 
 def _comparable(value: Any) -> tuple[int, float | str]:
-    """Numbers, however they are spelled, come before text."""
+    """A sort key by which numbers, however they are spelled, come before text."""
     with suppress(TypeError, ValueError, OverflowError):
         return 0, float(value)
     return 1, setting(value)
 
 
 def sorted_rows(rows: Sequence[Row], key: str, reverse: bool = False) -> list[Row]:
-    """Rows that lack the key come last either way."""
+    """The rows in order of a key; those that lack it come last either way."""
     having = [row for row in rows if row.get(key) is not None]
     having.sort(key=lambda row: _comparable(row[key]), reverse=reverse)
     return having + [row for row in rows if row.get(key) is None]

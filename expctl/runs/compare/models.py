@@ -16,6 +16,8 @@ from expctl.runs.records.stored import StoredRun
 
 
 class Likeness(IntEnum):
+    """How near two results are; a higher value is further."""
+
     IDENTICAL = 0
     CLOSE = 1
     DIFFERENT = 2
@@ -23,6 +25,8 @@ class Likeness(IntEnum):
 
 @dataclass(frozen=True)
 class Finding:
+    """How alike two models, files or sets of scores are, and a sentence that says so."""
+
     likeness: Likeness
     text: str
 

@@ -14,7 +14,7 @@ from expctl.runs.records.stored import MODEL_SUFFIX, StoredRun
 
 
 def findings(first: StoredRun, second: StoredRun, tolerance: float) -> list[Finding]:
-    """One for each command that scores and each file that is written, as far as `first` got."""
+    """A finding for each command's scores and each written file, as far as `first` got."""
     found = []
     for title, old, new in zip_longest(titles(first.results), first.results, second.results):
         if old is not None and scored_rows(old):

@@ -31,7 +31,7 @@ BAR_WIDTH = 30
 
 
 @dataclass(eq=False)
-class _Task:
+class _Bar:
     description: str
     total: float
     done: float = 0
@@ -49,7 +49,7 @@ class LiveView(Monitor):
         self._verbose = verbose
         self._spinner = Spinner("dots", style="cyan")
         self._title = "starting"
-        self._tasks: list[_Task] = []
+        self._bars: list[_Bar] = []
         self._step: tuple[int, float, Mapping[str, float]] | None = None
         self._epochs: Sequence[Result] = ()
         self._samples = 0
@@ -71,7 +71,7 @@ class LiveView(Monitor):
 
     def echo(self, record: logging.LogRecord, text: str) -> None:
         """Print a log line above the view, unless the view says the same."""
-        routine = record.name == markers.log.name or record.getMessage().startswith(SHOWN_AS_BARS)
+        routine = hasattr(record, "routine") or record.getMessage().startswith(SHOWN_AS_BARS)
         if self._verbose or not routine:
             style = "yellow" if record.levelno >= logging.WARNING else None
             self._console.print(text, style=style, soft_wrap=True)
@@ -106,12 +106,12 @@ class LiveView(Monitor):
 
     @contextmanager
     def _bar(self, description: str, total: float) -> Iterator[Advance]:
-        task = _Task(description, total)
-        self._tasks.append(task)
+        bar = _Bar(description, total)
+        self._bars.append(bar)
         try:
-            yield task.advance
+            yield bar.advance
         finally:
-            self._tasks.remove(task)
+            self._bars.remove(bar)
 
     def _draw(self) -> RenderableType:
         self._spinner.update(text=Text(self._title, "bold"))
@@ -120,8 +120,8 @@ class LiveView(Monitor):
             rows.add_column(no_wrap=True)
         if step := self._step:
             self._draw_training(rows, *step)
-        for task in list(self._tasks):
-            _add_bar(rows, task.description, task.done, task.total)
+        for bar in list(self._bars):
+            _add_bar(rows, bar.description, bar.done, bar.total)
         return Group(self._spinner, rows)
 
     def _draw_training(
@@ -137,6 +137,10 @@ class LiveView(Monitor):
             if node in validation:
                 text.append(f" validation {figure(validation[node])}", "not bold")
             rows.add_row(Text(f"  {node}"), Text(_sparkline(epochs, node), "cyan"), text)
+        for node in (node for node in validation if node not in metrics):
+            text = Text(f"{'':<9} validation {figure(validation[node])}")
+            spark = Text(_sparkline(epochs, node, "validation"), "cyan")
+            rows.add_row(Text(f"  {node}"), spark, text)
 
     def _pace(self) -> tuple[str, str]:
         """Speed and time left, from the recent past, so without the time spent compiling."""
@@ -154,8 +158,8 @@ def _add_bar(rows: Table, title: str, done: float, total: float, note: str = "")
     rows.add_row(Text(f"  {title}"), bar, Text(f"{share:4.0%}  {note}"))
 
 
-def _sparkline(epochs: Sequence[Result], node: str) -> str:
+def _sparkline(epochs: Sequence[Result], node: str, key: str = "metrics") -> str:
     shown = epochs[:: math.ceil(len(epochs) / BAR_WIDTH) or 1]
-    values = [v for row in shown if math.isfinite(v := row["metrics"].get(node) or 0)]
+    values = [v for row in shown if math.isfinite(v := (row.get(key) or {}).get(node) or 0)]
     low, high = min(values, default=0), max(values, default=0)
     return "".join(SPARKS[round((value - low) / (high - low or 1) * 7)] for value in values)

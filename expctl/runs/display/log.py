@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TextIO
@@ -15,16 +15,15 @@ from expctl.core.errors import Refusal
 
 OFF_SCREEN = {"off_screen": True}
 """As a log record's `extra`: for the files only."""
+ROUTINE = {"routine": True}
+"""As a log record's `extra`: the live view hides it, for it shows the same in its own way."""
 
 Echo = Callable[[logging.LogRecord, str], None]
 """Shows a record, given with its finished text, on the screen."""
 
 
 class EarlyWarnings(logging.Handler):
-    """As `logging.lastResort`, shows once what a check logs; the run then only files it.
-
-    A process that repeats another's check, as a rank or a sweep's worker does, is `quiet`.
-    """
+    """Shows once each warning that is logged outside a run. A run then only files it."""
 
     def __init__(self, *, quiet: bool = False) -> None:
         super().__init__(logging.WARNING)
@@ -37,20 +36,36 @@ class EarlyWarnings(logging.Handler):
         self.shown.add(text)
 
 
+@contextmanager
+def early_warnings(*, quiet: bool = False) -> Iterator[None]:
+    """Within the block, expctl's warnings are shown on standard error, each once.
+
+    A process that repeats another's check, as a rank or a sweep's worker does, is `quiet`.
+    """
+    logger, handler = logging.getLogger("expctl"), EarlyWarnings(quiet=quiet)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
 class RunLog(logging.Handler):
-    """Writes each record to the files, and hands it to `echo`.
+    """Writes each record to the files, and hands it to `echo`. No warning is given twice.
 
     Descriptor 2 points at the last of the files, which so gets what native code writes. Until
     `keep_in` names them there is only a temporary one, so that a refused run leaves nothing.
     """
 
-    def __init__(self, timestamping: bool, screen: TextIO) -> None:
+    def __init__(self, timestamping: bool, screen: TextIO, shown: Collection[str]) -> None:
+        """`shown` are the warnings that the screen has had before the run."""
         super().__init__()
         self.screen = screen
         """Standard error as it was before the run."""
         self.echo: Echo | None = None
         self._timestamping = timestamping
-        self._said_of_data: set[str] = set()
+        self._shown = shown
+        self._warned: set[str] = set()
         self._files: list[IO[bytes]] = [tempfile.TemporaryFile("a+b", buffering=0)]  # noqa: SIM115
         os.dup2(self._files[0].fileno(), 2)
 
@@ -67,12 +82,11 @@ class RunLog(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         text = self.format(record)
-        shown = text in getattr(logging.lastResort, "shown", ())
+        shown = text in self._shown
         if record.levelno == logging.WARNING:
-            if record.name.startswith("expctl.data."):  # each command reads its files anew
-                if text in self._said_of_data:
-                    return
-                self._said_of_data.add(text)
+            if text in self._warned:
+                return
+            self._warned.add(text)
             text = f"WARNING: {text}"
         if self._timestamping:
             stamp = time.strftime("%m/%d/%Y %H:%M:%S: ")
@@ -112,8 +126,9 @@ def _open_log(key: str, path: Path, text: bytes, *, keep: bool) -> IO[bytes]:
 def run_log(*, timestamping: bool, verbose: bool) -> Iterator[RunLog]:
     """Within the block, expctl's log records and descriptor 2 go to the `RunLog`."""
     logger = logging.getLogger("expctl")
+    shown = {text for h in logger.handlers if isinstance(h, EarlyWarnings) for text in h.shown}
     with ExitStack() as stack:
-        log = RunLog(timestamping, stack.enter_context(_original_stderr()))
+        log = RunLog(timestamping, stack.enter_context(_original_stderr()), shown)
         stack.callback(log.close)
         stack.callback(logger.setLevel, logger.level)
         stack.callback(setattr, logger, "propagate", logger.propagate)

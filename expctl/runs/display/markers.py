@@ -13,21 +13,21 @@ from typing import Any
 
 from expctl.core.errors import Refusal
 from expctl.core.files import write_file
-from expctl.runs.display.log import write_line
+from expctl.runs.display.log import ROUTINE, write_line
 from expctl.runs.monitor import Monitor, Result
 from expctl.runs.records.provenance import platform_lines
 
-log = logging.getLogger(__name__)
+log = logging.LoggerAdapter(logging.getLogger(__name__), ROUTINE)
 
 BOX_WIDTH = 78
 SECONDS_BETWEEN_TRACES = 10
 
 
 def announce_run(folder: Path, platform: Mapping[str, Any], config_text: str) -> None:
-    """The log's header. A terminal, which hides this module's lines, shows the first ones."""
+    """Log the run's header, of which a terminal shows only the first lines."""
     software, *hardware = platform_lines(platform)
     chief = (f"{name} {platform['versions'].get(name)}" for name in ("expctl", "tensorflow"))
-    logging.getLogger("expctl").info("%s", "\n".join([", ".join(chief), *hardware]))
+    log.logger.info("%s", "\n".join([", ".join(chief), *hardware]))
     log.info("Software: %s\nRun folder: %s\n", software, folder)
     log.info("Config:\n%s", textwrap.indent(config_text, "  "))
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Screen:
+    """Shows how a run ended: in the log, and in the live view if there is one."""
+
     def __init__(self, view: "LiveView | None" = None) -> None:
         self.monitor = view
 

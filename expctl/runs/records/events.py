@@ -39,7 +39,7 @@ class Events:
             self._append(events)
 
     def add_hyperparameters(self, values: Mapping[str, Any]) -> None:
-        """With the run's scores as `scores/<name>`, for a curve may end after the kept epoch."""
+        """Write the config's keys, and the kept model's scores as `scores/<name>`."""
         from tensorboard.compat.proto.event_pb2 import Event
         from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
@@ -53,7 +53,7 @@ class Events:
         self._append([Event(summary=hparams_pb(simple)), kept])
 
     def add_graph(self, nodes: Iterable[tuple[str, str, Sequence[str]]]) -> None:
-        """Each node's name, op and inputs."""
+        """Write a network, given as each node's name, op and inputs."""
         from tensorboard.compat.proto.event_pb2 import Event
         from tensorboard.compat.proto.graph_pb2 import GraphDef
 
@@ -88,7 +88,7 @@ class Events:
 
 
 def _scoped(name: str) -> str:
-    """TensorBoard folds `h/W` into `h`, and reads a colon as a port."""
+    """A node's name for TensorBoard, which folds `h/W` into `h` and reads a colon as a port."""
     return name.replace(".", "/").replace(":", "_")
 
 

@@ -112,7 +112,7 @@ class RecordedOutputs:
 
     @cached_property
     def _hashes(self) -> dict[str, set[str | None]]:
-        """By real path. None is for a run that died before it could record the hash."""
+        """The recorded hashes by real path; None for a run that died before it recorded one."""
         hashes: dict[str, set[str | None]] = {}
         for _, run in runs_in(self._folder):
             for file in run.provenance["outputs"].values():

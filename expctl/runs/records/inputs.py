@@ -43,7 +43,7 @@ class Inputs:
                 if files := listings[path]():
                     self._listed[path] = files
         self.listed_hashes = {path: self._listed_hash(path) for path in self._listed}
-        """Of a list together with its files. The reader needs the same hash, so it is made once."""
+        """The hash of each list with its files. The reader needs it too, so it is made once."""
         replaced = {Path(path).resolve() for path in writes}
         self._watched = [path for path in self.hashes if Path(path).resolve() not in replaced]
 
@@ -51,7 +51,7 @@ class Inputs:
         return content_hash(self._listed[path], Stamp.of(self._listed[path]))
 
     def changed(self) -> list[str]:
-        """Those that are different now, unless the run itself replaces them."""
+        """The inputs that are different now, unless the run itself replaces them."""
         return [path for path in self._watched if path_hash(path) != self.hashes[path]]
 
     def changed_lists(self) -> list[str]:

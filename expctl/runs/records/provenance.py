@@ -25,7 +25,7 @@ def now() -> str:
 
 @functools.cache
 def versions() -> dict[str, str]:
-    """Of Python, the system and the packages that can change a result."""
+    """The versions of Python, the system and the packages that can change a result."""
     from importlib import metadata
 
     found = {"python": platform.python_version()}

@@ -19,7 +19,7 @@ PAUSE_PER_COST = 100
 
 
 class Recorder(Monitor):
-    """An epoch costs one appended line. Everything else is written in its own time."""
+    """Writes a run's results as they come: a line for each epoch, and the rest now and then."""
 
     def __init__(self, folder: Path, kept: Sequence[Result], began: float) -> None:
         """`kept` are the results from before a resume. The run's time counts from `began`."""
@@ -89,7 +89,7 @@ class Recorder(Monitor):
 
 
 def _lines(entry: Result) -> list[str]:
-    """One for each epoch, each model of `cv`, or a score."""
+    """An entry's lines of metrics.jsonl: one for each epoch, model of `cv`, or score."""
     return [_line(entry, row) for row in scored_rows(entry)]
 
 

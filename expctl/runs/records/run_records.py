@@ -39,14 +39,14 @@ RESERVED_BYTES = 2**18
 
 
 @dataclass(frozen=True)
-class Opening:
+class RunStart:
     """What is known of a run when it starts."""
 
     folder: Path
     name: str
     seed: int
     began: float
-    """By `time.monotonic`."""
+    """When the run began, by `time.monotonic`."""
     config: Mapping[str, Any]
     config_text: str
     config_dir: str
@@ -59,17 +59,17 @@ class Opening:
     """When resuming, the results of the commands that are skipped, and of a training begun."""
 
 
-class Books:
-    """The records in a run's folder."""
+class RunRecords:
+    """Writes a run's config, provenance, results and report into its folder."""
 
-    def __init__(self, opening: Opening, reserve: IO[bytes]) -> None:
+    def __init__(self, start: RunStart, reserve: IO[bytes]) -> None:
         self._reserve = reserve
-        self._opening = opening
-        self.folder = folder = opening.folder
-        self.inputs = Inputs(opening.reads.values(), opening.writes.values(), opening.listings)
+        self._start = start
+        self.folder = folder = start.folder
+        self.inputs = Inputs(start.reads.values(), start.writes.values(), start.listings)
         self._provenance = self._describe()
         seconds = 0.0
-        if opening.kept is not None:
+        if start.kept is not None:
             self._provenance = _resumed(read_provenance(folder), self._provenance)
             with suppress(ExpctlError):
                 seconds = read_record(folder / RESULTS).get("seconds", 0)
@@ -77,9 +77,9 @@ class Books:
             # Whenever the process dies, results.json never describes another config than this.
             (folder / RESULTS).unlink(missing_ok=True)
         (folder / REPORT).unlink(missing_ok=True)
-        write_file(folder / CONFIG, opening.config_text)
+        write_file(folder / CONFIG, start.config_text)
         write_record(folder / PROVENANCE, self._provenance)
-        self.recorder = Recorder(folder, opening.kept or [], opening.began - seconds)
+        self.recorder = Recorder(folder, start.kept or [], start.began - seconds)
 
     def close(self, status: str, **more: Any) -> dict[str, Any]:
         """Record how the run ended, and give what results.json now holds."""
@@ -88,11 +88,11 @@ class Books:
         changed |= {path: path for path in self.inputs.changed()}
         for what in changed.values() if status == "completed" else ():
             log.warning("%s changed during the run; provenance.json has its earlier hash", what)
-        outputs = {path: path_hash(path) for path in self._opening.writes.values()}
+        outputs = {path: path_hash(path) for path in self._start.writes.values()}
         self._provenance |= {
             "ended": provenance.now(),
-            "outputs": self._files(self._opening.writes, outputs),
-            "changed_inputs": [key for key, path in self._opening.reads.items() if path in changed],
+            "outputs": self._files(self._start.writes, outputs),
+            "changed_inputs": [key for key, path in self._start.reads.items() if path in changed],
         }
         # On a full disk the status is what matters most, but `completed` vouches for the rest.
         if status != "completed":
@@ -115,26 +115,26 @@ class Books:
                 self.recorder.events.add_graph((n.name, n.op, n.inputs) for n in graph)
 
     def _describe(self) -> dict[str, Any]:
-        opening = self._opening
-        git = provenance.git_state(opening.config_dir) or provenance.git_state(".")
+        start = self._start
+        git = provenance.git_state(start.config_dir) or provenance.git_state(".")
         command_line = shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]])
-        inputs = self._files(opening.reads, self.inputs.hashes)
-        for key, path in opening.reads.items():
+        inputs = self._files(start.reads, self.inputs.hashes)
+        for key, path in start.reads.items():
             if path in self.inputs.listed_hashes:
                 inputs[key]["listed_sha256"] = self.inputs.listed_hashes[path]
         return {
-            "name": opening.name,
+            "name": start.name,
             "started": provenance.now(),
-            "command_line": provenance.without_variables(command_line, opening.config_text),
+            "command_line": provenance.without_variables(command_line, start.config_text),
             "working_dir": str(Path.cwd()),
-            "config_dir": opening.config_dir,
+            "config_dir": start.config_dir,
             "run_dir": os.path.abspath(self.folder),  # noqa: PTH100
-            "seed": opening.seed,
-            **opening.platform,
+            "seed": start.seed,
+            **start.platform,
             "git": git,
             "inputs": inputs,
-            "outputs": self._files(opening.writes, dict.fromkeys(opening.writes.values())),
-            "config": opening.config,
+            "outputs": self._files(start.writes, dict.fromkeys(start.writes.values())),
+            "config": start.config,
         }
 
     def _files(self, paths: Mapping[str, str], hashes: Mapping[str, str | None]) -> Any:
@@ -142,7 +142,7 @@ class Books:
             key: {"path": portable(path, self.folder), "sha256": hashes[path]}
             for key, path in paths.items()
         }
-        return provenance.without_variables(files, self._opening.config_text)
+        return provenance.without_variables(files, self._start.config_text)
 
 
 def _resumed(first: dict[str, Any], latest: dict[str, Any]) -> dict[str, Any]:
@@ -155,12 +155,12 @@ def _resumed(first: dict[str, Any], latest: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def keeping_books(opening: Opening) -> Iterator[Books]:
-    """Hold the folder. A `Refusal` from the block puts it back as it was."""
-    folder = opening.folder
+def keeping_records(start: RunStart) -> Iterator[RunRecords]:
+    """Lock the run's folder and begin its records. A `Refusal` in the block undoes both."""
+    folder = start.folder
     real = folder.resolve()
     new = [path for path in (real, *real.parents) if not os.path.lexists(path)]
-    _refuse_unwritable(opening.writes, real)
+    _refuse_unwritable(start.writes, real)
     had_lock = (folder / LOCK).exists()
     with locked(folder), ExitStack() as held:
         archived = None
@@ -169,15 +169,15 @@ def keeping_books(opening: Opening) -> Iterator[Books]:
         except OSError as error:
             raise Refusal.of("run_dir", f"cannot read in {folder}: {error.strerror}") from error
         try:
-            for key, path in _models(opening.writes).items():
+            for key, path in _models(start.writes).items():
                 held.enter_context(model_locked(key, path))
             try:
-                if opening.kept is None:
+                if start.kept is None:
                     archived = history.archive(folder, earlier)
-                books = Books(opening, held.enter_context(_reserved_space(folder)))
+                records = RunRecords(start, held.enter_context(_reserved_space(folder)))
             except (ExpctlError, OSError) as error:
                 raise Refusal.of("run_dir", str(error)) from error
-            yield books
+            yield records
         except Refusal:
             held.close()
             with suppress(OSError, ExpctlError):

@@ -27,12 +27,14 @@ _PROVENANCE_TYPES = {
 
 @dataclass(frozen=True)
 class StoredRun:
+    """A run, as read from its folder."""
+
     folder: Path
     provenance: dict[str, Any]
     record: dict[str, Any]
-    """results.json."""
+    """What results.json holds."""
     status: str
-    """As recorded, or `died` for a run whose process ended without recording anything."""
+    """The recorded status, or `died` if the process ended without recording one."""
 
     @property
     def name(self) -> str:

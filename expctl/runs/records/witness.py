@@ -33,7 +33,7 @@ _PATIENCE_SECONDS = 8
 
 @contextmanager
 def witnessed(folder: Path, ranks: "Communicator", screen: TextIO) -> Iterator[None]:
-    """All ranks call this once rank 0 holds the folder. A death is told on `screen`."""
+    """Keep a witness that tells a death on `screen`. All ranks call it once the folder is held."""
     if ranks.size == 1:
         yield
         return

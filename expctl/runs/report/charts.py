@@ -18,10 +18,12 @@ MOST_DOTS = 40
 
 @dataclass(frozen=True)
 class Series:
+    """One line, or one set of dots, of a chart."""
+
     label: str
     points: Sequence[Point]
     colour: int | None = 0
-    """None is grey, and stays out of the legend."""
+    """The colour's number; None is grey, and stays out of the legend."""
     line: bool = True
     notes: Sequence[str] = ()
     """What hovering over each point says. Default: its coordinates."""
@@ -29,6 +31,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Axis:
+    """A chart's range in one direction, with its labelled ticks."""
+
     low: float
     high: float
     ticks: Sequence[tuple[float, str]]
@@ -36,7 +40,7 @@ class Axis:
 
     @classmethod
     def over(cls, values: Sequence[float], *, whole: bool = False, span: float = 100) -> "Axis":
-        """Logarithmic if the largest value is `span` times the smallest, or more."""
+        """An axis for these values; logarithmic if the largest is `span` times the smallest."""
         low, high = min(values), max(values)
         if low > 0 and high / low >= span:
             low, high = math.log10(low), math.log10(high)
@@ -52,7 +56,7 @@ class Axis:
 
     @classmethod
     def of_names(cls, names: Sequence[str]) -> "Axis":
-        """Name n is at n."""
+        """An axis with name n at position n."""
         every = math.ceil(len(names) / 12)
         room = max(60 * every // len(names), 5)
         labels = [name if len(name) <= room else f"{name[: room - 1]}…" for name in names]
@@ -75,7 +79,7 @@ def drawable(value: object) -> bool:
 
 
 def chart(title: str, x_name: str, series: Sequence[Series], x_axis: Axis | None = None) -> Html:
-    """Nothing, if there are no points. The first series is on top. By default x counts."""
+    """A chart with the first series on top, or nothing without points. By default x counts."""
     series = [one for one in series if one.points]
     if not series:
         return Html()

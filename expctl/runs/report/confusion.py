@@ -13,7 +13,7 @@ MEASURES = {"precision": "precision", "recall": "recall", "f1": "F1"}
 
 
 def confusion(result: Mapping[str, Any]) -> Content:
-    """Rows are true classes. With many classes, the commonest mistakes stand for the matrix."""
+    """The matrix, with true classes as rows; with many classes, the commonest mistakes."""
     labels, matrix = [str(label) for label in result["labels"]], result["matrix"]
     values: list[list[Any]] = [
         [label, *(result[measure][index] for measure in MEASURES), sum(matrix[index])]

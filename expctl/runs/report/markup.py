@@ -37,7 +37,7 @@ def _spelled(value: object) -> str:
 
 
 def section(title: str, *content: Content) -> Html:
-    """Nothing, if there is nothing to put under the title."""
+    """A titled section, or nothing if it has no content."""
     body = render(content)
     return tag("section", tag("h2", title), body) if body else body
 
@@ -51,7 +51,7 @@ def facts(pairs: Iterable[tuple[str, Content]]) -> Html:
 
 
 def table(grid: Grid, values: Sequence[Sequence[object]] | None = None) -> Html:
-    """With `values`, one for each cell, a click on a heading sorts the rows by them."""
+    """A table. With `values`, one for each cell, a click on a heading sorts the rows by them."""
     kinds = ["" if index < grid.text_columns else ".number" for index in range(len(grid.header))]
     head = [
         tag(f"th{kind}", tag("button", title) if values else title)

@@ -20,7 +20,7 @@ BOX_HEIGHT, ROW_HEIGHT, GAP, LETTER = 46, 74, 20, 7.3
 @dataclass(eq=False)
 class _Box:
     node: Node | None = None
-    """None where an edge only passes through a row."""
+    """The node that the box shows; None where an edge only passes through a row."""
     parameters: int = 0
     sources: dict[str, None] = field(default_factory=dict)
     row: int = 0
@@ -65,7 +65,7 @@ def network(graph: Graph) -> Content:
 
 
 def _boxes(graph: Graph) -> dict[str, _Box]:
-    """What a layer or macro owns, such as `h.W`, is inside its box."""
+    """A box for each named node. What a layer or macro owns, such as `h.W`, is inside its box."""
 
     def home(name: str) -> str:
         owner = graph[name].owner
@@ -118,8 +118,8 @@ def _spread(boxes: list[_Box], routes: list[list[_Box]]) -> None:
         above[lower].append(upper)
         below[upper].append(lower)
     downward = [rows[number] for number in range(max(box.row for box in boxes) + 1)]
-    for sweep, neighbours in 3 * [(downward, above), (downward[::-1], below)]:
-        for row in filter(None, sweep):
+    for ordered, neighbours in 3 * [(downward, above), (downward[::-1], below)]:
+        for row in filter(None, ordered):
             wish = {box: fmean(b.x for b in neighbours[box] or [box]) for box in row}
             row.sort(key=wish.__getitem__)
             row[0].x = wish[row[0]]

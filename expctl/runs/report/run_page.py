@@ -88,7 +88,7 @@ def _curves(results: Sequence[Result]) -> Iterator[Html]:
         if (rows := scored_rows(entry)) and all(row.get("epoch") is not None for row in rows)
     ]
     for title, entry, rows in by_epoch:
-        for node in rows[0].get("metrics", ()):
+        for node in {**rows[0].get("metrics", {}), **(rows[0].get("validation") or {})}:
             own = "training" if "epochs" in entry else entry["action"]
             series = [
                 Series(own, curve(rows, "metrics", node), 0 if "epochs" in entry else 2),

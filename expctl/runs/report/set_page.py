@@ -27,18 +27,18 @@ LONGEST_VALUE = 48
 
 @dataclass(frozen=True)
 class Member:
-    """A trial, or one of several runs."""
+    """One run of a `RunSet`, such as a sweep's trial."""
 
     label: str
     status: str
     keys: Mapping[str, Any]
-    """What was swept, or what differs from the others."""
+    """The keys that were swept, or in which the run differs from the others."""
     value: float | None
-    """Of the objective."""
+    """The run's value of the objective."""
     run: StoredRun | None
-    """None for a trial that left no folder."""
+    """The run's records; None for a trial that left no folder."""
     cause: str = ""
-    """Why it did not complete."""
+    """Why the run did not complete."""
 
     @property
     def title(self) -> str:
@@ -47,6 +47,8 @@ class Member:
 
 @dataclass(frozen=True)
 class RunSet:
+    """Runs that are shown and ranked together."""
+
     title: str
     members: Sequence[Member]
     objective: str | None
@@ -57,7 +59,7 @@ class RunSet:
 
     @classmethod
     def of(cls, runs: Sequence[StoredRun]) -> "RunSet":
-        """Ranked by the runs' `objective`, if they have one in common.
+        """These runs as a set, ranked by their `objective` if they have one in common.
 
         Only a score that has one direction in all of them can rank them.
         """
@@ -99,7 +101,7 @@ def _differing_data(runs: Sequence[StoredRun]) -> list[dict[str, Any]]:
 
 
 def set_page(runs: RunSet, folder: Path) -> str:
-    """Links lead from `folder` to each run's own report."""
+    """The page of a set of runs, with links from `folder` to each run's own report."""
     sign = -1 if runs.maximize else 1
     members = sorted(runs.members, key=lambda m: (m.value is None, sign * (m.value or 0)))
     keys = list(dict.fromkeys(key for member in members for key in member.keys))[:MOST_KEYS]

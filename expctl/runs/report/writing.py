@@ -9,6 +9,6 @@ from expctl.runs.report.set_page import RunSet, set_page
 
 
 def write_report(path: Path, subject: StoredRun | RunSet) -> None:
-    """A sweep describes itself as a `RunSet`, with a `Member` for each trial."""
+    """Write the page of one run, or of a set of runs such as a sweep's trials."""
     page = run_page(subject) if isinstance(subject, StoredRun) else set_page(subject, path.parent)
     write_file(path, page.encode(errors="replace"))

@@ -14,10 +14,12 @@ _TRIALS_LISTED = 8
 
 @dataclass(frozen=True)
 class Standing:
+    """One line of a ranking: a combination of values, with the trials that are its seeds."""
+
     values: dict[str, Any]
-    """Of the swept keys but the seeds and the fold."""
+    """The values of the swept keys, without the seeds and the fold."""
     trials: list[int]
-    """Those that completed, best first."""
+    """The numbers of the trials that completed, best first."""
     failed: int
     unfinished: int
     mean: float
@@ -31,7 +33,7 @@ class Standing:
 
 
 def rank(trials: Sequence[Trial], maximize: bool, seeds: int = 1) -> list[Standing]:
-    """Best first. Each combination of values is due so many `seeds`.
+    """The combinations of values, best first. Each is due so many `seeds`.
 
     A mean over the seeds that are left flatters. So values that were pruned with any seed are not
     ranked, and those with a seed that failed or is yet to finish come after all that are whole.

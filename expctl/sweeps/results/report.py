@@ -12,7 +12,7 @@ from expctl.sweeps.trials import Trial, own_run
 
 
 def sweep_report(folder: Path) -> RunSet:
-    """What `write_report` takes."""
+    """The sweep in a folder, as the set of runs that `write_report` takes."""
     sweep = read_sweep(folder)
     trials = read_trials(folder, sweep)
     ranking = rank(trials, sweep.maximize, sweep.seeds)

@@ -4,7 +4,7 @@ import shlex
 import sys
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from expctl.sweeps.folder import BEST
 from expctl.sweeps.results.ranking import Standing, noise_note, ranking_grid
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import Trial
+from expctl.sweeps.workers.base import Progress
 
 _RANKED_ROWS = 20
 _FAILURES_SHOWN = 10
@@ -28,7 +29,7 @@ def heading(sweep: Sweep) -> str:
 
 
 def outline(sweep: Sweep) -> str:
-    """The heading, and what each key will be."""
+    """The sweep's heading, and the values that each swept key will have."""
     lines = [heading(sweep)]
     for axis in sweep.axes:
         if bounds := axis.range:
@@ -50,7 +51,9 @@ def _tally(trials: Sequence[Trial], size: int) -> str:
     return ", ".join(f"{count:,} {status}" for status, count in counts.items())
 
 
-class View:
+class SweepView:
+    """Shows the trials as they begin and end, and the ranking at last."""
+
     def __init__(self, sweep: Sweep, trials: Sequence[Trial]) -> None:
         """`trials` is the list that the sweep keeps up to date."""
         self._sweep = sweep
@@ -83,9 +86,9 @@ class View:
     def began(self, trial: Trial) -> None:
         self._progress[trial.number] = "starting"
 
-    def stepped(self, number: int, epoch: int, epochs: int, metrics: Mapping[str, float]) -> None:
-        latest = "".join(f"  {node} {figure(value)}" for node, value in metrics.items())
-        self._progress[number] = f"epoch {epoch}/{epochs}{latest}"
+    def stepped(self, number: int, progress: Progress) -> None:
+        latest = "".join(f"  {node} {figure(value)}" for node, value in progress.metrics.items())
+        self._progress[number] = f"epoch {progress.epoch}/{progress.epochs}{latest}"
 
     def ended(self, trial: Trial) -> None:
         del self._progress[trial.number]

@@ -4,10 +4,10 @@ import os
 import subprocess
 from typing import Any
 
+from expctl.config.hydra.launchers import HydraLauncher
 from expctl.core.cores import usable_cores
 from expctl.core.settings import Settings
 from expctl.sweeps.sweep import Sweep
-from expctl.sweeps.workers.launcher import most_jobs
 
 _SEARCH_JOBS = 4
 """A search on a cluster learns from finished trials, so it does not start them all at once."""
@@ -28,8 +28,8 @@ def visible_gpus() -> list[str]:
 
 def share_machine(sweep: Sweep, settings: Settings) -> dict[str, Any]:
     """The sweep's `workers` and `cpu_threads`."""
-    options = sweep.options
-    if sweep.launcher and (jobs := most_jobs(sweep.launcher)):
+    options, launcher = sweep.options, sweep.launcher
+    if launcher and (jobs := HydraLauncher(launcher.plugin, launcher.keys).most_jobs):
         learns = options.method == "tpe" or options.prune
         return {"workers": min(options.workers or (_SEARCH_JOBS if learns else jobs), sweep.size)}
     cores, ranks = len(usable_cores()), settings.ranks or 1

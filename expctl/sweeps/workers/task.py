@@ -1,14 +1,12 @@
 """Running one trial, in whichever process it was sent to."""
 
 import itertools
-import logging
 import math
 import time
 import traceback
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from expctl.core.errors import ExpctlError
 from expctl.core.signals import Interrupted
@@ -17,39 +15,23 @@ from expctl.launch import launch
 from expctl.plan.objective import objectives
 from expctl.plan.plan import Plan, make_plan
 from expctl.runner import run_plan
-from expctl.runs.display.log import EarlyWarnings
+from expctl.runs.display.log import early_warnings
 from expctl.runs.monitor import Monitor, Result, Stopped
 from expctl.runs.records.stored import open_run
-from expctl.sweeps.trials import own_run, scored
-
-News = dict[str, Any]
-"""Some fields of a `Trial`; while it runs, its `progress` too."""
+from expctl.sweeps.trials import Outcome, own_run, scored
+from expctl.sweeps.workers.base import Progress, Tell, TrialTask
 
 _QUIET_SECONDS = 0.2
-
-
-@dataclass(frozen=True)
-class Task:
-    number: int
-    config: dict[str, Any]
-    config_dir: str
-    folder: str
-    leftover: str | None
-    """Marks a run in the folder that is not this trial's, and that it replaces."""
-    objective: str | None
-    maximize: bool
-    pruned_by: str | None
-    prune_after: int
-    medians: list[float]
-    """For each epoch, the validation value that a trial must have reached."""
 
 
 class _Pruned(Stopped):
     """The trial is too far behind."""
 
 
-class _Watch(Monitor):
-    def __init__(self, task: Task, tell: Callable[[News], None]) -> None:
+class _TrialMonitor(Monitor):
+    """Reports a trial's progress, and prunes the trial if it falls behind the earlier ones."""
+
+    def __init__(self, task: TrialTask, tell: Tell) -> None:
         self.curve: list[float] = []
         self._task = task
         self._tell = tell
@@ -77,7 +59,7 @@ class _Watch(Monitor):
     ) -> None:
         if (now := time.monotonic()) > self._told + _QUIET_SECONDS:
             self._told = now
-            self._tell({"progress": [epoch, self._max_epochs, dict(metrics)]})
+            self._tell(Progress(epoch, self._max_epochs, dict(metrics)))
 
     def epoch_ended(self, epochs: Sequence[Result]) -> None:
         self._judge(epochs)
@@ -102,35 +84,35 @@ class _Watch(Monitor):
                 )
 
 
-def perform(task: Task, tell: Callable[[News], None] = lambda _news: None) -> News:
+def run_trial(task: TrialTask, tell: Tell = lambda _progress: None) -> Outcome:
     """Run or continue the trial, and say how it ended. Raises nothing."""
-    start, watch = time.monotonic(), _Watch(task, tell)
-    logging.lastResort = EarlyWarnings(quiet=True)
+    start, monitor = time.monotonic(), _TrialMonitor(task, tell)
     try:
-        ending = scored(_results(task, watch), task.objective, task.maximize)
+        with early_warnings(quiet=True):
+            outcome = scored(_results(task, monitor), task.objective, task.maximize)
     except _Pruned as pruned:
-        ending = {"status": "pruned", "error": str(pruned)}
+        outcome = Outcome("pruned", error=str(pruned))
     except Interrupted as interruption:
-        ending = {"status": "interrupted", "error": str(interruption)}
+        outcome = Outcome("interrupted", error=str(interruption))
     except ExpctlError as error:
-        ending = {"status": "failed", "error": str(error)}
+        outcome = Outcome("failed", error=str(error))
     except Exception as error:
-        ending = {"status": "failed", "error": traceback.format_exception_only(error)[-1].strip()}
-    return ending | {"seconds": time.monotonic() - start, "curve": watch.curve}
+        outcome = Outcome("failed", error=traceback.format_exception_only(error)[-1].strip())
+    return replace(outcome, seconds=time.monotonic() - start, curve=monitor.curve)
 
 
-def _results(task: Task, watch: _Watch) -> list[Result]:
+def _results(task: TrialTask, monitor: _TrialMonitor) -> list[Result]:
     folder = Path(task.folder)
     earlier = own_run(folder, task.leftover)
     for entry in earlier.results if earlier else ():
         if entry.get("status") == "completed":
-            watch.note_curve(entry.get("epochs", ()))
+            monitor.note_curve(entry.get("epochs", ()))
     if earlier and earlier.status == "completed":
         return earlier.results
     config = task.config | {"make_mode": False} if task.leftover else task.config
     plan = make_plan(config, task.config_dir, folder)
-    watch.judge_only(plan)
+    monitor.judge_only(plan)
     done = earlier.results_in(folder) if earlier else None
     if (plan.settings.ranks or 1) > 1:
         return open_run(launch(plan, quiet=True, earlier=done)).results
-    return run_plan(plan, quiet=True, monitor=watch, earlier=done)
+    return run_plan(plan, quiet=True, monitor=monitor, earlier=done)

@@ -1,4 +1,4 @@
-"""Places where one trial runs at a time."""
+"""Workers that run trials in a process of this machine."""
 
 import dataclasses
 import json
@@ -7,31 +7,25 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any
 
-if TYPE_CHECKING:
-    from expctl.sweeps.workers.task import News, Task
+from pydantic import TypeAdapter
 
+from expctl.sweeps.trials import Outcome
+from expctl.sweeps.workers.base import Progress, Tell, TrialTask
+
+_MESSAGE = TypeAdapter[Progress | Outcome](Progress | Outcome)
 _PER_PROCESS = ("cpu_threads", "device", "deterministic", "ranks")
-"""What TensorFlow takes only when it starts."""
-
-
-class Slot(Protocol):
-    def run(self, task: "Task", tell: Callable[["News"], None]) -> "News":
-        """Wait for the trial to end, and say how it did."""
-
-    def interrupt(self) -> bool:
-        """Ask the trial to write a checkpoint and stop. False if it cannot be asked."""
-
-    def close(self) -> None: ...
+"""The keys that TensorFlow takes only when it starts."""
 
 
 class _Process:
+    """A child that runs `sweeps.workers.process`, with the pipe on which it answers."""
+
     def __init__(self, gpu: str | None) -> None:
         reading, writing = os.pipe()
-        self.news = os.fdopen(reading)
+        self.messages = os.fdopen(reading)
         self.errors = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self.child = subprocess.Popen(
             [sys.executable, "-P", "-m", "expctl.sweeps.workers.process", str(writing)],
@@ -57,12 +51,12 @@ class _Process:
         self.child.kill()
         with suppress(OSError):
             self.child.communicate()
-        self.news.close()
+        self.messages.close()
         self.errors.close()
 
 
-class Worker:
-    """A worker process, which is replaced if it dies or a trial needs it started otherwise."""
+class LocalWorker:
+    """Keeps a process for its trials, and replaces it if it dies or a trial needs other keys."""
 
     def __init__(self, gpu: str | None) -> None:
         self.gpu = gpu
@@ -70,28 +64,29 @@ class Worker:
         self._started_with: list[Any] = []
         self._interrupted = False
 
-    def run(self, task: "Task", tell: Callable[["News"], None]) -> "News":
+    def run(self, task: TrialTask, tell: Tell) -> Outcome:
         needs = [task.config.get(key) for key in _PER_PROCESS]
         process = self._process
         if process is None or needs != self._started_with or process.child.poll() is not None:
             self.close()
-            picks_gpu = task.config.get("device", "auto") == "auto" and task.config.get(
-                "ranks"
-            ) in (None, 1)
+            one_rank = task.config.get("ranks") in (None, 1)
+            picks_gpu = one_rank and task.config.get("device", "auto") == "auto"
             process = self._process = _Process(self.gpu if picks_gpu else None)
             self._started_with = needs
         if self._interrupted:
-            return {"status": "interrupted"}
+            return Outcome("interrupted")
         assert process.child.stdin is not None
-        with suppress(OSError, ValueError):  # A death shows below, as the end of the news.
+        with suppress(OSError, ValueError):  # A death shows below, as the end of the messages.
             print(json.dumps(dataclasses.asdict(task)), file=process.child.stdin, flush=True)
-        for line in process.news:
+        for line in process.messages:
             if not line.endswith("\n"):
                 break
-            if "status" in (news := json.loads(line)):
-                return dict(news)
-            tell(news)
-        return {"status": "failed", "error": process.cause_of_death()}
+            if isinstance(message := _MESSAGE.validate_json(line), Outcome):
+                return message
+            tell(message)
+        if self._interrupted and process.child.wait() < 0:  # before it had begun to train
+            return Outcome("interrupted")
+        return Outcome("failed", error=process.cause_of_death())
 
     def interrupt(self) -> bool:
         self._interrupted = True
