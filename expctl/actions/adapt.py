@@ -6,6 +6,7 @@ from dataclasses import replace
 from pydantic import Field
 
 from expctl.actions.context.job import Job
+from expctl.actions.context.networks import under_network
 from expctl.actions.context.preview import Preview
 from expctl.actions.train.base import TrainingAction, refuse_own_input
 from expctl.actions.train.checks import training_streams
@@ -30,8 +31,10 @@ class Adapt(TrainingAction):
     """λ: 0 is plain training, and 1 keeps the original's outputs."""
 
     def outline(self, preview: Preview) -> Model:
-        refuse_own_input(preview, "original_model_path", self.original_model_path)
-        model = preview.model_at("original_model_path", self.original_model_path)
+        path = self.original_model_path
+        refuse_own_input(preview, "original_model_path", path)
+        saved = preview.model_at("original_model_path", path)
+        model = under_network(saved, path, preview.command.network, preview.source)
         reference = self.reference_node
         if not reference and self.kl_weight:
             preview.problem("reference_node", "kl_weight needs it: the node that holds posteriors")
@@ -42,7 +45,7 @@ class Adapt(TrainingAction):
 
     def first_model(self, job: Job, known: Mapping[str, Stream]) -> tuple[Model, Result]:
         path = job.resolve(self.original_model_path)
-        saved = job.stored_model(path)
+        saved = job.saved_model(path)
         model = job.with_learned_streams(saved, self.data, training_streams(saved), known)
         return model, {"original_model": path}
 

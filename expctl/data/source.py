@@ -90,10 +90,14 @@ class Source(Declarations):
             training = replace(training, holdout=holdout.fractions, split={"seed": holdout.seed})
         if data is None:
             return training
-        inputs = sorted(name for name in streams if self._roles.get(name) != "target")
-        marked = tuple(inputs or sorted(streams))
+        marked = self._marked(streams)
         count, marks = reading.parsed.notes.records, sample_marks(data, marked)
         return replace(training, records=count, streams=marked, marks=marks)
+
+    def _marked(self, streams: Iterable[str]) -> tuple[str, ...]:
+        """The streams by which a record is known again: not its labels, which get corrected."""
+        names = sorted(streams)
+        return tuple([name for name in names if self._roles.get(name) != "target"] or names)
 
     def check_unseen(
         self, data_set: str, streams: Mapping[str, Stream], names: Sequence[str]
@@ -109,11 +113,13 @@ class Source(Declarations):
         def recognised(training: TrainedOn) -> float:
             whole = copy(self)
             whole.reader = self.reader.model_copy(update={"holdout": {}})
+            renamed = not streams.keys() >= set(training.streams)
+            marked = self._marked(streams) if renamed else training.streams
             try:
-                data = whole.open("train", {name: streams[name] for name in training.streams})
-            except (ExpctlError, KeyError):
+                data = whole.open("train", {name: streams[name] for name in marked})
+            except ExpctlError:
                 return 0  # Its inputs are not even of the same kind.
-            return share_found(training.marks, data, training.streams)
+            return share_found(training.marks, data, marked)
 
         file = leaks.SplitFile(
             reading.file.path, reading.content, lambda: reading.parsed.notes.records, recognised
@@ -203,11 +209,10 @@ class Source(Declarations):
                 )
             given, taken = declared.shape or (), stream.shape or ()
             if len(given) == 3 and given[-1] > 1 and given != taken == (given[-1], *given[:-1]):
-                log.warning(
-                    "reader.streams.%s has its channels last but the model takes %s, so the pixels "
-                    "are mixed up; for pictures, set that shape and channels_first: true",
-                    name,
-                    list(taken),
+                raise ExpctlError(
+                    f"reader.streams.{name} has its channels last but the model takes "
+                    f"{list(taken)}, so the pixels would be mixed up; give the stream that shape, "
+                    "and for pictures channels_first: true"
                 )
             complete[name] = replace(stream, sparse=declared.sparse, axis=declared.axis)
         if lacking := [name for name, stream in complete.items() if file.lacks(name, stream)]:

@@ -141,3 +141,10 @@ def test_marks_follow_values_and_order_but_not_storage():
     ]
     assert found[0] == found[1] == found[2]
     assert found[0][0] == found[0][2] and len(set(found[0])) == 3
+
+
+def test_a_changed_file_is_known_under_a_renamed_stream(cli, trained):
+    save(rows()[::-1], "other.csv")
+    Path("e.yaml").write_text(CONFIG.replace("x: {", "x2: {").replace("[x,", "[x2,"))
+    further = ["train.init_from=first/model.safetensors", "reader.files.train=other.csv"]
+    assert "changed file" in cli("e.yaml", *further, "command=train:test", status=2).err

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import expctl
 
@@ -114,3 +115,36 @@ def test_a_new_class_takes_the_place_of_one_that_is_gone(further):
 
 def test_columns_that_moved_among_new_ones_are_refused(further):
     assert "other columns" in further("bcy", "mn", status=2)
+
+
+def test_a_model_whose_sizes_wait_for_a_file_can_be_checked_for_scoring(cli):
+    Path("d.csv").write_text("x,y\n1,a\n2,b\n")
+    Path("e.yaml").write_text("""\
+command: [create_label_map, train, test]
+reader:
+  files: {train: d.csv, test: d.csv}
+  streams: {x: {}, y: {categorical: true, label_mapping_file: classes.txt}}
+network:
+  nodes: {z: "dense(x, y.dim)", ce: "cross_entropy_with_softmax(y, z)"}
+  criterion: ce
+sgd: {max_epochs: 1, learning_rate: 0.1}
+""")
+    cli("check", "e.yaml")
+
+
+def test_pictures_in_another_layout_than_the_models_are_refused(cli):
+    Path("pictures/a").mkdir(parents=True)
+    Image.new("RGB", (5, 4)).save("pictures/a/1.png")
+    Path("e.yaml").write_text("""\
+command: edit
+model_path: null
+reader:
+  files: {test: pictures}
+  streams: {x: {shape: [3, 4, 5], channels_first: true}}
+network: {nodes: {z: 2 * x}, outputs: [z]}
+edit: {steps: [{add: {w: z + 1}}], output_model_path: m.safetensors}
+""")
+    cli("e.yaml", "run_dir=first")
+    keys = ["command=write", "model_path=m.safetensors", "reader.streams.x.shape=[4,5,3]"]
+    said = cli("e.yaml", *keys, "reader.streams.x.channels_first=false", status=1).err
+    assert "channels_first: true" in said

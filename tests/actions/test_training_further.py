@@ -127,3 +127,11 @@ def test_train_computes_every_statistic_also_of_what_is_itself_normalised(cli):
     cli(regression(network={"nodes": nodes}, sgd={"max_epochs": 1, "learning_rate": 0}))
     assert_allclose(losses(), [np.sum(((X - X.mean(0)) / X.std(0) @ W - Y) ** 2) / 22])
     assert_allclose(tensors()["unused"], 1 + Y[:, 0].mean())
+
+
+def test_adapt_follows_the_network_or_is_refused(cli):
+    block = {"original_model_path": "out/model.safetensors", "model_path": "out/a.safetensors"}
+    config = then("adapt", block)
+    assert "network.nodes.z" in cli(config, "adapt.network.nodes.z=tanh(x @ W)", status=2).err
+    cli(config, "adapt.network.nodes.half=loss / 2", "adapt.network.criterion=half")
+    assert_allclose(tensors("a")["W"], plain_epoch(FIRST, 0.05 / 8)[0])

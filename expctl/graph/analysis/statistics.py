@@ -40,7 +40,7 @@ def stale_statistics(
 
 def stale_scores(graph: Graph, names: Iterable[str]) -> Iterator[Problem]:
     """The stale statistics of those nodes that read no data, and so score the untrained model."""
-    learning = {x.name for x in graph.parameters if x.attrs["learning_rate_multiplier"]}
+    learning = {x.name for x in graph.parameters if x.attrs.get("learning_rate_multiplier", 1)}
     unread = [name for name in names if graph[name].axis is None]
     return stale_statistics(graph, learning, graph.needed(unread))
 
