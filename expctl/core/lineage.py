@@ -25,4 +25,4 @@ class TrainedOn:
     marks: tuple[int, ...] = ()
     """Short hashes of those streams in some of the records, which tell other versions of a file."""
     file_name: str | None = None
-    """Stands in for the marks where a model of format 1 has none."""
+    """Only if the model's run tells it: for format 1, and for a file that was edited in place."""

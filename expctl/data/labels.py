@@ -108,13 +108,20 @@ def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:
     return tuple(ordered)
 
 
-def doubt_about(labels: Sequence[str]) -> str | None:
-    """Why some of these may be slips of typing, and not classes of their own."""
+def look_alikes(labels: Sequence[str]) -> tuple[str, str] | None:
+    """Two labels that differ only in letter case, spacing or a full stop."""
     spellings: dict[str, str] = {}
     for label in labels:
         bare = " ".join(label.casefold().rstrip(".").split())
         if len(bare) > 1 and spellings.setdefault(bare, label) != label:
-            return f"{spellings[bare]!r} and {label!r} look alike, but are two classes"
+            return spellings[bare], label
+    return None
+
+
+def doubt_about(labels: Sequence[str]) -> str | None:
+    """Why some of these may be slips of typing, and not classes of their own."""
+    if pair := look_alikes(labels):
+        return f"{pair[0]!r} and {pair[1]!r} look alike, but are two classes"
     words = [label for label in labels if not _NUMBER.fullmatch(label)]
     if len(words) == 1 and len(labels) > 2:
         return f"{words[0]!r} is a class, though all the others are numbers"

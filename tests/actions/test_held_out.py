@@ -148,3 +148,36 @@ def test_a_changed_file_is_known_under_a_renamed_stream(cli, trained):
     Path("e.yaml").write_text(CONFIG.replace("x: {", "x2: {").replace("[x,", "[x2,"))
     further = ["train.init_from=first/model.safetensors", "reader.files.train=other.csv"]
     assert "changed file" in cli("e.yaml", *further, "command=train:test", status=2).err
+
+
+def test_a_file_whose_values_were_all_rounded_in_place_is_refused(trained):
+    cells = [line.split(",") for line in rows()]
+    save([f"{n},{float(a):.1f},{float(b):.1f},{site},{y}" for n, a, b, site, y in cells][::-1])
+    assert "changed file" in trained(status=2)
+
+
+def test_a_small_part_of_a_large_file_is_refused(cli):
+    save(lines := rows(30_000))
+    Path("e.yaml").write_text(CONFIG)
+    cli("e.yaml", "command=train", "run_dir=first", "sgd.minibatch_size=8192")
+    save(lines[:300], "head.csv")
+    keys = ["command=test", "model_path=first/model.safetensors", "reader.files.train=head.csv"]
+    assert "changed file" in cli("e.yaml", *keys, status=2).err
+
+
+def test_init_from_keeps_the_places_of_classes_that_do_not_fill_their_shape(cli):
+    save(rows())
+    Path("e.yaml").write_text(CONFIG.replace("site: {", "site: {shape: 4, "))
+    cli("e.yaml", "command=train", "run_dir=first")
+    save(rows(40, 1) + [line.replace("s0", "new") for line in rows(20, 2)], "more.csv")
+    keys = ["train.init_from=first/model.safetensors", "reader.files.train=more.csv"]
+    cli("e.yaml", "command=train", "run_dir=second", *keys)
+    assert expctl.load_model("second/model.safetensors").labels["site"] == ("s0", "s1", "new")
+
+
+def test_labels_to_predict_that_differ_in_letter_case_are_refused_unless_listed(cli):
+    save([line.replace("p", "yes").replace("q", "Yes") for line in rows()])
+    Path("e.yaml").write_text(CONFIG)
+    assert "'Yes' and 'yes' of y look alike" in cli("check", "e.yaml", status=2).err
+    Path("classes.txt").write_text("yes\nYes\n")
+    cli("check", "e.yaml", "reader.streams.y.label_mapping_file=classes.txt")

@@ -135,3 +135,11 @@ def test_adapt_follows_the_network_or_is_refused(cli):
     assert "network.nodes.z" in cli(config, "adapt.network.nodes.z=tanh(x @ W)", status=2).err
     cli(config, "adapt.network.nodes.half=loss / 2", "adapt.network.criterion=half")
     assert_allclose(tensors("a")["W"], plain_epoch(FIRST, 0.05 / 8)[0])
+
+
+def test_adapt_takes_a_parameters_rate_from_the_network(cli):
+    nodes = {"V": "parameter([2], value=0, learning_rate_multiplier=1)", "z": "x @ W + V"}
+    block = {"original_model_path": "out/model.safetensors", "model_path": "out/a.safetensors"}
+    block["network"] = {"nodes": {"V": nodes["V"].replace("=1", "=0")}}
+    cli(then("adapt", block, network={"nodes": nodes}))
+    assert_allclose(tensors("a")["V"], tensors()["V"])

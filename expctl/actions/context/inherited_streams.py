@@ -24,18 +24,20 @@ def inherited(
             # Fewer classes to predict are another task; fewer words are the same language.
             if resizable and new.labels in read and set(new.labels) < set(old.labels):
                 streams[name] = replace(new, shape=old.shape, labels=old.labels)
-            elif len(new.labels) == len(old.labels):
-                streams[name] = replace(new, labels=_in_places(new.labels, old.labels))
+            elif len(new.labels) == len(old.labels) or new.shape == old.shape:
+                labels = _in_places(new.labels, old.labels, prod(new.shape or ()))
+                streams[name] = replace(new, labels=labels)
         elif "categories" in new.encoding and "categories" in old.encoding:
             streams[name] = _columns(name, new, old, resizable)
     return streams
 
 
-def _in_places(labels: Sequence[str], places: Sequence[str]) -> tuple[str, ...]:
+def _in_places(labels: Sequence[str], places: Sequence[str], size: int) -> tuple[str, ...]:
     """Each label where it was, and the new ones in the places that are free."""
     kept, known = set(labels), set(places)
-    new = (label for label in labels if label not in known)
-    return tuple(label if label in kept else next(new) for label in places)
+    new, room = [label for label in labels if label not in known], max(0, size - len(places))
+    rest = iter(new[room:])
+    return (*(label if label in kept else next(rest, label) for label in places), *new[:room])
 
 
 def _columns(name: str, new: Stream, old: Stream, resizable: bool) -> Stream:

@@ -61,8 +61,14 @@ def _meanings(graph: Graph) -> dict[str, str]:
 
 def _with_roles(old: Graph, new: Graph) -> Graph:
     """The saved nodes, of which the network may have dropped some, in the network's roles."""
-    nodes = (replace(n, direction=new[n.name].direction) if n.name in new else n for n in old)
+    nodes = (_set_like(node, new[node.name]) if node.name in new else node for node in old)
     return Graph.of(nodes, new.criterion, new.metrics, new.outputs)
+
+
+def _set_like(node: Node, new: Node) -> Node:
+    """A saved node with the network's direction, and its settings for further training."""
+    settings = {key: new.attrs[key] for key in _OF_TRAINING if key in new.attrs.keys() & node.attrs}
+    return replace(node, direction=new.direction, attrs={**node.attrs, **settings})
 
 
 def _constant(node: Node) -> Array | None:

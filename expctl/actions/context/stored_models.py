@@ -24,7 +24,7 @@ _DEPTH = 3
 def stored_model(path: str | Path, source: Source, *, outline: bool = False) -> Model:
     model = read_outline(path) if outline else load_model(path)
     if model.origin != "unknown" or model.trained_on != (TrainedOn(None),):
-        return model
+        return _noting_edit(model, Path(path), source)
     names = {node.name for node in model.graph.parameters}
     factored = any(set(factor_names(name.removesuffix("_U"))) <= names for name in names)
     if run := run_that_made(Path(path)):
@@ -32,6 +32,24 @@ def stored_model(path: str | Path, source: Source, *, outline: bool = False) -> 
             trained_on = run.trained_on(source, list(model.streams))
             model = replace(model, origin=run.origin(), trained_on=trained_on)
     return replace(model, origin="svd") if factored else model
+
+
+def _noting_edit(model: Model, path: Path, source: Source) -> Model:
+    """The model with its training file's name, if that file is to be split and has been edited.
+
+    Marks do not find records whose values were all rounded or rescaled.
+    """
+    file = source.main_path("train")
+    if not (file and model.trained_on and source.reader.holdout):
+        return model
+    last, names = model.trained_on[-1], model.streams.keys() & source.reader.streams.keys()
+    with suppress(ExpctlError, LookupError, OSError):
+        if last.content != source.content("train", sorted(names)) and (run := run_that_made(path)):
+            then = Path(run.provenance["working_dir"], run.provenance["inputs"][_TRAIN]["path"])
+            if then.resolve() == Path(file).resolve():
+                noted = replace(last, file_name=Path(file).name)
+                return replace(model, trained_on=(*model.trained_on[:-1], noted))
+    return model
 
 
 @dataclass(frozen=True)

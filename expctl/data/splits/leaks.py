@@ -9,6 +9,7 @@ import numpy as np
 from expctl.core.errors import Refusal
 from expctl.core.lineage import TrainedOn
 from expctl.data.splits.holdout import Holdout
+from expctl.data.splits.marks import SAMPLE_SIZE
 from expctl.data.splits.options import DEFAULT_SEED, SplitOptions
 
 _BY_CHANCE = 0.02
@@ -48,7 +49,7 @@ def refuse_seen(
             raise _changed(cause, data_set)
         _refuse_overlap(training, file, holdout, data_set)
     elif training.marks:
-        if file.recognised(training) > _BY_CHANCE:
+        if _is_version(training, file):
             cause = f"{file.path} holds records that the model was trained on, in a changed file"
             raise _changed(cause, data_set)
     elif training.file_name == Path(file.path).name:
@@ -60,6 +61,16 @@ def refuse_seen(
             f"split {file.path}; give the top-level seed of its training here, or any seed if it "
             "never saw these records",
         )
+
+
+def _is_version(training: TrainedOn, file: SplitFile) -> bool:
+    """Whether a file is the training's own after an edit, or has much in common with it."""
+    if training.file_name == Path(file.path).name and training.records == file.count():
+        return True
+    share = file.recognised(training)
+    # A small part of a large file holds few marks. They count if the sample had no equal records.
+    distinct = len(training.marks) == SAMPLE_SIZE
+    return share > _BY_CHANCE or (distinct and share * (training.records or 0) > file.count() / 4)
 
 
 def _changed(cause: str, data_set: str) -> Refusal:
