@@ -8,6 +8,7 @@ from pydantic import NonNegativeInt
 
 from expctl.actions.base import Action
 from expctl.actions.context.job import Job
+from expctl.actions.context.networks import source_for
 from expctl.actions.context.outputs import declare_model, save_changed
 from expctl.actions.context.preview import Preview
 from expctl.core.errors import ExpctlError
@@ -66,5 +67,8 @@ class BnStat(Action):
             logger.info("Estimated %s from %d samples.", model.graph[name].owner, samples)
         if not job.communicator.is_main:
             return {}
-        result = save_changed(job, self.output_model_path, replace(saved, tensors=tensors))
+        seen = source_for(job.source, model).training_on(self.data, data.streams, data)
+        trained_on = saved.trained_on + (seen,) * (seen not in saved.trained_on)
+        changed = replace(saved, tensors=tensors, trained_on=trained_on)
+        result = save_changed(job, self.output_model_path, changed)
         return result | {"samples": samples}

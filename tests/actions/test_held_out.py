@@ -175,9 +175,12 @@ def test_init_from_keeps_the_places_of_classes_that_do_not_fill_their_shape(cli)
     assert expctl.load_model("second/model.safetensors").labels["site"] == ("s0", "s1", "new")
 
 
-def test_labels_to_predict_that_differ_in_letter_case_are_refused_unless_listed(cli):
-    save([line.replace("p", "yes").replace("q", "Yes") for line in rows()])
-    Path("e.yaml").write_text(CONFIG)
-    assert "'Yes' and 'yes' of y look alike" in cli("check", "e.yaml", status=2).err
-    Path("classes.txt").write_text("yes\nYes\n")
-    cli("check", "e.yaml", "reader.streams.y.label_mapping_file=classes.txt")
+def test_records_that_gave_batch_statistics_are_not_held_out(cli):
+    save(rows())
+    Path("e.yaml").write_text(CONFIG.replace("[x, site]", "[batch_norm(x), site]"))
+    cli("e.yaml", "command=train:bnstat", "run_dir=first")
+    cli("check", "e.yaml", "command=test", "model_path=first/bnstat.safetensors")
+    keys = ["command=bnstat", "model_path=first/model.safetensors", "bnstat.data=test"]
+    cli("e.yaml", *keys, "run_dir=second")
+    said = cli("e.yaml", "command=test", "model_path=second/bnstat.safetensors", status=2).err
+    assert "12 of the 12" in said

@@ -148,3 +148,13 @@ edit: {steps: [{add: {w: z + 1}}], output_model_path: m.safetensors}
     keys = ["command=write", "model_path=m.safetensors", "reader.streams.x.shape=[4,5,3]"]
     said = cli("e.yaml", *keys, "reader.streams.x.channels_first=false", status=1).err
     assert "channels_first: true" in said
+
+
+def test_a_change_is_refused_when_a_file_of_the_network_is_gone(cli, tiny):
+    Path("k.txt").write_text("1 2\n")
+    node = "network.nodes.k=\"constant(file='k.txt')\""
+    cli(tiny(), node, "command=train", "run_dir=first")
+    Path("k.txt").unlink()
+    keys = ["check", "tiny.yaml", node, "command=test", "model_path=first/model.safetensors"]
+    cli(*keys)
+    assert "without k.txt" in cli(*keys, "network.nodes.err=2 * ce", status=2).err

@@ -27,6 +27,7 @@ def with_network(saved: Model, network: Model, path: str) -> Model:
     """
     old, new = saved.graph, network.graph
     if any(node.shape is None for node in (*old, *new)):
+        _refuse_unsized_changes(old, new, path)
         return saved  # A file is yet to be made, or is gone and the model has its values.
     before, now = _meanings(old), _meanings(new)
     changed = {name for name in now if before.get(name) != now[name]}
@@ -52,6 +53,19 @@ def with_network(saved: Model, network: Model, path: str) -> Model:
     return replace(
         saved, graph=graph, tensors=tensors, streams={**network.streams, **saved.streams}
     )
+
+
+def _refuse_unsized_changes(old: Graph, new: Graph, path: str) -> None:
+    """Without a file that gives a node its shape, no change can take effect."""
+    files = (node.initial.file for node in new if node.initial and node.shape is None)
+    gone = next((file for file in files if file and not Path(file).exists()), None)
+    if gone is None or any(node.shape is None for node in old):
+        return
+    keys = [f"nodes.{n}" for n in new.names if n not in old or old[n].source != new[n].source]
+    keys += [k for k in ("criterion", "metrics", "outputs") if getattr(old, k) != getattr(new, k)]
+    if keys:
+        message = f"differs from {path}, and the network cannot be built without {gone}"
+        raise Refusal.of(f"network.{keys[0]}", f"{message}; {_WAYS_OUT}")
 
 
 def _meanings(graph: Graph) -> dict[str, str]:
