@@ -53,7 +53,7 @@ class Result:
     """A test's scores, or the training scores of the epoch that was kept."""
     epochs: tuple[Epoch, ...] = field(repr=False)
     details: Mapping[str, Any] = field(repr=False)
-    """Its whole entry in results.json."""
+    """Its whole entry in results.json, with a test's `intervals` and `baseline`."""
 
 
 @dataclass(frozen=True)

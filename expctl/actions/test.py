@@ -11,7 +11,7 @@ from expctl.runs.monitor import Result
 
 
 class Test(ScoringAction):
-    """Score the model at `model_path`."""
+    """Score the model at `model_path`, with a 95% interval and a baseline for each score."""
 
     confusion: bool | str = False
     """Also report a confusion matrix, with precision, recall and F1 for each class. A name picks
@@ -47,12 +47,14 @@ class Test(ScoringAction):
             ):
                 for name, kind in self.trace_nodes.items():
                     trace(name, kind, part.values[name])
-        scores = self.score(job, model, data)
+        scores = self.score(job, model, data, resampled=True)
+        intervals = {name: estimate.interval() for name, estimate in scores.estimates.items()}
         known = directions_for(job.command, model.graph)
         result: Result = {
             "model": job.model_path,
             "samples": scores.samples,
             "metrics": scores.values,
+            "intervals": {name: list(ends) for name, ends in intervals.items() if ends},
             "directions": {name: known[name] for name in scores.values if name in known},
         }
         node = self.confusion and comparing_node(

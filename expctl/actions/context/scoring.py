@@ -1,6 +1,7 @@
 """The keys and the work that `test` and `cv` share."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -53,7 +54,8 @@ class ScoringAction(Action):
             preview.problems += stale_scores(model.graph, nodes)
         preview.data(self.data, model, model.graph.inputs([*nodes, *others]))
 
-    def score(self, job: Job, model: Model, data: DataSet | None, heading: str = "") -> Scores:
+    def score(self, job: Job, model: Model, data: DataSet | None, **options: Any) -> Scores:
+        """The scores by this action's keys. `options` are further ones of `Evaluation.score`."""
         traced = job.command.settings.trace_level > 0
         return job.evaluation.score(
             model,
@@ -62,5 +64,5 @@ class ScoringAction(Action):
             minibatch_size=self.minibatch_size,
             epoch_size=self.epoch_size,
             spans=Spans(100 * traced if self.log_every is None else self.log_every, self.log_first),
-            heading=heading,
+            **options,
         )

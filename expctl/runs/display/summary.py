@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -37,6 +38,14 @@ def figure(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def span(low: float, high: float) -> str:
+    """An interval, to the decimal of the second digit of its width."""
+    if not 1e-6 <= high - low < 1e9:
+        return f"[{figure(low)}, {figure(high)}]"
+    decimals = max(1 - math.floor(math.log10(high - low)), 0)
+    return f"[{low:z.{decimals}f}, {high:z.{decimals}f}]"
 
 
 def duration(seconds: float | None) -> str:
@@ -75,7 +84,7 @@ def as_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
 
 
 def results_grid(results: Sequence[Result]) -> Grid:
-    """A row for each action, and one for validation, with a column for each node."""
+    """A column for each node. A row for each action, and below it those that qualify it."""
     lines = [line for entry in results for line in _lines(entry)]
     nodes = list(dict.fromkeys(node for line in lines for node in line.metrics))
     rows = [
@@ -109,6 +118,10 @@ def _lines(entry: Result) -> list[_Line]:
     lines = [_Line(entry["command"], ", ".join(what), metrics, tail)]
     if kept.get("validation"):
         lines.append(_Line("", "validation", _figures(kept["validation"])))
+    if intervals := entry.get("intervals"):
+        lines.append(_Line("", "95% interval", {n: span(*ends) for n, ends in intervals.items()}))
+    if entry.get("baseline"):
+        lines.append(_Line("", "baseline", _figures(entry["baseline"])))
     return lines
 
 
