@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cache
@@ -86,7 +87,7 @@ class Source(Declarations):
         reading = self._read(self._file(data_set, streams, streams))
         training = TrainedOn(reading.content, data_set)
         if self._is_part(data_set):
-            holdout = self._holdout(reading.content)
+            holdout = self._holdout(reading)
             training = replace(training, holdout=holdout.fractions, split={"seed": holdout.seed})
         if data is None:
             return training
@@ -121,10 +122,11 @@ class Source(Declarations):
                 return 0  # Its inputs are not even of the same kind.
             return share_found(training.marks, data, marked)
 
+        content = self._split_content(reading)
         file = leaks.SplitFile(
-            reading.file.path, reading.content, lambda: reading.parsed.notes.records, recognised
+            reading.file.path, content, lambda: reading.parsed.notes.records, recognised
         )
-        holdout = self._holdout(reading.content)
+        holdout = self._holdout(reading)
         for training in self._trained_on:
             leaks.refuse_seen(training, file, holdout, data_set, self.reader.split)
 
@@ -224,7 +226,17 @@ class Source(Declarations):
     def _is_part(self, data_set: str) -> bool:
         return bool(self.reader.holdout) and self._origin(data_set) == "train"
 
-    def _holdout(self, content: str) -> Holdout:
+    def _split_content(self, reading: DataFile) -> str:
+        """The hash of `train` as the model's training had it, if a command leaves a file unread."""
+        trained = {training.content for training in self._trained_on}
+        if trained and reading.content not in trained:
+            with suppress(ExpctlError, OSError):
+                whole = self.content("train", self._roles.keys() & self.reader.streams.keys())
+                return whole if whole in trained else reading.content
+        return reading.content
+
+    def _holdout(self, reading: DataFile) -> Holdout:
+        content = self._split_content(reading)
         return leaks.own_split(self.reader.holdout, self.reader.split, content, self._trained_on)
 
     def _part(self, data_set: str, reading: DataFile, sound: Array | None) -> Array | None:
@@ -232,7 +244,7 @@ class Source(Declarations):
         if not self._is_part(data_set):
             return sound
         count = reading.parsed.notes.records
-        records = self._holdout(reading.content).part(data_set, count)
+        records = self._holdout(reading).part(data_set, count)
         if sound is not None:
             records = np.intersect1d(records, sound, assume_unique=True)
         if not len(records):
@@ -251,5 +263,5 @@ class Source(Declarations):
             sides = list(file.side_files(name).values())
             facts += [name, file.settings(name), sides and content_hash(sides, Stamp.of(sides))]
         if self._is_part(data_set):
-            facts += [data_set, vars(self._holdout(reading.content))]
+            facts += [data_set, vars(self._holdout(reading))]
         return hash_of(facts)

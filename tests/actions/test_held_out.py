@@ -184,3 +184,24 @@ def test_records_that_gave_batch_statistics_are_not_held_out(cli):
     cli("e.yaml", *keys, "run_dir=second")
     said = cli("e.yaml", "command=test", "model_path=second/bnstat.safetensors", status=2).err
     assert "12 of the 12" in said
+
+
+def test_a_model_keeps_its_split_where_a_command_leaves_the_file_of_labels_unread(cli):
+    for name, values in (("x", range(20)), ("y", [0, 1] * 10)):
+        Path(f"{name}-idx1-ubyte").write_bytes(bytes([0, 0, 8, 1, 0, 0, 0, 20, *values]))
+    Path("e.yaml").write_text("""\
+reader:
+  files: {train: {x: x-idx1-ubyte, y: y-idx1-ubyte}}
+  holdout: {test: 0.2}
+  streams: {x: {}, y: {categorical: true}}
+network:
+  nodes: {z: "dense(x, 2)", ce: "cross_entropy_with_softmax(y, z)"}
+  criterion: ce
+sgd: {max_epochs: 1, learning_rate: 0.01}
+write: {output_nodes: [x], writer: npz}
+""")
+    cli("e.yaml", "command=train", "run_dir=first", "reader.split.seed=7")
+    cli("e.yaml", "command=write", "model_path=first/model.safetensors", "run_dir=second")
+    cli("e.yaml", "command=write", "model_path=null", "run_dir=fresh", "reader.split.seed=7")
+    kept, seventh = (np.load(f"{run}/write.npz")["x"].tolist() for run in ("second", "fresh"))
+    assert kept == seventh and len(kept) == 4
