@@ -54,7 +54,13 @@ def refuse_seen(
             raise _changed(cause, data_set)
     elif training.file_name == Path(file.path).name:
         raise _changed(f"{file.path} has changed since the model was trained on it", data_set)
-    elif options.seed is None and (training.content is None or training.file_name):
+    elif options.seed is None and training.file_name:
+        raise Refusal.of(
+            "reader.split.seed",
+            f"the model comes from one of format 1 that was trained on {training.file_name}, and "
+            f"{file.path} differs from that; if it holds none of those records, give any seed here",
+        )
+    elif options.seed is None and training.content is None:
         raise Refusal.of(
             "reader.split.seed",
             f"the model comes from one of format 1, and no run folder beside that says how it "
