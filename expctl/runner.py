@@ -11,12 +11,12 @@ from typing import Any
 from expctl import backends
 from expctl.actions.base import Command
 from expctl.actions.context.job import Job
-from expctl.actions.context.preview import Preview
 from expctl.config.yaml_files import dump_yaml
 from expctl.core.errors import Problem, Refusal
 from expctl.core.signals import stop_signals
 from expctl.core.timing import spending, take_profile
 from expctl.parallel.communicator import Communicator
+from expctl.plan.outlines import check_commands, files_read
 from expctl.plan.plan import Plan, make_plan
 from expctl.runs.display import markers
 from expctl.runs.display.log import RunLog, run_log, stderr_path
@@ -131,7 +131,8 @@ class _Run:
         start, result = time.monotonic(), {}
         if command.action.all_ranks or self.ranks.is_main:
             ranks = self.ranks if command.action.all_ranks else Communicator()
-            result = command.action.run(Job(command, ranks, monitor, self.results))
+            given = command.action.run(Job(command, self.results, ranks, monitor))
+            result = given if isinstance(given, dict) else given.as_json()
         names = {"command": command.name, "action": command.action_name}
         return names | {"status": "completed", "seconds": time.monotonic() - start} | result
 
@@ -139,14 +140,14 @@ class _Run:
         """Check the remaining commands against what has been made, or changed, since the plan."""
         if not (self._waits or changed):
             return
-        preview = Preview(self.results)
-        outlines = [preview.check(command) for command in self.commands]
+        outlines = check_commands(self.commands, self.results)
         self._waits = any(outline.waits for outline in outlines)
-        _warn(preview.warnings)
+        _warn([warning for outline in outlines for warning in outline.warnings])
         advice = f"`expctl resume {self.plan.run_dir}` goes on with what it holds now"
-        problems = preview.problems + [
+        problems = [problem for outline in outlines for problem in outline.problems]
+        problems += [
             Problem(key, f"{path} changed during the run; {advice}")
-            for key, path in preview.files_read.items()
+            for key, path in files_read(outlines).items()
             if path in changed
         ]
         if problems:

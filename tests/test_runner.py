@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 from expctl import backends
-from expctl.actions.context.preview import Outline
 from expctl.core.errors import ExpctlError, Problem, Refusal
 from expctl.core.signals import Interrupted
 from expctl.core.timing import spending
 from expctl.parallel.communicator import Communicator
+from expctl.plan.outlines import Outline
 from expctl.runner import run_plan
 from expctl.runs.display.log import early_warnings
 from expctl.runs.monitor import Monitor, Stopped
@@ -250,7 +250,7 @@ def test_a_later_check_logs_only_its_new_warnings(capfd):
     def checks(preview):
         preview.warn("old", "is odd")
         preview.warn("new", "is odd")
-        preview.outline.waits = True
+        preview.waits = True
 
     plan = plan_of({"a": Does(), "b": Does(), "c": Does(checks=checks)})
     outlines = tuple(Outline(command, waits=True) for command in plan.commands)

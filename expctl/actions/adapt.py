@@ -6,7 +6,6 @@ from dataclasses import replace
 from pydantic import Field
 
 from expctl.actions.context.job import Job
-from expctl.actions.context.networks import under_network
 from expctl.actions.context.preview import Preview
 from expctl.actions.train.base import TrainingAction, refuse_own_input
 from expctl.actions.train.checks import training_streams
@@ -33,8 +32,7 @@ class Adapt(TrainingAction):
     def outline(self, preview: Preview) -> Model:
         path = self.original_model_path
         refuse_own_input(preview, "original_model_path", path)
-        saved = preview.model_at("original_model_path", path)
-        model = under_network(saved, path, preview.command.network, preview.source)
+        model = preview.saved_model(path, "original_model_path")
         reference = self.reference_node
         if not reference and self.kl_weight:
             preview.problem("reference_node", "kl_weight needs it: the node that holds posteriors")

@@ -1,25 +1,19 @@
-"""An action is its options class, with a way to check it ahead of time and a way to run it."""
-
-from __future__ import annotations
+"""An action is its options class, which declares what it needs and makes, and does the work."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
+from expctl.actions.context.command import CommandSpec, Declaration
+from expctl.actions.context.job import Job
+from expctl.actions.context.preview import Preview
+from expctl.actions.context.results import ActionResult
 from expctl.core.options import Options
-
-if TYPE_CHECKING:
-    from expctl.actions.context.job import Job
-    from expctl.actions.context.preview import Preview
-    from expctl.core.settings import Settings
-    from expctl.data.options import ReaderOptions
-    from expctl.graph.options import NetworkOptions
-    from expctl.runs.monitor import Result
-    from expctl.training.options import SgdOptions
+from expctl.runs.monitor import Result
 
 
 class Action(Options):
-    """The fields are the action's own keys in a command block."""
+    """What a command does. The fields are the action's own keys in a command block."""
 
     all_ranks: ClassVar[bool] = False
     """Whether every MPI rank runs it, or only rank 0."""
@@ -28,35 +22,36 @@ class Action(Options):
     computes: ClassVar[bool] = False
     """Whether it needs the backend."""
 
-    @abstractmethod
+    def declare(self, command: CommandSpec) -> Declaration:
+        """The model, data and files that the command needs, and the files that it makes."""
+        return Declaration(model=False)
+
     def check(self, preview: Preview) -> None:
-        """Tell `preview` what will be read and written, and what is wrong. Changes no file.
+        """Tell `preview` what is wrong, beyond what follows from `declare`. Changes no file.
 
         May also raise `Refusal`, whose keys are kept as they are.
         """
 
     @abstractmethod
-    def run(self, job: Job) -> Result:
+    def run(self, job: Job) -> ActionResult | Result:
         """Do the work, and give what results.json holds beside `command` and `action`."""
 
 
 @dataclass(frozen=True)
-class Command:
-    """One action of one block, with the block's sections merged over the top-level ones."""
+class Command(CommandSpec):
+    """One action of one block."""
 
-    name: str
-    """The block's name."""
     action_name: str
     action: Action
-    settings: Settings
-    """With `run_dir` filled in."""
-    reader: ReaderOptions
-    network: NetworkOptions
-    sgd: SgdOptions
-    model_path: str | None
-    """A file; `best:<command>` or `best:<command>.<metric>`; or None to build `network` afresh."""
+
+    @property
+    def trains(self) -> bool:
+        return self.action.trains
+
+    def declare(self) -> Declaration:
+        return self.action.declare(self)
 
     @property
     def epochs(self) -> int:
-        """The most that it trains."""
-        return (self.sgd.max_epochs or 0) if self.action.trains else 0
+        """The most epochs that the command trains."""
+        return (self.sgd.max_epochs or 0) if self.trains else 0

@@ -1,26 +1,34 @@
 """`bnstat`: estimate a model's batch-norm statistics afresh."""
 
 import logging
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 from pydantic import NonNegativeInt
 
 from expctl.actions.base import Action
+from expctl.actions.context.command import CommandSpec, Declaration
 from expctl.actions.context.job import Job
 from expctl.actions.context.networks import source_for
-from expctl.actions.context.outputs import declare_model, save_changed
+from expctl.actions.context.outputs import OUTPUT_MODEL, output_model, save_changed
 from expctl.actions.context.preview import Preview
+from expctl.actions.context.results import ChangedModel, ResultFields
 from expctl.core.errors import ExpctlError
 from expctl.core.options import FilePath
 from expctl.graph.graph import Graph
-from expctl.runs.monitor import Result
 
 logger = logging.getLogger(__name__)
 
 
 def _norms(graph: Graph) -> list[str]:
     return [node.name for node in graph if node.op == "batch_normalize"]
+
+
+@dataclass(frozen=True)
+class BnStatResult(ChangedModel):
+    """A model with new statistics, and how many samples gave them."""
+
+    samples: int
 
 
 class BnStat(Action):
@@ -36,17 +44,19 @@ class BnStat(Action):
     output_model_path: FilePath | None = None
     """Default: `${run_dir}/<command>.safetensors`."""
 
+    def declare(self, command: CommandSpec) -> Declaration:
+        writes = output_model(command, self.output_model_path)
+        return Declaration(nodes=_norms, data=self.data, writes=writes)
+
     def check(self, preview: Preview) -> None:
-        output = declare_model(preview, self.output_model_path)
-        model = preview.model(self.data, _norms)
-        preview.makes_model(output, model)
+        model = preview.model()
+        preview.makes_model(preview.declared.writes[OUTPUT_MODEL], model)
         if not _norms(model.graph):
             preview.problem("model_path", "the model has no batch_norm")
-        preview.data(self.data, model, model.graph.inputs(_norms(model.graph)))
 
-    def run(self, job: Job) -> Result:
-        saved = job.model(self.data, _norms)
-        model, data = job.data(self.data, saved, saved.graph.inputs(_norms(saved.graph)))
+    def run(self, job: Job) -> ResultFields:
+        saved = job.model()
+        model, data = job.data(saved)
         assert data is not None
         tensors = dict(model.tensors)
         for name in _norms(model.graph):
@@ -66,9 +76,9 @@ class BnStat(Action):
                 tensors[part] = np.reshape(value, tensors[part].shape).astype(tensors[part].dtype)
             logger.info("Estimated %s from %d samples.", model.graph[name].owner, samples)
         if not job.communicator.is_main:
-            return {}
+            return ResultFields()
         seen = source_for(job.source, model).training_on(self.data, data.streams, data)
         trained_on = saved.trained_on + (seen,) * (seen not in saved.trained_on)
         changed = replace(saved, tensors=tensors, trained_on=trained_on)
-        result = save_changed(job, self.output_model_path, changed)
-        return result | {"samples": samples}
+        result = save_changed(job, changed)
+        return BnStatResult(**asdict(result), samples=samples)

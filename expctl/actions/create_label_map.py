@@ -1,20 +1,29 @@
 """`create_label_map`: a stream's labels, as a mapping file."""
 
 import logging
+from dataclasses import dataclass
 from pathlib import Path
 
-from expctl.actions.base import Action, Command
+from expctl.actions.base import Action
+from expctl.actions.context.command import CommandSpec, Declaration
 from expctl.actions.context.job import Job
-from expctl.actions.context.outputs import default_path
 from expctl.actions.context.preview import Preview
+from expctl.actions.context.results import ResultFields
 from expctl.core.errors import ExpctlError, Refusal, suggestion
 from expctl.core.files import write_file
 from expctl.core.options import FilePath
 from expctl.data.labels import read_labels
 from expctl.data.source import Source
-from expctl.runs.monitor import Result
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class LabelMap(ResultFields):
+    """How many labels a stream has, and the file with them unless that was kept."""
+
+    labels: int
+    files: list[str]
 
 
 class CreateLabelMap(Action):
@@ -30,18 +39,20 @@ class CreateLabelMap(Action):
     The stream's own file is left as it is if it exists, since models may depend on its order.
     """
 
+    def declare(self, command: CommandSpec) -> Declaration:
+        stream = self._stream(command)
+        writes = {"output_path": self._path(command, stream)}
+        return Declaration(model=False, writes={} if self._is_kept(command, stream) else writes)
+
     def check(self, preview: Preview) -> None:
         command = preview.command
         stream = self._stream(command)
-        path = self._path(command, stream)
-        if not self._is_kept(command, stream):
-            preview.writes("output_path", path)
         source, origin = self._source(command, stream)
         if problems := source.problems(origin, [stream]):
             raise Refusal(problems)
         preview.reads_data(source, origin, [stream])
 
-    def run(self, job: Job) -> Result:
+    def run(self, job: Job) -> LabelMap:
         stream = self._stream(job.command)
         source, origin = self._source(job.command, stream)
         labels = source.describe(origin, [stream])[stream].labels
@@ -49,16 +60,16 @@ class CreateLabelMap(Action):
         encoding = job.command.reader.encoding
         if not labels:
             raise ExpctlError(f"the stream {stream} has no labels in the data set {origin}")
-        if not self._is_kept(job.command, stream):
+        if job.declared.writes:
             write_file(path, _mapping(labels, encoding))
             log.info("Wrote the %d labels of %s in %s to %s", len(labels), stream, origin, path)
-            return {"labels": len(labels), "files": [path]}
+            return LabelMap(len(labels), [path])
         log.info("Keeping %s, which exists; remove it to have it made again", path)
         if lacking := sorted(set(labels) - set(read_labels(path, encoding))):
             log.warning("%s lacks %s", path, ", ".join(lacking[:12]))
-        return {"labels": len(labels), "files": []}
+        return LabelMap(len(labels), [])
 
-    def _stream(self, command: Command) -> str:
+    def _stream(self, command: CommandSpec) -> str:
         streams, key = command.reader.streams, f"{command.name}.stream"
         categorical = [name for name, keys in streams.items() if keys.categorical]
         if self.stream in streams:
@@ -74,21 +85,21 @@ class CreateLabelMap(Action):
             raise Refusal.of(key, f"name one of the categorical streams, which are: {listed}")
         return categorical[0]
 
-    def _data_set(self, command: Command) -> str:
+    def _data_set(self, command: CommandSpec) -> str:
         reader = command.reader
         return self.data or ("test" if "test" in {**reader.files, **reader.holdout} else "train")
 
-    def _path(self, command: Command, stream: str) -> str:
+    def _path(self, command: CommandSpec, stream: str) -> str:
         own = command.reader.streams[stream].label_mapping_file
-        return self.output_path or own or default_path(command, ".txt")
+        return self.output_path or own or command.default_path(".txt")
 
-    def _is_kept(self, command: Command, stream: str) -> bool:
+    def _is_kept(self, command: CommandSpec, stream: str) -> bool:
         own, path = command.reader.streams[stream].label_mapping_file, self._path(command, stream)
         return (
             own is not None and Path(own).exists() and Path(own).resolve() == Path(path).resolve()
         )
 
-    def _source(self, command: Command, stream: str) -> tuple[Source, str]:
+    def _source(self, command: CommandSpec, stream: str) -> tuple[Source, str]:
         """A reader that learns the labels from one whole file, and the name of that file."""
         reader, data_set = command.reader, self._data_set(command)
         held_out = data_set in reader.holdout and data_set not in reader.files
@@ -101,7 +112,7 @@ class CreateLabelMap(Action):
 
 
 def _mapping(labels: tuple[str, ...], encoding: str) -> bytes:
-    """In the encoding with which the reader will read it."""
+    """The mapping file, in the encoding with which the reader will read it."""
     try:
         return "".join(f"{_line(label)}\n" for label in labels).encode(encoding)
     except UnicodeEncodeError as error:

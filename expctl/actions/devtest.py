@@ -2,28 +2,26 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from expctl.actions.base import Action
-from expctl.actions.context.best import parse_best
+from expctl.actions.context.command import CommandSpec, Declaration
 from expctl.actions.context.job import Job
 from expctl.actions.context.networks import default_data_set
 from expctl.actions.context.preview import Preview
+from expctl.actions.context.results import ResultFields
 from expctl.core.errors import ExpctlError
 from expctl.core.randomness import generator
 from expctl.core.streams import Array
 from expctl.data.columns import Batch
 from expctl.data.dataset import DataSet
-from expctl.data.source import Source
 from expctl.evaluation.scoring import in_file_order
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
-from expctl.runs.monitor import Result
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +29,15 @@ _STEPS = (1e-5, 1e-7, 1e-3)
 """A long step may cross a kink such as relu's, and a short one drowns in rounding."""
 _NUDGE = 1e-3
 """Moves parameters off the exact zeros at which many functions have no derivative."""
+
+
+@dataclass(frozen=True)
+class GradientErrors(ResultFields):
+    """How far each parameter's gradient is from finite differences."""
+
+    model: str | None
+    node: str
+    errors: dict[str, float]
 
 
 class DevTest(Action):
@@ -56,41 +63,34 @@ class DevTest(Action):
     def _roots(self, graph: Graph) -> list[str]:
         return [name for name in [self.node or graph.criterion] if name]
 
-    def _data_set(self, source: Source) -> str:
-        return self.data or default_data_set(source)
+    def declare(self, command: CommandSpec) -> Declaration:
+        data_set = self.data or default_data_set(command.new_source())
+        return Declaration(nodes=self._roots, data=data_set, or_network=True)
 
     def check(self, preview: Preview) -> None:
-        data_set, path = self._data_set(preview.source), preview.command.model_path
-        coming = path is not None and preview.will_be_made(path)
-        fresh = _is_fresh(path, preview.command.network.nodes) and not coming
-        model = (preview.network if fresh else preview.model)(data_set, self._roots)
-        preview.outline.model = model
+        model = preview.model()
         if not self._roots(model.graph):
             preview.problem("node", "the network has no criterion, so name a node")
         roots = preview.nodes("node", model, self._roots(model.graph))
         if roots and not any(node.op == "parameter" for node in model.graph.needed(roots)):
             preview.problem("node", f"{roots[0]} depends on no parameter")
-        preview.data(data_set, model, model.graph.inputs(roots))
 
-    def run(self, job: Job) -> Result:
-        if _is_fresh(job.model_path, job.command.network.nodes):
-            job = replace(job, command=replace(job.command, model_path=None))
-        data_set, seed = self._data_set(job.source), job.command.settings.seed
-        model = _smoothed(job.model(data_set, self._roots), seed)
+    def run(self, job: Job) -> GradientErrors:
+        seed = job.command.settings.seed
+        model, data = job.data(_smoothed(job.model(), seed))
         roots = self._roots(model.graph)
-        model, data = job.data(data_set, model, model.graph.inputs(roots))
         errors = self._errors(model, data, roots, seed)
         wrong = [f"{name} ({e:.1e})" for name, e in errors.items() if not e <= self.tolerance]
         if wrong:
             raise ExpctlError(
                 f"the gradient of {roots[0]} differs from finite differences for {', '.join(wrong)}"
             )
-        return {"model": job.model_path, "node": roots[0], "errors": errors}
+        return GradientErrors(job.model_path, roots[0], errors)
 
     def _errors(
         self, model: Model, data: DataSet | None, roots: list[str], seed: int
     ) -> dict[str, float]:
-        """For each parameter."""
+        """The relative error of each parameter's gradient."""
         from expctl.backends.tf.evaluator import Evaluator
 
         evaluator = Evaluator(model, roots, data, "double", training=True)
@@ -126,10 +126,6 @@ class DevTest(Action):
             )
             errors.append(np.abs(slopes - np.sum(gradient * direction)).min() / size)
         return float(np.max(errors))
-
-
-def _is_fresh(path: str | None, nodes: dict[str, str]) -> bool:
-    return path is None or (bool(nodes) and not parse_best(path) and not Path(path).exists())
 
 
 def _smoothed(model: Model, seed: int) -> Model:

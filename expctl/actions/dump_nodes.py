@@ -7,10 +7,11 @@ from typing import Self
 
 from pydantic import model_validator
 
-from expctl.actions.base import Action, Command
+from expctl.actions.base import Action
+from expctl.actions.context.command import CommandSpec, Declaration
 from expctl.actions.context.job import Job
-from expctl.actions.context.outputs import default_path
 from expctl.actions.context.preview import Preview
+from expctl.actions.context.results import WrittenFiles
 from expctl.core.options import FilePath, OneOrMore
 from expctl.core.streams import Array
 from expctl.data.writers.base import STANDARD_OUTPUT
@@ -19,7 +20,6 @@ from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.graph.node import PRECOMPUTED, Node
 from expctl.graph.transforms.surgery import with_parts
-from expctl.runs.monitor import Result
 
 log = logging.getLogger(__name__)
 
@@ -42,14 +42,16 @@ class DumpNodes(Action):
             raise ValueError("print_values and print_metadata cannot both be false")
         return self
 
+    def declare(self, command: CommandSpec) -> Declaration:
+        path = self.output_path or command.default_path(".txt")
+        return Declaration(writes={} if path == STANDARD_OUTPUT else {"output_path": path})
+
     def check(self, preview: Preview) -> None:
-        if self.output_path != STANDARD_OUTPUT:
-            preview.writes("output_path", self._path(preview.command))
         model = preview.model()
         preview.nodes("nodes", model, [p for p in self.nodes if not _matching(model.graph, p)])
 
-    def run(self, job: Job) -> Result:
-        model, path = job.model(), self._path(job.command)
+    def run(self, job: Job) -> WrittenFiles:
+        model, path = job.model(), job.declared.writes.get("output_path", STANDARD_OUTPUT)
         graph = model.graph
         names = [name for pattern in self.nodes for name in _matching(graph, pattern)]
         nodes = sorted(with_parts(graph, names) if names else graph, key=lambda node: node.name)
@@ -57,10 +59,7 @@ class DumpNodes(Action):
             lines = (f"{line}\n" for node in nodes for line in self._lines(model, node))
             write_in_pieces(open_sink(path, stack), lines)
         log.info("Dumped %d nodes to %s", len(nodes), path)
-        return {"model": job.model_path, "files": [] if path == STANDARD_OUTPUT else [path]}
-
-    def _path(self, command: Command) -> str:
-        return self.output_path or default_path(command, ".txt")
+        return WrittenFiles(job.model_path, list(job.declared.writes.values()))
 
     def _lines(self, model: Model, node: Node) -> Iterator[str]:
         value = model.tensors.get(node.name)
@@ -98,7 +97,7 @@ def _heading(node: Node, *, computed: bool) -> str:
 
 
 def _rows(value: Array) -> Iterator[str]:
-    """With all the digits that tell one number from the next."""
+    """An array's rows, with all the digits that tell one number from the next."""
     rows = value.reshape(-1, *value.shape[-1:] or (1,))
     template = (" %.17g" if value.itemsize == 8 else " %.9g") * rows.shape[1]
     return (template % tuple(row.tolist()) for row in rows)

@@ -13,10 +13,11 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from expctl import backends
-from expctl.actions.base import Action, Command
+from expctl.actions.base import Action
+from expctl.actions.context.command import CommandSpec, Declaration
 from expctl.actions.context.job import Job
-from expctl.actions.context.outputs import default_path
 from expctl.actions.context.preview import Preview
+from expctl.actions.context.results import WrittenFiles
 from expctl.backends.signature import Signature
 from expctl.core.errors import ExpctlError
 from expctl.core.files import write_file
@@ -24,7 +25,6 @@ from expctl.core.options import FilePath, OneOrMore
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.graph.node import STORED
-from expctl.runs.monitor import Result
 
 log = logging.getLogger(__name__)
 
@@ -56,18 +56,19 @@ class Export(Action):
             return self.output_path is None or bool(Path(self.output_path).suffix)
         return self.format == "onnx"
 
+    def declare(self, command: CommandSpec) -> Declaration:
+        path = self.output_path or command.default_path(".onnx" if self._is_onnx else "")
+        writes = {"output_path": path}
+        return Declaration(nodes=self._nodes, writes=writes, writes_folders=not self._is_onnx)
+
     def check(self, preview: Preview) -> None:
-        path = self._path(preview.command)
         if not self._is_onnx:
-            preview.writes("output_path", path, folder=True)
-            if obstacle := _obstacle(Path(path)):
+            if obstacle := _obstacle(Path(preview.declared.writes["output_path"])):
                 preview.problem("output_path", obstacle)
-        else:
-            preview.writes("output_path", path)
-            if not find_spec("onnx"):
-                message = "ONNX needs the onnx package; install expctl with its onnx extra"
-                raise preview.refusal("format", message)
-        model = preview.model(None, self._nodes)
+        elif not find_spec("onnx"):
+            message = "ONNX needs the onnx package; install expctl with its onnx extra"
+            raise preview.refusal("format", message)
+        model = preview.model()
         if not self._nodes(model.graph):
             raise preview.refusal("output_nodes", "name the nodes here or in network.outputs")
         nodes = preview.nodes("output_nodes", model, self._nodes(model.graph))
@@ -80,8 +81,8 @@ class Export(Action):
         else:
             _check_saved_model(preview, signature)
 
-    def run(self, job: Job) -> Result:
-        model, path = job.model(None, self._nodes), self._path(job.command)
+    def run(self, job: Job) -> WrittenFiles:
+        model, path = job.model(), job.declared.writes["output_path"]
         nodes = self._nodes(model.graph)
         for node in model.graph.needed(nodes):
             if node.op in STORED and node.name not in model.tensors:
@@ -94,13 +95,10 @@ class Export(Action):
             backends.start(job.command.settings, job.communicator)
             _replace_saved_model(Path(path), model, nodes)
         log.info("Exported %s: %s", path, Signature.of(model.graph, nodes))
-        return {"model": job.model_path, "files": [path]}
+        return WrittenFiles(job.model_path, [path])
 
     def _nodes(self, graph: Graph) -> list[str]:
         return list(dict.fromkeys(self.output_nodes or graph.outputs))
-
-    def _path(self, command: Command) -> str:
-        return self.output_path or default_path(command, ".onnx" if self._is_onnx else "")
 
 
 def _check_onnx(preview: Preview, graph: Graph, nodes: list[str]) -> None:
@@ -133,7 +131,7 @@ def _obstacle(folder: Path) -> str | None:
 
 
 def _replace_saved_model(folder: Path, model: Model, nodes: list[str]) -> None:
-    """The old folder stays whole until the new one is."""
+    """Write a SavedModel. The old folder stays whole until the new one is."""
     from expctl.backends.tf.export import save_saved_model
 
     if obstacle := _obstacle(folder):

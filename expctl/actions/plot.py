@@ -7,15 +7,15 @@ from pathlib import Path
 
 from pydantic import field_validator
 
-from expctl.actions.base import Action, Command
+from expctl.actions.base import Action
+from expctl.actions.context.command import CommandSpec, Declaration
 from expctl.actions.context.job import Job
-from expctl.actions.context.outputs import default_path
 from expctl.actions.context.preview import Preview
+from expctl.actions.context.results import WrittenFiles
 from expctl.core.errors import ExpctlError
 from expctl.core.files import write_file
 from expctl.core.options import FilePath
 from expctl.graph.drawing import dot
-from expctl.runs.monitor import Result
 
 log = logging.getLogger(__name__)
 
@@ -38,22 +38,20 @@ class Plot(Action):
             raise ValueError("must end in .dot, .svg or .png")
         return path
 
+    def declare(self, command: CommandSpec) -> Declaration:
+        return Declaration(writes={"output_path": self.output_path or command.default_path(".dot")})
+
     def check(self, preview: Preview) -> None:
-        path = self._path(preview.command)
-        preview.writes("output_path", path)
+        path = preview.declared.writes["output_path"]
         if _kind(path) != "dot" and not shutil.which("dot"):
             preview.problem("output_path", _NO_GRAPHVIZ)
-        preview.model()
 
-    def run(self, job: Job) -> Result:
+    def run(self, job: Job) -> WrittenFiles:
         model = job.model()
-        path, text = self._path(job.command), dot(model.graph)
+        path, text = job.declared.writes["output_path"], dot(model.graph)
         write_file(path, text if _kind(path) == "dot" else _rendered(text, _kind(path)))
         log.info("Drew %s", path)
-        return {"model": job.model_path, "files": [path]}
-
-    def _path(self, command: Command) -> str:
-        return self.output_path or default_path(command, ".dot")
+        return WrittenFiles(job.model_path, [path])
 
 
 def _kind(path: str) -> str:

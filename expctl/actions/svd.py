@@ -3,22 +3,23 @@
 import logging
 import re
 import time
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field, PositiveInt, field_validator
 
 from expctl.actions.base import Action
+from expctl.actions.context.command import CommandSpec, Declaration
 from expctl.actions.context.job import Job
-from expctl.actions.context.outputs import declare_model, save_changed
+from expctl.actions.context.outputs import OUTPUT_MODEL, output_model, save_changed
 from expctl.actions.context.preview import Preview
+from expctl.actions.context.results import ChangedModel
 from expctl.core.errors import ExpctlError
 from expctl.core.options import FilePath
 from expctl.core.streams import Array
 from expctl.graph.graph import Graph
 from expctl.graph.transforms.factoring import factor_names, factored, low_rank
-from expctl.runs.monitor import Result
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,14 @@ _REPORT = (
     "Performing SVD for a %5d-by-%-5d matrix (node name: %-20s) ---  computation time %5.2f secs ;"
     "  keep %4.1f%% energy ===> keep %5d svd values (reduce to %4.1f%% parameters)"
 )
+
+
+@dataclass(frozen=True)
+class SvdResult(ChangedModel):
+    """A factored model, with the rank that each matrix has kept."""
+
+    parameters_before: int
+    ranks: dict[str, int]
 
 
 class Svd(Action):
@@ -51,8 +60,10 @@ class Svd(Action):
                 raise ValueError(f"{pattern} is not a regular expression: {error}") from error
         return keep
 
+    def declare(self, command: CommandSpec) -> Declaration:
+        return Declaration(writes=output_model(command, self.output_model_path))
+
     def check(self, preview: Preview) -> None:
-        path = declare_model(preview, self.output_model_path)
         model = preview.model()
         matrices, chosen = _matrices(model.graph), self._chosen(model.graph)
         for pattern in self.keep:
@@ -63,9 +74,11 @@ class Svd(Action):
             elif lost := next((name for name in matched if chosen[name] != pattern), None):
                 preview.warn("keep", f"{lost} follows {chosen[lost]}, which sorts before {pattern}")
         graph = factored(model.graph, dict.fromkeys(chosen))
-        preview.makes_model(path, replace(model, graph=graph, origin="svd"))
+        preview.makes_model(
+            preview.declared.writes[OUTPUT_MODEL], replace(model, graph=graph, origin="svd")
+        )
 
-    def run(self, job: Job) -> Result:
+    def run(self, job: Job) -> SvdResult:
         model = job.model()
         tensors, ranks = dict(model.tensors), {}
         for name, pattern in self._chosen(model.graph).items():
@@ -74,8 +87,8 @@ class Svd(Action):
             ranks[name] = len(factors[1])
         smaller = replace(model, graph=factored(model.graph, ranks), tensors=tensors, origin="svd")
         before = sum(node.size for node in model.graph.parameters)
-        saved = save_changed(job, self.output_model_path, smaller)
-        return saved | {"parameters_before": before, "ranks": ranks}
+        saved = save_changed(job, smaller)
+        return SvdResult(**asdict(saved), parameters_before=before, ranks=ranks)
 
     def _chosen(self, graph: Graph) -> dict[str, str]:
         """Each matrix to factor, and the expression that chose it."""
@@ -99,7 +112,7 @@ class Svd(Action):
 
 
 def _matrices(graph: Graph) -> list[str]:
-    """With those whose shape is not known yet."""
+    """The parameters that are matrices, or whose shape is not known yet."""
     return [
         node.name
         for node in graph.parameters

@@ -1,13 +1,29 @@
 """`test`: score some nodes of a model on a data set."""
 
+from dataclasses import dataclass
+from typing import Any
+
 from expctl.actions.context.best import directions_for
 from expctl.actions.context.job import Job
 from expctl.actions.context.preview import Preview
+from expctl.actions.context.results import ResultFields
 from expctl.actions.context.scoring import ScoringAction
 from expctl.actions.context.tracing import TraceNodes, trace
 from expctl.evaluation.confusion import MAX_CLASSES, comparing_node, confusion
 from expctl.graph.graph import Graph
-from expctl.runs.monitor import Result
+from expctl.graph.node import Direction
+
+
+@dataclass(frozen=True)
+class TestResult(ResultFields):
+    """A model's scores on a data set."""
+
+    model: str | None
+    samples: int
+    metrics: dict[str, float]
+    intervals: dict[str, list[float]]
+    directions: dict[str, Direction]
+    confusion: dict[str, Any] | None = None
 
 
 class Test(ScoringAction):
@@ -19,13 +35,13 @@ class Test(ScoringAction):
     trace_nodes: TraceNodes = {}
     """Nodes whose values to log, each as `real`, `category` or `sparse`."""
 
-    def _roots(self, graph: Graph) -> list[str]:
+    def computed(self, graph: Graph) -> list[str]:
         named = [self.confusion] if isinstance(self.confusion, str) else []
         return [*self.scored(graph), *self.trace_nodes, *named]
 
     def check(self, preview: Preview) -> None:
-        model = preview.model(self.data, self._roots)
-        others = preview.nodes("trace_nodes", model, self.trace_nodes)
+        model = preview.model()
+        preview.nodes("trace_nodes", model, self.trace_nodes)
         if self.confusion:
             node = comparing_node(model.graph, self.confusion, self.scored(model.graph))
             if node is None or node.axis is None:
@@ -33,13 +49,10 @@ class Test(ScoringAction):
                 preview.problem("confusion", message)
             elif (classes := (model.graph[node.inputs[1]].shape or (1,))[-1]) > MAX_CLASSES:
                 preview.problem("confusion", f"{classes:,} classes; the limit is {MAX_CLASSES:,}")
-            else:
-                others.append(node.name)
-        self.check_nodes(preview, model, others)
+        self.check_nodes(preview, model)
 
-    def run(self, job: Job) -> Result:
-        model = job.model(self.data, self._roots)
-        model, data = job.data(self.data, model, model.graph.inputs(self._roots(model.graph)))
+    def run(self, job: Job) -> TestResult:
+        model, data = job.data(job.model())
         if self.trace_nodes and job.communicator.is_main:
             nodes, size = list(self.trace_nodes), self.minibatch_size
             for part in job.evaluation.predict(
@@ -50,16 +63,17 @@ class Test(ScoringAction):
         scores = self.score(job, model, data, resampled=True)
         intervals = {name: estimate.interval() for name, estimate in scores.estimates.items()}
         known = directions_for(job.command, model.graph)
-        result: Result = {
-            "model": job.model_path,
-            "samples": scores.samples,
-            "metrics": scores.values,
-            "intervals": {name: list(ends) for name, ends in intervals.items() if ends},
-            "directions": {name: known[name] for name in scores.values if name in known},
-        }
         node = self.confusion and comparing_node(
             model.graph, self.confusion, self.scored(model.graph)
         )
+        matrix = None
         if node and data:
-            result["confusion"] = confusion(job.evaluation, model, data, node, self.epoch_size)
-        return result
+            matrix = confusion(job.evaluation, model, data, node, self.epoch_size)
+        return TestResult(
+            model=job.model_path,
+            samples=scores.samples,
+            metrics=scores.values,
+            intervals={name: list(ends) for name, ends in intervals.items() if ends},
+            directions={name: known[name] for name in scores.values if name in known},
+            confusion=matrix,
+        )

@@ -1,21 +1,31 @@
 """`write_word_and_class`: a vocabulary, with classes for `class_based_cross_entropy`."""
 
 import logging
+from dataclasses import dataclass
 from typing import Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
-from expctl.actions.base import Action, Command
+from expctl.actions.base import Action
+from expctl.actions.context.command import CommandSpec, Declaration
 from expctl.actions.context.job import Job
-from expctl.actions.context.outputs import default_path
 from expctl.actions.context.preview import Preview
+from expctl.actions.context.results import ResultFields
 from expctl.core.errors import ExpctlError
 from expctl.core.options import FilePath
 from expctl.data.word_classes import classes_of, count_words, vocabulary
 from expctl.data.writers.sinks import open_sink, writing
-from expctl.runs.monitor import Result
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Vocabulary(ResultFields):
+    """The size of a vocabulary, and the files that hold it."""
+
+    words: int
+    classes: int
+    files: list[str]
 
 
 class WriteWordAndClass(Action):
@@ -42,16 +52,21 @@ class WriteWordAndClass(Action):
             raise ValueError(f"{self.classes} classes need a vocab_size of at least that")
         return self
 
+    def declare(self, command: CommandSpec) -> Declaration:
+        kinds = ["vocab", "word_to_class", "class_to_index"] if self.classes else ["vocab"]
+        writes = {
+            f"{kind}_path": getattr(self, f"{kind}_path") or command.default_path(f".{kind}.txt")
+            for kind in kinds
+        }
+        return Declaration(model=False, reads={"input_path": self.input_path}, writes=writes)
+
     def check(self, preview: Preview) -> None:
-        preview.reads("input_path", self.input_path)
-        paths = self._paths(preview.command)
-        for key, path in paths.items():
-            preview.writes(key, path)
+        paths = preview.declared.writes
         for key in sorted({"word_to_class_path", "class_to_index_path"} - paths.keys()):
             if getattr(self, key):
                 preview.warn(key, "is not written, because classes is 0")
 
-    def run(self, job: Job) -> Result:
+    def run(self, job: Job) -> Vocabulary:
         encoding = job.source.reader.encoding
         counts = count_words(self.input_path, encoding)
         size = min(self.vocab_size, sum(count > self.cutoff for count in counts.values()))
@@ -73,17 +88,10 @@ class WriteWordAndClass(Action):
                 i for i, c in enumerate(classes) if not i or c != classes[i - 1]
             ],
         }
-        paths = self._paths(job.command)
+        paths = job.declared.writes
         with writing() as stack:
             for key, path in paths.items():
                 sink = open_sink(path, stack, encoding if key == "vocab_path" else "utf-8")
                 sink("".join(f"{line}\n" for line in lines[key]))
         log.info("Wrote %d of %d words to %s", len(words), len(counts), paths["vocab_path"])
-        return {"words": len(words), "classes": self.classes, "files": list(paths.values())}
-
-    def _paths(self, command: Command) -> dict[str, str]:
-        kinds = ["vocab", "word_to_class", "class_to_index"] if self.classes else ["vocab"]
-        return {
-            f"{kind}_path": getattr(self, f"{kind}_path") or default_path(command, f".{kind}.txt")
-            for kind in kinds
-        }
+        return Vocabulary(len(words), self.classes, list(paths.values()))

@@ -105,7 +105,12 @@ class Blocks:
             return []
         return [
             Command(
-                name, action_name, action, self.settings, **sections, model_path=model.model_path
+                name,
+                self.settings,
+                **sections,
+                model_path=model.model_path,
+                action_name=action_name,
+                action=action,
             )
             for action_name, action in zip(names, actions, strict=True)
             if action is not None

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from expctl.actions.context.best import directions_for
-from expctl.actions.context.preview import Outline
 from expctl.core.errors import Problem, suggestion
 from expctl.core.streams import VALIDATION
 from expctl.graph.graph import Graph
 from expctl.graph.node import Direction
+from expctl.plan.outlines import Outline
 
 _SCORING = ("test", "cv")
 _KEPT, _ON_VALIDATION, _ON_TRAINING, _ON_TEST = range(4)

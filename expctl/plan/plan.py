@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from expctl.actions.base import Command
-from expctl.actions.context.preview import Outline, Preview
 from expctl.config import tree
 from expctl.config.bundled import BUNDLED_DATA
 from expctl.config.interpolation import resolve
@@ -17,6 +16,7 @@ from expctl.core.errors import Problem, Refusal
 from expctl.core.settings import Settings
 from expctl.plan.blocks import Blocks
 from expctl.plan.objective import objective_problems
+from expctl.plan.outlines import Outline, check_commands, files_read
 from expctl.plan.overwrites import Output, Overwrites
 from expctl.runs.records.folder import new_folder
 
@@ -26,11 +26,11 @@ class Plan:
     """Everything that a run will do."""
 
     settings: Settings
-    """With `name` and `run_dir` filled in."""
+    """The top-level settings, with `name` and `run_dir` filled in."""
     commands: tuple[Command, ...]
-    """One for each action of each listed block, in order."""
+    """A command for each action of each listed block, in order."""
     config: Mapping[str, Any]
-    """Composed, with `${run_dir}`, `${config_dir}` and `${oc.env:...}` left unresolved."""
+    """The composed config, with `${run_dir}`, `${config_dir}` and `${oc.env:...}` unresolved."""
     config_dir: str
     """The absolute folder of the experiment file."""
     reads: Mapping[str, str]
@@ -53,7 +53,7 @@ class Plan:
         return sum(command.epochs for command in self.commands)
 
     def with_settings(self, **changes: Any) -> "Plan":
-        """For settings that say where it runs, and that no check depends on."""
+        """The plan with other settings of where it runs, on which no check depends."""
         settings = self.settings.model_copy(update=changes)
         commands = tuple(replace(command, settings=settings) for command in self.commands)
         return replace(self, settings=settings, commands=commands)
@@ -76,17 +76,17 @@ def make_plan(
     written = {"model_path": DEFAULT_MODEL_PATH, **config, "run_dir": None}
     resolved, unresolved = resolve(written, {**known_folders(config_dir), "run_dir": folder})
     blocks = Blocks({**resolved, "run_dir": folder})
-    preview = Preview()
-    writes: list[Output] = []
+    outlines = check_commands(blocks.commands)
+    reads = files_read(outlines)
+    writes = [Output(key, path, o.command) for o in outlines for key, path in o.writes.items()]
     found = [*blocks.problems, *_run_dir_problems(folder)]
-    found += _previewed(preview, blocks, resolved, writes)
+    found += _problems_of(outlines, blocks, resolved)
     if to_run:
-        commands, reads = blocks.commands, preview.files_read
         found += Overwrites(
-            resolved, config_dir, blocks.settings, commands, reads, writes
+            resolved, config_dir, blocks.settings, blocks.commands, reads, writes
         ).problems()
     if not found:
-        found += objective_problems(blocks.settings.objective, preview.outlines)
+        found += objective_problems(blocks.settings.objective, outlines)
     problems = [problem for path, problem in unresolved.items() if path[0] not in blocks.unlisted]
     problems += [p for p in found if not any(_is_within(p.key, u.key) for u in unresolved.values())]
     if problems:
@@ -96,11 +96,11 @@ def make_plan(
         commands=tuple(blocks.commands),
         config=config,
         config_dir=str(Path(config_dir).absolute()),
-        reads=preview.files_read,
+        reads=reads,
         writes=_by_key(writes),
-        outlines=tuple(preview.outlines),
-        warnings=tuple(dict.fromkeys(preview.warnings)),
-        listings=preview.listings,
+        outlines=tuple(outlines),
+        warnings=tuple(dict.fromkeys(warning for o in outlines for warning in o.warnings)),
+        listings={path: each for o in reversed(outlines) for path, each in o.listings.items()},
     )
 
 
@@ -138,7 +138,7 @@ def _run_dir_problems(folder: str) -> Iterator[Problem]:
 
 
 def _by_key(writes: list[Output]) -> dict[str, str]:
-    """Two actions of one block can have the same key, and the second then adds its name."""
+    """The outputs by key. Where two actions of a block share one, the second adds its name."""
     paths: dict[str, str] = {}
     for output in writes:
         if paths.setdefault(output.key, output.path) != output.path and output.command:
@@ -146,19 +146,12 @@ def _by_key(writes: list[Output]) -> dict[str, str]:
     return paths
 
 
-def _previewed(
-    preview: Preview, blocks: Blocks, config: Config, writes: list[Output]
-) -> Iterator[Problem]:
-    """What the commands find wrong, unless it only follows from a key that is refused already.
-
-    Adds what each command writes to `writes`.
-    """
+def _problems_of(outlines: list[Outline], blocks: Blocks, config: Config) -> Iterator[Problem]:
+    """What the commands find wrong, unless it only follows from a key that is refused already."""
     refused = {problem.key for problem in blocks.problems}
-    for command in blocks.commands:
-        preview.problems, preview.files_written = [], {}
-        preview.check(command)
-        writes += [Output(key, path, command) for key, path in preview.files_written.items()]
-        for problem in preview.problems:
+    for outline in outlines:
+        command = outline.command
+        for problem in outline.problems:
             path = problem.key.split(".")
             written = tree.at(config, [command.name, *path[:3]]) is not tree.ABSENT
             key = (

@@ -74,7 +74,7 @@ def plan_of(actions, *, epochs=2, config=None, reads=None, writes=None, **keys):
     settings = Settings(**{"run_dir": "out", **keys})
     sections = ReaderOptions(), NetworkOptions(), SgdOptions(max_epochs=epochs)
     commands = tuple(
-        Command(name, "train" if one.trains else "test", one, settings, *sections, f"m/{name}.bin")
+        Command(name, settings, *sections, f"m/{name}.bin", "train" if one.trains else "test", one)
         for name, one in actions.items()
     )
     return Plan(settings, commands, config or keys, str(Path.cwd()), reads or {}, writes or {})

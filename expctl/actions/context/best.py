@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from expctl.actions.base import Command
+from expctl.actions.context.command import CommandSpec
 from expctl.core.errors import ExpctlError
 from expctl.graph.analysis.directions import declared, undirected
 from expctl.graph.graph import Graph
@@ -14,12 +14,11 @@ from expctl.training.selection import directions_in
 PREFIX = "best:"
 
 
-def directions_for(command: Command, graph: Graph) -> dict[str, Direction]:
+def directions_for(command: CommandSpec, graph: Graph) -> dict[str, Direction]:
     """The direction of each of a model's nodes that has one, once the command's keys are heard."""
-    if not command.action.trains:
+    if not command.trains:
         graph = declared(graph, command.network)
-    maximized: Sequence[str] = getattr(command.action, "maximize", ())
-    return directions_in(graph, command.sgd) | dict.fromkeys(maximized, "higher")
+    return directions_in(graph, command.sgd) | dict.fromkeys(command.declare().maximize, "higher")
 
 
 def parse_best(path: str) -> tuple[str, str | None] | None:

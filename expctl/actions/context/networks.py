@@ -1,26 +1,19 @@
 """From a command's `network` and `reader` to a model's graph and streams."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from expctl.actions.context.command import Roots, no_nodes
 from expctl.actions.context.inherited_streams import inherited
 from expctl.actions.context.saved_network import with_network
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.streams import Stream
 from expctl.data.source import Source
 from expctl.graph.analysis.roles import stream_roles
-from expctl.graph.graph import Graph
 from expctl.graph.language.builder import build_graph
 from expctl.graph.model import Model
 from expctl.graph.options import NetworkOptions
-
-Roots = Callable[[Graph], Iterable[str]]
-"""Picks the nodes that an action computes, once the graph is known."""
-
-
-def no_nodes(_graph: Graph) -> tuple[str, ...]:
-    return ()
 
 
 def declared_outline(

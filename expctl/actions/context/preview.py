@@ -1,4 +1,4 @@
-"""Checks commands before any runs, following files and models from one to the next."""
+"""What an action has to work with while it is checked, before any command runs."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,30 +6,24 @@ from functools import partial
 from math import prod
 from pathlib import Path
 
-from expctl.actions.base import Command
-from expctl.actions.context.best import directions_for, parse_best, resolve_best
+from expctl.actions.context.base import Context
+from expctl.actions.context.best import directions_for, parse_best
 from expctl.actions.context.networks import (
-    Roots,
     declared_outline,
-    default_data_set,
     learned_outline,
-    no_nodes,
     source_for,
-    under_network,
     unsized,
 )
+from expctl.actions.context.promises import PromisedBest, PromisedFile, Promises
 from expctl.actions.context.stored_models import stored_model
 from expctl.core.errors import ExpctlError, MalformedData, Problem, Refusal, suggestion
 from expctl.core.files import is_special
-from expctl.core.streams import VALIDATION
 from expctl.data.format import MissingStream
 from expctl.data.source import Source
 from expctl.graph.analysis.directions import undirected
 from expctl.graph.inference import only_reported
 from expctl.graph.initializers import read_array
 from expctl.graph.model import Model
-from expctl.runs.monitor import Result
-from expctl.training.checkpoints.model_files import split_epoch
 
 SECTIONS = ("reader", "network", "sgd")
 
@@ -39,58 +33,34 @@ class Deferred(Exception):
 
 
 @dataclass
-class Outline:
-    """What a check found out about one command, for `expctl check` to show."""
-
-    command: Command
-    model: Model | None = None
-    data_sets: list[str] = field(default_factory=list)
-    waits: bool = False
-    """Whether it uses something that an earlier command makes, and so needs a second check."""
-
-
-@dataclass
-class _Promise:
-    command: str
-    model: Model | None = None
-    epochs: int = 0
-
-
-class Preview:
-    """Call `check` on each command in order, then read `problems`.
+class Preview(Context):
+    """Gives one command outlines of its models, and collects what its check finds.
 
     A key given to a method is within the command's block, unless it starts with a section's name.
-    `results` are those of commands that have already run.
     """
 
-    def __init__(self, results: Sequence[Result] = ()) -> None:
+    earlier: Promises = field(default_factory=Promises)
+    """What the commands before this one will have made."""
+
+    def __post_init__(self) -> None:
         self.problems: list[Problem] = []
         self.warnings: list[Problem] = []
-        self.files_read: dict[str, str] = {}
-        """Dotted key to each file that no earlier command makes."""
-        self.listings: dict[str, Callable[[], list[str]]] = {}
-        """By the path of a data set's file, its `Source.listing`, for the run to call."""
+        self.files_read: list[tuple[str, str]] = []
         self.files_written: dict[str, str] = {}
-        self.outlines: list[Outline] = []
-        self.results = results
-        self._promised: dict[Path, _Promise] = {}
-        self._best: dict[str, tuple[Command, Model | None, Sequence[str]]] = {}
+        self.listings: dict[str, Callable[[], list[str]]] = {}
+        self.data_sets: list[str] = []
+        self.used_model: Model | None = None
+        self.made_model: Model | None = None
+        self.promises = Promises()
+        """What this command will have made."""
+        self.waits = False
+        """Whether the command uses something that is among `earlier`."""
 
-    def check(self, command: Command) -> Outline:
-        self.command = command
-        self.source = Source(command.reader, command.settings.seed, command.settings.precision)
-        self.outline = Outline(command)
-        self.outlines.append(self.outline)
-        try:
-            command.action.check(self)
-        except Deferred:
-            self.outline.waits = True
-        except Refusal as refusal:
-            self.problems += refusal.problems
-        except ExpctlError as error:
-            self.problems.append(Problem(command.name, str(error)))
-        self.problems = list(dict.fromkeys(self.problems))
-        return self.outline
+    def check_declared_files(self) -> None:
+        for key, path in self.declared.writes.items():
+            self.writes(key, path, folder=self.declared.writes_folders)
+        for key, path in self.declared.reads.items():
+            self.reads(key, path)
 
     def key(self, key: str) -> str:
         return key if key.partition(".")[0] in SECTIONS else f"{self.command.name}.{key}"
@@ -102,24 +72,22 @@ class Preview:
         self.warnings.append(Problem(self.key(key), message))
 
     def refusal(self, key: str, message: str) -> Refusal:
-        """To raise, for a problem after which the command cannot be checked further."""
+        """The error to raise for a problem after which the command cannot be checked further."""
         return Refusal.of(self.key(key), message)
 
     def reads(self, key: str, path: str) -> bool:
         """Note an input. True if it can be read now, and false if it is missing or yet to come."""
         if self.will_be_made(path):
-            self.outline.waits = True
+            self.waits = True
             return False
         if not Path(path).exists():
             self.problem(key, f"there is no file {path}")
             return False
-        key = self.key(key)
-        taken = self.files_read.get(key, path) != path
-        self.files_read[f"{self.command.name}.{key}" if taken else key] = path
+        self.files_read.append((self.key(key), path))
         return True
 
     def reads_data(self, source: Source, data_set: str, names: Sequence[str]) -> bool:
-        """Like `reads`, for all the files of these streams of a data set."""
+        """Note all the files of these streams of a data set, as `reads` does."""
         present = [self.reads(key, path) for key, path in source.paths(data_set, names).items()]
         if path := source.main_path(data_set):
             self.listings.setdefault(path, partial(source.listing, data_set, names))
@@ -135,64 +103,50 @@ class Preview:
         elif not (parent := next(p for p in target.parents if p.exists())).is_dir():
             self.problem(key, f"cannot make {path}, because {parent} is a file")
         self.files_written[self.key(key)] = path
-        self._promised[target.resolve()] = _Promise(self.command.name)
+        epochs = (self.command.sgd.max_epochs or 1) if self._is_trained(path) else 0
+        self.promises.files[target.resolve()] = PromisedFile(self.command.name, epochs=epochs)
 
-    def makes_model(self, path: str, model: Model, *, epochs: int = 0) -> None:
-        """Say what a path that was given to `writes` will hold, and how many epochs beside it."""
-        self._promised[Path(path).resolve()] = _Promise(self.command.name, model, epochs)
-        self.outline.model = model
+    def _is_trained(self, path: str) -> bool:
+        return self.command.trains and path == self.command.model_path
 
-    def trains_into(self, path: str) -> None:
-        """Like `writes`, for the model of a training command, which no other may also train."""
-        earlier = self._promised.get(Path(path).resolve())
-        if earlier and earlier.epochs:
-            message = f"{earlier.command} also trains into {path}; give each its own model_path"
-            self.problem("model_path", message)
-        self.writes("model_path", path)
-        self._promised[Path(path).resolve()].epochs = self.command.sgd.max_epochs or 1
+    def makes_model(self, path: str, model: Model) -> None:
+        """Say what model an output will hold, so that later commands can be checked with it."""
+        promise = PromisedFile(self.command.name, model, self.promises.epochs(path))
+        self.promises.files[Path(path).resolve()], self.made_model = promise, model
 
     def finds_best(self, model: Model | None, metrics: Sequence[str]) -> None:
         """Let later commands name `best:<this command>.<metric>`."""
-        self._best[self.command.name] = (self.command, model, metrics)
+        self.promises.best[self.command.name] = PromisedBest(self.command, model, metrics)
 
     def will_be_made(self, path: str) -> bool:
-        return self._promise(path) is not None
+        """Whether an earlier command makes this file."""
+        return self.earlier.file(path) is not None
 
-    def epochs_to_come(self, path: str) -> int:
-        """How many epochs an earlier command will save beside this model."""
-        promise = self._promised.get(Path(path).resolve())
-        return promise.epochs if promise else 0
+    def finds(self, path: str) -> bool:
+        return self.will_be_made(path) or super().finds(path)
 
-    def _promise(self, path: str) -> _Promise | None:
-        resolved = Path(path).resolve()
-        if resolved not in self._promised and (split := split_epoch(resolved)):
-            promise = self._promised.get(split[0])
-            return promise if promise and split[1] <= promise.epochs else None
-        return self._promised.get(resolved)
+    def resolve(self, path: str) -> str:
+        """The file that a path stands for. `best:` stays until its command has run."""
+        best = parse_best(path)
+        pending = best and not any(result["command"] == best[0] for result in self.results)
+        return path if pending else super().resolve(path)
 
-    def model(self, data_set: str | None = None, roots: Roots = no_nodes) -> Model:
-        """The outline of the command's model: `model_path`, or with null a fresh `network`."""
-        path = self.command.model_path
-        model = self.network(data_set, roots) if path is None else self.model_at("model_path", path)
-        self.outline.model = model
+    def model(self) -> Model:
+        """The outline of the command's model, which its declared data is checked to feed."""
+        return self.used_model or self.uses(super().model())
+
+    def uses(self, model: Model) -> Model:
+        """Take this for the command's model, and check that the declared data can feed it."""
+        self.used_model = model
+        for data_set, streams in self.declared.streams(model).items():
+            self._check_streams(data_set, model, streams)
         return model
 
-    def model_at(self, key: str, path: str) -> Model:
-        """The outline of a model that exists or that an earlier command makes.
-
-        That of `model_path` is under the command's `network`.
-        """
-        model = self._stored_model(key, path)
-        if key != "model_path":
-            return model
-        return under_network(model, path, self.command.network, self.source)
-
-    def _stored_model(self, key: str, path: str) -> Model:
-        if (best := parse_best(path)) and not any(r["command"] == best[0] for r in self.results):
+    def stored_model(self, path: str, key: str = "model_path") -> Model:
+        if best := parse_best(path := self.resolve(path)):
             return self._best_model(key, *best)
-        path = resolve_best(path, self.results)
-        if promise := self._promise(path):
-            self.outline.waits = True
+        if promise := self.earlier.file(path):
+            self.waits = True
             if promise.model is None:
                 raise Deferred
             return promise.model
@@ -210,11 +164,12 @@ class Preview:
             raise self.refusal(key, str(error)) from error
 
     def _best_model(self, key: str, command: str, metric: str | None) -> Model:
-        if command not in self._best:
+        if command not in self.earlier.best:
             message = f"{command} is not an earlier cv, or an earlier train with a validation set"
-            raise self.refusal(key, message + suggestion(command, self._best))
-        finder, model, metrics = self._best[command]
-        self.outline.waits = True
+            raise self.refusal(key, message + suggestion(command, self.earlier.best))
+        promise = self.earlier.best[command]
+        finder, model, metrics = promise.command, promise.model, promise.metrics
+        self.waits = True
         if model is None:
             raise Deferred
         if metric not in (None, *metrics):
@@ -224,11 +179,9 @@ class Preview:
             raise self.refusal(key, undirected(node))
         return model
 
-    def network(
-        self, data_set: str | None = None, roots: Roots = no_nodes, start: Model | None = None
-    ) -> Model:
+    def network(self, start: Model | None = None) -> Model:
         """The outline of `network`. Data is scanned only for shapes that the config leaves out."""
-        data_set = data_set or default_data_set(self.source)
+        data_set, roots = self.data_set, self.declared.nodes
         model = declared_outline(self.command.network, self.source)
         model = replace(model, trained_on=start.trained_on if start else ())
         if unsized(model) and self._has_streams(data_set, unsized(model), learning=True):
@@ -248,7 +201,7 @@ class Preview:
     def nodes(
         self, key: str, model: Model, names: Iterable[str], *, whole_set: bool = False
     ) -> list[str]:
-        """Those of the names that the model has; each of the others is a problem.
+        """The names that the model has; each of the others is a problem.
 
         So is a whole-set metric, which has no value for a sample, unless `whole_set` allows it.
         """
@@ -259,7 +212,7 @@ class Preview:
                 self.problem(key, only_reported(model.graph[name]))
         return [name for name in names if name in model.graph]
 
-    def data(self, data_set: str, model: Model, streams: Sequence[str]) -> None:
+    def _check_streams(self, data_set: str, model: Model, streams: Sequence[str]) -> None:
         """Check that a data set can feed these inputs of the model."""
         declared = self.source.declared()
         for name in streams:
@@ -274,7 +227,7 @@ class Preview:
                 message = f"{list(given)}, but the model's {name} is {list(wanted)}"
                 self.problem(f"reader.streams.{name}.shape", message)
         if streams and set(streams) <= declared.keys():
-            self.outline.data_sets.append(data_set)
+            self.data_sets.append(data_set)
             if self._has_streams(data_set, streams):
                 self._check_data_set(data_set, model, streams)
             model.graph.reading({name: declared[name] for name in streams})
@@ -283,7 +236,7 @@ class Preview:
         source = source_for(self.source, model)
         try:
             source.check_streams(data_set, {name: model.streams[name] for name in names})
-            if not self.command.action.trains or data_set == VALIDATION:
+            if self.must_be_unseen(data_set):
                 source.check_unseen(data_set, model.streams, names)
         except MissingStream as error:
             self.problems.append(Problem(error.key, str(error)))

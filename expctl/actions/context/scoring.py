@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import NonNegativeInt, PositiveInt
 
 from expctl.actions.base import Action
+from expctl.actions.context.command import CommandSpec, Declaration
 from expctl.actions.context.job import Job
 from expctl.actions.context.preview import Preview
 from expctl.core.options import OneOrMore
@@ -19,6 +20,8 @@ from expctl.graph.model import Model
 
 
 class ScoringAction(Action):
+    """An action that scores nodes of a model on a data set."""
+
     all_ranks = True
     computes = True
 
@@ -35,10 +38,17 @@ class ScoringAction(Action):
     log_first: NonNegativeInt = 0
     """Log a line for each of the first so many minibatches."""
 
+    def declare(self, command: CommandSpec) -> Declaration:
+        return Declaration(nodes=self.computed, data=self.data)
+
+    def computed(self, graph: Graph) -> Sequence[str]:
+        """The nodes that are scored, and any others whose values are needed."""
+        return self.scored(graph)
+
     def scored(self, graph: Graph) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.eval_nodes)) or graph.reported
 
-    def check_nodes(self, preview: Preview, model: Model, others: Sequence[str] = ()) -> None:
+    def check_nodes(self, preview: Preview, model: Model) -> None:
         nodes = preview.nodes("eval_nodes", model, self.scored(model.graph), whole_set=True)
         preview.problems += metric_problems(model, nodes)
         if not self.scored(model.graph):
@@ -52,7 +62,6 @@ class ScoringAction(Action):
                 )
         if preview.command.model_path:
             preview.problems += stale_scores(model.graph, nodes)
-        preview.data(self.data, model, model.graph.inputs([*nodes, *others]))
 
     def score(self, job: Job, model: Model, data: DataSet | None, **options: Any) -> Scores:
         """The scores by this action's keys. `options` are further ones of `Evaluation.score`."""

@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 from pydantic import Field
 
 from expctl.actions.base import Action
+from expctl.actions.context.command import CommandSpec, Declaration
 from expctl.actions.context.job import Job
 from expctl.actions.context.networks import default_data_set
-from expctl.actions.context.outputs import declare_model, save_changed
+from expctl.actions.context.outputs import OUTPUT_MODEL, output_model, save_changed
 from expctl.actions.context.preview import Preview
-from expctl.actions.edit.session import Session
+from expctl.actions.context.results import ChangedModel
+from expctl.actions.edit.session import EditSession
 from expctl.actions.edit.steps import Step
 from expctl.core.errors import Refusal
 from expctl.core.options import FilePath
 from expctl.core.streams import Stream
-from expctl.graph.model import Model
-from expctl.graph.transforms.editing import Editor, Streams
-from expctl.runs.monitor import Result
+from expctl.graph.transforms.editing import Streams
 
 
 class Edit(Action):
@@ -27,14 +27,15 @@ class Edit(Action):
     output_model_path: FilePath | None = None
     """Default: `${run_dir}/<command>.safetensors`."""
 
-    def check(self, preview: Preview) -> None:
-        path = declare_model(preview, self.output_model_path)
-        streams = Streams(preview.source.declared(), lambda names: _previewed(preview, names))
-        editor = Editor(preview.model())
-        session = Session(editor, preview.command, streams, preview.model_at, preview.reads)
-        preview.makes_model(path, session.apply(self.steps))
+    def declare(self, command: CommandSpec) -> Declaration:
+        return Declaration(writes=output_model(command, self.output_model_path))
 
-    def run(self, job: Job) -> Result:
+    def check(self, preview: Preview) -> None:
+        streams = Streams(preview.source.declared(), lambda names: _previewed(preview, names))
+        session = EditSession(preview, streams)
+        preview.makes_model(preview.declared.writes[OUTPUT_MODEL], session.apply(self.steps))
+
+    def run(self, job: Job) -> ChangedModel:
         source = job.source
 
         def describe(names: Sequence[str]) -> Mapping[str, Stream]:
@@ -42,12 +43,9 @@ class Edit(Action):
                 return source.describe(default_data_set(source), names)
             return {name: source.declared()[name] for name in names}
 
-        def load(_key: str, path: str) -> Model:
-            return job.stored_model(path)
-
         streams = Streams(source.declared(), describe)
-        session = Session(Editor(job.model()), job.command, streams, load)
-        return save_changed(job, self.output_model_path, session.apply(self.steps))
+        session = EditSession(job, streams)
+        return save_changed(job, session.apply(self.steps))
 
 
 def _previewed(preview: Preview, names: Sequence[str]) -> Mapping[str, Stream]:

@@ -1,9 +1,9 @@
 """Carries out the steps of an `edit` command."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
-from expctl.actions.base import Command
+from expctl.actions.context.base import Context
+from expctl.actions.context.preview import Preview
 from expctl.actions.edit.steps import Copy, Step
 from expctl.core.errors import ExpctlError, Problem, Refusal
 from expctl.core.settings import stored_type
@@ -16,16 +16,14 @@ from expctl.graph.transforms import surgery
 from expctl.graph.transforms.editing import Editor, Streams
 
 
-@dataclass
-class Session:
-    """Applies steps to a model or, in a check, to its outline."""
+class EditSession:
+    """Applies steps to a command's model or, in a check, to its outline."""
 
-    editor: Editor
-    command: Command
-    streams: Streams
-    model_at: Callable[[str, str], Model]
-    will_read: Callable[[str, str], bool] | None = None
-    """Only in a check: notes a file, and says whether it can be read now."""
+    def __init__(self, context: Context, streams: Streams) -> None:
+        self.context = context
+        self.command = context.command
+        self.streams = streams
+        self.editor = Editor(context.model())
 
     def apply(self, steps: Sequence[Step]) -> Model:
         for number, step in enumerate(steps):
@@ -41,7 +39,7 @@ class Session:
         return self.editor.model()
 
     def _at(self, key: str, problem: Problem) -> Problem:
-        """The graph's problems come with keys under `network`."""
+        """A problem of the graph, whose key is under `network`, as one of this step."""
         section, _, rest = problem.key.partition(".")
         if section != "network" or rest.startswith(("vars", "macros")):
             return problem
@@ -79,17 +77,17 @@ class Session:
         settings = self.command.settings
         for node in nodes:
             assert node.initial is not None
-            if self.will_read is None:
+            if not isinstance(self.context, Preview):
                 value = node.initial.make(node.name, node.known_shape, settings.seed)
                 self.editor.tensors[node.name] = value.astype(stored_type(settings.precision))
             elif node.initial.file:
                 self._load(f"{key}.{node.name}", node, node.initial.file)
 
     def _load(self, key: str, node: Node, file: str) -> None:
-        if self.will_read is None:
+        if not isinstance(self.context, Preview):
             dtype = stored_type(self.command.settings.precision)
             self.editor.tensors[node.name] = read_array(file, node.shape).astype(dtype)
-        elif self.will_read(key, file):
+        elif self.context.reads(key, file):
             read_array(file, node.shape)
 
     def _selection(
@@ -97,7 +95,8 @@ class Session:
     ) -> tuple[Model, list[Node], dict[str, str]]:
         """The model to copy from, the nodes to copy, and the names here of those there."""
         path = copy.model_path
-        other = self.model_at(f"{key}.model_path", path) if path else self.editor.model()
+        stored = path and self.context.stored_model(path, f"{key}.model_path")
+        other = stored or self.editor.model()
         self.editor.takes_values_of(other)
         chosen = surgery.matching(other.graph, copy.nodes)
         surgery.require(other.graph, *copy.inputs)

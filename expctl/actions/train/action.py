@@ -8,7 +8,7 @@ from expctl.actions.context.job import Job
 from expctl.actions.context.networks import declared_outline
 from expctl.actions.context.preview import Preview
 from expctl.actions.train.base import TrainingAction, refuse_own_input
-from expctl.actions.train.checks import training_roots, training_streams
+from expctl.actions.train.checks import training_streams
 from expctl.core.options import FilePath
 from expctl.core.streams import Stream
 from expctl.data.source import Source
@@ -43,12 +43,12 @@ class Train(TrainingAction):
         if self.init_from is None:
             if self.init_graph:
                 preview.problem("init_graph", "needs init_from")
-            return preview.network(self.data, training_roots)
+            return preview.network()
         refuse_own_input(preview, "init_from", self.init_from)
-        saved = preview.model_at("init_from", self.init_from)
+        saved = preview.stored_model(self.init_from, "init_from")
         if self._takes_graph(preview.command.network, preview.source, saved):
             return saved
-        model = preview.network(self.data, training_roots, saved)
+        model = preview.network(saved)
         if self.init_graph is None and (changed := _differences(model.graph, saved.graph)):
             message = (
                 f"network is trained, and {self.init_from} differs from it in "
@@ -70,13 +70,13 @@ class Train(TrainingAction):
 
     def first_model(self, job: Job, known: Mapping[str, Stream]) -> tuple[Model, Result]:
         if self.init_from is None:
-            return job.network(self.data, training_roots, None, known), {}
+            return job.network(None, known), {}
         path = job.resolve(self.init_from)
         saved = job.stored_model(path)
         if self._takes_graph(job.command.network, job.source, saved):
             model = job.with_learned_streams(saved, self.data, training_streams(saved), known)
         else:
-            model = job.network(self.data, training_roots, saved, known)
+            model = job.network(saved, known)
         fitting = {
             node.name: saved.tensors[node.name]
             for node in model.graph.stored

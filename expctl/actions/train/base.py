@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from expctl.actions.base import Action, Command
+from expctl.actions.base import Action
 from expctl.actions.context.best import parse_best
+from expctl.actions.context.command import CommandSpec, Declaration
 from expctl.actions.context.job import Job
 from expctl.actions.context.networks import source_for
 from expctl.actions.context.preview import Preview
-from expctl.actions.train.checks import check_sgd, check_training, training_streams
+from expctl.actions.train.checks import check_sgd, check_training, training_roots, training_streams
 from expctl.actions.train.continuation import Continuation
 from expctl.core.errors import ExpctlError, MalformedData
 from expctl.core.streams import VALIDATION, Stream
@@ -48,29 +49,38 @@ class TrainingAction(Action):
         """The model with anything that only its training needs."""
         return model
 
+    def declare(self, command: CommandSpec) -> Declaration:
+        path, validated = command.model_path, VALIDATION in command.new_source().data_sets
+        feeds = {VALIDATION: _validation_streams} if validated else {}
+        return Declaration(
+            nodes=training_roots,
+            data=self.data,
+            feeds={**feeds, self.data: training_streams},
+            writes={"model_path": path} if path and not parse_best(path) else {},
+        )
+
     def check(self, preview: Preview) -> None:
-        command, earlier = preview.command, len(preview.problems)
+        command = preview.command
         check_sgd(preview)
         path = command.model_path
         if path is None or parse_best(path):
             raise preview.refusal(
                 "model_path", "training needs a file to write; see also init_from"
             )
-        replaced = preview.will_be_made(path)
-        preview.trains_into(path)
+        if (replaced := preview.earlier.file(path)) and replaced.epochs:
+            message = f"{replaced.command} also trains into {path}; give each its own model_path"
+            preview.problem("model_path", message)
         model = _with_directions(self.outline(preview), command)
-        preview.makes_model(
-            path, self._as_trained(preview, model), epochs=command.sgd.max_epochs or 1
-        )
-        check_training(preview, model, self.data)
+        preview.makes_model(path, self._as_trained(preview, model))
+        check_training(preview, model)
         preview.problems += direction_problems(model.graph, command.sgd)
-        if not command.settings.make_mode or len(preview.problems) > earlier:
+        if not command.settings.make_mode or preview.problems:
             return
         if not Checkpoints(path).files():
             if Path(path).exists() and not replaced:
                 hint = "set make_mode=false to replace it, or train from it with init_from"
                 preview.problem("model_path", f"{path} has no checkpoint to continue from; {hint}")
-        elif not preview.outline.waits:
+        elif not preview.waits:
             try:
                 self._spec(Job(command, results=preview.results))[0].check_continues()
             except MalformedData as error:
@@ -94,10 +104,10 @@ class TrainingAction(Action):
         first = _with_directions(first, command)
         model = self.trained_model(first)
         saved: Graph | None = None if model is first else first.graph
-        model, data = job.data(self.data, model, training_streams(model))
+        model, data = job.data(model)
         validation = None
         if VALIDATION in job.source.data_sets:
-            _, validation = job.data(VALIDATION, model, model.graph.inputs(model.graph.reported))
+            _, validation = job.data(model, VALIDATION)
         assert data is not None and command.model_path is not None
         training = source_for(job.source, model).training_on(self.data, data.streams, data)
         spec = TrainingSpec(
@@ -125,7 +135,11 @@ class TrainingAction(Action):
         """Log where the first values came from."""
 
 
-def _with_directions(model: Model, command: Command) -> Model:
+def _validation_streams(model: Model) -> list[str]:
+    return model.graph.inputs(model.graph.reported)
+
+
+def _with_directions(model: Model, command: CommandSpec) -> Model:
     return replace(model, graph=declared(model.graph, command.network))
 
 

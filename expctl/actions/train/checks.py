@@ -41,7 +41,7 @@ def training_roots(graph: Graph) -> list[str]:
 
 
 def training_streams(model: Model) -> list[str]:
-    """Those that the reported nodes need, and those of statistics that are not computed yet."""
+    """The streams that the reported nodes need, and those of statistics not yet computed."""
     graph = model.graph
     missing = [node.name for node in graph.precomputed if node.name not in model.tensors]
     return list(
@@ -50,7 +50,7 @@ def training_streams(model: Model) -> list[str]:
 
 
 def check_sgd(preview: Preview) -> None:
-    """What needs no network."""
+    """Check the keys of `sgd` that need no network."""
     sgd = preview.command.sgd
     if sgd.max_epochs is None:
         preview.problem("sgd.max_epochs", "training needs it")
@@ -74,7 +74,7 @@ def check_sgd(preview: Preview) -> None:
             preview.problem("sgd.auto_adjust.minibatch", "does not work with truncation_length")
 
 
-def check_training(preview: Preview, model: Model, data_set: str) -> None:
+def check_training(preview: Preview, model: Model) -> None:
     sgd, graph = preview.command.sgd, model.graph
     if graph.criterion is None:
         raise preview.refusal("network.criterion", "training needs it: the node to minimise")
@@ -82,9 +82,8 @@ def check_training(preview: Preview, model: Model, data_set: str) -> None:
         raise preview.refusal(
             "network.criterion", f"{graph.criterion} does not depend on any stream"
         )
-    preview.data(data_set, model, training_streams(model))
+    preview.uses(model)
     if VALIDATION in preview.source.data_sets:
-        preview.data(VALIDATION, model, graph.inputs(graph.reported))
         preview.finds_best(model, graph.reported)
     for key in ("early_stopping", "auto_adjust"):
         if (metric := getattr(getattr(sgd, key), "metric", None)) not in (None, *graph.reported):

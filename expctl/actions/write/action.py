@@ -2,78 +2,60 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, Literal
+from dataclasses import dataclass
+from typing import ClassVar
 
-from pydantic import NonNegativeInt, PositiveInt
-
-from expctl.actions.base import Action, Command
+from expctl.actions.base import Action
+from expctl.actions.context.command import CommandSpec, Declaration
 from expctl.actions.context.job import Job
-from expctl.actions.context.outputs import default_path
 from expctl.actions.context.preview import Preview
-from expctl.actions.context.tracing import TraceNodes, trace
+from expctl.actions.context.results import WrittenFiles
+from expctl.actions.context.tracing import trace
 from expctl.actions.write.checks import check_keys, check_nodes
+from expctl.actions.write.keys import WriteKeys
 from expctl.actions.write.outputs import GRADIENT, describe_output, differentiated, input_rows
-from expctl.core.options import FilePath, OneOrMore
 from expctl.core.progress import bar
 from expctl.data.dataset import DataSet
 from expctl.data.labels import read_labels
 from expctl.data.writers import WRITERS
 from expctl.data.writers.base import STANDARD_OUTPUT, Minibatch, Output
-from expctl.data.writers.options import FormatOptions
 from expctl.data.writers.sinks import writing
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
-from expctl.runs.monitor import Result
 
 log = logging.getLogger(__name__)
 
 
-class Write(Action):
+@dataclass(frozen=True)
+class WrittenValues(WrittenFiles):
+    """The files with a model's values, and for how many samples they are."""
+
+    samples: int
+
+
+class Write(WriteKeys, Action):
     """Write the values of nodes for each record of a data set, in file order."""
 
     computes: ClassVar[bool] = True
 
-    data: str = "test"
-    """The data set to read."""
-    output_nodes: OneOrMore[str] = ()
-    """The nodes to write. Default: the network's `outputs`."""
-    output_path: FilePath | None = None
-    """Default: `${run_dir}/<command>`; `-` is standard output.
-
-    The text writer makes `<output_path>.<node>`; the others one file, with their suffix.
-    """
-    writer: Literal["text", "csv", "npz", "parquet", "ctf"] = "text"
-    """The kind of file."""
-    format: FormatOptions = FormatOptions()
-    """How values are written."""
-    input_columns: OneOrMore[int | str] = ()
-    """csv and parquet: columns of the input table to copy, by name or position."""
-    sequence_keys: bool = False
-    """Also write what the data calls each record: as `%k`, a `key` column or a CTF id."""
-    gradients: bool = False
-    """Also write the gradient of the one output node's sum, to `<output_path>.<name>.grad`."""
-    minibatch_size: PositiveInt = 2048
-    """Samples to compute at a time."""
-    epoch_size: NonNegativeInt = 0
-    """Stop after this many samples; 0 is all."""
-    trace_nodes: TraceNodes = {}
-    """Nodes whose values are logged, each as `real`, `category` or `sparse`."""
+    def declare(self, command: CommandSpec) -> Declaration:
+        writes = self._files(command, self.output_nodes)
+        return Declaration(nodes=self._roots, data=self.data, writes=writes)
 
     def check(self, preview: Preview) -> None:
         check_keys(self, preview)
-        self._declare(preview, self.output_nodes)
-        model = preview.model(self.data, self._roots)
+        model = preview.model()
         if not self._nodes(model.graph):
             raise preview.refusal("output_nodes", "name the nodes here or in network.outputs")
         nodes = preview.nodes("output_nodes", model, self._nodes(model.graph))
-        traced = preview.nodes("trace_nodes", model, self.trace_nodes)
+        preview.nodes("trace_nodes", model, self.trace_nodes)
         check_nodes(self, preview, model.graph, nodes)
-        self._declare(preview, [*nodes, *(n + GRADIENT for n in self._gradients(model, nodes))])
-        preview.data(self.data, model, model.graph.inputs([*nodes, *traced]))
+        names = [*nodes, *(name + GRADIENT for name in self._gradients(model, nodes))]
+        for key, file in self._files(preview.command, names).items():
+            preview.writes(key, file)
 
-    def run(self, job: Job) -> Result:
-        model = job.model(self.data, self._roots)
-        model, data = job.data(self.data, model, model.graph.inputs(self._roots(model.graph)))
+    def run(self, job: Job) -> WrittenValues:
+        model, data = job.data(job.model())
         outputs = self._outputs(model, job.source.reader.encoding)
         path = self._path(job.command)
         samples = 0
@@ -83,11 +65,11 @@ class Write(Action):
                 writer.write(minibatch)
                 samples += count
             writer.finish()
-        files = self._files(job.command, [output.name for output in outputs])
+        files = list(self._files(job.command, [output.name for output in outputs]).values())
         if files:
             log.info("Written to %s", f"{path}*" if self.writer == "text" else files[0])
         log.info("Total Samples Evaluated = %d", samples)
-        return {"model": job.model_path, "samples": samples, "files": files}
+        return WrittenValues(job.model_path, files, samples)
 
     def _nodes(self, graph: Graph) -> list[str]:
         return list(dict.fromkeys(self.output_nodes or graph.outputs))
@@ -98,18 +80,15 @@ class Write(Action):
     def _gradients(self, model: Model, nodes: Sequence[str]) -> list[str]:
         return differentiated(model, nodes) if self.gradients else []
 
-    def _path(self, command: Command) -> str:
-        return self.output_path or default_path(command)
+    def _path(self, command: CommandSpec) -> str:
+        return self.output_path or command.default_path()
 
-    def _files(self, command: Command, names: Sequence[str]) -> list[str]:
+    def _files(self, command: CommandSpec, names: Sequence[str]) -> dict[str, str]:
+        """By key, the files for these outputs. The text writer has one for each."""
         path = self._path(command)
-        return [] if path == STANDARD_OUTPUT else WRITERS[self.writer].files(path, names)
-
-    def _declare(self, preview: Preview, names: Sequence[str]) -> None:
-        files = self._files(preview.command, names)
-        for index, file in enumerate(files):
-            key = f"output_path.{names[index]}" if self.writer == "text" else "output_path"
-            preview.writes(key, file)
+        files = [] if path == STANDARD_OUTPUT else WRITERS[self.writer].files(path, names)
+        keys = [f"output_path.{n}" for n in names] if self.writer == "text" else ["output_path"]
+        return dict(zip(keys, files, strict=False))
 
     def _outputs(self, model: Model, encoding: str) -> list[Output]:
         file, nodes = self.format.label_mapping_file, self._nodes(model.graph)
@@ -125,7 +104,7 @@ class Write(Action):
     def _minibatches(
         self, job: Job, model: Model, data: DataSet | None
     ) -> Iterator[tuple[Minibatch, int]]:
-        """Each with its number of samples."""
+        """The minibatches to write, each with its number of samples."""
         graph, nodes = model.graph, self._nodes(model.graph)
         cells = data.cells(self.input_columns) if data and self.input_columns else {}
         axes = {graph[name].axis for name in nodes if graph[name].is_sequence}

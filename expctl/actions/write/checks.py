@@ -1,27 +1,21 @@
 """Whether the keys of a `write` command fit its writer, its nodes and its data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from expctl.actions.context.outputs import data_files
 from expctl.actions.context.preview import Preview
+from expctl.actions.write.keys import WriteKeys
 from expctl.core.errors import ExpctlError, MalformedData, Refusal
 from expctl.data.labels import read_labels
 from expctl.data.writers import WRITERS
 from expctl.data.writers.base import STANDARD_OUTPUT
 from expctl.graph.graph import Graph
 
-if TYPE_CHECKING:
-    from expctl.actions.write.action import Write
-
 _MAPPING = "format.label_mapping_file"
 
 
-def check_keys(write: Write, preview: Preview) -> None:
-    """What needs no model."""
+def check_keys(write: WriteKeys, preview: Preview) -> None:
+    """Check the keys that need no model."""
     if write.gradients and write.writer != "text":
         preview.problem("gradients", "only the text writer writes gradients")
     if write.output_path == STANDARD_OUTPUT and not WRITERS[write.writer].is_text:
@@ -34,7 +28,7 @@ def check_keys(write: Write, preview: Preview) -> None:
         _check_columns(write, preview)
 
 
-def check_nodes(write: Write, preview: Preview, graph: Graph, nodes: Sequence[str]) -> None:
+def check_nodes(write: WriteKeys, preview: Preview, graph: Graph, nodes: Sequence[str]) -> None:
     if isinstance(write.format.type, dict):
         for name in sorted(write.format.type.keys() - set(nodes)):
             preview.problem("format.type", f"{name} is not among the nodes that are written")
@@ -51,7 +45,7 @@ def check_nodes(write: Write, preview: Preview, graph: Graph, nodes: Sequence[st
             preview.problem(key, "there are no records, because these nodes read no stream")
 
 
-def _check_format(write: Write, preview: Preview) -> None:
+def _check_format(write: WriteKeys, preview: Preview) -> None:
     writer, options = WRITERS[write.writer], write.format
     given = options.model_dump(exclude_defaults=True)
     for key in sorted(given.keys() - {"type", *writer.format_keys}):
@@ -68,8 +62,10 @@ def _check_format(write: Write, preview: Preview) -> None:
             preview.problem(_MAPPING, str(error))
 
 
-def _check_columns(write: Write, preview: Preview) -> None:
-    files = data_files(preview, write.data)
+def _check_columns(write: WriteKeys, preview: Preview) -> None:
+    given = preview.command.reader.files
+    location = given.get(write.data) or given.get("train") or {}
+    files = [location] if isinstance(location, str) else list(location.values())
     if not WRITERS[write.writer].is_table:
         preview.problem("input_columns", "only the csv and parquet writers copy columns")
     elif files and all(Path(f).exists() and not preview.will_be_made(f) for f in files):

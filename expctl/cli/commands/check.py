@@ -4,11 +4,11 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
-from expctl.actions.context.preview import Outline
 from expctl.cli.arguments import CheckArguments
 from expctl.cli.request import read_request
 from expctl.graph.graph import Graph
 from expctl.graph.node import Node
+from expctl.plan.outlines import Outline
 from expctl.plan.plan import Plan, make_plan
 from expctl.runs.display.summary import Grid
 

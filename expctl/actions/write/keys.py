@@ -1,0 +1,39 @@
+"""The keys of a `write` command."""
+
+from typing import Literal
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from expctl.actions.context.tracing import TraceNodes
+from expctl.core.options import FilePath, OneOrMore, Options
+from expctl.data.writers.options import FormatOptions
+
+
+class WriteKeys(Options):
+    """Which values `write` writes, where and how."""
+
+    data: str = "test"
+    """The data set to read."""
+    output_nodes: OneOrMore[str] = ()
+    """The nodes to write. Default: the network's `outputs`."""
+    output_path: FilePath | None = None
+    """Default: `${run_dir}/<command>`; `-` is standard output.
+
+    The text writer makes `<output_path>.<node>`; the others one file, with their suffix.
+    """
+    writer: Literal["text", "csv", "npz", "parquet", "ctf"] = "text"
+    """The kind of file."""
+    format: FormatOptions = FormatOptions()
+    """How values are written."""
+    input_columns: OneOrMore[int | str] = ()
+    """csv and parquet: columns of the input table to copy, by name or position."""
+    sequence_keys: bool = False
+    """Also write what the data calls each record: as `%k`, a `key` column or a CTF id."""
+    gradients: bool = False
+    """Also write the gradient of the one output node's sum, to `<output_path>.<name>.grad`."""
+    minibatch_size: PositiveInt = 2048
+    """Samples to compute at a time."""
+    epoch_size: NonNegativeInt = 0
+    """Stop after this many samples; 0 is all."""
+    trace_nodes: TraceNodes = {}
+    """Nodes whose values are logged, each as `real`, `category` or `sparse`."""
