@@ -1,8 +1,9 @@
 """Reads one file: parses it or finds it in the cache, and deals with its malformed records."""
 
 import heapq
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,14 @@ import numpy as np
 from expctl.core.errors import ExpctlError, MalformedData
 from expctl.core.progress import bar
 from expctl.core.streams import Array
-from expctl.data.decoders import Decoder
 from expctl.data.format import Format
 from expctl.data.parsing import cache
 from expctl.data.parsing.contents import Stamp, content_hash, hash_of
 from expctl.data.parsing.parsed import Collector, Notes, Parsed, Sink
 
 Fault = tuple[int, int, str]
+Findings = Iterable[tuple[int, str]]
+"""Records in order, each with a message."""
 
 _MOST_NAMED = 10
 """Skipped records that get a warning of their own."""
@@ -41,13 +43,15 @@ class DataFile:
     def parsed(self) -> Parsed:
         return cache.fetch(self.key, self.file.path, self._stamp.size, self._parse)
 
-    def sound_records(self, decoders: Mapping[str, Decoder]) -> Array | None:
-        """The records that are not skipped, None for all. Warns of the others."""
+    def sound_records(
+        self, faults: Iterable[Findings] = (), warnings: Iterable[Findings] = ()
+    ) -> Array | None:
+        """The records that are not skipped, None for all. Warns of the others.
+
+        `faults` and `warnings` are what each encoder finds, beyond what parsing did.
+        """
         notes, places = self.parsed.notes, self.parsed.places
-        late = [
-            ((record, int(places[record]), message) for record, message in decoder.faults())
-            for decoder in decoders.values()
-        ]
+        late = [((n, int(places[n]), message) for n, message in found) for found in faults]
         skipped = self._skip(heapq.merge(notes.faults, *late, key=lambda fault: fault[0]))
         if len(skipped) > _MOST_NAMED:
             self._warn(
@@ -58,9 +62,8 @@ class DataFile:
             raise MalformedData(f"{self.file.path} holds no record that is not malformed")
         for place, message in notes.warnings.values():
             self._warn(f"{self.file.where(place)}: {message}")
-        for decoder in decoders.values():
-            for record, message in decoder.warnings():
-                self._warn(f"{self.file.where(places[record])}: {message}")
+        for record, message in chain.from_iterable(warnings):
+            self._warn(f"{self.file.where(places[record])}: {message}")
         return np.delete(np.arange(notes.records), skipped) if skipped else None
 
     def _skip(self, faults: Iterable[Fault]) -> list[int]:

@@ -8,14 +8,16 @@ from pydantic import ValidationError
 from expctl.core.errors import Problem, Refusal, suggestion
 from expctl.core.options import Options
 from expctl.core.streams import Role, Stream
-from expctl.data.format import Format
+from expctl.data.encoders import optional_encoders
+from expctl.data.format import ChosenEncoder, Format
 from expctl.data.formats import FORMATS
-from expctl.data.options import ReaderOptions
+from expctl.data.options import ReaderOptions, StreamOptions
 
 T = TypeVar("T", bound=Options)
 AnyFormat = Format[Any, Any]
 
 _KINDS = dict(FORMATS)
+_ENCODERS = optional_encoders()
 
 
 class Declarations:
@@ -38,7 +40,7 @@ class Declarations:
             file = self._file(self._principal(), ())
         except Refusal:
             return {name: Stream(s.shape, s.sparse or s.categorical, s.axis) for name, s in streams}
-        return {name: file.declare(keys) for name, keys in file.streams.items()}
+        return {name: file.declared(name) for name in file.streams}
 
     def problems(self, data_set: str, names: Iterable[str]) -> list[Problem]:
         """What stands in the way of reading these streams of a data set."""
@@ -110,13 +112,16 @@ class Declarations:
                 f"give one of {', '.join(FORMATS)}",
             )
         kind = _KINDS[format_name]
-        streams = {
-            name: _own(kind.stream_keys, keys, f"reader.streams.{name}")
-            for name, keys in reader.streams.items()
-        }
+        streams, chosen = {}, {}
+        for name, keys in reader.streams.items():
+            streams[name] = _own(kind.stream_keys, keys, f"reader.streams.{name}")
+            if encoder := _chosen_encoder(name, keys, format_name):
+                encoded = {"shape": None, "sparse": False}
+                encoded |= {"sequence": False} if encoder.kind.makes_steps else {}
+                streams[name], chosen[name] = streams[name].model_copy(update=encoded), encoder
         options = _own(kind.reader_keys, reader, "reader")
         how = self._real, reader.encoding, self._roles
-        return kind(reader.files[origin], options, streams, names, known or {}, *how)
+        return kind(reader.files[origin], options, streams, names, known or {}, *how, chosen=chosen)
 
     def _no_such_data_set(self, data_set: str) -> str:
         if data_set in self.reader.holdout:
@@ -128,21 +133,49 @@ class Declarations:
         )
 
     def _idle_keys(self) -> Iterator[Problem]:
-        """The keys that none of the reader's formats has."""
+        """The keys that none of the reader's formats has, nor the encoder of their stream."""
         used = sorted({name for origin in self.reader.files if (name := self._format_name(origin))})
         sections: list[tuple[str, Options, str]] = [("reader", self.reader, "reader_keys")]
         for name, keys in self.reader.streams.items():
             sections.append((f"reader.streams.{name}", keys, "stream_keys"))
         for prefix, section, attribute in sections:
-            for key in section.model_dump(exclude_defaults=True):
+            given = section.model_dump(exclude_defaults=True)
+            for key in given:
                 takers = [n for n, f in _KINDS.items() if key in getattr(f, attribute).model_fields]
-                if takers and not set(takers) & set(used):
+                needs = [
+                    e.chosen_by for e in _ENCODERS.values() if key in e.stream_keys.model_fields
+                ]
+                if set(takers) & set(used) or set(needs) & set(given):
+                    continue
+                if takers:
                     message = f"does nothing for {' or '.join(used)}; it is for {', '.join(takers)}"
                     yield Problem(f"{prefix}.{key}", message)
+                elif needs and section is not self.reader:
+                    yield Problem(f"{prefix}.{key}", f"does nothing without {needs[0]}")
+
+
+def _chosen_encoder(name: str, keys: StreamOptions, format_name: str) -> ChosenEncoder | None:
+    """The encoder that a stream's keys ask for, if any."""
+    prefix, given = f"reader.streams.{name}", keys.model_dump(exclude_defaults=True)
+    asked = {
+        kind.chosen_by: n
+        for n, kind in _ENCODERS.items()
+        if given.get(kind.chosen_by or "") is not None
+    }
+    if not asked:
+        return None
+    key, *others = [*asked, *(["categorical"] if keys.categorical else [])]
+    if others:
+        raise Refusal.of(f"{prefix}.{key}", f"give {key} or {others[0]}, not both")
+    kind = _ENCODERS[asked[key]]
+    if kind.takes not in _KINDS[format_name].gives:
+        givers = ", ".join(n for n, each in _KINDS.items() if kind.takes in each.gives)
+        raise Refusal.of(f"{prefix}.{key}", f"does nothing for {format_name}; it is for {givers}")
+    return ChosenEncoder(asked[key], _own(kind.stream_keys, keys, prefix))
 
 
 def _own(kind: type[T], section: Options, prefix: str) -> T:
-    """The keys of a section that one format has."""
+    """The keys of a section that one format or encoder has."""
     given = section.model_fields_set & kind.model_fields.keys()
     try:
         return kind.model_validate({key: getattr(section, key) for key in given})

@@ -1,34 +1,29 @@
-"""What a file format is: its keys, a parser, and what it learns from training data."""
+"""What a file format is: its keys, a parser, and the encoder that its samples go to."""
 
-import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from math import prod
+from functools import cached_property, partial
 from typing import Any, ClassVar, Generic, TypeVar
 
 from expctl.core.errors import ExpctlError, Problem, suggestion
 from expctl.core.options import Options
 from expctl.core.progress import Advance
-from expctl.core.streams import Array, Role, Shape, Stream
+from expctl.core.streams import Role, Shape, Stream
 from expctl.data.batching.view import View
 from expctl.data.blocks import Block
 from expctl.data.columns import Column
 from expctl.data.dataset import DataSet
-from expctl.data.decoders import Decoder, OneHot, shape_of
+from expctl.data.encoders import ENCODERS
+from expctl.data.encoders.base import Encoder, SampleKind
+from expctl.data.encoders.samples import Samples, Texts
 from expctl.data.keys import ClassKeys, StreamKeys
 from expctl.data.labels import (
     MISSING_LABELS,
     Vocabularies,
-    classes_of,
-    doubt_about,
     read_labels,
-    spelled_as,
 )
 from expctl.data.parsing.parsed import Parsed
-
-log = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Options)
 S = TypeVar("S", bound=StreamKeys)
@@ -48,14 +43,15 @@ class MissingStream(ExpctlError):
 
 
 @dataclass(frozen=True)
-class Scan:
-    """A parsed file to learn from. For records, None stands for all."""
+class ChosenEncoder:
+    """The encoder that a stream asks for by a key, in place of its format's own."""
 
-    parsed: Parsed
-    sound: Array | None
-    """The records that are not malformed; for an input of the network, only `training`."""
-    training: Array | None
-    """Those of them that are not held out."""
+    name: str
+    keys: StreamKeys
+
+    @property
+    def kind(self) -> type[Encoder[Any, Any]]:
+        return ENCODERS[self.name]
 
 
 @dataclass
@@ -70,6 +66,8 @@ class Format(ABC, Generic[R, S]):
     """The keys of its streams."""
     unit: ClassVar[str] = "line"
     """What the places of its blocks count."""
+    gives: ClassVar[tuple[SampleKind, ...]] = ("numbers",)
+    """What it can parse for an encoder that a stream asks for."""
 
     location: str | Mapping[str, str]
     options: R
@@ -85,6 +83,8 @@ class Format(ABC, Generic[R, S]):
     """Of the text files that it reads."""
     roles: Mapping[str, Role] = field(default_factory=dict)
     """What the network does with each stream, where that is known."""
+    chosen: Mapping[str, ChosenEncoder] = field(default_factory=dict, kw_only=True)
+    """By stream. The `shape` and `sparse` of these are their encoder's, and not in `streams`."""
 
     @cached_property
     def vocabularies(self) -> Vocabularies:
@@ -103,8 +103,15 @@ class Format(ABC, Generic[R, S]):
         name = location.lower().removesuffix(".gz") if isinstance(location, str) else ""
         return name.endswith(cls.suffixes)
 
+    def declared(self, name: str) -> Stream:
+        """A stream as the network will take it."""
+        if chosen := self.chosen.get(name):
+            return chosen.kind.declare(chosen.keys)
+        return self.declare(self.streams[name])
+
     @classmethod
     def declare(cls, keys: S) -> Stream:
+        """A stream as this format gives it."""
         return Stream(keys.shape, keys.sparse or _categorical(keys), keys.axis)
 
     @property
@@ -127,7 +134,7 @@ class Format(ABC, Generic[R, S]):
 
     def side_files(self, name: str) -> dict[str, str]:
         """The files that a stream's own keys name."""
-        keys = dict(self.streams[name]).items()
+        keys = (dict(self.streams[name]) | dict(self.encoder_keys(name))).items()
         return {key: path for key, path in keys if key.endswith("_file") and path}
 
     # Parsing.
@@ -159,7 +166,10 @@ class Format(ABC, Generic[R, S]):
     def settings(self, name: str) -> dict[str, Any]:
         """A stream's keys, but those that name files."""
         files = set(self.side_files(name))
-        return self.streams[name].model_dump(mode="json", exclude_defaults=True, exclude=files)
+        dump = partial(Options.model_dump, mode="json", exclude_defaults=True, exclude=files)
+        return dump(self.streams[name]) | (
+            dump(self.chosen[name].keys) if name in self.chosen else {}
+        )
 
     def stored(self) -> dict[str, Stream]:
         """The streams as `blocks` must give them."""
@@ -169,33 +179,49 @@ class Format(ABC, Generic[R, S]):
         return f"{self.path}, {self.unit} {place}"
 
     def shape(self, name: str) -> Shape | None:
-        """As far as it is known before parsing."""
-        declared = self.streams[name].shape
-        return self.known[name].shape if declared is None and name in self.known else declared
+        """Of a parsed sample, as far as the config or the model tells."""
+        return self.streams[name].shape or self.shape_in_model(name)
 
-    # After parsing.
+    def shape_in_model(self, name: str) -> Shape | None:
+        """Of a sample in training, unless an encoder of the stream's choice may have changed it."""
+        return self.known[name].shape if name in self.known and name not in self.chosen else None
 
-    def learn(self, name: str, scan: Callable[[], Scan]) -> Stream:
-        """The stream with its shape, labels and encoding. Calling `scan` parses the file."""
-        keys = self.streams[name]
-        stream = replace(self.declare(keys), shape=self.shape(name))
-        if _categorical(keys):
-            return self.labelled(name, stream, self._classes(name, scan))
-        if stream.shape is None:
-            return replace(stream, shape=scan().parsed.column(name).rows.shape[1:] or (1,))
-        return stream
+    def shape_in_header(self, name: str) -> Shape | None:
+        """Of a parsed sample, if the file tells it before it is parsed."""
+        return None
 
-    def lacks(self, name: str, stream: Stream) -> bool:
-        """Whether something must still be learned, as for the input of an imported model."""
-        return stream.shape is None or (_categorical(self.streams[name]) and not stream.labels)
+    # Handing over to the encoders.
 
-    def decoder(self, name: str, stream: Stream, parsed: Parsed) -> Decoder:
-        if _categorical(self.streams[name]):
-            found = spelled_as(stream.labels or (), parsed.notes.vocabularies[name])
-            respelled = parsed.with_vocabulary(name, found)
-            return OneHot(name, stream, respelled, zeros_if_unseen=self._has_open_classes(name))
-        self.check_size(name, stream, prod(parsed.column(name).rows.shape[1:]), "values a sample")
-        return Decoder(name, stream, parsed)
+    def outline(self, name: str) -> Stream:
+        """The stream that an encoder is to be fitted to: what is known of it before parsing."""
+        stream = self.declared(name)
+        if name in self.chosen:
+            return stream
+        return replace(stream, shape=self.shape(name) or self.shape_in_header(name))
+
+    def default_encoder(self, name: str) -> str:
+        """The name of the encoder of a stream that asks for none."""
+        return "classes" if _categorical(self.streams[name]) else "numbers"
+
+    def encoder_keys(self, name: str) -> StreamKeys:
+        return self.chosen[name].keys if name in self.chosen else self.streams[name]
+
+    def encoder_name(self, name: str) -> str:
+        return self.chosen[name].name if name in self.chosen else self.default_encoder(name)
+
+    def encoder(self, name: str, stream: Stream) -> Encoder[Any, Any]:
+        kind, keys = ENCODERS[self.encoder_name(name)], self.encoder_keys(name)
+        return kind(name, keys, stream, self.roles.get(name), self.real, self.encoding)
+
+    def samples(self, name: str, parsed: Parsed) -> Samples:
+        """A stream of all records of the file, as its encoder takes it."""
+        return Samples(
+            column=parsed.column(name),
+            texts=Texts(parsed.notes.vocabularies.get(name, ())),
+            origin=self.path,
+            widest=parsed.notes.widths.get(name),
+            malformed=[record for record, _, _ in parsed.notes.faults],
+        )
 
     def finish(self, view: View) -> DataSet:
         """The data set that commands get."""
@@ -208,40 +234,6 @@ class Format(ABC, Generic[R, S]):
     def check_cells(self, columns: Sequence[str | int]) -> None:
         """Raise what `cells` would for columns that the file lacks, from its header alone."""
         self.cells(columns)
-
-    def labelled(self, name: str, stream: Stream, labels: tuple[str, ...]) -> Stream:
-        stream = replace(stream, shape=stream.shape or (len(labels),), labels=labels)
-        origin = self.side_files(name).get("label_mapping_file")
-        if not (self._has_open_classes(name) and len(labels) < prod(shape_of(stream))):
-            self.check_size(name, stream, len(labels), "different labels", origin)
-        return stream
-
-    def _has_open_classes(self, name: str) -> bool:
-        """Whether a stream's classes are only those that training met, so others may come."""
-        listed = "label_mapping_file" in self.side_files(name)
-        return _categorical(self.streams[name]) and self.roles.get(name) == "input" and not listed
-
-    def check_size(
-        self, name: str, stream: Stream, found: int, what: str, origin: str | None = None
-    ) -> None:
-        if found != prod(shape := shape_of(stream)):
-            raise ExpctlError(
-                f"reader.streams.{name} has shape {list(shape)}, "
-                f"but {origin or self.path} gives it {found} {what}"
-            )
-
-    def _classes(self, name: str, scan: Callable[[], Scan]) -> tuple[str, ...]:
-        if mapping := self.side_files(name).get("label_mapping_file"):
-            return read_labels(mapping, self.encoding)
-        # A class to predict is one even if only held-out records have it.
-        labels = classes_of(scan().parsed.counts(name, scan().sound))
-        size = prod(self.shape(name) or (0,))
-        numbers = all(n.isdecimal() and len(n) < 11 and int(n) < size for n in labels)
-        if len(labels) < size and numbers:
-            return tuple(map(str, range(size)))
-        if doubt := doubt_about(labels):
-            log.warning(f"{self.path}: in {name}, {doubt}")
-        return labels
 
 
 def _categorical(keys: StreamKeys) -> bool:

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, create_model, field_validator
 
 from expctl.core.errors import suggestion
 from expctl.core.options import FilePath, Fraction, Options
+from expctl.data.encoders import optional_encoders
 from expctl.data.formats import FORMATS
 from expctl.data.keys import ArrayKeys, StreamKeys, one_error
 from expctl.data.splits.options import SplitOptions
@@ -35,7 +36,8 @@ if TYPE_CHECKING:
     _StreamKeys = ArrayKeys
 else:
     _ReaderKeys = _joined(Options, (kind.reader_keys for kind in FORMATS.values()))
-    _StreamKeys = _joined(StreamKeys, (kind.stream_keys for kind in FORMATS.values()))
+    _KINDS = (*FORMATS.values(), *optional_encoders().values())
+    _StreamKeys = _joined(StreamKeys, (kind.stream_keys for kind in _KINDS))
 
 
 Location = Annotated[

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from math import prod
 from pathlib import Path
 
@@ -20,7 +20,8 @@ from expctl.data.batching.view import View
 from expctl.data.data_file import DataFile
 from expctl.data.dataset import DataSet
 from expctl.data.declarations import AnyFormat, Declarations
-from expctl.data.format import MissingStream, Scan
+from expctl.data.encoders.samples import Samples, TrainingData
+from expctl.data.format import MissingStream
 from expctl.data.options import ReaderOptions
 from expctl.data.parsing.contents import Stamp, Watch, content_hash, hash_of
 from expctl.data.splits import leaks
@@ -61,15 +62,21 @@ class Source(Declarations):
             watch = Watch(list(file.paths().values()))
             reading = self._read(file)
             parsed = reading.parsed
-            decoders = {name: file.decoder(name, streams[name], parsed) for name in streams}
-            records = self._part(data_set, reading, reading.sound_records(decoders))
+            encoders = {name: file.encoder(name, stream) for name, stream in streams.items()}
+            samples = {n: encoders[n].prepare(file.samples(n, parsed)) for n in streams}
+            sound = reading.sound_records(
+                [encoders[name].faults(samples[name]) for name in streams],
+                [encoders[name].warnings(samples[name]) for name in streams],
+            )
+            records = self._part(data_set, reading, sound)
             view = View(
                 streams,
-                {name: parsed.column(name) for name in streams},
+                {name: samples[name].column for name in streams},
                 self._fingerprint(data_set, reading),
                 parsed.keys,
                 records=records,
-                decoders=decoders,
+                encoders=encoders,
+                samples=samples,
                 watch=watch,
                 file_cells=file.cells,
                 file_rows=parsed.table_rows,
@@ -165,12 +172,12 @@ class Source(Declarations):
         shared = [name for name in names if origin != "train" and self._train_may_hold(name)]
         while shared and not learned:
             try:
-                learned = self._learn("train", shared, known)
+                learned = self._fit("train", shared, known)
             except MissingStream as missing:
                 absent = missing.key.removeprefix("reader.streams.")
                 shared = [name for name in shared if name != absent] if absent in shared else []
         if rest := [name for name in names if name not in learned]:
-            learned |= self._learn(origin, rest, known)
+            learned |= self._fit(origin, rest, known)
         return {name: learned[name] for name in names}
 
     def _train_may_hold(self, name: str) -> bool:
@@ -178,32 +185,32 @@ class Source(Declarations):
             return False
         return all(Path(path).exists() for path in self.paths("train", [name]).values())
 
-    def _learn(
-        self, origin: str, names: list[str], known: Mapping[str, Stream]
-    ) -> dict[str, Stream]:
+    def _fit(self, origin: str, names: list[str], known: Mapping[str, Stream]) -> dict[str, Stream]:
+        """Fit the encoders of these streams on a file, less what is held out of it."""
         file = self._checked_file(origin, names, known)
 
         @cache
-        def scan() -> Scan:
+        def split() -> tuple[DataFile, Array | None]:
             reading = self._read(file)
-            sound = reading.sound_records({})
-            return Scan(reading.parsed, sound, self._part(origin, reading, sound))
+            return reading, self._part(origin, reading, reading.sound_records())
 
-        def scan_training() -> Scan:
-            return replace(scan(), sound=scan().training)
+        def read(name: str) -> tuple[Samples, Array | None]:
+            reading, training = split()
+            return file.samples(name, reading.parsed), training
 
-        # Only the classes that are predicted come from the whole file.
-        return {
-            name: file.learn(name, scan_training if self._roles.get(name) == "input" else scan)
-            for name in names
-        }
+        streams = {}
+        for name in names:
+            outline = file.outline(name)
+            fitted = file.encoder(name, outline).fit(TrainingData(file.path, partial(read, name)))
+            streams[name] = replace(fitted, encoding={**outline.encoding, **fitted.encoding})
+        return streams
 
     def _complete(self, data_set: str, streams: Mapping[str, Stream]) -> dict[str, Stream]:
         """The streams as the reader declares them, with what a stored model lacks learned now."""
         file = self._checked_file(data_set, streams, streams)
         complete = {}
         for name, stream in streams.items():
-            declared = file.declare(file.streams[name])
+            declared = file.declared(name)
             if declared.shape and stream.shape and prod(declared.shape) != prod(stream.shape):
                 raise ExpctlError(
                     f"reader.streams.{name} has shape {list(declared.shape)}, "
@@ -217,7 +224,7 @@ class Source(Declarations):
                     "and for pictures channels_first: true"
                 )
             complete[name] = replace(stream, sparse=declared.sparse, axis=declared.axis)
-        if lacking := [name for name, stream in complete.items() if file.lacks(name, stream)]:
+        if lacking := [n for n in complete if not file.encoder(n, complete[n]).is_fitted]:
             for name, learned in self._describe(data_set, lacking, complete).items():
                 shape = complete[name].shape
                 complete[name] = learned if shape is None else replace(learned, shape=shape)

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median_low
 
 from expctl.core.errors import ExpctlError, MalformedData
+from expctl.data.encoders.pictures.keys import Frame
 from expctl.data.formats.image.folders import (
     Tree,
     data_set_folders,
@@ -16,7 +17,7 @@ from expctl.data.formats.image.folders import (
 )
 from expctl.data.formats.image.format import UnknownRange
 from expctl.data.formats.image.lists import Entry, list_folder, read_map
-from expctl.data.formats.image.pixels import Frame, Loader
+from expctl.data.formats.image.pixels import Loader
 from expctl.starters.dry_read import DryRead, Findings
 from expctl.starters.experiment import (
     AS_CLASS,

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from expctl.core.errors import ExpctlError
 from expctl.core.streams import Array
+from expctl.data.encoders.features import MOST_CATEGORIES, looks_measured
 from expctl.data.formats.table.cell_kinds import EITHER_MARK
 from expctl.data.formats.table.delimited.csv import Csv
-from expctl.data.formats.table.features import MOST_CATEGORIES, looks_measured
 from expctl.data.formats.table.layout import Numbers
 from expctl.data.formats.table.numbers import read_numbers
 from expctl.data.formats.table.rows import texts

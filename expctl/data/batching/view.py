@@ -1,14 +1,16 @@
-"""The data set that a reader gives: some records of a parsed file, decoded as they are taken."""
+"""The data set that a reader gives: some records of a parsed file, encoded as they are taken."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from expctl.core.streams import Array
 from expctl.data.columns import Batch, Column
 from expctl.data.dataset import DataSet, Variation
-from expctl.data.decoders import Decoder
+from expctl.data.encoders.base import Encoder
+from expctl.data.encoders.samples import Samples
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +19,9 @@ class View(DataSet):
 
     records: Array | None
     """The numbers in the file of this data set's records, in order. None: all."""
-    decoders: Mapping[str, Decoder]
+    encoders: Mapping[str, Encoder[Any, Any]]
+    samples: Mapping[str, Samples]
+    """`columns`, with what else their encoders need to know."""
     watch: Callable[[], None]
     """Warns if the file has changed since it was parsed."""
     file_cells: Callable[[Sequence[str | int]], dict[str, Column]]
@@ -36,7 +40,7 @@ class View(DataSet):
         return lengths if lengths is None or self.records is None else lengths[self.records]
 
     def width(self, stream: str) -> int | None:
-        return self.decoders[stream].width
+        return self.encoders[stream].width(self.samples[stream])
 
     def keys(self, records: Array) -> list[str]:
         return super().keys(self.numbers(records))
@@ -44,7 +48,10 @@ class View(DataSet):
     def take(self, records: Array, variation: Variation | None = None) -> Batch:
         self.watch()
         parsed = super().take(self.numbers(records))
-        return {name: self.decoders[name](column, variation) for name, column in parsed.items()}
+        return {
+            name: self.encoders[name].encode(self.samples[name].holding(column), variation)
+            for name, column in parsed.items()
+        }
 
     def cells(self, columns: Sequence[str | int]) -> dict[str, Column]:
         numbers = self.numbers(np.arange(len(self)))

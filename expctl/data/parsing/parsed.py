@@ -1,8 +1,7 @@
 """A whole parsed file as flat arrays and notes, which is how memory and the cache hold it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from math import prod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol, overload
 
 import numpy as np
@@ -10,8 +9,6 @@ import numpy as np
 from expctl.core.streams import Array
 from expctl.data.blocks import TABLE_ROWS, Block
 from expctl.data.columns import Column, SparseRows, offsets_of
-
-_VALUES_AT_ONCE = 1 << 20
 
 
 @dataclass
@@ -54,34 +51,11 @@ class Parsed:
         """The data rows of each record, from 1, if the file is a table."""
         return self.column(TABLE_ROWS) if f"rows {TABLE_ROWS}" in self.arrays else None
 
-    def with_vocabulary(self, name: str, labels: list[str]) -> "Parsed":
-        """The same records, with the codes of one stream standing for these labels."""
-        vocabularies = self.notes.vocabularies | {name: labels}
-        return replace(self, notes=replace(self.notes, vocabularies=vocabularies))
-
     @property
     def keys(self) -> Sequence[str] | Array | None:
         if "key_text" in self.arrays:
             return _Texts(self.arrays["key_text"], self.arrays["key_offsets"])
         return self.arrays.get("keys")
-
-    def pieces(self, name: str, records: Array | None = None) -> Iterator[tuple[Array, Column]]:
-        """Some records (default: all) and their samples, a bounded number at a time."""
-        column = self.column(name)
-        count = self.notes.records if records is None else len(records)
-        step = max(1, _VALUES_AT_ONCE * len(column) // (prod(column.rows.shape) + len(column)))
-        for start in range(0, count, step):
-            some = np.arange(start, min(count, start + step))
-            some = some if records is None else records[some]
-            yield some, column.take(some)
-
-    def counts(self, name: str, records: Array | None) -> dict[str, int]:
-        """How often each label of a coded stream occurs in these records, if it does."""
-        labels = self.notes.vocabularies[name]
-        totals = np.zeros(len(labels), np.int64)
-        for _, column in self.pieces(name, records):
-            totals += np.bincount(column.dense(), minlength=len(labels))
-        return {label: n for label, n in zip(labels, totals.tolist(), strict=True) if n}
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 
 from expctl.core.errors import ExpctlError, MalformedData
 from expctl.core.options import Options
-from expctl.core.streams import Array, Shape, Stream
+from expctl.core.streams import Array, Shape
 from expctl.data.blocks import Block
 from expctl.data.columns import Column, SparseRows
-from expctl.data.decoders import Decoder
+from expctl.data.encoders.samples import Samples
 from expctl.data.format import Format
 from expctl.data.keys import ArrayKeys
 from expctl.data.opening import read_exactly, reading_errors
@@ -83,8 +83,8 @@ class ArrayFormat(Format[Options, ArrayKeys]):
     stream_keys = ArrayKeys
     unit = "record"
 
-    def decoder(self, name: str, stream: Stream, parsed: Parsed) -> Decoder:
-        stored, taken = parsed.column(name).rows.shape[1:], stream.shape or ()
+    def samples(self, name: str, parsed: Parsed) -> Samples:
+        stored, taken = parsed.column(name).rows.shape[1:], self.shape_in_model(name) or ()
         ours, theirs = ([size for size in shape if size > 1] for shape in (taken, stored))
         if ours != theirs and sorted(ours) == sorted(theirs):
             raise ExpctlError(
@@ -92,7 +92,7 @@ class ArrayFormat(Format[Options, ArrayKeys]):
                 f"{list(stored)}, whose values would be mixed up; store the axes in that order, or "
                 "give the stream the file's shape and use transpose in the network"
             )
-        return super().decoder(name, stream, parsed)
+        return super().samples(name, parsed)
 
 
 def same_count(counts: dict[str, int]) -> int:

@@ -4,7 +4,6 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -12,9 +11,9 @@ from typing import Any
 from expctl.core.errors import ExpctlError, MalformedData, Problem
 from expctl.core.options import Options
 from expctl.core.progress import Advance
-from expctl.core.streams import Stream
+from expctl.core.streams import Shape
 from expctl.data.blocks import Block
-from expctl.data.format import Format, MissingStream, Scan
+from expctl.data.format import Format, MissingStream
 from expctl.data.keys import AliasKeys
 from expctl.data.opening import open_bytes, open_text, undecodable
 from expctl.data.parsing.threads import in_threads
@@ -41,10 +40,8 @@ class Ctf(Format[CtfOptions, AliasKeys]):
     def recipe(self) -> Any:
         return [super().recipe(), {name: self._size(name) for name in self.names}]
 
-    def learn(self, name: str, scan: Callable[[], Scan]) -> Stream:
-        shape = self.shape(name)
-        declared = self.declare(self.streams[name])
-        return replace(declared, shape=(self._size(name),) if shape is None else shape)
+    def shape_in_header(self, name: str) -> Shape | None:
+        return (self._size(name),)
 
     def check_streams(self) -> None:
         for name in self.names:

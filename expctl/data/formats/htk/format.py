@@ -1,13 +1,11 @@
 """Speech features in HTK's files, listed by a script, with labels from a master label file."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from math import prod
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from expctl.core.errors import ExpctlError, MalformedData, Problem
 from expctl.core.options import Options
@@ -17,23 +15,20 @@ from expctl.data.batching.view import View
 from expctl.data.blocks import BLOCK_BYTES, Block
 from expctl.data.columns import Column, offsets_of
 from expctl.data.dataset import DataSet
-from expctl.data.decoders import Decoder, shape_of
-from expctl.data.format import Format, Scan
+from expctl.data.encoders.frame_context import ContextKeys
+from expctl.data.format import Format
 from expctl.data.formats.htk.files import LabelFile, Utterance, read_features, read_script
-from expctl.data.formats.htk.frames import Context, Frames
+from expctl.data.formats.htk.frames import Frames
 from expctl.data.keys import ClassKeys
-from expctl.data.parsing.parsed import Parsed
-
-Reach = Annotated[int, Field(ge=0, le=10_000)]
 
 
-class HtkKeys(ClassKeys):
-    context: tuple[Reach, Reach] | None = None
-    """htk: `[left, right]`, frames joined to each. Default: as many each side as fit `shape`."""
+class HtkKeys(ContextKeys, ClassKeys):
+    """A stream of features or of labels."""
 
 
 class Htk(Format[Options, HtkKeys]):
     stream_keys = HtkKeys
+    gives = ()
 
     @classmethod
     def claims(cls, location: str | Mapping[str, str]) -> bool:
@@ -150,21 +145,8 @@ class Htk(Format[Options, HtkKeys]):
             block.columns[name] = Column(np.concatenate([none, *parts]), offsets)
         return block
 
-    def learn(self, name: str, scan: Callable[[], Scan]) -> Stream:
-        stream, context = super().learn(name, scan), self.streams[name].context
-        if context and self.shape(name) is None:
-            return replace(stream, shape=(prod(shape_of(stream)) * (1 + sum(context)),))
-        return stream
-
-    def decoder(self, name: str, stream: Stream, parsed: Parsed) -> Decoder:
-        if name in self._labelled:
-            return super().decoder(name, stream, parsed)
-        dimension = parsed.column(name).rows.shape[1]
-        fitting = prod(shape_of(stream)) // dimension // 2
-        left, right = self.streams[name].context or (fitting, fitting)
-        frames = left + 1 + right
-        self.check_size(name, stream, frames * dimension, f"values: {frames} frames of {dimension}")
-        return Context(name, stream, parsed, left, right)
+    def default_encoder(self, name: str) -> str:
+        return "classes" if name in self._labelled else "frame_context"
 
     def finish(self, view: View) -> DataSet:
         if not self._by_frame:

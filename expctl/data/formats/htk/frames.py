@@ -1,34 +1,12 @@
-"""Frames with their neighbours, and frames as records of their own."""
+"""The frames of utterances as records of their own."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from expctl.core.streams import Array, Stream
+from expctl.core.streams import Array
 from expctl.data.batching.view import View
 from expctl.data.columns import Batch, Column, owners
 from expctl.data.dataset import DataSet, Variation
-from expctl.data.decoders import Decoder
-from expctl.data.parsing.parsed import Parsed
-
-
-class Context(Decoder):
-    """Joins each frame with those around it, oldest first. The edge frames repeat."""
-
-    def __init__(self, name: str, stream: Stream, parsed: Parsed, left: int, right: int) -> None:
-        super().__init__(name, stream, parsed)
-        self._window = np.arange(-left, right + 1)
-
-    def __call__(self, column: Column, variation: Variation | None) -> Column:
-        assert column.offsets is not None
-        records = np.repeat(np.arange(len(column)), np.diff(column.offsets))
-        return Column(self.around(column, records, np.arange(len(records))), column.offsets)
-
-    def around(self, column: Column, records: Array, rows: Array) -> Array:
-        assert column.offsets is not None
-        first, last = column.offsets[records, None], column.offsets[records + 1, None] - 1
-        frames = np.take(column.dense(), np.clip(rows[:, None] + self._window, first, last), axis=0)
-        return frames.reshape(len(rows), *self.shape)
+from expctl.data.encoders.frame_context import FrameContext
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,9 +34,10 @@ class Frames(DataSet):
         batch = {}
         for name, column in self.utterances.columns.items():
             assert column.offsets is not None
-            rows, decoder = column.offsets[numbers] + steps, self.utterances.decoders[name]
-            if isinstance(decoder, Context):
-                batch[name] = Column(decoder.around(column, numbers, rows))
+            rows, encoder = column.offsets[numbers] + steps, self.utterances.encoders[name]
+            if isinstance(encoder, FrameContext):
+                batch[name] = Column(encoder.around(column, numbers, rows))
             else:
-                batch[name] = decoder(Column(column.dense()[rows]), variation)
+                labels = self.utterances.samples[name].holding(Column(column.dense()[rows]))
+                batch[name] = encoder.encode(labels, variation)
         return batch

@@ -13,12 +13,14 @@ import numpy as np
 from expctl.core.errors import ExpctlError, MalformedData, Problem
 from expctl.core.options import Options
 from expctl.core.progress import Advance
-from expctl.core.streams import Array, Stream
+from expctl.core.streams import Array, Shape, Stream
 from expctl.data.batching.view import View
 from expctl.data.blocks import BLOCK_BYTES, Block
 from expctl.data.columns import Column, offsets_of
-from expctl.data.decoders import Decoder
-from expctl.data.format import Format, Scan
+from expctl.data.encoders.pictures.encoder import DecodedPictures
+from expctl.data.encoders.pictures.keys import Frame
+from expctl.data.encoders.samples import Samples
+from expctl.data.format import Format
 from expctl.data.formats.image.folders import data_set_folders, doubt_about_classes, tree_of
 from expctl.data.formats.image.keys import ImageKeys
 from expctl.data.formats.image.lists import Entry, list_folder, read_map
@@ -49,6 +51,7 @@ class UnknownRange(ExpctlError):
 class Images(Format[Options, ImageKeys]):
     suffixes = (".map", "/")
     stream_keys = ImageKeys
+    gives = ()
 
     @classmethod
     def claims(cls, location: str | Mapping[str, str]) -> bool:
@@ -73,7 +76,7 @@ class Images(Format[Options, ImageKeys]):
         return list_folder(self.path) if self._in_folder else read_map(self.path, self.encoding)
 
     @cached_property
-    def _frames(self) -> dict[str, tuple[int, int, int]]:
+    def _frames(self) -> dict[str, Frame]:
         """Height, width and channels of each stream of pictures."""
         pictures = {name: self.streams[name] for name in self.names}
         return {
@@ -82,7 +85,7 @@ class Images(Format[Options, ImageKeys]):
             if not keys.categorical
         }
 
-    def _first_frame(self) -> tuple[int, int, int]:
+    def _first_frame(self) -> Frame:
         from expctl.data.formats.image.pixels import Loader
 
         loader = Loader()
@@ -181,25 +184,25 @@ class Images(Format[Options, ImageKeys]):
         return decode
 
     def _columns(self, name: str, start: int, pictures: list[Array]) -> dict[str, Column]:
-        from expctl.data.formats.image.changes import pixels_name
-
         if not self.streams[name].varies_crop:
             return {name: Column(np.stack(pictures))}
         sizes = np.array([(start + at, *p.shape[:2]) for at, p in enumerate(pictures)], np.int64)
         offsets = offsets_of(np.array([picture.size for picture in pictures]))
         pixels = np.concatenate([picture.ravel() for picture in pictures])
-        return {name: Column(sizes), pixels_name(name): Column(pixels, offsets)}
+        return {name: Column(sizes), _pixels_name(name): Column(pixels, offsets)}
 
-    def learn(self, name: str, scan: Callable[[], Scan]) -> Stream:
+    def outline(self, name: str) -> Stream:
         keys = self.streams[name]
         said = keys.folder_level or keys.label_mapping_file
         if keys.categorical and self._in_folder and not said:
             self._check_subfolders(name)
-        if keys.categorical or self.shape(name) is not None:
-            return super().learn(name, scan)
+        return super().outline(name)
+
+    def shape_in_header(self, name: str) -> Shape | None:
+        if self.streams[name].categorical:
+            return None
         height, width, channels = frame = self._frames[name]
-        shape = (channels, height, width) if keys.channels_first else frame
-        return replace(self.declare(keys), shape=shape)
+        return (channels, height, width) if self.streams[name].channels_first else frame
 
     def _check_subfolders(self, name: str) -> None:
         tree = tree_of(entry.key for entry in self._entries)
@@ -213,10 +216,16 @@ class Images(Format[Options, ImageKeys]):
         if doubt := doubt_about_classes(tree):
             raise ExpctlError(f"in {self.path} {doubt}; set {key} to 1 or 2")
 
-    def decoder(self, name: str, stream: Stream, parsed: Parsed) -> Decoder:
-        from expctl.data.formats.image.changes import Pictures
+    def default_encoder(self, name: str) -> str:
+        return "classes" if self.streams[name].categorical else "pictures"
 
+    def samples(self, name: str, parsed: Parsed) -> Samples:
+        samples = super().samples(name, parsed)
         if self.streams[name].categorical:
-            return super().decoder(name, stream, parsed)
-        self.check_size(name, stream, prod(self._frames[name]), "values a picture")
-        return Pictures(name, stream, parsed, self.streams[name], self._frames[name], self.real)
+            return samples
+        whole = parsed.column(_pixels_name(name)) if self.streams[name].varies_crop else None
+        return DecodedPictures(**vars(samples), frame=self._frames[name], whole=whole)
+
+
+def _pixels_name(stream: str) -> str:
+    return f"{stream} pixels"

@@ -3,33 +3,29 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
-from math import prod
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from expctl.core.errors import ExpctlError, Problem
 from expctl.core.progress import Advance
-from expctl.core.streams import Shape, Stream
+from expctl.core.streams import Stream
 from expctl.data.blocks import Block
 from expctl.data.columns import Column
-from expctl.data.decoders import Decoder
-from expctl.data.format import Format, Scan
-from expctl.data.formats.table.features import (
-    Features,
-    learn_features,
-    size_in_file,
-    vocabulary_name,
-)
+from expctl.data.encoders.features import Cells
+from expctl.data.encoders.samples import Samples, Texts
+from expctl.data.format import Format
 from expctl.data.formats.table.layout import (
     Header,
     Layout,
     TableKeys,
+    TableLayout,
     TableOptions,
     check_apart,
     lay_out,
     named_columns,
+    vocabulary_name,
 )
 from expctl.data.labels import MISSING_LABELS
 from expctl.data.parsing.parsed import Parsed
@@ -41,7 +37,10 @@ R = TypeVar("R", bound=TableOptions)
 
 
 class Table(Format[R, TableKeys]):
+    """A table gives its header and its rows, and this class makes the streams of them."""
+
     stream_keys = TableKeys
+    gives = ("numbers", "text")
 
     @abstractmethod
     def read_header(self) -> Header: ...
@@ -64,6 +63,10 @@ class Table(Format[R, TableKeys]):
             for key in ("text_columns", "missing"):
                 if getattr(keys, key):
                     yield Problem(key, "does nothing for a categorical stream")
+        if chosen := self.chosen.get(name):
+            for key in ("text_columns", "missing"):
+                if getattr(keys, key):
+                    yield Problem(key, f"does nothing with {chosen.kind.chosen_by}")
 
     @cached_property
     def layouts(self) -> dict[str, Layout]:
@@ -75,12 +78,8 @@ class Table(Format[R, TableKeys]):
 
     def _layout(self, name: str, encoding: Mapping[str, Any]) -> Layout:
         role = self.roles.get(name)
-        return lay_out(name, self.streams, self.options, self.header, encoding, role)
-
-    @cached_property
-    def list_shapes(self) -> dict[str, Shape]:
-        """The shape of a sample in each column of lists, as parsing finds it."""
-        return {}
+        raw = self.chosen[name].kind.takes if name in self.chosen else None
+        return lay_out(name, self.streams, self.options, self.header, encoding, role, raw)
 
     @cached_property
     def key_position(self) -> int | None:
@@ -124,33 +123,46 @@ class Table(Format[R, TableKeys]):
         from expctl.data.formats.table.cells import block_of
 
         positions = [position for layout in self.layouts.values() for position in layout.positions]
-        return (block_of(self, rows) for rows in self._records(positions, advance))
-
-    def learn(self, name: str, scan: Callable[[], Scan]) -> Stream:
-        layout, keys = self.layouts[name], self.streams[name]
-        if layout.nested or keys.categorical:
-            return replace(super().learn(name, scan), encoding={"columns": list(layout.names)})
-        encoding, size = learn_features(
-            name, keys, layout, scan(), self.header, self.roles.get(name)
+        table = TableLayout(
+            self.path,
+            self.header,
+            self.streams,
+            self.layouts,
+            self.key_position,
+            self.grouped,
+            self.vocabularies,
         )
-        shape = self.shape(name) or (size,)
-        stream = replace(self.declare(keys), shape=shape, encoding=encoding)
-        # A declared shape may count text values that only held-out records have. They stay zeros.
-        if not size < prod(shape) <= size_in_file(name, layout, scan().parsed):
-            self.check_size(name, stream, size, f"values a sample, from {layout.describe()}")
-        return stream
+        return (block_of(table, rows) for rows in self._records(positions, advance))
 
-    def lacks(self, name: str, stream: Stream) -> bool:
-        if super().lacks(name, stream):
-            return True
-        if self.streams[name].categorical or "categories" in stream.encoding:
-            return False
-        return not self.layouts[name].nested
+    def outline(self, name: str) -> Stream:
+        return replace(super().outline(name), encoding={"columns": list(self.layouts[name].names)})
 
-    def decoder(self, name: str, stream: Stream, parsed: Parsed) -> Decoder:
-        if self.layouts[name].nested or self.streams[name].categorical:
-            return super().decoder(name, stream, parsed)
-        return Features(name, stream, parsed, self.layouts[name].complete)
+    def default_encoder(self, name: str) -> str:
+        if self.streams[name].categorical or self.layouts[name].nested:
+            return super().default_encoder(name)
+        return "features"
+
+    def samples(self, name: str, parsed: Parsed) -> Samples:
+        samples, layout = super().samples(name, parsed), self.layouts[name]
+        if self.encoder_name(name) != "features":
+            return samples
+        listed = set(
+            self.header.positions(self.streams[name].text_columns, f"reader.streams.{name}")
+        )
+        return Cells(
+            **vars(samples),
+            names=layout.names,
+            column_texts={
+                column: Texts(parsed.notes.vocabularies[vocabulary_name(name, column)])
+                for column, text in enumerate(layout.text)
+                if text
+            },
+            meant_as_text={
+                at for at, position in enumerate(layout.positions) if position in listed
+            },
+            fills_gaps=layout.gaps,
+            has_gaps=f"gaps {name}" in parsed.notes.warnings,
+        )
 
     def check_cells(self, columns: Sequence[str | int]) -> None:
         self.header.positions(columns, "passing through")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,21 +10,19 @@ from expctl.core.errors import ExpctlError
 from expctl.core.streams import Array
 from expctl.data.blocks import TABLE_ROWS, Block
 from expctl.data.columns import Column, offsets_of, owners
-from expctl.data.formats.table.base import Table
-from expctl.data.formats.table.features import vocabulary_name
-from expctl.data.formats.table.layout import Numbers
+from expctl.data.formats.table.layout import Numbers, TableLayout, vocabulary_name
 from expctl.data.formats.table.lists import codes, read_lists
 from expctl.data.formats.table.numbers import read_numbers
 from expctl.data.formats.table.rows import Rows, texts
 from expctl.data.labels import NO_LABEL, plain
 
 
-def block_of(table: Table[Any], rows: Rows) -> Block:
+def block_of(table: TableLayout, rows: Rows) -> Block:
     return _Builder(table, rows).build()
 
 
 class _Builder:
-    def __init__(self, table: Table[Any], rows: Rows) -> None:
+    def __init__(self, table: TableLayout, rows: Rows) -> None:
         self._table, self._rows = table, rows
         self._starts = np.arange(len(rows) + 1) if rows.offsets is None else rows.offsets
         self._block = Block(rows.places[self._starts[:-1]])
@@ -70,6 +67,10 @@ class _Builder:
             )
         if keys.categorical:
             return Column(codes(cells, table.vocabularies[name]))
+        if layout.raw == "text":
+            encoded, known = texts(cells).dictionary_encode(), table.vocabularies[name]
+            found = np.array([known[text] for text in encoded.dictionary.to_pylist()], np.int32)
+            return Column(found[encoded.indices.to_numpy()])
         return Column(self._features(name))
 
     def _features(self, name: str) -> Array:
@@ -104,7 +105,9 @@ class _Builder:
         for row in np.flatnonzero(empty.any(axis=0)).tolist():
             found = f"the column {layout.names[empty[:, row].argmax()]} has no value"
             setting = f"reader.streams.{name}.missing"
-            if not layout.gaps:
+            if layout.raw:
+                self._fault(row, found)
+            elif not layout.gaps:
                 self._fault(row, f"{found} ({setting} can fill such cells)")
             elif self._record(row) not in block.faults:
                 filled = f"{found}; this and any other such cell are filled (see {setting})"

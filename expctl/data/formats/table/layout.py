@@ -11,10 +11,12 @@ from pydantic import Field, StrictInt, StrictStr
 
 from expctl.core.errors import ExpctlError
 from expctl.core.options import OneOrMore, Options
-from expctl.core.streams import Role
+from expctl.core.streams import Role, Shape
+from expctl.data.encoders.base import SampleKind
+from expctl.data.encoders.features import FeatureKeys
 from expctl.data.format import MissingStream
 from expctl.data.keys import ClassKeys, one_error
-from expctl.data.labels import plain
+from expctl.data.labels import Vocabularies, plain
 
 ColumnName = Annotated[
     Annotated[StrictInt, Field(ge=0)] | StrictStr, one_error("a name or a position from 0")
@@ -27,7 +29,7 @@ class TableOptions(Options):
     """Tables: the column that names each record. A sequence is the adjacent rows of one key."""
 
 
-class TableKeys(ClassKeys):
+class TableKeys(FeatureKeys, ClassKeys):
     columns: Annotated[
         Annotated[Literal["rest"] | ColumnList, Field(union_mode="left_to_right")] | None,
         one_error("a list of names or of positions from 0, or rest"),
@@ -40,11 +42,6 @@ class TableKeys(ClassKeys):
     """Tables: columns that `rest` leaves out, such as an id."""
     text_columns: OneOrMore[ColumnName] = ()
     """Tables: columns to make one-hot although most of their cells are numbers."""
-    missing: Literal["mean", "zero", "error"] | None = None
-    """Tables: what an empty numeric cell is: its column's mean in training, 0, or malformed.
-
-    Default: `error` for a target and for a stream that names one column; otherwise `mean`.
-    """
 
 
 @dataclass(frozen=True)
@@ -141,10 +138,30 @@ class Layout:
     nested: bool
     complete: bool
     """Whether each text cell must hold a known value, as in a target."""
+    raw: SampleKind | None = None
+    """What the cells are read as, if the stream asks for an encoder of its own."""
 
-    def describe(self) -> str:
-        marked = [n + " (text)" * text for n, text in zip(self.names, self.text, strict=True)]
-        return ", ".join(marked[:20]) + (", ..." if len(marked) > 20 else "")
+
+@dataclass(frozen=True)
+class TableLayout:
+    """All that is needed to make records of a table's rows."""
+
+    path: str
+    header: Header
+    streams: Mapping[str, TableKeys]
+    layouts: Mapping[str, Layout]
+    """Of the streams that are read."""
+    key_position: int | None
+    grouped: bool
+    """Whether a record is a run of rows with one key."""
+    vocabularies: Vocabularies
+    list_shapes: dict[str, Shape] = field(default_factory=dict)
+    """The shape of a sample in each column of lists, as parsing finds it."""
+
+
+def vocabulary_name(stream: str, column: int) -> str:
+    """Under which name the values of one of a stream's text columns are kept."""
+    return f"{stream} {column}"
 
 
 def named_columns(name: str, keys: TableKeys) -> tuple[str | int, ...]:
@@ -158,6 +175,7 @@ def lay_out(
     header: Header,
     encoding: Mapping[str, Any],
     role: Role | None,
+    raw: SampleKind | None,
 ) -> Layout:
     """Where a stream is in this file. What training stored in `encoding` comes first."""
     keys, key = streams[name], f"reader.streams.{name}"
@@ -168,12 +186,16 @@ def lay_out(
         positions = header.positions(named_columns(name, keys), key)
     names = tuple(header.names[position] or str(position) for position in positions)
     nested = header.nested.intersection(positions)
-    if not positions or ((keys.categorical or nested) and len(positions) > 1):
+    if not positions or ((keys.categorical or nested or raw == "text") and len(positions) > 1):
         raise ExpctlError(
             f"{key} gets {len(positions)} columns of {header.path} ({', '.join(names[:20])}); "
-            "a stream needs one, and labels and lists must be alone in theirs"
+            "a stream needs one, and labels, lists and free text must be alone in theirs"
         )
-    if "categories" in encoding:
+    if raw == "text" and nested:
+        raise ExpctlError(f"{key} takes text, but the column {names[0]} of {header.path} has lists")
+    if raw:
+        text, gaps = [False] * len(positions), False
+    elif "categories" in encoding:
         text = [values is not None for values in encoding["categories"]]
         gaps = keys.missing != "error" and encoding["fill"] is not None
     else:
@@ -186,7 +208,7 @@ def lay_out(
         raise ExpctlError(f"{key} has {len(positions)} columns, but had {len(text)} in training")
     if keys.categorical:
         text, gaps = [True], False
-    return Layout(tuple(positions), names, tuple(text), gaps, bool(nested), complete)
+    return Layout(tuple(positions), names, tuple(text), gaps, bool(nested), complete, raw)
 
 
 def check_apart(

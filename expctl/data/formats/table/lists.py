@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from math import prod
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +10,7 @@ import pyarrow.compute as pc
 from expctl.core.errors import ExpctlError
 from expctl.core.streams import Array
 from expctl.data.columns import Column, SparseRows, offsets_of, owners, spans
-from expctl.data.formats.table.base import Table
+from expctl.data.formats.table.layout import TableLayout
 from expctl.data.labels import Vocabulary
 
 Fault = Callable[[int, str], None]
@@ -24,7 +23,7 @@ def codes(cells: pa.Array, vocabulary: Vocabulary) -> Array:
 
 
 def read_lists(
-    table: Table[Any], name: str, cells: pa.Array, stepped: bool, fault: Fault
+    table: TableLayout, name: str, cells: pa.Array, stepped: bool, fault: Fault
 ) -> Column:
     """`stepped`: whether the outermost list is the steps of a sequence."""
     keys, offsets = table.streams[name], None
@@ -65,7 +64,7 @@ def _values(cells: pa.Array, title: str) -> Array:
     return values
 
 
-def _dense(table: Table[Any], name: str, cells: pa.Array, title: str, fault: Fault) -> Array:
+def _dense(table: TableLayout, name: str, cells: pa.Array, title: str, fault: Fault) -> Array:
     """Every sample has the declared shape, or else that of the file's first."""
     starts, first_shape = np.arange(len(cells) + 1), []
     while _is_list(cells.type):

@@ -1,29 +1,26 @@
 """Sentences as sequences of one-hot words: one to a line, or in CoNLL's columns with their tags."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain, islice, permutations
-from math import prod
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from expctl.core.errors import ExpctlError, Problem
 from expctl.core.options import Options
 from expctl.core.progress import Advance
-from expctl.core.streams import DEFAULT_AXIS, Stream
+from expctl.core.streams import DEFAULT_AXIS, Shape, Stream
 from expctl.data.blocks import Block
 from expctl.data.columns import offsets_of
-from expctl.data.decoders import Decoder, OneHot
-from expctl.data.format import Format, Scan
+from expctl.data.encoders.samples import Samples
+from expctl.data.encoders.words import Sentences, WordKeys
+from expctl.data.format import Format
 from expctl.data.formats.text.lines import Sentence, TokenLayout, plain_sentences, text_lines
-from expctl.data.keys import ClassKeys
-from expctl.data.labels import read_labels
+from expctl.data.keys import StreamKeys
 from expctl.data.parsing.parsed import Parsed
 
-UNKNOWN = "<unk>"
 _SENTENCES_PER_BLOCK = 10_000
 _VOCABULARY_KEYS = {"shape", "label_mapping_file", "min_count", "lowercase", "column"}
 
@@ -38,13 +35,11 @@ class TextOptions(Options):
     """
 
 
-class TextKeys(ClassKeys):
+class TextKeys(WordKeys):
     next_of: str | None = None
     """text: the word after each of that stream's, with its vocabulary."""
     column: int | None = None
     """text: the file has a token to a line, and the stream is this column: 0, 1, ... or -1."""
-    min_count: PositiveInt = 1
-    """text: rarer words are `<unk>`."""
     lowercase: bool = False
     """text: read words in lower case."""
 
@@ -53,6 +48,7 @@ class Text(Format[TextOptions, TextKeys]):
     suffixes = (".conll", ".conllu")
     reader_keys = TextOptions
     stream_keys = TextKeys
+    gives = ()
 
     @classmethod
     def declare(cls, keys: TextKeys) -> Stream:
@@ -171,28 +167,17 @@ class Text(Format[TextOptions, TextKeys]):
             codes = np.fromiter(map(vocabulary.__getitem__, words), np.int32)
         block.add_codes(name, codes, offsets_of(np.array([len(words) for words in sentences])))
 
-    def learn(self, name: str, scan: Callable[[], Scan]) -> Stream:
-        if self.streams[name].categorical:
-            return super().learn(name, scan)
-        keys = self.streams[self._leader(name)]
-        shape = keys.shape or self.shape(name)
-        if keys.label_mapping_file:
-            words = read_labels(keys.label_mapping_file, self.encoding)
-        else:
-            counts = scan().parsed.counts(name, scan().training)
-            common = [word for word, count in counts.items() if count >= keys.min_count]
-            common.sort(key=lambda word: (-counts[word], word))
-            words = tuple(dict.fromkeys([UNKNOWN, *self._marks, *common]))
-            words = words[: prod(shape)] if shape else words
-        return self.labelled(name, replace(self.declare(self.streams[name]), shape=shape), words)
+    def shape(self, name: str) -> Shape | None:
+        return self.streams[self._leader(name)].shape or super().shape(name)
 
-    def lacks(self, name: str, stream: Stream) -> bool:
-        return not stream.labels
+    def default_encoder(self, name: str) -> str:
+        return "classes" if self.streams[name].categorical else "words"
 
-    def decoder(self, name: str, stream: Stream, parsed: Parsed) -> Decoder:
-        if self.streams[name].categorical:
-            return super().decoder(name, stream, parsed)
-        return OneHot(name, stream, parsed, UNKNOWN, spelling=str)
+    def encoder_keys(self, name: str) -> StreamKeys:
+        return super().encoder_keys(self._leader(name))
+
+    def samples(self, name: str, parsed: Parsed) -> Samples:
+        return Sentences(**vars(super().samples(name, parsed)), marks=self._marks)
 
 
 def _marked(words: list[str], begin: str, end: str, always: bool) -> list[str]:

@@ -1,6 +1,9 @@
-"""What is done to stored pictures as they are taken: crop, flip, colour, mean and layout."""
+"""What is done to decoded pictures as they are taken: crop, flip, colour, mean and layout."""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
 from math import prod
 
 import numpy as np
@@ -10,52 +13,67 @@ from expctl.core.randomness import keys_for
 from expctl.core.streams import Array, Stream
 from expctl.data.columns import Column
 from expctl.data.dataset import Variation
-from expctl.data.decoders import Decoder
-from expctl.data.formats.image.keys import ImageKeys
-from expctl.data.formats.image.pixels import Frame, cut, picture_of
+from expctl.data.encoders.base import Encoder
+from expctl.data.encoders.pictures.keys import Frame, PictureKeys
+from expctl.data.encoders.samples import Samples, TrainingData
 from expctl.data.opening import open_text, reading_errors
-from expctl.data.parsing.parsed import Parsed
 from expctl.data.parsing.threads import in_threads
 
 _CROP, _FLIP, _COLOUR, _DRAWS = slice(0, 5), 5, slice(6, 9), 9
 _VALUES_AT_ONCE = 1 << 20
 
 
-def pixels_name(stream: str) -> str:
-    return f"{stream} pixels"
+@dataclass(frozen=True, kw_only=True)
+class DecodedPictures(Samples):
+    """A sample is a picture in its frame or, if crops vary, its record, height and width."""
+
+    frame: Frame
+    whole: Column | None = None
+    """If crops vary, the pixels of each record's whole picture, end to end."""
 
 
-class Pictures(Decoder):
-    """A parsed row is the final picture or, if crops vary, its record, height and width."""
+class Pictures(Encoder[PictureKeys, DecodedPictures]):
+    """Takes RGB or grey pixels from 0 to 255."""
 
-    def __init__(
-        self, name: str, stream: Stream, parsed: Parsed, keys: ImageKeys, frame: Frame, real: str
-    ) -> None:
-        super().__init__(name, stream, parsed)
-        self._keys, self._frame = keys, frame
-        self._whole = parsed.column(pixels_name(name)) if keys.varies_crop else None
-        mean = _mean(name, keys, frame)
-        self._mean = None if mean is None else mean.astype(real)
+    stream_keys = PictureKeys
 
-    def __call__(self, column: Column, variation: Variation | None) -> Column:
-        rows = column.dense()
+    def fit(self, train: TrainingData[DecodedPictures]) -> Stream:
+        return self.stream
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.stream.shape is not None
+
+    @cached_property
+    def _mean(self) -> Callable[[Frame], Array | None]:
+        def mean(frame: Frame) -> Array | None:
+            values = _mean(self.name, self.keys, frame)
+            return None if values is None else values.astype(self.real)
+
+        return cache(mean)
+
+    def prepare(self, samples: DecodedPictures) -> DecodedPictures:
+        self.check_size(prod(samples.frame), "values a picture", samples.origin)
+        self._mean(samples.frame)
+        return samples
+
+    def encode(self, samples: DecodedPictures, variation: Variation | None) -> Column:
+        rows, mean = samples.column.dense(), self._mean(samples.frame)
         draws = None if variation is None else _draws(variation, self.name)
-        result = np.empty(
-            (len(rows), *self.shape), "u1" if self._mean is None else self._mean.dtype
-        )
+        result = np.empty((len(rows), *self.shape), "u1" if mean is None else mean.dtype)
         step = max(1, _VALUES_AT_ONCE // prod(self.shape))
 
         def fill(start: int) -> None:
             part = slice(start, start + step)
-            pictures = self._pictures(rows[part], None if draws is None else draws[part])
+            own = None if draws is None else draws[part]
+            pictures = self._changed(self._cropped(samples, rows[part], own), own, mean)
             result[part] = pictures.reshape(-1, *self.shape)
 
         list(in_threads(fill, range(0, len(rows), step)))
         return Column(result)
 
-    def _pictures(self, rows: Array, draws: Array | None) -> Array:
-        keys = self._keys
-        pictures = rows if self._whole is None else self._crops(self._whole, rows, draws)
+    def _changed(self, pictures: Array, draws: Array | None, mean: Array | None) -> Array:
+        keys = self.keys
         if draws is not None and keys.flip:
             pictures = pictures.copy()
             mirrored = draws[:, _FLIP] < 0.5
@@ -64,18 +82,22 @@ class Pictures(Decoder):
             pictures = _recoloured(pictures, keys, 2 * draws[:, _COLOUR] - 1)
         if keys.bgr:
             pictures = pictures[..., ::-1]
-        if self._mean is not None:
-            pictures = pictures - self._mean
+        if mean is not None:
+            pictures = pictures - mean
         return pictures.transpose(0, 3, 1, 2) if keys.channels_first else pictures
 
-    def _crops(self, whole: Column, rows: Array, draws: Array | None) -> Array:
+    def _cropped(self, samples: DecodedPictures, rows: Array, draws: Array | None) -> Array:
+        from expctl.data.encoders.pictures.crops import cut, picture_of
+
+        if (whole := samples.whole) is None:
+            return rows
         assert whole.offsets is not None
-        crops = np.empty((len(rows), *self._frame), np.uint8)
+        crops = np.empty((len(rows), *samples.frame), np.uint8)
         for at, (record, height, width) in enumerate(rows.tolist()):
             pixels = whole.dense()[whole.offsets[record] : whole.offsets[record + 1]]
             own = None if draws is None else draws[at, _CROP].tolist()
             picture = picture_of(pixels.reshape(height, width, -1))
-            crops[at] = cut(picture, self._keys, self._frame, own)
+            crops[at] = cut(picture, self.keys, samples.frame, own)
         return crops
 
 
@@ -85,7 +107,7 @@ def _draws(variation: Variation, stream: str) -> Array:
     return keys_for(variation.seed, f"image {stream}", counters) / 2.0**32
 
 
-def _recoloured(pictures: Array, keys: ImageKeys, draws: Array) -> Array:
+def _recoloured(pictures: Array, keys: PictureKeys, draws: Array) -> Array:
     """clip(x·(1 + contrast) + brightness·mean(x)), then HSV's saturation times 1 + saturation."""
     radii = np.array([keys.brightness, keys.contrast, keys.saturation])
     brightness, contrast, saturation = (draws * radii).astype("f4").T[:, :, None, None, None]
@@ -103,7 +125,7 @@ def _recoloured(pictures: Array, keys: ImageKeys, draws: Array) -> Array:
     return rounded
 
 
-def _mean(name: str, keys: ImageKeys, frame: Frame) -> Array | None:
+def _mean(name: str, keys: PictureKeys, frame: Frame) -> Array | None:
     """Broadcasts over [height, width, channels], with the channels in their final order."""
     if keys.mean_file is None:
         if isinstance(keys.mean, tuple) and frame[2] == 1:

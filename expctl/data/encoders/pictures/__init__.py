@@ -1,0 +1,1 @@
+"""Pictures as a network takes them: cropped, scaled, and in training changed at random."""

@@ -1,0 +1,50 @@
+"""Words as one-hot samples of a vocabulary."""
+
+from dataclasses import dataclass
+from math import prod
+
+from pydantic import PositiveInt
+
+from expctl.core.streams import Array
+from expctl.data.encoders.classes import Classes, exact_places
+from expctl.data.encoders.samples import Samples, Texts, TrainingData
+from expctl.data.keys import ClassKeys
+from expctl.data.labels import NO_LABEL
+
+UNKNOWN = "<unk>"
+
+
+class WordKeys(ClassKeys):
+    min_count: PositiveInt = 1
+    """text: rarer words are `<unk>`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sentences(Samples):
+    """A sequence of words for each record."""
+
+    marks: tuple[str, ...] = ()
+    """The words that begin and end a sentence, which every vocabulary has."""
+
+
+class Words(Classes[WordKeys, Sentences]):
+    """The vocabulary is `<unk>`, the marks, and the words of `train` by falling count."""
+
+    stream_keys = WordKeys
+
+    def learn_labels(self, train: TrainingData[Sentences]) -> tuple[str, ...]:
+        counts = train.counts()
+        common = [word for word, count in counts.items() if count >= self.keys.min_count]
+        common.sort(key=lambda word: (-counts[word], word))
+        words = tuple(dict.fromkeys([UNKNOWN, *train.layout.marks, *common]))
+        return words[: prod(self.stream.shape)] if self.stream.shape else words
+
+    @property
+    def takes_unseen(self) -> bool:
+        return False
+
+    def places(self, texts: Texts) -> Array:
+        places = exact_places(texts.by_code, self.labels)
+        if UNKNOWN in self.labels:
+            places[places == NO_LABEL] = self.labels.index(UNKNOWN)
+        return places
