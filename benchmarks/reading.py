@@ -68,7 +68,7 @@ def read_with_expctl(path, streams):
     from expctl.data.options import ReaderOptions
     from expctl.data.source import Source
 
-    source = Source(ReaderOptions(files={"train": path}, streams=streams), 1, "float")
+    source = Source(ReaderOptions(files={"train": path}, streams=streams), "float")
     start = time.perf_counter()
     data = source.open("train", source.describe("train", streams))
     for first in range(0, len(data), RECORDS_AT_ONCE):

@@ -59,7 +59,7 @@ def count_parameters(target: Path, missing: list[str]) -> int:
             raise Refusal(problems) from None
     blocks = Blocks(resolved_config(config, target.parent))
     graphs = [
-        build_graph(command.network, Source(command.reader, 1, "float").declared())
+        build_graph(command.network, Source(command.reader, "float").declared())
         for command in blocks.commands
         if command.action_name == "train"
     ]

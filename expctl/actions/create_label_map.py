@@ -108,7 +108,7 @@ class CreateLabelMap(Action):
         files = {origin: reader.files[origin]} if origin in reader.files else reader.files
         changes = {"files": files, "holdout": {}, "streams": {**reader.streams, stream: unmapped}}
         settings = command.settings
-        return Source(reader.model_copy(update=changes), settings.seed, settings.precision), origin
+        return Source(reader.model_copy(update=changes), settings.precision), origin
 
 
 def _mapping(labels: tuple[str, ...], encoding: str) -> bytes:

@@ -157,11 +157,9 @@ class Declarations:
 def _chosen_encoder(name: str, keys: StreamOptions, format_name: str) -> ChosenEncoder | None:
     """The encoder that a stream's keys ask for, if any."""
     prefix, given = f"reader.streams.{name}", keys.model_dump(exclude_defaults=True)
-    asked = {
-        kind.chosen_by: n
-        for n, kind in _ENCODERS.items()
-        if given.get(kind.chosen_by or "") is not None
-    }
+    for key in _KINDS[format_name].stream_keys.model_fields:
+        given.pop(key, None)  # A format's own key hides that of an encoder.
+    asked = {kind.chosen_by: n for n, kind in _ENCODERS.items() if kind.chosen_by in given}
     if not asked:
         return None
     key, *others = [*asked, *(["categorical"] if keys.categorical else [])]

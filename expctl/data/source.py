@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 class Source(Declarations):
     """Opens no file until `describe` or `open` needs it."""
 
-    def __init__(self, reader: ReaderOptions, seed: int, precision: Precision) -> None:
+    def __init__(self, reader: ReaderOptions, precision: Precision) -> None:
         super().__init__(reader, stored_type(precision))
         self._trained_on: Sequence[TrainedOn] = ()
         self._warn = cache(log.warning)

@@ -86,7 +86,7 @@ def _listed(reader: ReaderOptions, data_set: str) -> list[str]:
     if isinstance(location, str) and os.path.isdir(location):  # noqa: PTH112
         return list(files_in(location))
     with suppress(ExpctlError):  # A command that reads the list says what is wrong with it.
-        return Source(reader, 0, "float").listing(data_set, ())
+        return Source(reader, "float").listing(data_set, ())
     return []
 
 

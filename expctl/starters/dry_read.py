@@ -41,7 +41,7 @@ class DryRead(Source):
             first = error.errors()[0]
             message = first["msg"].removeprefix("Value error, ")
             raise ExpctlError(f"reader.{first['loc'][0]}: {message}") from None
-        super().__init__(reader, 0, "float")
+        super().__init__(reader, "float")
 
     def training_file(self, names: Iterable[str]) -> AnyFormat:
         return self._checked_file("train", names, {})

@@ -16,10 +16,10 @@ def write(name, content):
     return name
 
 
-def source(files, streams, seed=1, precision="double", **keys):
+def source(files, streams, precision="double", **keys):
     files = files if isinstance(files, dict) else {"train": files}
     reader = ReaderOptions.model_validate({"files": files, "streams": streams, **keys})
-    return Source(reader, seed, precision)
+    return Source(reader, precision)
 
 
 def opened(files, streams, data_set="train", **keys):

@@ -47,8 +47,8 @@ def test_learning_and_opening_share_one_parse(parses, monkeypatch, small):
     monkeypatch.setattr(cache, "SMALL", small)
     streams = {"x": {"columns": "rest"}, "k": {"categorical": True}}
     write("a.csv", "n,colour,k\n1,red,a\n,blue,b\n3,red,a\n")
-    for seed, data_set in enumerate(["train", "test"]):
-        opened("a.csv", streams, data_set, holdout={"test": 0.3}, seed=seed)
+    for data_set in ("train", "test"):
+        opened("a.csv", streams, data_set, holdout={"test": 0.3})
     assert parses == ["a.csv"]
 
 

@@ -35,7 +35,6 @@ def test_the_test_part_follows_the_splits_seed_and_not_the_other_fractions():
     numbered()
     test = members("test", holdout=SPLIT)
     assert members("test", holdout={"dev": 0.3, "test": 0.2}) == test
-    assert members("test", holdout=SPLIT, seed=2) == test
     assert members("test", holdout=SPLIT, split={"seed": 2}) != test
 
 
@@ -56,7 +55,7 @@ def test_fingerprint_follows_content_options_and_holdout_but_not_the_path():
 
     plain = fingerprint(numbered())
     assert fingerprint(write("moved/b.ctf", Path("all.ctf").read_text())) == plain
-    assert fingerprint(seed=5, max_errors=3) == plain
+    assert fingerprint(max_errors=3) == plain
     others = [
         fingerprint(streams={"x": {"shape": [1, 1]}}),
         fingerprint(holdout=SPLIT),

@@ -1,4 +1,4 @@
-"""The package of docs/extending.md adds an op, a layer, a format and an action."""
+"""The package of docs/extending.md adds an op, a layer, a format, an encoder and an action."""
 
 import json
 import os
@@ -11,7 +11,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
+from sklearn.decomposition import PCA
 
+from expctl.graph.model import read_outline
 from tests.actions.tools import experiment, results, sigmoid
 
 PAGE = Path(__file__).parents[2] / "docs" / "extending.md"
@@ -19,7 +21,7 @@ EXPERIMENT = """
     command: [train, devtest, prune, write]
     reader:
       files: {train: data.jsonl, test: data.jsonl}
-      streams: {x: {field: in}, y: {}}
+      streams: {x: {field: in}, y: {components: 2}}
     network:
       nodes:
         z: highway(x, snake(dense(x, 2), frequency=2))
@@ -74,6 +76,10 @@ def test_a_separate_package_extends_expctl(expctl, cli):
     assert "frequency cannot be -1" in expctl(file, "network.nodes.z=snake(x, -1)", status=2)
     expctl(file)
 
+    learned = read_outline("out/model.safetensors").streams["y"].encoding
+    peer = PCA(2).fit(x[:, ::-1])
+    assert learned["mean"] == pytest.approx(peer.mean_, abs=1e-6)
+    assert abs(peer.components_ @ learned["axes"]) == pytest.approx(np.eye(2), abs=1e-5)
     losses = [epoch["metrics"]["loss"] for epoch in results()["train"]["epochs"]]
     assert losses[-1] < losses[0]
     assert results()["devtest"]["errors"].keys() == {"z.gate", "z.dense.W", "z.dense.b"}

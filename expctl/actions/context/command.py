@@ -77,7 +77,7 @@ class CommandSpec(ABC):
 
     def new_source(self) -> Source:
         """The command's data sets, with no file opened yet."""
-        return Source(self.reader, self.settings.seed, self.settings.precision)
+        return Source(self.reader, self.settings.precision)
 
     def default_path(self, suffix: str = "") -> str:
         """`${run_dir}/<command><suffix>`, where an output goes unless a key says otherwise."""

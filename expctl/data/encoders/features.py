@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import islice
+from itertools import compress, islice
 from math import prod
 from typing import Literal
 
@@ -186,7 +186,7 @@ def _categories(train: TrainingData[Cells], *, held_out_too: bool) -> list[list[
     categories: list[list[str] | None] = [None] * len(cells.names)
     for column, marks in used.items():
         found = cells.column_texts[column].by_code
-        categories[column] = list(classes_of([found[code] for code in np.flatnonzero(marks[:-1])]))
+        categories[column] = list(classes_of(list(compress(found, marks))))
     return categories
 
 

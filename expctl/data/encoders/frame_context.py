@@ -55,7 +55,8 @@ class FrameContext(Encoder[ContextKeys, Samples]):
         assert column.offsets is not None
         first, last = column.offsets[records, None], column.offsets[records + 1, None] - 1
         places = np.clip(rows[:, None] + self._window(column.rows.shape[1]), first, last)
-        return np.take(column.dense(), places, axis=0).reshape(len(rows), *self.shape)
+        frames: Array = np.take(column.dense(), places, axis=0)
+        return frames.reshape(len(rows), *self.shape)
 
     def _window(self, dimension: int) -> Array:
         fitting = prod(self.shape) // dimension // 2

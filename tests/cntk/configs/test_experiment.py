@@ -296,7 +296,7 @@ def test_each_label_stream_reads_its_own_label_file(configs):
     Path("a.scp").write_text("a=a.htk[0,1]\n")
     for name, (first, second) in {"y": (0, 1), "k": (1, 0)}.items():
         Path(f"{name}.mlf").write_text(f'#!MLF!#\n"a.lab"\n0 1 s {first}\n1 2 s {second}\n.\n')
-    source = Source(ReaderOptions(**with_reader(configs, text, reader)["reader"]), 0, "float")
+    source = Source(ReaderOptions(**with_reader(configs, text, reader)["reader"]), "float")
     data = source.open("train", source.describe("train", ["x", "y", "k"]))
     columns = data.take(np.arange(2))
     assert [columns[name].dense().argmax(axis=1).tolist() for name in "yk"] == [[0, 1], [1, 0]]

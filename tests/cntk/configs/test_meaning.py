@@ -153,7 +153,7 @@ def test_recurrences(configs):
 
 def structure(experiment, output):
     """The ops that give a node, whatever they are called."""
-    streams = Source(ReaderOptions(**experiment["reader"]), 0, "float").declared()
+    streams = Source(ReaderOptions(**experiment["reader"]), "float").declared()
     network = {key: experiment["network"].get(key, {}) for key in ("vars", "macros", "nodes")}
     graph, numbers = build_graph(NetworkOptions(**network), streams), {}
 

@@ -37,7 +37,7 @@ def write(writer, outputs, columns, keys=None, cells=None, **options):
 
 
 def read(path, streams, precision="float", **options):
-    source = Source(ReaderOptions(files={"test": path}, streams=streams, **options), 1, precision)
+    source = Source(ReaderOptions(files={"test": path}, streams=streams, **options), precision)
     data = source.open("test", source.describe("test", streams))
     records = np.arange(len(data))
     return data.take(records), data.keys(records), data.streams

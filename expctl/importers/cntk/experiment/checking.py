@@ -14,7 +14,7 @@ from expctl.importers.cntk.network.description import Network
 
 def check_network(network: Network, section: dict[str, Any], reader: Keys) -> Graph:
     resolved = reader.variables.resolved
-    streams = Source(ReaderOptions.model_validate(resolved(reader)), 0, "float").declared()
+    streams = Source(ReaderOptions.model_validate(resolved(reader)), "float").declared()
     for given in network.inputs():
         if given.name in network.reads and given.name not in streams:
             raise reader.section.place.error(

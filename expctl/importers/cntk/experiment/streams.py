@@ -42,7 +42,7 @@ def reader_section(reader: Reader, network: Network | None, data_set: str) -> Ke
             if not any(keys is used for used in streams.values()):
                 keys.section.note("no effect; no input reads it", name)
     section.check(ReaderOptions)
-    source = Source(ReaderOptions.model_validate(reader.variables.resolved(section)), 0, "float")
+    source = Source(ReaderOptions.model_validate(reader.variables.resolved(section)), "float")
     if problems := source.problems(data_set, streams):
         raise reader.section.error(f"as {problems[0].key}, {problems[0].message}")
     return section
