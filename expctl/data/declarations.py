@@ -167,7 +167,7 @@ def _chosen_encoder(name: str, keys: StreamOptions, format_name: str) -> ChosenE
         raise Refusal.of(f"{prefix}.{key}", f"give {key} or {others[0]}, not both")
     kind = _ENCODERS[asked[key]]
     if kind.takes not in _KINDS[format_name].gives:
-        givers = ", ".join(n for n, each in _KINDS.items() if kind.takes in each.gives)
+        givers = ", ".join(n for n in sorted(_KINDS) if kind.takes in _KINDS[n].gives)
         raise Refusal.of(f"{prefix}.{key}", f"does nothing for {format_name}; it is for {givers}")
     return ChosenEncoder(asked[key], _own(kind.stream_keys, keys, prefix))
 

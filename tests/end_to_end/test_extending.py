@@ -13,7 +13,7 @@ import pytest
 from safetensors.numpy import load_file
 from sklearn.decomposition import PCA
 
-from expctl.graph.model import read_outline
+from expctl.core.tensor_files import read_header
 from tests.actions.tools import experiment, results, sigmoid
 
 PAGE = Path(__file__).parents[2] / "docs" / "extending.md"
@@ -76,7 +76,7 @@ def test_a_separate_package_extends_expctl(expctl, cli):
     assert "frequency cannot be -1" in expctl(file, "network.nodes.z=snake(x, -1)", status=2)
     expctl(file)
 
-    learned = read_outline("out/model.safetensors").streams["y"].encoding
+    learned = read_header("out/model.safetensors", "model", 2)[0]["streams"]["y"]["encoding"]
     peer = PCA(2).fit(x[:, ::-1])
     assert learned["mean"] == pytest.approx(peer.mean_, abs=1e-6)
     assert abs(peer.components_ @ learned["axes"]) == pytest.approx(np.eye(2), abs=1e-5)
