@@ -205,3 +205,11 @@ write: {output_nodes: [x], writer: npz}
     cli("e.yaml", "command=write", "model_path=null", "run_dir=fresh", "reader.split.seed=7")
     kept, seventh = (np.load(f"{run}/write.npz")["x"].tolist() for run in ("second", "fresh"))
     assert kept == seventh and len(kept) == 4
+
+
+def test_labels_to_predict_that_differ_in_letter_case_are_refused_unless_listed(cli):
+    save([line.replace("p", "yes").replace("q", "Yes") for line in rows()])
+    Path("e.yaml").write_text(CONFIG)
+    assert "'Yes' and 'yes' of y look alike" in cli("check", "e.yaml", status=2).err
+    Path("classes.txt").write_text("yes\nYes\n")
+    cli("check", "e.yaml", "reader.streams.y.label_mapping_file=classes.txt")

@@ -10,14 +10,22 @@ from typing import TypeVar
 
 import numpy as np
 
-from expctl.core.errors import suggestion
+from expctl.core.errors import ExpctlError, suggestion
 from expctl.core.streams import Array, Stream
 from expctl.data.columns import Column, SparseRows
 from expctl.data.dataset import Variation
 from expctl.data.encoders.base import Encoder
 from expctl.data.encoders.samples import Samples, Texts, TrainingData
 from expctl.data.keys import ClassKeys
-from expctl.data.labels import NO_LABEL, classes_of, doubt_about, plain, read_labels, spelled_as
+from expctl.data.labels import (
+    NO_LABEL,
+    classes_of,
+    doubt_about,
+    look_alikes,
+    plain,
+    read_labels,
+    spelled_as,
+)
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +53,12 @@ class Classes(Encoder[K, T]):
         numbers = all(n.isdecimal() and len(n) < 11 and int(n) < size for n in labels)
         if len(labels) < size and numbers:
             return tuple(map(str, range(size)))
+        if self.role == "target" and (pair := look_alikes(labels)):
+            raise ExpctlError(
+                f"{train.origin}: the labels {pair[0]!r} and {pair[1]!r} of {self.name} look "
+                f"alike; spell them one way, or list both in reader.streams.{self.name}"
+                ".label_mapping_file"
+            )
         if doubt := doubt_about(labels):
             log.warning(f"{train.origin}: in {self.name}, {doubt}")
         return labels
