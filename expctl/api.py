@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from expctl import backends
+from expctl.backends.process import borrowed_process
 from expctl.config.compose import compose, config_dir_of
 from expctl.config.hydra.context import keeping_hydra_version
 from expctl.config.overrides import Override
@@ -91,7 +92,7 @@ def run(
     with keeping_hydra_version():
         plan = make_plan(compose(path, changes), config_dir_of(path))
     try:
-        with backends.borrowed_process():
+        with borrowed_process():
             folder = launch(plan, quiet=quiet)
     except Interrupted as stop:
         if stop.number == signal.SIGINT:
@@ -184,7 +185,7 @@ class Model:
             for name in graph.inputs(names)
         }
         data = data_set_of(inputs, streams) if streams else None
-        with backends.borrowed_process():
+        with borrowed_process():
             backends.start(self._settings, Communicator())
             predict = Evaluation(self._settings.precision).predict
             found = list(predict(self._stored, data, names, minibatch_size=minibatch_size))

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from expctl import backends
+from expctl.backends.hardware import Gpu, Hardware
 from expctl.core.errors import ExpctlError, Problem, Refusal
 from expctl.core.signals import Interrupted
 from expctl.core.timing import spending
@@ -97,7 +98,7 @@ def test_quiet_shows_nothing(capfd):
 def test_the_header_describes_the_devices_and_keeps_start_up_noise_out_of_sight(monkeypatch, capfd):
     def start(settings, ranks):
         os.write(2, b"start-up noise\n")
-        return backends.Hardware("9.9", 3, 0, (backends.Gpu(0, "Big GPU", "9.0", 80 * 2**30),))
+        return Hardware("9.9", 3, 0, (Gpu(0, "Big GPU", "9.0", 80 * 2**30),))
 
     monkeypatch.setattr(backends, "start", start)
     run_plan(plan_of({"a": Does()}))

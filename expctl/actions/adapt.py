@@ -11,9 +11,10 @@ from expctl.actions.train.base import TrainingAction, refuse_own_input
 from expctl.actions.train.checks import training_streams
 from expctl.core.options import FilePath
 from expctl.core.streams import Stream
+from expctl.graph.decomposition import passed_through
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
-from expctl.graph.node import PRECOMPUTED, Node
+from expctl.graph.node import Node
 from expctl.runs.monitor import Result
 
 _COPY = "original/"
@@ -52,7 +53,7 @@ class Adapt(TrainingAction):
             return model
         graph, labels = model.graph, _labels(model.graph, self.reference_node)
         assert labels is not None
-        copied = {n.name: n for n in graph.needed([self.reference_node]) if n.op != "input"}
+        copied = {n.name: n for n in graph.needed([self.reference_node]) if not n.is_input}
         nodes = [_frozen(node, copied) for node in copied.values()]
         mixed, weight = f"{_COPY}~labels", self.kl_weight
         for part, source, share in (
@@ -64,7 +65,7 @@ class Adapt(TrainingAction):
         nodes.append(Node(mixed, "add", (f"{mixed} own", f"{mixed} kept")))
         nodes += [
             node
-            if node.op in PRECOMPUTED
+            if node.is_precomputed
             else replace(node, inputs=tuple(mixed if x == labels.name else x for x in node.inputs))
             for node in graph
         ]
@@ -92,6 +93,6 @@ def _frozen(node: Node, copied: dict[str, Node]) -> Node:
     """A copy that neither learns nor drops anything out."""
     inputs = tuple(_COPY + name if name in copied else name for name in node.inputs)
     copy = replace(node, name=_COPY + node.name, inputs=inputs)
-    if node.op == "parameter":
+    if node.is_parameter:
         return replace(copy, attrs={**node.attrs, "learning_rate_multiplier": 0})
-    return replace(copy, op="identity", attrs={}) if node.op == "dropout" else copy
+    return passed_through(copy) if node.definition.training_only else copy

@@ -16,12 +16,13 @@ from expctl.actions.context.results import ChangedModel, ResultFields
 from expctl.core.errors import ExpctlError
 from expctl.core.options import FilePath
 from expctl.graph.graph import Graph
+from expctl.graph.ops.stateful import batch_normalize
 
 logger = logging.getLogger(__name__)
 
 
 def _norms(graph: Graph) -> list[str]:
-    return [node.name for node in graph if node.op == "batch_normalize"]
+    return [node.name for node in graph if node.is_a(batch_normalize)]
 
 
 @dataclass(frozen=True)

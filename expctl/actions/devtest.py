@@ -72,12 +72,12 @@ class DevTest(Action):
         if not self._roots(model.graph):
             preview.problem("node", "the network has no criterion, so name a node")
         roots = preview.nodes("node", model, self._roots(model.graph))
-        if roots and not any(node.op == "parameter" for node in model.graph.needed(roots)):
+        if roots and not any(node.is_parameter for node in model.graph.needed(roots)):
             preview.problem("node", f"{roots[0]} depends on no parameter")
 
     def run(self, job: Job) -> GradientErrors:
         seed = job.command.settings.seed
-        model, data = job.data(_smoothed(job.model(), seed))
+        model, data = job.data(_nudged(job.model(), seed))
         roots = self._roots(model.graph)
         errors = self._errors(model, data, roots, seed)
         wrong = [f"{name} ({e:.1e})" for name, e in errors.items() if not e <= self.tolerance]
@@ -92,8 +92,10 @@ class DevTest(Action):
     ) -> dict[str, float]:
         """The relative error of each parameter's gradient."""
         from expctl.backends.tf.evaluator import Evaluator
+        from expctl.backends.tf.rewrites import OPTIMISATIONS, through_stops
 
-        evaluator = Evaluator(model, roots, data, "double", training=True)
+        passes = (through_stops, *OPTIMISATIONS)
+        evaluator = Evaluator(model, roots, data, "double", training=True, passes=passes)
         first: Batch = {}
         if data:
             first = data.take(in_file_order(model, data, roots, self.minibatch_size)[:1].records)
@@ -128,10 +130,9 @@ class DevTest(Action):
         return float(np.max(errors))
 
 
-def _smoothed(model: Model, seed: int) -> Model:
-    nodes = [replace(n, op="identity") if n.op == "stop_gradient" else n for n in model.graph]
+def _nudged(model: Model, seed: int) -> Model:
     tensors = {name: value.astype(np.float64) for name, value in model.tensors.items()}
     for node in model.graph.parameters:
         random = generator(seed, "nudge", node.name)
         tensors[node.name] += random.normal(0, _NUDGE, node.known_shape)
-    return replace(model, graph=model.graph.with_nodes(nodes), tensors=tensors)
+    return replace(model, tensors=tensors)

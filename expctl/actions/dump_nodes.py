@@ -18,7 +18,7 @@ from expctl.data.writers.base import STANDARD_OUTPUT
 from expctl.data.writers.sinks import open_sink, write_in_pieces, writing
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
-from expctl.graph.node import PRECOMPUTED, Node
+from expctl.graph.node import Node
 from expctl.graph.transforms.surgery import with_parts
 
 log = logging.getLogger(__name__)
@@ -88,7 +88,7 @@ def _heading(node: Node, *, computed: bool) -> str:
     attrs = {
         key: value for key, value in node.attrs.items() if key != "shape" and value is not None
     }
-    if node.op in PRECOMPUTED:
+    if node.is_precomputed:
         attrs["computed"] = computed
     words += [f" {key}={value}" for key, value in attrs.items()]
     if node.is_named and node.inputs and node.source:

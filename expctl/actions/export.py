@@ -24,7 +24,6 @@ from expctl.core.files import write_file
 from expctl.core.options import FilePath, OneOrMore
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
-from expctl.graph.node import STORED
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +84,7 @@ class Export(Action):
         model, path = job.model(), job.declared.writes["output_path"]
         nodes = self._nodes(model.graph)
         for node in model.graph.needed(nodes):
-            if node.op in STORED and node.name not in model.tensors:
+            if node.is_stored and node.name not in model.tensors:
                 raise ExpctlError(f"{node.owner} has no statistics yet; train the model first")
         if self._is_onnx:
             from expctl.backends.onnx.export import to_onnx
@@ -107,7 +106,7 @@ def _check_onnx(preview: Preview, graph: Graph, nodes: list[str]) -> None:
     for node in untranslatable(graph, nodes):
         message = f"{node.owner} uses {node.op}, which has no ONNX form"
         preview.problem("output_nodes", f"{message}; export other nodes, or a saved_model")
-    size = 4 * sum(prod(node.shape or ()) for node in graph.needed(nodes) if node.op in STORED)
+    size = 4 * sum(prod(node.shape or ()) for node in graph.needed(nodes) if node.is_stored)
     if size > MAX_BYTES:
         message = f"the weights take {size / 1e9:.1f} GB and an ONNX file holds 2; use saved_model"
         preview.problem("format", message)

@@ -11,7 +11,7 @@ from expctl.actions.context.scoring import ScoringAction
 from expctl.actions.context.tracing import TraceNodes, trace
 from expctl.evaluation.confusion import MAX_CLASSES, comparing_node, confusion
 from expctl.graph.graph import Graph
-from expctl.graph.node import Direction
+from expctl.graph.traits import Direction
 
 
 @dataclass(frozen=True)

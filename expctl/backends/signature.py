@@ -8,9 +8,10 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from expctl.graph.functions import RECORD
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
-from expctl.graph.node import RECORD, Node
+from expctl.graph.node import Node
 
 Dims = list[str | int]
 """A free size goes by a name."""

@@ -16,14 +16,14 @@ from expctl.runs.monitor import Result
 logger = logging.getLogger(__name__)
 
 MAX_CLASSES = 1000
-_COMPARING = ("classification_error", "cross_entropy_with_softmax")
 
 
 def comparing_node(graph: Graph, chosen: bool | str, scored: tuple[str, ...]) -> Node | None:
     """The node whose two inputs are the labels and the scores: the one named, or the first."""
     names = [chosen] if isinstance(chosen, str) else scored
     nodes = [graph[name] for name in names if name in graph]
-    return next((node for op in _COMPARING for node in nodes if node.op == op), None)
+    comparing = [node for node in nodes if node.definition.classifies]
+    return min(comparing, key=lambda node: node.definition.log_loss, default=None)
 
 
 def confusion(

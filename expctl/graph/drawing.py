@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from expctl.graph.graph import Graph
-from expctl.graph.inference import is_loop, node_stages
-from expctl.graph.node import DELAYS, PRECOMPUTED, STORED, Node
+from expctl.graph.loops import is_loop, node_stages
+from expctl.graph.node import Node
 from expctl.graph.transforms.surgery import owners
 
 _STYLES = {
@@ -56,12 +56,10 @@ def _boxes(graph: Graph) -> dict[str, str]:
     """The node in whose box each is drawn: parts and a layer's parameters go into their owner's."""
 
     def box(node: Node) -> str:
-        if node.is_named and node.op not in STORED:
+        if node.is_named and not node.is_stored:
             return node.name
         outer = (name for name in owners(node.name) if name != node.name and name in graph)
-        return next(
-            (n for n in outer if graph[n].is_named and graph[n].op not in STORED), node.name
-        )
+        return next((n for n in outer if graph[n].is_named and not graph[n].is_stored), node.name)
 
     return {node.name: box(node) for node in graph}
 
@@ -69,14 +67,14 @@ def _boxes(graph: Graph) -> dict[str, str]:
 def _reads(name: str, parts: Mapping[str, Node]) -> Iterator[tuple[str, str]]:
     """What a box reads, itself too if it holds a loop, and at which step if not the same one."""
     for stage in filter(is_loop, node_stages(parts)):
-        yield from ((name, _step(node)) for node in stage if node.op in DELAYS)
+        yield from ((name, _step(node)) for node in stage if node.is_delay)
     used = {x for node in parts.values() for x in node.inputs}
     pending = [(part, "") for part in parts if part == name or part not in used]
     seen = {part for part, _ in pending}
     while pending:
         part, step = pending.pop()
         for position, x in enumerate(parts[part].inputs):
-            at = _step(parts[part]) if parts[part].op in DELAYS and position == 0 else step
+            at = _step(parts[part]) if parts[part].is_delay and position == 0 else step
             if x not in parts:
                 yield x, at
             elif x not in seen:
@@ -85,7 +83,7 @@ def _reads(name: str, parts: Mapping[str, Node]) -> Iterator[tuple[str, str]]:
 
 
 def _step(delay: Node) -> str:
-    return f"t{'−' if delay.op == 'past_value' else '+'}{delay.attrs['steps']}"
+    return f"t{'−' if delay.definition.delay == 'past' else '+'}{delay.attrs['steps']}"
 
 
 def _role(graph: Graph, node: Node) -> str:
@@ -95,19 +93,19 @@ def _role(graph: Graph, node: Node) -> str:
         return "metric"
     if node.name in graph.outputs:
         return "output"
-    if node.op in PRECOMPUTED:
+    if node.is_precomputed:
         return "precomputed"
-    return "parameter" if node.op in STORED else node.op
+    return "parameter" if node.is_stored else "input" if node.is_input else ""
 
 
 def _label(graph: Graph, node: Node, parts: Sequence[Node]) -> str:
     role = _role(graph, node)
     title = f"<b>{_text(node.name)}</b>  {_text(_shape(node))}"
     rows = [title + (f"  <i>{role}</i>" if role in ("criterion", "metric", "output") else "")]
-    if node.inputs or node.op == "constant":
+    if node.inputs or node.is_constant:
         wrapped = textwrap.wrap(node.source or node.op, _WIDTH, max_lines=4, placeholder=" …")
         rows += map(_text, wrapped)
-    owned = [part for part in parts if part.op == "parameter" and part is not node]
+    owned = [part for part in parts if part.is_parameter and part is not node]
     notes = [
         f"{part.name.removeprefix(f'{node.name}.')} {_shape(part)} {_rate(part)}".strip()
         for part in owned[:_MOST_PARAMETERS]

@@ -1,8 +1,9 @@
 """The functions of the expression language. A signature is the validator and the reference.
 
-An `@op` is primitive: its body is its shape rule, and a backend lowers it. A `@layer` expands into
-ops. Other packages add either through the entry point group `expctl.ops`, and their names hide
-built-in ones. Each whole-set metric is an op too, which scoring computes in place of a backend.
+An `@op` is one node of a graph. Its body is either its shape rule, and then a backend lowers it, or
+its decomposition into other ops. A `@layer` expands into ops, and may own parameters. Other
+packages add either through the entry point group `expctl.ops`, and their names hide built-in ones.
+Each whole-set metric is an op too, which scoring computes in place of a backend.
 """
 
 import inspect
@@ -12,13 +13,17 @@ from functools import cache, cached_property, partial, wraps
 from math import prod
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints, overload
 
+import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from expctl.core.errors import suggestion
 from expctl.core.plugins import Registry
 from expctl.core.streams import Shape
-from expctl.graph.node import RECORD
+from expctl.graph.traits import Source, Traits
 from expctl.metrics.base import Metric, find_metric, metric_names
+
+RECORD = "*"
+"""The axis of a node that has one value per record: per sample, or per whole sequence."""
 
 
 class Misuse(Exception):
@@ -32,6 +37,9 @@ class Operand:
     label: str
     shape: Shape
     axis: str | None = None
+    name: str = ""
+    """The node's name, which unlike its label is unique."""
+    source: Source | None = None
 
     @property
     def dim(self) -> int:
@@ -60,6 +68,25 @@ def common_axis(inputs: Sequence[Operand], _attrs: object = None) -> str | None:
     return next(iter(sequences), RECORD if any(x.axis for x in inputs) else None)
 
 
+def sequence_axis(x: Operand) -> str:
+    if x.axis is None or not x.is_sequence:
+        raise Misuse(f"{x.label} is not a sequence; does its stream say `sequence: true`?")
+    return x.axis
+
+
+def per_record(inputs: Sequence[Operand], _attrs: object = None) -> str:
+    """The axis rule of an op that makes one value of its first input's whole sequence."""
+    sequence_axis(inputs[0])
+    return RECORD
+
+
+def broadcast(*operands: Operand) -> Shape:
+    try:
+        return np.broadcast_shapes(*(x.shape for x in operands))
+    except ValueError as error:
+        raise Misuse(" but ".join(str(x) for x in operands if x.shape)) from error
+
+
 @dataclass(frozen=True)
 class Function:
     body: Callable[..., Any]
@@ -68,12 +95,23 @@ class Function:
     def name(self) -> str:
         return self.body.__name__
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.body.__module__.startswith("expctl.")
+
+    @cached_property
+    def is_composed(self) -> bool:
+        """Whether the body builds the result from other ops, in the `Scope` that it takes first."""
+        first = next(iter(inspect.signature(self.body).parameters), "")
+        hint = get_type_hints(self.body).get(first)
+        return isinstance(self, Layer) or getattr(hint, "__name__", "") == "Scope"
+
     @cached_property
     def signature(self) -> inspect.Signature:
-        """As an expression calls it: without a layer's first argument."""
+        """The arguments as an expression gives them, which is without a `Scope`."""
         hints = get_type_hints(self.body, include_extras=True)
         parameters = list(inspect.signature(self.body).parameters.values())
-        public = parameters[1:] if isinstance(self, Layer) else parameters
+        public = parameters[1:] if self.is_composed else parameters
         return inspect.Signature([p.replace(annotation=hints[p.name]) for p in public])
 
     @property
@@ -142,24 +180,29 @@ def _adapter(function: Function, name: str) -> TypeAdapter[Any]:
     return TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False))
 
 
-@dataclass(frozen=True)
-class Op(Function):
+@dataclass(frozen=True, eq=False)
+class Op(Function, Traits):
+    """The definition of an op: its signature, its shape rule or decomposition, and its traits."""
+
     axis: AxisRule = common_axis
-    stepwise: bool = True
-    """Whether it can be computed one step at a time, and so be part of a loop."""
-    internal: bool = False
-    """Made by operators and layers, and not called by name."""
-    metric: type[Metric[Any]] | None = None
-    """If it is given, the op has no value for a sample, only this score of a whole data set."""
 
     def checked_attrs(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
         bound = self.bind((), {**attrs, **dict.fromkeys(self.input_names)})
         return {k: self.validated(k, v) for k, v in bound.items() if k not in self.input_names}
 
     def shape(self, inputs: Sequence[Operand], attrs: Mapping[str, Any]) -> Shape:
+        """What the shape rule gives. A composed op has none, and gets its last part's shape."""
+        return tuple(self.body(**self.by_argument(inputs), **attrs))
+
+    def by_argument(self, inputs: Sequence[Any]) -> dict[str, Any]:
+        """A node's inputs under the names of their arguments."""
         self.check_count(len(inputs))
         given = [list(inputs)] if self._is_variadic else inputs
-        return tuple(self.body(**dict(zip(self.input_names, given, strict=True)), **attrs))
+        return dict(zip(self.input_names, given, strict=True))
+
+    def positions(self, *arguments: str | None) -> list[int]:
+        """Where some arguments are among a node's inputs."""
+        return [self.input_names.index(name) for name in arguments if name]
 
     def check_count(self, count: int) -> None:
         if count == 0 if self._is_variadic else count != len(self.input_names):
@@ -182,29 +225,42 @@ OPS: dict[str, Op] = {}
 LAYERS: dict[str, Layer] = {}
 _OWN: dict[str, Function] = {}
 """Those that are defined outside this package."""
+_OF_BACKENDS: dict[str, Op] = {}
 _PLUGINS: Registry[Function] = Registry("expctl.ops", {})
 
 
 @overload
-def op(body: Callable[..., Shape], /) -> Op: ...
+def op(body: Callable[..., Any], /) -> Op: ...
 @overload
-def op(
-    *, axis: AxisRule = ..., stepwise: bool = ..., internal: bool = ...
-) -> Callable[[Callable[..., Shape]], Op]: ...
-def op(body: Callable[..., Shape] | None = None, /, **traits: Any) -> Any:
-    """Define a primitive op. Arguments annotated `Operand` are its inputs."""
+def op(*, axis: AxisRule = ..., **traits: Any) -> Callable[[Callable[..., Any]], Op]: ...
+def op(body: Callable[..., Any] | None = None, /, **traits: Any) -> Any:
+    """Define an op, with the fields of `Traits` as keywords.
 
-    def register(rule: Callable[..., Shape]) -> Op:
-        return _registered(Op(rule, **traits), OPS)
+    A body whose inputs are annotated `Operand` is a shape rule. One that takes a `Scope` and
+    `Symbol`s is a decomposition, which every backend uses unless it has a lowering of its own.
+    """
+
+    def register(definition: Callable[..., Any]) -> Op:
+        return _registered(Op(definition, **traits), OPS)
 
     return register(body) if body else register
 
 
-def op_called(name: str, doc: str, rule: Callable[..., Shape], *, internal: bool = False) -> None:
+def op_called(name: str, doc: str, rule: Callable[..., Shape], **traits: Any) -> Op:
     """Define one of a family of ops that share a shape rule."""
     copy = wraps(rule)(partial(rule))
     copy.__name__, copy.__doc__ = name, doc
-    op(internal=internal)(copy)
+    return op(**traits)(copy)
+
+
+def backend_op(name: str, **traits: Any) -> Op:
+    """Define an op that only a backend's rewrites make, and that no network or model can hold."""
+
+    def refused() -> Shape:
+        raise Misuse("it belongs to a backend")
+
+    refused.__name__ = f"~{name}"
+    return _OF_BACKENDS.setdefault(refused.__name__, Op(refused, internal=True, **traits))
 
 
 def layer(*, owns: bool = True) -> Callable[[Callable[..., Any]], Layer]:
@@ -213,8 +269,7 @@ def layer(*, owns: bool = True) -> Callable[[Callable[..., Any]], Layer]:
 
 
 def _registered(function: F, built_in: dict[str, F]) -> F:
-    is_built_in = function.body.__module__.startswith("expctl.")
-    (built_in if is_built_in else _OWN)[function.name] = function
+    (built_in if function.is_built_in else _OWN)[function.name] = function
     return function
 
 
@@ -246,7 +301,7 @@ def _metric_op(name: str, kind: type[Metric[Any]]) -> Op:
     shape.__name__, shape.__doc__, shape.__module__ = name, kind.__doc__, kind.__module__
     shape.__annotations__ = {each.name: each.annotation for each in parameters}
     vars(shape)["__signature__"] = inspect.Signature(parameters)
-    return Op(shape, axis=axis, stepwise=False, metric=kind)
+    return Op(shape, axis=axis, metric=kind, direction=kind.direction, bounds=kind.bounds)
 
 
 def _named(name: str) -> Iterator[Function]:
@@ -255,7 +310,7 @@ def _named(name: str) -> Iterator[Function]:
     metric = _metric_op(name, kind) if kind else None
     own_metric = metric if kind and not kind.__module__.startswith("expctl.") else None
     own = _PLUGINS.get(name) or _OWN.get(name) or own_metric
-    return filter(None, (own, LAYERS.get(name), OPS.get(name), metric))
+    return filter(None, (own, LAYERS.get(name), OPS.get(name), metric, _OF_BACKENDS.get(name)))
 
 
 def find_op(name: str) -> Op:
@@ -269,6 +324,12 @@ def find_function(name: str) -> Function | None:
     """What an expression means by a name."""
     found = next(_named(name), None)
     return None if isinstance(found, Op) and found.internal else found
+
+
+def is_delay(name: str) -> bool:
+    """Whether a call of this name reads its first argument at another step."""
+    found = find_function(name)
+    return isinstance(found, Op) and found.delay is not None
 
 
 def function_names() -> list[str]:

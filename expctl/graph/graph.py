@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from expctl.core.streams import Stream
-from expctl.graph.functions import find_op
 from expctl.graph.inference import infer
-from expctl.graph.node import PRECOMPUTED, STORED, Node
+from expctl.graph.node import Node
 
 
 @dataclass(frozen=True)
@@ -60,20 +59,20 @@ class Graph:
 
     def is_whole_set(self, name: str) -> bool:
         """Whether the node is a metric of a whole data set, such as `auc`."""
-        return find_op(self[name].op).metric is not None
+        return self[name].definition.metric is not None
 
     @property
     def stored(self) -> list[Node]:
         """The nodes whose values a model holds."""
-        return [node for node in self if node.op in STORED]
+        return [node for node in self if node.is_stored]
 
     @property
     def parameters(self) -> list[Node]:
-        return [node for node in self if node.op == "parameter"]
+        return [node for node in self if node.is_parameter]
 
     @property
     def precomputed(self) -> list[Node]:
-        return [node for node in self if node.op in PRECOMPUTED]
+        return [node for node in self if node.is_precomputed]
 
     def needed(self, roots: Iterable[str], *, precomputed: bool = True) -> list[Node]:
         """The roots and all that they depend on, in order.
@@ -85,13 +84,13 @@ class Graph:
             node = self[pending.pop()]
             if node.name not in found:
                 found.add(node.name)
-                pending.extend(() if precomputed and node.op in PRECOMPUTED else node.inputs)
+                pending.extend(() if precomputed and node.is_precomputed else node.inputs)
         return [node for node in self if node.name in found]
 
     def inputs(self, roots: Iterable[str], *, precomputed: bool = True) -> list[str]:
         """The streams that the roots need."""
         needed = self.needed(roots, precomputed=precomputed)
-        return [node.name for node in needed if node.op == "input"]
+        return [node.name for node in needed if node.is_input]
 
     def reading(self, streams: Mapping[str, Stream]) -> "Graph":
         """The graph on these streams' sequence axes: any network also works step by step."""

@@ -13,7 +13,8 @@ from expctl.core.lineage import Origin, TrainedOn
 from expctl.core.streams import Array, Stream
 from expctl.core.tensor_files import DamagedFile, read_header, read_tensors, write_tensors
 from expctl.graph.graph import Graph
-from expctl.graph.node import Direction, Node
+from expctl.graph.node import Node
+from expctl.graph.traits import Direction
 
 FORMAT = 2
 _KIND = "model"
@@ -108,7 +109,7 @@ def read_outline(path: str | Path) -> Model:
     for node in graph:
         if node.shape is None:
             raise DamagedFile(path, _KIND, f"{node.name} has no shape")
-        if node.op == "input":
+        if node.is_input:
             streams.setdefault(node.name, Stream(node.shape, axis=node.attrs["axis"]))
     for node in graph.stored:
         optional = bool(node.inputs)

@@ -1,18 +1,14 @@
-"""One node of a graph: a primitive op, its inputs by name, and its attributes."""
+"""One node of a graph: an op, its inputs by name, and its attributes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any, Literal
+from typing import Any
 
 from expctl.core.streams import Shape
+from expctl.graph.functions import RECORD, Op, Operand, find_op
 from expctl.graph.initializers import Initializer
-
-RECORD = "*"
-"""The axis of a node that has one value per record: per sample, or per whole sequence."""
-
-Direction = Literal["lower", "higher"]
-"""Which values of a score are the better ones."""
+from expctl.graph.traits import Direction
 
 DELAYS = ("past_value", "future_value")
 PRECOMPUTED = ("mean", "inv_std")
@@ -23,8 +19,9 @@ STORED = ("parameter", "buffer", *PRECOMPUTED)
 @dataclass(frozen=True)
 class Node:
     name: str
-    """As the user gave it; `h.W` for what node h owns; `h~3` for a part of h's expression."""
+    """The user's name for it; `h.W` for what node h owns; `h~3` for a part of h's expression."""
     op: str
+    """The op's name, for files and messages. Code asks its `definition`."""
     inputs: tuple[str, ...] = ()
     attrs: Mapping[str, Any] = field(default_factory=dict)
     source: str = ""
@@ -32,11 +29,59 @@ class Node:
     initial: Initializer | None = None
     """How a stored node gets its first value. Not saved in a model."""
     shape: Shape | None = None
-    """Of one sample, as `Graph.of` infers it. None while it depends on unread data."""
+    """The shape of one sample, as `Graph.of` infers it. None while it depends on unread data."""
     axis: str | None = None
     """Inferred too: None if the value is the same for all data, RECORD, or a sequence axis."""
     direction: Direction | None = None
-    """As `network.maximize` or `network.minimize` declares it."""
+    """The direction that `network.maximize` or `network.minimize` declares."""
+
+    @property
+    def definition(self) -> Op:
+        return find_op(self.op)
+
+    def is_a(self, *ops: Op) -> bool:
+        """Whether the node's op is one of these definitions, for code that matches a pattern."""
+        return self.definition in ops
+
+    @property
+    def is_input(self) -> bool:
+        return self.definition.source == "stream"
+
+    @property
+    def is_constant(self) -> bool:
+        return self.definition.source == "constant"
+
+    @property
+    def is_parameter(self) -> bool:
+        return self.definition.source == "parameter"
+
+    @property
+    def is_buffer(self) -> bool:
+        return self.definition.source == "buffer"
+
+    @property
+    def is_precomputed(self) -> bool:
+        """Whether the node is a statistic of the training data, measured before training."""
+        return self.definition.source == "statistic"
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether a model's file holds the node's value."""
+        return self.definition.stored
+
+    @property
+    def is_delay(self) -> bool:
+        return self.definition.delay is not None
+
+    @property
+    def label(self) -> str:
+        """What messages call the node."""
+        return self.name if self.is_named else self.source or self.op
+
+    @property
+    def operand(self) -> Operand:
+        """What the rules of an op that reads the node know of it."""
+        return Operand(self.label, self.shape or (), self.axis, self.name, self.definition.source)
 
     @property
     def owner(self) -> str:

@@ -1,4 +1,4 @@
-"""A graph under construction, as expressions and layers see it."""
+"""A graph under construction, as expressions, layers and composed ops see it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,12 +6,21 @@ from itertools import count
 from math import prod
 from typing import Any
 
-from expctl.core.streams import Shape
-from expctl.graph.functions import Function, Layer, Misuse, Op, Operand, find_op
-from expctl.graph.inference import MAX_NODES, checked_size
+from expctl.core.streams import MAX_ELEMENTS, Shape
+from expctl.graph.functions import Function, Layer, Misuse, Op, Operand, broadcast, find_op
 from expctl.graph.initializers import Initializer
-from expctl.graph.node import DELAYS, STORED, Node
-from expctl.graph.ops.elementwise import BROADCASTING, broadcast
+from expctl.graph.node import Node
+
+MAX_NODES = 50_000
+MAX_RANK = 7
+
+
+def checked_size(shape: Shape) -> Shape:
+    if len(shape) > MAX_RANK:
+        raise Misuse(f"the result has {len(shape)} axes; the limit is {MAX_RANK}")
+    if prod(shape) > MAX_ELEMENTS:
+        raise Misuse(f"the result is {list(shape)}; the limit is {MAX_ELEMENTS:,} elements")
+    return shape
 
 
 class TooLarge(Misuse):
@@ -81,6 +90,36 @@ class Symbol:
 
     def __matmul__(self, other: Any) -> "Symbol":
         return self.apply("matmul", other)
+
+    def __pow__(self, other: Any) -> "Symbol":
+        return self.apply("power", other)
+
+    def __lt__(self, other: Any) -> "Symbol":
+        return self.apply("less", other)
+
+    def __le__(self, other: Any) -> "Symbol":
+        return self.apply("less_equal", other)
+
+    def __gt__(self, other: Any) -> "Symbol":
+        return self.apply("greater", other)
+
+    def __ge__(self, other: Any) -> "Symbol":
+        return self.apply("greater_equal", other)
+
+    def __radd__(self, other: Any) -> "Symbol":
+        return self.scope.op("add", other, self)
+
+    def __rsub__(self, other: Any) -> "Symbol":
+        return self.scope.op("subtract", other, self)
+
+    def __rmul__(self, other: Any) -> "Symbol":
+        return self.scope.op("multiply", other, self)
+
+    def __rtruediv__(self, other: Any) -> "Symbol":
+        return self.scope.op("divide", other, self)
+
+    def __neg__(self) -> "Symbol":
+        return self.apply("negative")
 
     def __getitem__(self, part: slice) -> "Symbol":
         return self.apply("slice", bounds=[(part.start, part.stop, part.step)])
@@ -164,26 +203,27 @@ class Scope:
         initial: Initializer | None = None,
     ) -> Symbol:
         """Add a node whose attributes are valid or UNKNOWN."""
+        definition = find_op(op)
         if any(value is UNKNOWN for value in attrs.values()):
-            if op in ("sequence_slice", "attend"):  # Their axis rules read their attributes.
-                attrs = {key: 1 if value is UNKNOWN else value for key, value in attrs.items()}
             attrs, shape = {**attrs, "pending": True}, None
         else:
-            shape = self._shape(op, inputs, attrs)
-        if op in DELAYS and shape is not None:  # It may turn out to be part of a loop.
+            shape = self._shape(definition, inputs, attrs)
+        if definition.delay and shape is not None:  # It may turn out to be part of a loop.
             attrs = {**attrs, "shape": shape}
-        name = name or (self._part(op) if op in STORED else self._fresh_name())
+        name = name or (self._part(op) if definition.stored else self._fresh_name())
         node = Node(name, op, tuple(x.name for x in inputs), attrs, initial=initial)
         if any(x.shape is None or x.name in self.draft.guessed for x in inputs):
             self.draft.guessed.add(name)
         return self._insert(node, shape)
 
-    def _shape(self, op: str, inputs: Sequence[Symbol], attrs: Mapping[str, Any]) -> Shape | None:
+    def _shape(self, op: Op, inputs: Sequence[Symbol], attrs: Mapping[str, Any]) -> Shape | None:
         if any(x.shape is None for x in inputs):
             return _guess(op, inputs) if self.draft.guessing else None
-        operands = [Operand(x.label, x.shape or ()) for x in inputs]
+        operands = [Operand(x.label, x.shape or (), name=x.name) for x in inputs]
         try:
-            return checked_size(find_op(op).shape(operands, attrs))
+            if op.is_composed:
+                return traced_parts(op, operands, attrs, f"{self.owner}~part")[1].shape
+            return checked_size(op.shape(operands, attrs))
         except Misuse:
             if not any(x.name in self.draft.guessed for x in inputs):
                 raise
@@ -223,6 +263,16 @@ class Scope:
         return Symbol(node.name, shape, self, node.op if not node.is_named else node.name)
 
 
+def traced_parts(
+    op: Op, inputs: Sequence[Operand], attrs: Mapping[str, Any], owner: str
+) -> tuple[dict[str, Node], Symbol]:
+    """The nodes that a composed op's body makes, with shapes but no axes, and its result."""
+    scope = Scope(Draft(), owner)
+    symbols = [Symbol(x.name, x.shape, scope, x.label) for x in inputs]
+    result = scope.symbol(op.body(scope, **op.by_argument(symbols), **attrs))
+    return scope.draft.nodes, result
+
+
 def _attribute(function: Function, name: str, value: Any) -> Any:
     """An argument that is not a node, as its annotated type or UNKNOWN."""
     try:
@@ -233,16 +283,14 @@ def _attribute(function: Function, name: str, value: Any) -> Any:
         raise Misuse(f"{name} must be a constant, such as x.dim, but {value} is a node") from error
 
 
-def _guess(op: str, inputs: Sequence[Symbol]) -> Shape | None:
+def _guess(op: Op, inputs: Sequence[Symbol]) -> Shape | None:
     """The likeliest shape of an op with an unknown input. A later pass checks it."""
-    if op == "matmul" and inputs[1].shape:
-        return inputs[1].shape[1:]
-    if op == "attend":
-        return inputs[2].shape
+    if op.guess:
+        return op.guess([x.shape for x in inputs])
     draft = inputs[0].scope.draft
     known = [
         Operand(x.label, x.shape)
         for x in inputs
-        if x.shape or (x.shape == () and draft.nodes[x.name].op != "constant")
+        if x.shape or (x.shape == () and not draft.nodes[x.name].is_constant)
     ]
-    return broadcast(*known) if op in BROADCASTING and known else None
+    return broadcast(*known) if op.broadcasts and known else None

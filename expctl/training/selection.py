@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from expctl.core.errors import Problem
 from expctl.graph.analysis.directions import directions, undirected
 from expctl.graph.graph import Graph
-from expctl.graph.node import Direction
+from expctl.graph.traits import Direction
 from expctl.runs.monitor import Result
 from expctl.training.options import EarlyStopping, SgdOptions
 from expctl.training.state import Best, Progress, TrainingState

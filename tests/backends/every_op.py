@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from expctl.core.settings import Settings
-from expctl.graph.ops.axes import NORMALISERS, POSITIONS, REDUCTIONS
-from expctl.graph.ops.elementwise import BINARY, OPERATORS, UNARY
 from expctl.training.options import SgdOptions
 from expctl.training.spec import TrainingSpec
 from expctl.training.worker import Worker
 from tests.backends.computing import data_set, model_of, per_record, per_step
+from tests.backends.families import BINARY, NORMALISERS, POSITIONS, REDUCTIONS, SIGNS, UNARY
 
 FLAT = [
     *(
@@ -19,7 +18,7 @@ FLAT = [
         if name != "negative"
     ),
     *(f"{name}(p, h)" for name in BINARY),
-    *(f"(p {sign} h)" for sign in OPERATORS.values()),
+    *(f"(p {sign} h)" for sign in SIGNS),
     "leaky_relu(-h) + clip(h, 0, 0.5) + where(h > 0, p, h) + dropout(h, 0.3) + normalize(v)[0]",
     "transpose(pad(reshape(concat([h, p]), [2, 4]), [[0, 1], [1, 0]]))",
     "squeeze(expand_dims(h, 0)) + gather(h, argmax(p)) + one_hot(argmin(p), 4)",

@@ -18,7 +18,6 @@ from expctl.core.timing import spending
 from expctl.data.dataset import DataSet
 from expctl.evaluation.scoring import Evaluation
 from expctl.graph.model import Model
-from expctl.graph.node import PRECOMPUTED
 from expctl.parallel.communicator import Communicator
 from expctl.runs.monitor import Monitor
 
@@ -65,7 +64,7 @@ class Job(Context):
         needed = [
             node.name
             for node in model.graph.needed(self.declared.nodes(model.graph))
-            if node.op in PRECOMPUTED and node.name not in model.tensors
+            if node.is_precomputed and node.name not in model.tensors
         ]
         if not needed:
             return model

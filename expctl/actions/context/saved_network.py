@@ -32,7 +32,7 @@ def with_network(saved: Model, network: Model, path: str) -> Model:
     before, now = _meanings(old), _meanings(new)
     changed = {name for name in now if before.get(name) != now[name]}
     changed |= {node.owner for node in new if _file_differs(node, saved)}
-    trained = {node.owner for node in old.needed(old.reported[:1]) if node.op != "input"}
+    trained = {node.owner for node in old.needed(old.reported[:1]) if not node.is_input}
     problems = [_changed(old, new, name, path) for name in before if name in trained & changed]
     if lost := [name for name in before if name in trained and name not in now]:
         message = f"{path} was trained with {', '.join(lost):.200}, which is not here"
@@ -69,7 +69,7 @@ def _refuse_unsized_changes(old: Graph, new: Graph, path: str) -> None:
 
 
 def _meanings(graph: Graph) -> dict[str, str]:
-    inputs = {node.name: "" for node in graph if node.op == "input"}
+    inputs = {node.name: "" for node in graph if node.is_input}
     return definitions(graph, _OF_TRAINING) | inputs
 
 
@@ -88,7 +88,7 @@ def _set_like(node: Node, new: Node) -> Node:
 def _constant(node: Node) -> Array | None:
     """What `constant(file=...)` now says."""
     file = node.initial and node.initial.file
-    return read_array(file) if node.op == "buffer" and file and Path(file).exists() else None
+    return read_array(file) if node.is_buffer and file and Path(file).exists() else None
 
 
 def _file_differs(node: Node, saved: Model) -> bool:

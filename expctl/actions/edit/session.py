@@ -10,7 +10,7 @@ from expctl.core.settings import stored_type
 from expctl.graph.graph import Graph
 from expctl.graph.initializers import read_array
 from expctl.graph.model import Model
-from expctl.graph.node import STORED, Node
+from expctl.graph.node import Node
 from expctl.graph.options import NetworkOptions
 from expctl.graph.transforms import surgery
 from expctl.graph.transforms.editing import Editor, Streams
@@ -103,12 +103,12 @@ class EditSession:
         surgery.require(self.editor.graph, *copy.inputs.values())
         nodes = surgery.selection(other.graph, chosen, subtree, stops=copy.inputs)
         named = [node.name for node in nodes if node.is_named] if "*" in copy.to else chosen
-        wanted = [name for name in named if other.graph[name].op != "input"]
+        wanted = [name for name in named if not other.graph[name].is_input]
         renames = {name: surgery.spelled(copy.to, [name]) for name in surgery.outermost(wanted)}
         return other, nodes, surgery.new_names(nodes, renames) | copy.inputs
 
     def _copy_values(self, other: Model, nodes: Sequence[Node], names: Mapping[str, str]) -> None:
-        if not (stored := [node for node in nodes if node.op in STORED]):
+        if not (stored := [node for node in nodes if node.is_stored]):
             raise ExpctlError("these nodes hold no values")
         for node in stored:
             target = self.editor.stored(names.get(node.name, node.name))
@@ -121,7 +121,7 @@ class EditSession:
 
 def _parameters(graph: Graph, pattern: str, subtree: bool) -> list[Node]:
     nodes = surgery.selection(graph, surgery.matches(graph, pattern), subtree)
-    if parameters := [node for node in nodes if node.op == "parameter"]:
+    if parameters := [node for node in nodes if node.is_parameter]:
         return parameters
     hint = "" if subtree else " of its own; subtree: true takes all that it depends on"
     raise ExpctlError(f"{pattern} has no parameters{hint}")

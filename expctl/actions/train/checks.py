@@ -6,10 +6,11 @@ from expctl.core.streams import VALIDATION
 from expctl.core.updates import UpdateOptions
 from expctl.evaluation.scorer import metric_problems
 from expctl.graph.analysis.statistics import lone_samples, stale_statistics
-from expctl.graph.functions import find_op
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
-from expctl.graph.node import PRECOMPUTED, Node
+from expctl.graph.node import Node
+from expctl.graph.ops.axes import softmax
+from expctl.graph.ops.stateful import dropout
 from expctl.training.learners import Learners
 from expctl.training.options import SgdOptions
 
@@ -27,13 +28,6 @@ _USED_BY = {
     "target_denominator": ("fsadagrad",),
     **{f"rms_{key}": ("rmsprop",) for key in ("gamma", "increase", "decrease", "max", "min")},
 }
-_LOOKING_AHEAD = ("future_value", "attend")
-_FLAT = (
-    "classification_error", "edit_distance_error", "argmax", "argmin", "hardmax", "one_hot",
-    "floor", "ceil", "stop_gradient",
-    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal",
-)  # fmt: skip
-"""The ops whose gradient is 0 everywhere."""
 
 
 def training_roots(graph: Graph) -> list[str]:
@@ -103,7 +97,7 @@ def check_training(preview: Preview, model: Model) -> None:
     ranks = 1 if settings.parallel_train is False else settings.ranks or 1
     preview.problems += lone_samples(graph, int(min(sgd.minibatch_size.values)), ranks)
     needed = graph.needed(graph.averaged)
-    free = [node for node in needed if node.op == "dropout" and node.attrs.get("rate") is None]
+    free = [node for node in needed if node.is_a(dropout) and node.attrs.get("rate") is None]
     if sgd.dropout_rate and not free:
         preview.warn(
             "sgd.dropout_rate", "has no effect: there is no dropout(x) without its own rate"
@@ -127,13 +121,13 @@ def _check_criterion(preview: Preview, graph: Graph, learners: Learners) -> None
         message = f"{flat.op} has no gradient, so nothing is learned"
         preview.problem("network.criterion", f"{message}; make {criterion.name} a metric")
     for node in graph.needed([criterion.name]):
-        if node.op == "cross_entropy_with_softmax":
-            key, (labels, z) = f"network.nodes.{node.owner}", (graph[x] for x in node.inputs)
-            if z.op == "input" and labels.op != "input":
+        if node.definition.classifies and node.definition.log_loss:
+            key, (labels, z) = f"network.nodes.{node.owner}", (graph[x] for x in node.inputs[:2])
+            if z.is_input and not labels.is_input:
                 learned = any(x.name in learners.learner_of for x in graph.needed([labels.name]))
-                report = preview.problem if learned and labels.op != "softmax" else preview.warn
+                report = preview.problem if learned and not labels.is_a(softmax) else preview.warn
                 report(key, f"{node.op} takes the labels first, and then the scores")
-            elif z.op == "softmax":
+            elif z.is_a(softmax):
                 preview.warn(key, f"{z.owner} is a softmax, and {node.op} applies another")
 
 
@@ -143,9 +137,9 @@ def _without_gradient(graph: Graph, learners: Learners) -> Node | None:
     while pending:
         if (name := pending.pop()) in learners.learner_of:
             return None
-        if name not in seen and (node := graph[name]).op not in PRECOMPUTED:
+        if name not in seen and not (node := graph[name]).is_precomputed:
             seen.add(name)
-            if node.op in _FLAT:
+            if not node.definition.differentiable:
                 stopping = stopping or node
             else:
                 pending += node.inputs
@@ -175,16 +169,13 @@ def _check_learners(preview: Preview, sgd: SgdOptions, graph: Graph, learners: L
 
 def _check_truncation(preview: Preview, graph: Graph) -> None:
     needed = graph.needed(graph.averaged)
-    axes = {node.axis for node in needed if node.op == "input" and node.is_sequence}
+    axes = {node.axis for node in needed if node.is_input and node.is_sequence}
     if len(axes) != 1:
         preview.problem(
             "sgd.truncation_length", f"needs streams on one sequence axis, not {len(axes)}"
         )
     for node in needed:
         of_sequence = node.axis and any(graph[name].is_sequence for name in node.inputs)
-        per_step = (
-            node.op in ("batch_normalize", "class_based_cross_entropy") or find_op(node.op).stepwise
-        )
-        if of_sequence and (node.op in _LOOKING_AHEAD or not per_step):
+        if of_sequence and not node.definition.fits_windows:
             message = f"{node.op} in {node.owner} needs the whole sequence, not a window of it"
             preview.problem("sgd.truncation_length", message)

@@ -74,7 +74,7 @@ class Continuation:
             return now
         old, new = definitions(self.latest.graph), definitions(spec.saved_graph or spec.model.graph)
         changed = [name for name in new if old.get(name) != new[name] and NODES + name in now]
-        inputs = {node.name for node in spec.model.graph if node.op == "input"}
+        inputs = {node.name for node in spec.model.graph if node.is_input}
         return now | {NODES + name: 0 for name in changed if name not in inputs}
 
     def _data(self, spec: TrainingSpec, before: Identity) -> Identity:

@@ -24,7 +24,7 @@ def differentiated(model: Model, nodes: Sequence[str]) -> list[str]:
     return [
         node.name
         for node in model.graph.needed(nodes)
-        if node.op == "parameter" or (node.op == "input" and not model.streams[node.name].sparse)
+        if node.is_parameter or (node.is_input and not model.streams[node.name].sparse)
     ]
 
 
@@ -58,7 +58,7 @@ def describe_output(
             log.warning(message, name, node.size, len(labels))
         labels = None
     axis = node.axis if node.is_sequence else None
-    one_hot = node.op == "input" and not suffix and bool(model.streams[name].labels)
+    one_hot = node.is_input and not suffix and bool(model.streams[name].labels)
     return Output(
         name + suffix, node.known_shape, kind, axis, node.axis is not None, labels, one_hot
     )

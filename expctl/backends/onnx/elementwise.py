@@ -8,39 +8,41 @@ import numpy as np
 
 from expctl.backends.onnx.site import Site, Tensor, translates
 from expctl.backends.onnx.writer import Writer
+from expctl.graph.functions import Op
+from expctl.graph.ops import elementwise as ops
 
 _SAME = {
-    "abs": "Abs",
-    "exp": "Exp",
-    "log": "Log",
-    "sqrt": "Sqrt",
-    "reciprocal": "Reciprocal",
-    "floor": "Floor",
-    "ceil": "Ceil",
-    "sin": "Sin",
-    "cos": "Cos",
-    "tanh": "Tanh",
-    "sigmoid": "Sigmoid",
-    "relu": "Relu",
-    "elu": "Elu",
-    "selu": "Selu",
-    "softplus": "Softplus",
-    "leaky_relu": "LeakyRelu",
-    "negative": "Neg",
-    "minimum": "Min",
-    "maximum": "Max",
-    "add": "Add",
-    "subtract": "Sub",
-    "multiply": "Mul",
-    "divide": "Div",
-    "power": "Pow",
+    ops.abs: "Abs",
+    ops.exp: "Exp",
+    ops.log: "Log",
+    ops.sqrt: "Sqrt",
+    ops.reciprocal: "Reciprocal",
+    ops.floor: "Floor",
+    ops.ceil: "Ceil",
+    ops.sin: "Sin",
+    ops.cos: "Cos",
+    ops.tanh: "Tanh",
+    ops.sigmoid: "Sigmoid",
+    ops.relu: "Relu",
+    ops.elu: "Elu",
+    ops.selu: "Selu",
+    ops.softplus: "Softplus",
+    ops.leaky_relu: "LeakyRelu",
+    ops.negative: "Neg",
+    ops.minimum: "Min",
+    ops.maximum: "Max",
+    ops.add: "Add",
+    ops.subtract: "Sub",
+    ops.multiply: "Mul",
+    ops.divide: "Div",
+    ops.power: "Pow",
 }
 _COMPARISONS = {
-    "less": "Less",
-    "less_equal": "LessOrEqual",
-    "greater": "Greater",
-    "greater_equal": "GreaterOrEqual",
-    "equal": "Equal",
+    ops.less: "Less",
+    ops.less_equal: "LessOrEqual",
+    ops.greater: "Greater",
+    ops.greater_equal: "GreaterOrEqual",
+    ops.equal: "Equal",
 }
 
 
@@ -52,35 +54,37 @@ def _log_add_exp(w: Writer, a: str, b: str) -> str:
     return w("Add", w("Max", a, b), w("Softplus", w("Neg", w("Abs", w("Sub", a, b)))))
 
 
-_FORMULAS: dict[str, Callable[..., str]] = {
-    "square": lambda w, x: w("Mul", x, x),
-    "swish": lambda w, x: w("Mul", x, w("Sigmoid", x)),
-    "gelu": _gelu,
-    "log_add_exp": _log_add_exp,
-    "not_equal": lambda w, a, b: w.to_float(w("Not", w("Equal", a, b))),
-    "clip": lambda w, x, low, high: w("Min", w("Max", x, low), high),
-    "where": lambda w, condition, a, b: w("Where", w.holds(condition), a, b),
+_FORMULAS: dict[Op, Callable[..., str]] = {
+    ops.square: lambda w, x: w("Mul", x, x),
+    ops.swish: lambda w, x: w("Mul", x, w("Sigmoid", x)),
+    ops.gelu: _gelu,
+    ops.log_add_exp: _log_add_exp,
+    ops.not_equal: lambda w, a, b: w.to_float(w("Not", w("Equal", a, b))),
+    ops.clip: lambda w, x, low, high: w("Min", w("Max", x, low), high),
+    ops.where: lambda w, condition, a, b: w("Where", w.holds(condition), a, b),
 }
 
 
 @translates(*_SAME)
 def same(site: Site, *xs: Tensor, **attrs: float) -> str:
     numbers = {key: float(value) for key, value in attrs.items()}
-    return site.write(_SAME[site.node.op], *map(site.aligned, xs), **numbers)
+    return site.write(_SAME[site.node.definition], *map(site.aligned, xs), **numbers)
 
 
 @translates(*_COMPARISONS)
 def comparison(site: Site, *xs: Tensor) -> str:
-    return site.write.to_float(site.write(_COMPARISONS[site.node.op], *map(site.aligned, xs)))
+    return site.write.to_float(
+        site.write(_COMPARISONS[site.node.definition], *map(site.aligned, xs))
+    )
 
 
 @translates(*_FORMULAS)
 def formula(site: Site, *xs: Tensor) -> str:
-    return _FORMULAS[site.node.op](site.write, *map(site.aligned, xs))
+    return _FORMULAS[site.node.definition](site.write, *map(site.aligned, xs))
 
 
-@translates("identity", "stop_gradient", "dropout")
-def unchanged(_site: Site, x: Tensor, **_attrs: Any) -> str:
+@translates(ops.identity, ops.stop_gradient)
+def unchanged(_site: Site, x: Tensor) -> str:
     return x.name
 
 

@@ -8,24 +8,35 @@ from onnx import ModelProto, ValueInfoProto, helper
 
 from expctl.backends.onnx import criteria, elementwise, images, sequences, shapes  # noqa: F401
 from expctl.backends.onnx.loops import scan
-from expctl.backends.onnx.site import TRANSLATIONS, Site, Tensor, Timeline, translate
+from expctl.backends.onnx.site import Site, Tensor, Timeline, has_translation, translate
 from expctl.backends.onnx.writer import FLOAT, INT64, Writer
 from expctl.backends.signature import Signature, class_names, dims
+from expctl.graph.decomposition import decomposed
 from expctl.graph.graph import Graph
-from expctl.graph.inference import crossing, is_loop, node_stages
+from expctl.graph.loops import Loop, node_stages, nodes_and_loops
 from expctl.graph.model import Model
-from expctl.graph.node import STORED, Node
+from expctl.graph.node import Node
 
 OPSET, IR_VERSION = 18, 8
 MAX_BYTES = 2 * 10**9
-"""Of the weights, since a protobuf message holds less than 2 GiB."""
+"""The most that the weights can take, since a protobuf message holds less than 2 GiB."""
 
 _UNBOUNDED = np.iinfo(np.int64).max
 
 
 def untranslatable(graph: Graph, outputs: Sequence[str]) -> list[Node]:
-    known = {*TRANSLATIONS, *STORED, "input"}
-    return [node for node in graph.needed(outputs) if node.op not in known]
+    """The nodes, or parts of composed ones, that the outputs need and ONNX cannot compute."""
+    return [
+        node
+        for node in _computed(graph, outputs).values()
+        if not (node.is_input or node.is_stored or node.definition.is_composed)
+        and not has_translation(node.definition)
+    ]
+
+
+def _computed(graph: Graph, outputs: Sequence[str]) -> dict[str, Node]:
+    needed = (replace(n, inputs=()) if n.is_stored else n for n in graph.needed(outputs))
+    return decomposed(needed, training=False, is_native=has_translation)
 
 
 def to_onnx(model: Model, outputs: Sequence[str]) -> ModelProto:
@@ -44,6 +55,8 @@ def to_onnx(model: Model, outputs: Sequence[str]) -> ModelProto:
 class _Translation:
     def __init__(self, model: Model, signature: Signature) -> None:
         self.model, self.signature, self.write = model, signature, Writer()
+        self.outputs = [node.name for node in signature.outputs]
+        self.nodes = _computed(model.graph, self.outputs)
         self.values = {x.name: Tensor(x.name, x.known_shape, _lead(x)) for x in signature.inputs}
         self.timelines: dict[str | None, Timeline] = {}
         self.batch = (
@@ -64,25 +77,19 @@ class _Translation:
 
     def run(self) -> list[ValueInfoProto]:
         """Translate what the outputs need, and declare them."""
-        outputs = [node.name for node in self.signature.outputs]
-        needed = self.model.graph.needed(outputs)
-        stages = node_stages(
-            {n.name: replace(n, inputs=()) if n.op in STORED else n for n in needed}
-        )
-        shared = {*outputs, *crossing(stages)}
-        for stage in stages:
-            if is_loop(stage):
-                self.values |= scan(stage, shared, self.values, self._site)
-            elif stage[0].op != "input":
-                self.values[stage[0].name] = self._value(stage[0])
+        for each in nodes_and_loops(node_stages(self.nodes), self.outputs):
+            if isinstance(each, Loop):
+                self.values |= scan(each, self.values, self._site)
+            elif not each.is_input:
+                self.values[each.name] = self._value(each)
         return self._declare_outputs()
 
     def _site(self, node: Node) -> Site:
-        inputs = [self.model.graph[name] for name in node.inputs]
+        inputs = [self.nodes[name] for name in node.inputs]
         return Site(self.write, node, inputs, self.batch, self.timelines)
 
     def _value(self, node: Node) -> Tensor:
-        if node.op in STORED:
+        if node.is_stored:
             array = self.model.tensors[node.name].astype(np.float32)
             return Tensor(self.write.constant(array, f"{node.name}/value"), node.known_shape, 0)
         return translate(self._site(node), [self.values[name] for name in node.inputs])
@@ -90,8 +97,8 @@ class _Translation:
     def _declare_outputs(self) -> list[ValueInfoProto]:
         declared = []
         for node in self.signature.outputs:
-            site, value = self._site(node), self.values[node.name]
-            if node.op != "input":
+            site, value = self._site(self.nodes[node.name]), self.values[node.name]
+            if not node.is_input:
                 tensor = site.masked(value, site.timeline) if node.is_sequence else value.name
                 self._name(tensor, node.name)
             declared.append(_declared(node))

@@ -4,7 +4,7 @@ from typing import Any
 
 from expctl.backends.onnx.site import Site, Tensor, translates
 from expctl.core.streams import Shape
-from expctl.graph.ops.images import Padding, dilated, margins
+from expctl.graph.ops.images import Padding, avg_pool, dilated, margins, max_pool
 
 
 def _on_images(site: Site, op: str, x: Tensor, *kernel: Tensor, **attrs: Any) -> str:
@@ -47,9 +47,9 @@ def convolution_transpose(
     )
 
 
-@translates("max_pool", "avg_pool")
+@translates(max_pool, avg_pool)
 def pool(site: Site, x: Tensor, window: Shape, stride: Shape | None, pad: Padding) -> str:
-    op = "MaxPool" if site.node.op == "max_pool" else "AveragePool"
+    op = "MaxPool" if site.node.is_a(max_pool) else "AveragePool"
     pads = _pads(x.shape, window, stride or window, pad)
     return _on_images(site, op, x, kernel_shape=window, strides=stride or window, pads=pads)
 

@@ -1,48 +1,46 @@
 """A loop as a Scan, whose states are the delays."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from onnx import TensorProto, ValueInfoProto, helper
 
 from expctl.backends.onnx.site import Site, Tensor, translate
 from expctl.backends.onnx.writer import FLOAT, INT64, Writer
-from expctl.graph.node import DELAYS, Node
+from expctl.graph.loops import Loop, state_shape
+from expctl.graph.node import Node
 
 
 def scan(
-    stage: Sequence[Node],
-    wanted: Collection[str],
-    values: Mapping[str, Tensor],
-    site_of: Callable[[Node], Site],
+    loop: Loop, values: Mapping[str, Tensor], site_of: Callable[[Node], Site]
 ) -> dict[str, Tensor]:
     """The loop's nodes that are wanted outside it."""
-    delays = [node for node in stage if node.op in DELAYS]
+    delays = loop.delays
     outer = site_of(delays[0])
     timeline, body = outer.timeline, outer.write.inner()
-    used = [x for node in stage if node.op not in DELAYS for x in _stepped_inputs(node)]
-    scanned = {x: values[x] for x in used if x in values and values[x].lead == 2}
+    scanned = {x: values[x] for x in loop.stepped if values[x].lead == 2}
     now = {x: Tensor(body.fresh("Step"), whole.shape, 1) for x, whole in scanned.items()}
     position, real = (Tensor(body.fresh("Step"), (), 1) for _ in range(2))
-    states = {node.name: Tensor(body.fresh("State"), _state_shape(node), 1) for node in delays}
+    states = {node.name: Tensor(body.fresh("State"), state_shape(node), 1) for node in delays}
     inputs = [_declared(x) for x in (*states.values(), *now.values())]
     inputs += [_declared(position, INT64), _declared(real, TensorProto.BOOL)]
 
     step = replace(timeline, position=position, real=real)
-    sites = {node.name: replace(site_of(node), write=body, step=step) for node in stage}
+    sites = {node.name: replace(site_of(node), write=body, step=step) for node in loop.nodes}
     now |= {node.name: _oldest(body, node, states[node.name]) for node in delays}
-    for node in stage:
-        if node.op not in DELAYS:
-            count = len(_stepped_inputs(node))
-            operands = [now.get(x) or values[x] for x in node.inputs[:count]]
-            operands += [values[x] for x in node.inputs[count:]]
-            now[node.name] = translate(sites[node.name], operands)
-    results = {node.name: now[node.name] for node in stage if node.name in wanted}
+    for node in loop.body:
+        whole = node.definition.positions(*node.definition.whole_inputs)
+        operands = [
+            values[x] if at in whole else now.get(x) or values[x]
+            for at, x in enumerate(node.inputs)
+        ]
+        now[node.name] = translate(sites[node.name], operands)
+    results = {node.name: now[node.name] for node in loop.results}
     outputs = [_next_state(sites[n.name], states[n.name], now[n.inputs[0]]) for n in delays]
     outputs += [replace(x, name=body("Identity", x.name)) for x in results.values()]
 
     sequences = [x.name for x in (*scanned.values(), timeline.position, timeline.real)]
-    backward = int(delays[0].op == "future_value")
+    backward = int(loop.backwards)
     found = outer.write.several(
         len(outputs),
         "Scan",
@@ -61,23 +59,12 @@ def scan(
     return {name: Tensor(whole, x.shape, 2) for (name, x), whole in joined}
 
 
-def _stepped_inputs(node: Node) -> Sequence[str]:
-    """Attention sees its keys and values whole."""
-    return node.inputs[:1] if node.op == "attend" else node.inputs
-
-
 def _declared(x: Tensor, kind: int = FLOAT) -> ValueInfoProto:
     return helper.make_tensor_value_info(x.name, kind, [None, *x.shape])
 
 
-def _state_shape(delay: Node) -> tuple[int, ...]:
-    """A delay of several steps keeps them all, the oldest first."""
-    steps = delay.attrs["steps"]
-    return delay.known_shape if steps == 1 else (steps, *delay.known_shape)
-
-
 def _first_state(site: Site, initial: Tensor) -> str:
-    shape = _state_shape(site.node)
+    shape = state_shape(site.node)
     sizes = site.write("Concat", site.batch, list(shape), axis=0)
     return site.write("Expand", site.aligned(initial, len(shape), 1), sizes)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from expctl.backends.onnx.site import Site, Tensor, Timeline, translates
 from expctl.backends.onnx.writer import INT64
+from expctl.graph.ops import sequences as ops
 
 _LOWEST = float(np.finfo(np.float32).min)
 
@@ -27,14 +28,14 @@ def _last_step(site: Site, timeline: Timeline) -> str:
 
 @translates("past_value", "future_value")
 def delay(site: Site, x: Tensor, initial: Tensor, steps: int, **_attrs: Any) -> str:
-    shift = -steps if site.node.op == "past_value" else steps
+    shift = -steps if site.node.definition.delay == "past" else steps
     index = site.write("Add", site.timeline.position.name, shift)
     return _take(site, x, index, site.aligned(initial))
 
 
-@translates("is_first", "is_last")
+@translates(ops.is_first, ops.is_last)
 def is_end(site: Site, _x: Tensor) -> str:
-    end = 0 if site.node.op == "is_first" else _last_step(site, site.timeline)
+    end = 0 if site.node.is_a(ops.is_first) else _last_step(site, site.timeline)
     return site.write.to_float(site.write("Equal", site.timeline.position.name, end))
 
 
@@ -43,10 +44,10 @@ def sequence_position(site: Site, _x: Tensor) -> str:
     return site.write.to_float(site.timeline.position.name)
 
 
-@translates("first", "last")
+@translates(ops.first, ops.last)
 def end(site: Site, x: Tensor) -> str:
     index = _last_step(site, site.timeline_of(0))
-    return _take(site, x, index if site.node.op == "last" else site.write("Min", index, 0))
+    return _take(site, x, index if site.node.is_a(ops.last) else site.write("Min", index, 0))
 
 
 @translates()

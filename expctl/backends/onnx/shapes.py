@@ -6,17 +6,18 @@ from typing import Any
 from expctl.backends.onnx.site import Site, Tensor, translates
 from expctl.backends.onnx.writer import INT64
 from expctl.core.streams import Shape
+from expctl.graph.ops import axes as ops
 from expctl.graph.ops.axes import Axes
 from expctl.graph.ops.shapes import Bounds
 
-_NORMALISERS = {"softmax": "Softmax", "log_softmax": "LogSoftmax", "hardmax": "Hardmax"}
+_NORMALISERS = {ops.softmax: "Softmax", ops.log_softmax: "LogSoftmax", ops.hardmax: "Hardmax"}
 _REDUCTIONS = {
-    "reduce_sum": "ReduceSum",
-    "reduce_mean": "ReduceMean",
-    "reduce_max": "ReduceMax",
-    "reduce_min": "ReduceMin",
-    "reduce_prod": "ReduceProd",
-    "reduce_log_sum_exp": "ReduceLogSumExp",
+    ops.reduce_sum: "ReduceSum",
+    ops.reduce_mean: "ReduceMean",
+    ops.reduce_max: "ReduceMax",
+    ops.reduce_min: "ReduceMin",
+    ops.reduce_prod: "ReduceProd",
+    ops.reduce_log_sum_exp: "ReduceLogSumExp",
 }
 _BEFORE_THE_START = -(2**62)
 
@@ -103,20 +104,22 @@ def gather(site: Site, table: Tensor, indices: Tensor) -> str:
 
 @translates(*_NORMALISERS)
 def normaliser(site: Site, x: Tensor, axis: int) -> str:
-    return site.write(_NORMALISERS[site.node.op], x.name, axis=x.axes[axis])
+    return site.write(_NORMALISERS[site.node.definition], x.name, axis=x.axes[axis])
 
 
 @translates(*_REDUCTIONS)
 def reduction(site: Site, x: Tensor, axis: Axes, keepdims: bool) -> str:
     listed = range(len(x.shape)) if axis is None else [axis] if isinstance(axis, int) else axis
-    return site.reduced(_REDUCTIONS[site.node.op], x.name, [x.axes[i] for i in listed], keepdims)
+    return site.reduced(
+        _REDUCTIONS[site.node.definition], x.name, [x.axes[i] for i in listed], keepdims
+    )
 
 
-@translates("argmax", "argmin")
+@translates(ops.argmax, ops.argmin)
 def position(site: Site, x: Tensor, axis: int | None, **_attrs: Any) -> str:
     if axis is None:
         x, axis = site.shaped(x, (prod(x.shape),)), 0
-    op = "ArgMax" if site.node.op == "argmax" else "ArgMin"
+    op = "ArgMax" if site.node.is_a(ops.argmax) else "ArgMin"
     found = site.write.to_float(site.write(op, x.name, axis=x.axes[axis], keepdims=1))
     return _result(
         site, found, tuple(1 if i == axis % len(x.shape) else n for i, n in enumerate(x.shape))

@@ -6,14 +6,15 @@ from typing import TypeVar
 
 from expctl.backends.onnx.writer import Writer
 from expctl.core.streams import Shape
-from expctl.graph.node import RECORD, Node
+from expctl.graph.functions import RECORD, Op
+from expctl.graph.node import Node
 
 
 @dataclass(frozen=True)
 class Tensor:
     name: str
     shape: Shape
-    """Of one sample."""
+    """The shape of one sample."""
     lead: int
     """How many axes come before the sample's: none, [batch], or [batch, time]."""
 
@@ -97,20 +98,27 @@ Translation = TypeVar("Translation", bound=Callable[..., str])
 TRANSLATIONS: dict[str, Callable[..., str]] = {}
 
 
-def translates(*ops: str) -> Callable[[Translation], Translation]:
+def translates(*ops: Op | str) -> Callable[[Translation], Translation]:
     """Register a function of the `Site`, the inputs' tensors and the attributes.
 
     It stands for the ops that are listed, or else for the one of its name.
     """
 
     def register(translation: Translation) -> Translation:
-        TRANSLATIONS.update(dict.fromkeys(ops or [translation.__name__], translation))
+        names = [op.name if isinstance(op, Op) else op for op in ops] or [translation.__name__]
+        TRANSLATIONS.update(dict.fromkeys(names, translation))
         return translation
 
     return register
 
 
+def has_translation(op: Op) -> bool:
+    """A package's op that hides a built-in one does not get that one's translation."""
+    return op.is_built_in and op.name in TRANSLATIONS
+
+
 def translate(site: Site, inputs: Sequence[Tensor]) -> Tensor:
     node = site.node
     site.write.owner = node.owner
-    return Tensor(TRANSLATIONS[node.op](site, *inputs, **node.attrs), node.known_shape, site.lead)
+    translation = TRANSLATIONS[node.definition.name]
+    return Tensor(translation(site, *inputs, **node.attrs), node.known_shape, site.lead)

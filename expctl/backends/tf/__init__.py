@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 
-from expctl.backends import undo
+from expctl.backends.process import undo
 
 
 def _load_tensorflow() -> None:

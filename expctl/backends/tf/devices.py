@@ -10,9 +10,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework.config import disable_op_determinism, is_op_determinism_enabled
 
-from expctl.backends import Gpu, Hardware, undo
+from expctl.backends.hardware import Gpu, Hardware
+from expctl.backends.process import undo
+from expctl.backends.tf.private import is_deterministic, set_deterministic
 from expctl.core.errors import Refusal
 from expctl.core.settings import Settings
 from expctl.core.streams import Array
@@ -52,9 +53,9 @@ def configure(settings: Settings, threads: int, local_rank: int) -> Hardware:
     if tf.config.experimental.tensor_float_32_execution_enabled():
         tf.config.experimental.enable_tensor_float_32_execution(False)
         undo.callback(tf.config.experimental.enable_tensor_float_32_execution, True)
-    if is_op_determinism_enabled() != settings.deterministic:
-        _set_determinism(settings.deterministic)
-        undo.callback(_set_determinism, not settings.deterministic)
+    if is_deterministic() != settings.deterministic:
+        set_deterministic(settings.deterministic)
+        undo.callback(set_deterministic, not settings.deterministic)
     visible = tf.config.get_visible_devices("GPU")
     in_use = physical.index(visible[0]) if visible else None
     fixed = tf.config.threading.get_intra_op_parallelism_threads()
@@ -63,11 +64,6 @@ def configure(settings: Settings, threads: int, local_rank: int) -> Hardware:
             "TensorFlow is already running in this process, and keeps its threads and device."
         )
     return Hardware(tf.__version__, fixed or threads, in_use, gpus)
-
-
-def _set_determinism(enabled: bool) -> None:
-    """TensorFlow's public API can only turn it on."""
-    (tf.config.experimental.enable_op_determinism if enabled else disable_op_determinism)()
 
 
 def on_gpu() -> bool:

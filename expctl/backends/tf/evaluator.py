@@ -13,20 +13,28 @@ from expctl.backends.tf.feeds import Feed, Span, Tensors, feed_arrays, feed_spec
 from expctl.backends.tf.frame import Frame, Training
 from expctl.backends.tf.lowering import lower
 from expctl.backends.tf.numerics import Numerics
+from expctl.backends.tf.randomness import Seeds
 from expctl.backends.tf.rewrites import Pass, prepare
 from expctl.backends.tf.tracing import structure, traced
 from expctl.backends.tf.values import Sparse, Value, dense, map_rows
 from expctl.core.errors import ExpctlError
+from expctl.core.randomness import keys_for
 from expctl.core.settings import Precision, stored_type
 from expctl.core.streams import Array
 from expctl.data.columns import Batch, Column, SparseRows, offsets_of
 from expctl.data.dataset import DataSet
 from expctl.graph.model import Model
-from expctl.graph.node import STORED, Node
+from expctl.graph.node import Node
+
+_RECORD_SEEDS = "record seeds"
 
 
 class Evaluator:
-    """With `training`, batch norm and dropout act as in training, with masks that never change."""
+    """Computes some nodes of a model, outside the training loop.
+
+    With `training`, batch norm and random ops act as in training, with draws that never change.
+    Otherwise a random op draws by `seed` and by the record's number in its data set.
+    """
 
     def __init__(
         self,
@@ -36,6 +44,7 @@ class Evaluator:
         precision: Precision,
         *,
         training: bool = False,
+        seed: int = 0,
         passes: Sequence[Pass] | None = None,
     ) -> None:
         self._roots, self._training = tuple(roots), training
@@ -44,7 +53,10 @@ class Evaluator:
         self._dtype, self._numerics = stored_type(precision), Numerics.of(precision)
         self._feeds = Feed.all_of(self._nodes.values(), data, self._dtype)
         self._dense = [f.name for f in self._feeds if data and not data.streams[f.name].sparse]
+        draws = not training and any(node.definition.random for node in self._nodes.values())
+        self._seed = seed if draws else None
         self._key = (
+            self._seed,
             structure(self._stages),
             self._roots,
             self._feeds,
@@ -60,14 +72,22 @@ class Evaluator:
 
     def load(self, tensors: Mapping[str, Array]) -> None:
         """Use other values of the same model's stored nodes."""
-        stored = [name for name, node in self._nodes.items() if node.op in STORED]
+        stored = [name for name, node in self._nodes.items() if node.is_stored]
         for name in set(stored) - tensors.keys():
             raise ExpctlError(f"the statistic {name} has not been computed; train the model first")
         self._tensors = on_device({name: np.asarray(tensors[name], self._dtype) for name in stored})
 
-    def tensors_of(self, batch: Batch) -> Tensors:
-        """A minibatch as the other methods take it. Safe in any thread."""
-        return on_device(feed_arrays(self._feeds, batch))
+    def tensors_of(self, batch: Batch, records: Array | None = None) -> Tensors:
+        """A minibatch as the other methods take it. Safe in any thread.
+
+        `records` are its records' numbers in their data set. Default: the first ones.
+        """
+        arrays = feed_arrays(self._feeds, batch)
+        if self._seed is not None and arrays:
+            first = np.arange(len(batch[self._feeds[0].name]))
+            records = first if records is None else records
+            arrays[_RECORD_SEEDS] = keys_for(self._seed, "scored record", records)
+        return on_device(arrays)
 
     def measures(self, chunk: Tensors, wanted: Wanted) -> Measures:
         """What scoring needs of some roots."""
@@ -87,6 +107,8 @@ class Evaluator:
         if (name := (function.__name__, *fixed)) not in self._functions:
             stored = {name: tf.TensorSpec.from_tensor(x) for name, x in self._tensors.items()}
             specs = (stored, feed_specs(self._feeds))
+            if self._seed is not None and self._feeds:
+                specs[1][_RECORD_SEEDS] = tf.TensorSpec([None], tf.uint32)
             self._functions[name] = traced(
                 (name, self._key), partial(function, *fixed), specs, xla=False, phase="scoring"
             )
@@ -97,6 +119,9 @@ class Evaluator:
         if self._training:
             keys = tf.cast(tf.range(frame.records + 1), tf.uint32) * np.uint32(0x9E3779B9)
             frame.training = Training(keys[1:], keys[0], tf.zeros([], self._dtype))
+        elif self._seed is not None:
+            shared = tf.constant(keys_for(self._seed, "scoring", np.zeros(1))[0])
+            frame.scoring_seeds = Seeds(chunk.get(_RECORD_SEEDS), shared)
         return frame, inputs
 
     def _measures(self, wanted: Wanted, tensors: Tensors, chunk: Tensors) -> Any:
@@ -125,7 +150,7 @@ class Evaluator:
         inputs |= {name: dense(inputs[name]) for name in self._dense}
         values = lower(self._stages, self._roots, frame, inputs, tensors)
         sources = {name: inputs[name] for name in self._dense}
-        sources |= {name: x for name, x in tensors.items() if self._nodes[name].op == "parameter"}
+        sources |= {name: x for name, x in tensors.items() if self._nodes[name].is_parameter}
         total = tf.add_n([tf.reduce_sum(dense(x)) for x in values.values()])
         found = tf.gradients(total, list(sources.values()), unconnected_gradients="zero")
         gradients = dict(zip(sources, map(tf.convert_to_tensor, found), strict=True))
@@ -142,7 +167,7 @@ class Evaluator:
                 else {"values": x}
             )
             if node.is_sequence:
-                flat[name]["lengths"] = frame.axes[node.axis].lengths
+                flat[name]["lengths"] = frame.layouts[node.axis].lengths
         return flat
 
     def _columns(self, flat: Mapping[str, Tensors]) -> dict[str, Column]:

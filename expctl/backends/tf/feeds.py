@@ -8,8 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Frame
+from expctl.backends.tf.layouts.packed import Packed
 from expctl.backends.tf.numerics import Numerics
-from expctl.backends.tf.values import Axis, Sparse, Value, shaped
+from expctl.backends.tf.values import Sparse, Value, shaped
 from expctl.core.streams import Array, Shape
 from expctl.data.columns import Batch, Column, SparseRows
 from expctl.data.dataset import DataSet
@@ -32,7 +33,7 @@ class Feed:
 
     @classmethod
     def all_of(cls, nodes: Iterable[Node], data: DataSet | None, dtype: str) -> tuple["Feed", ...]:
-        inputs = [node for node in nodes if node.op == "input"]
+        inputs = [node for node in nodes if node.is_input]
         if data is None or not inputs:
             return ()
         sample, feeds = data.take(np.zeros(1, np.int64)), []
@@ -92,19 +93,19 @@ def feed_arrays(feeds: Iterable[Feed], batch: Batch) -> dict[str, Array]:
 class Span:
     """Records `first` to `stop` of a chunk; all of them if there are no bounds.
 
-    With `lanes`, copies of the last fill the span up to that many, so that its shape is fixed.
+    With `fixed_rows`, copies of the last fill the span up to that many, so that its shape is fixed.
     """
 
     first: tf.Tensor | None = None
     stop: tf.Tensor | None = None
-    lanes: int | None = None
+    fixed_rows: int | None = None
 
     def of(self, x: tf.Tensor) -> tf.Tensor:
         if self.first is None or self.stop is None:
             return x
-        if self.lanes is None:
+        if self.fixed_rows is None:
             return x[self.first : self.stop]
-        return tf.gather(x, tf.minimum(self.first + tf.range(self.lanes), self.stop - 1))
+        return tf.gather(x, tf.minimum(self.first + tf.range(self.fixed_rows), self.stop - 1))
 
 
 def open_feeds(
@@ -119,16 +120,16 @@ def open_feeds(
             if span.stop is not None:
                 offsets = offsets[span.first : span.stop + 1]
                 rows = Span(offsets[0], offsets[-1])
-            if feed.axis not in frame.axes:
-                frame.axes[feed.axis] = Axis(offsets[1:] - offsets[:-1])
+            if feed.axis not in frame.layouts:
+                frame.layouts[feed.axis] = Packed(offsets[1:] - offsets[:-1])
         value = tf.cast(rows.of(chunk[f"values {feed.name}"]), numerics.dtype)
         frame.records = (
-            frame.axes[feed.axis].records if feed.axis else span.lanes or tf.shape(value)[0]
+            frame.layouts[feed.axis].records if feed.axis else span.fixed_rows or tf.shape(value)[0]
         )
         if feed.width is None:
             inputs[feed.name] = shaped(value, feed.shape)
         else:
             inputs[feed.name] = Sparse(rows.of(chunk[f"indices {feed.name}"]), value, feed.shape)
-    if span.lanes:
-        frame.mask = tf.cast(span.first + tf.range(span.lanes) < span.stop, numerics.dtype)
+    if span.fixed_rows:
+        frame.mask = tf.cast(span.first + tf.range(span.fixed_rows) < span.stop, numerics.dtype)
     return frame, inputs

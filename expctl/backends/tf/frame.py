@@ -7,11 +7,15 @@ from typing import Any
 
 import tensorflow as tf
 
+from expctl.backends.tf.layouts.base import Layout
 from expctl.backends.tf.numerics import Numerics
-from expctl.backends.tf.values import Axis, Value, dense, row_count, take
+from expctl.backends.tf.randomness import Key, Seeds, step_seeds
+from expctl.backends.tf.values import Value, dense, row_count
 from expctl.core.errors import ExpctlError
 from expctl.core.plugins import Registry
-from expctl.graph.node import RECORD, Node
+from expctl.graph.decomposition import draw_name
+from expctl.graph.functions import RECORD, Op
+from expctl.graph.node import Node
 
 
 @dataclass(frozen=True)
@@ -32,23 +36,31 @@ class Windows:
     continues: tf.Tensor
     """Whether the sequence goes on in the next minibatch."""
     slots: tf.Tensor
+    """The slot of each record: the place where its sequence's state waits for the next window."""
     carried: Mapping[str, tf.Tensor]
     """For each delay, the last steps of its input in each slot: [slots, steps, ...]."""
 
 
 @dataclass
 class Frame:
+    """One minibatch while it is lowered: its layouts, its mode, and what its ops collect."""
+
     numerics: Numerics
     records: tf.Tensor | int
-    axes: dict[str | None, Axis] = field(default_factory=dict)
+    layouts: dict[str | None, Layout] = field(default_factory=dict)
+    """The layout of each sequence axis."""
     mask: tf.Tensor | None = None
     """In a step of fixed size: 1 for real records, and 0 for the copies that fill it up."""
     differentiated: bool = False
     """Whether gradients will be asked for, so that loops must keep their steps."""
     training: Training | None = None
+    scoring_seeds: Seeds | None = None
+    """What keys the random ops outside a training step."""
     windows: Windows | None = None
     stepping: bool = False
     """Within a loop, where every value that depends on data has a row per running sequence."""
+    stepping_seeds: tf.Tensor | None = None
+    """Within a loop that has a random op, the `row_seeds` of the step."""
     statistics: dict[str, tf.Tensor] = field(default_factory=dict)
     """Collects each batch norm's moments."""
     carried: dict[str, tf.Tensor] = field(default_factory=dict)
@@ -69,7 +81,23 @@ class Frame:
     def rows(self, axis: str | None) -> tf.Tensor | int:
         if axis is None:
             return 1
-        return self.records if axis == RECORD or self.stepping else tf.size(self.axes[axis].rows)
+        return self.records if axis == RECORD or self.stepping else self.layouts[axis].row_count
+
+    def positions(self, axis: str | None) -> tf.Tensor:
+        """Each row's step in its whole sequence, of which the minibatch may hold a window."""
+        layout = self.layouts[axis]
+        return layout.position + (layout.spread(self.windows.begins) if self.windows else 0)
+
+    def row_seeds(self, axis: str | None) -> tf.Tensor:
+        """32 random bits for each row of a node on this axis."""
+        training = self.training
+        seeds = Seeds(training.record_keys, training.update_key) if training else self.scoring_seeds
+        assert seeds is not None
+        if axis in (None, RECORD):
+            return seeds.records if axis else seeds.shared[None]
+        if self.stepping:
+            return self.stepping_seeds
+        return step_seeds(self.layouts[axis].spread(seeds.records), self.positions(axis))
 
     def total(self, node: Node, value: Value) -> tuple[tf.Tensor, tf.Tensor]:
         """The sum of a node over the real samples, and their count."""
@@ -97,11 +125,13 @@ class Site:
         return self.frame.numerics.dtype
 
     @property
-    def axis(self) -> Axis:
-        return self.frame.axes[self.node.axis]
+    def layout(self) -> Layout:
+        """The layout of this node's sequence axis."""
+        return self.frame.layouts[self.node.axis]
 
-    def axis_of(self, index: int) -> Axis:
-        return self.frame.axes[self.inputs[index].axis]
+    def layout_of(self, index: int) -> Layout:
+        """The layout of an input's sequence axis."""
+        return self.frame.layouts[self.inputs[index].axis]
 
     def constant(self, value: Any) -> tf.Tensor:
         return tf.constant(value, self.dtype)
@@ -121,10 +151,10 @@ class Site:
     def aligned(self, index: int, value: Value) -> Value:
         """A value per record, repeated for each step if this node is a sequence."""
         spread = self.inputs[index].axis == RECORD and self.node.is_sequence
-        return take(value, self.axis.record) if spread and not self.frame.stepping else value
+        return self.layout.spread(value) if spread and not self.frame.stepping else value
 
     def filled(self, x: tf.Tensor) -> tf.Tensor:
-        """With as many rows as this node, for ops that do not broadcast a single row."""
+        """x with as many rows as this node, for ops that do not broadcast a single row."""
         rows = self.frame.rows(self.node.axis)
         if x.shape[0] != 1 or rows is row_count(x):
             return x
@@ -133,6 +163,8 @@ class Site:
 
 @dataclass(frozen=True)
 class Lowering:
+    """How TensorFlow computes an op."""
+
     body: Callable[..., Value]
     sparse: bool
     aligned: bool
@@ -140,35 +172,51 @@ class Lowering:
     def __call__(self, site: Site, values: list[Value]) -> Value:
         if self.aligned:
             values = [site.aligned(index, value) for index, value in enumerate(values)]
-        return self.body(site, *(values if self.sparse else map(dense, values)), **site.node.attrs)
+        node, frame, keywords = site.node, site.frame, dict(site.node.attrs)
+        if node.definition.random:
+            key = Key(frame.row_seeds(node.axis), draw_name(node), site.dtype)
+            keywords |= {"key": key, "training": frame.training is not None}
+        return self.body(site, *(values if self.sparse else map(dense, values)), **keywords)
 
 
 LOWERINGS: dict[str, Lowering] = {}
 _OWN: dict[str, Lowering] = {}
-"""Those that are defined outside this package, which hide built-in ones."""
+"""The lowerings that are defined outside this package, which hide built-in ones."""
 _PLUGINS: Registry[Lowering] = Registry("expctl.lowerings", {})
 
 
 def lowering(
-    *names: str, sparse: bool = False, aligned: bool = True
+    *ops: Op | str, sparse: bool = False, aligned: bool = True
 ) -> Callable[[Callable[..., Value]], Lowering]:
     """Define how ops (default: the one of the function's name) are computed.
 
     The function gets a `Site`, the inputs' values with their leading axis of rows, and the
-    attributes. With `sparse` it may be given `Sparse` values. Without `aligned`, it gets values per
-    record as they are, even if the node is a sequence.
+    attributes; for a random op also `key`, a `Key`, and `training`, a bool. With `sparse` it may be
+    given `Sparse` values. Without `aligned`, it gets values per record as they are, even if the
+    node is a sequence.
     """
 
     def register(body: Callable[..., Value]) -> Lowering:
         defined = Lowering(body, sparse, aligned)
-        for name in names or (body.__name__,):
+        for op in ops or (body.__name__,):
+            name = op.name if isinstance(op, Op) else op
             (LOWERINGS if body.__module__.startswith("expctl.") else _OWN)[name] = defined
         return defined
 
     return register
 
 
-def find_lowering(op: str) -> Lowering:
-    if found := _PLUGINS.get(op) or _OWN.get(op) or LOWERINGS.get(op):
+def has_lowering(op: Op) -> bool:
+    return _lowering_of(op) is not None
+
+
+def find_lowering(op: Op) -> Lowering:
+    if found := _lowering_of(op):
         return found
-    raise ExpctlError(f"the op {op} has no lowering in the entry point group expctl.lowerings")
+    raise ExpctlError(f"the op {op.name} has no lowering in the entry point group expctl.lowerings")
+
+
+def _lowering_of(op: Op) -> Lowering | None:
+    """A package's op that hides a built-in one does not get that one's lowering."""
+    built_in = LOWERINGS.get(op.name) if op.is_built_in else None
+    return _PLUGINS.get(op.name) or _OWN.get(op.name) or built_in

@@ -10,13 +10,12 @@ import numpy as np
 import tensorflow as tf
 
 from expctl.backends.tf.numerics import Numerics
+from expctl.backends.tf.ops.fused import loop_product
 from expctl.backends.tf.rewrites import is_projection
 from expctl.backends.tf.strategy import weight_blocks
 from expctl.backends.tf.values import pad_rows
 from expctl.graph.node import Node
-
-PRODUCT = "loop_product"
-"""The op `x @ weights`, plus a third input if it has one."""
+from expctl.graph.ops.elementwise import add
 
 _FEWEST_ROWS = 4
 """oneDNN multiplies fewer rows one at a time, and reads all the weights again for each."""
@@ -25,17 +24,19 @@ _FEWEST_ROWS = 4
 def with_products(
     body: Sequence[Node], nodes: Mapping[str, Node], needed: Collection[str]
 ) -> list[Node]:
-    """A loop's nodes, with its projections as `PRODUCT`s that take in a sum where they can."""
+    """A loop's nodes, with its projections as `loop_product`s that take in a sum if they can."""
     uses = Counter([*needed, *(name for node in body for name in node.inputs)])
-    found = {n.name: replace(n, op=PRODUCT) if is_projection(n, nodes) else n for n in body}
-    for node in (node for node in body if node.op == "add"):
+    found = {
+        n.name: replace(n, op=loop_product.name) if is_projection(n, nodes) else n for n in body
+    }
+    for node in (node for node in body if node.is_a(add)):
         for name, other in (node.inputs, node.inputs[::-1]):
             product = found.get(name)
-            plain = product is not None and product.op == PRODUCT and len(product.inputs) == 2
+            plain = product is not None and product.is_a(loop_product) and len(product.inputs) == 2
             alike = nodes[other].axis and nodes[other].shape == nodes[name].shape
             if plain and alike and uses[name] == 1:
                 inputs = (*found.pop(name).inputs, other)
-                found[node.name] = replace(node, op=PRODUCT, inputs=inputs)
+                found[node.name] = replace(node, op=loop_product.name, inputs=inputs)
                 break
     return list(found.values())
 

@@ -6,10 +6,11 @@ import tensorflow as tf
 
 import expctl.backends.tf.ops  # noqa: F401
 from expctl.backends.tf.frame import Frame, Site, find_lowering
-from expctl.backends.tf.recurrence import Loop
+from expctl.backends.tf.recurrence import Recurrence
 from expctl.backends.tf.values import Value
-from expctl.graph.inference import crossing, is_loop
-from expctl.graph.node import STORED, Node
+from expctl.graph.loops import Loop, nodes_and_loops
+from expctl.graph.node import Node
+from expctl.graph.ops.elementwise import add, divide, identity, multiply, negative, subtract
 
 
 def lower(
@@ -21,16 +22,16 @@ def lower(
 ) -> dict[str, Value]:
     """The values of the roots, given those of the streams and of the stored nodes."""
     nodes = {node.name: node for stage in stages for node in stage}
-    shared, values = {*roots, *crossing(stages)}, dict(inputs)
-    for stage in stages:
-        node = stage[0]
-        if is_loop(stage):
-            values |= Loop(stage, nodes, shared, frame).run(values)
-        elif node.op in STORED:
-            values[node.name] = tf.reshape(tensors[node.name], [1, *node.known_shape])
-        elif node.op != "input":
-            site = Site(node, tuple(nodes[name] for name in node.inputs), frame)
-            values[node.name] = find_lowering(node.op)(site, [values[name] for name in node.inputs])
+    values = dict(inputs)
+    for each in nodes_and_loops(stages, roots):
+        if isinstance(each, Loop):
+            values |= Recurrence(each, nodes, frame).run(values)
+        elif each.is_stored:
+            values[each.name] = tf.reshape(tensors[each.name], [1, *each.known_shape])
+        elif not each.is_input:
+            site = Site(each, tuple(nodes[name] for name in each.inputs), frame)
+            operands = [values[name] for name in each.inputs]
+            values[each.name] = find_lowering(each.definition)(site, operands)
             _count_as_inputs(site)
             _keep_uncounted(site, values)
     return {name: values[name] for name in roots}
@@ -49,12 +50,12 @@ def _keep_uncounted(site: Site, values: Mapping[str, Value]) -> None:
     node, uncounted = site.node, site.frame.uncounted
     if node.size != 1 or not uncounted.keys() & node.inputs:
         return
-    scales = node.op == "multiply" or (node.op == "divide" and node.inputs[0] in uncounted)
-    if node.op in ("identity", "negative", "add", "subtract"):
+    scales = node.is_a(multiply) or (node.is_a(divide) and node.inputs[0] in uncounted)
+    if node.is_a(identity, negative, add, subtract):
         parts = [uncounted.get(name, site.constant(0)) for name in node.inputs]
     elif scales and any(x.axis is None for x in site.inputs):
         parts = [uncounted.get(name, values[name]) for name in node.inputs]
     else:
         return
     rows = [tf.reshape(part, [1]) for part in parts]
-    uncounted[node.name] = tf.reshape(find_lowering(node.op).body(site, *rows), [])
+    uncounted[node.name] = tf.reshape(find_lowering(node.definition).body(site, *rows), [])

@@ -7,7 +7,7 @@ and not one in each step.
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,60 +15,30 @@ from typing import Any
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Frame, Site, find_lowering
-from expctl.backends.tf.loop_products import PRODUCT, Weights, with_products
+from expctl.backends.tf.loop_products import Weights, with_products
 from expctl.backends.tf.ops.delays import carry_on, history
-from expctl.backends.tf.values import Axis, Value, dense, pad_rows, row_count
-from expctl.graph.node import DELAYS, Node
+from expctl.backends.tf.ops.fused import loop_product
+from expctl.backends.tf.values import Value, dense, pad_rows, row_count
+from expctl.graph.loops import Loop, state_shape
+from expctl.graph.node import Node
 
 Tensors = dict[str, tf.Tensor]
 
 
-class Timeline:
-    """The rows of an axis in the order of the loop's steps."""
-
-    def __init__(self, axis: Axis, backwards: bool) -> None:
-        self.steps = axis.longest
-        self.by_length = tf.argsort(axis.lengths, direction="DESCENDING", stable=True)
-        time = axis.remaining if backwards else axis.position
-        self.running = tf.math.unsorted_segment_sum(tf.ones_like(time), time, self.steps)
-        """How many sequences each step works on."""
-        rank = tf.gather(tf.math.invert_permutation(self.by_length), axis.record)
-        self._firsts = tf.cumsum(self.running, exclusive=True)
-        self._places = tf.gather(self._firsts, time) + rank
-        self._rows = tf.math.invert_permutation(self._places)
-
-    def array(self, like: Node, dtype: tf.DType) -> tf.TensorArray:
-        shape = [None, *like.known_shape]
-        return tf.TensorArray(dtype, self.steps, element_shape=shape, infer_shape=False)
-
-    def by_step(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.gather(x, self._rows)
-
-    def by_record(self, x: tf.Tensor) -> tf.Tensor:
-        """The inverse of `by_step`."""
-        return tf.gather(x, self._places)
-
-    def span(self, step: tf.Tensor) -> tuple[tf.Tensor, slice]:
-        """How many rows a step has, and where they lie in a value that is ordered `by_step`."""
-        rows, first = tf.gather(self.running, step), tf.gather(self._firsts, step)
-        return rows, slice(first, first + rows)
-
-
 @dataclass
-class Loop:
-    stage: Sequence[Node]
+class Recurrence:
+    """One loop of one minibatch, as TensorFlow computes it."""
+
+    loop: Loop
     nodes: Mapping[str, Node]
-    shared: Collection[str]
-    """The nodes whose values are used outside their own stage."""
     frame: Frame
 
     def __post_init__(self) -> None:
-        inside = {node.name for node in self.stage}
-        self.delays = [node for node in self.stage if node.op in DELAYS]
+        loop, inside = self.loop, self.loop.names
+        self.delays = loop.delays
         delayed = {node.inputs[0] for node in self.delays}
-        body = [node for node in self.stage if node.op not in DELAYS]
-        self.body = with_products(body, self.nodes, {*self.shared, *delayed})
-        self.products = [node for node in self.body if node.op == PRODUCT]
+        self.body = with_products(loop.body, self.nodes, {*loop.wanted, *delayed})
+        self.products = [node for node in self.body if node.is_a(loop_product)]
         self.outside = list(
             dict.fromkeys(x for n in self.body for x in n.inputs if x not in inside)
         )
@@ -80,10 +50,15 @@ class Loop:
             if name not in inside and uses[name] == 1 and self.nodes[name].is_sequence
         }
         """Inputs that are only added to a product, and so have that product's gradient."""
-        wanted = delayed if self.frame.windows else ()
-        self.results = [n for n in self.stage if n.name in self.shared or n.name in wanted]
-        backwards = self.delays[0].op == "future_value"
-        self.timeline = Timeline(self.frame.axes[self.delays[0].axis], backwards)
+        carried = delayed if self.frame.windows else ()
+        self.results = replace(loop, wanted={*loop.wanted, *carried}).results
+        self.timeline = self.frame.layouts[loop.axis].timeline(loop.backwards)
+        draws = any(node.definition.random for node in self.body)
+        self.seeds = self.timeline.by_step(self.frame.row_seeds(loop.axis)) if draws else None
+
+    def _frame_at(self, rows: tf.Tensor, span: slice) -> Frame:
+        seeds = None if self.seeds is None else self.seeds[span]
+        return replace(self.frame, records=rows, stepping=True, stepping_seeds=seeds, splits={})
 
     def _site(self, node: Node, frame: Frame) -> Site:
         return Site(node, tuple(self.nodes[name] for name in node.inputs), frame)
@@ -115,18 +90,19 @@ class Loop:
         return results
 
     def _step(
-        self, values: Tensors, rows: tf.Tensor, weights: Mapping[str, Weights], known: Tensors
+        self, values: Tensors, frame: Frame, weights: Mapping[str, Weights], known: Tensors
     ) -> Tensors:
         """All the loop's nodes at one step, and under a delay's name its next state.
 
         `values` are the inputs and the states. A product that is `known` is not computed again.
         """
-        frame = replace(self.frame, records=rows, stepping=True, splits={})
         now = values | {n.name: values[n.name][:, 0] for n in self.delays if not _is_short(n)}
         for node in self.body:
-            if node.op != PRODUCT:
+            if not node.is_a(loop_product):
                 inputs = [now[name] for name in node.inputs]
-                now[node.name] = dense(find_lowering(node.op)(self._site(node, frame), inputs))
+                now[node.name] = dense(
+                    find_lowering(node.definition)(self._site(node, frame), inputs)
+                )
                 continue
             x, matrix, *addends = node.inputs
             if node.name in known:
@@ -161,20 +137,23 @@ class Loop:
         kept = {node.name: node for node in self.results}
         if self.frame.differentiated:
             kept |= {node.name: node for node in self.products}
-            kept |= {
-                _state(n): replace(n, shape=tuple(given[n.name].shape[1:])) for n in self.delays
-            }
+            kept |= {_state(n): replace(n, shape=state_shape(n)) for n in self.delays}
 
         def body(step: tf.Tensor, states: Tensors, arrays: dict[str, Any]) -> Any:
             rows, span = timeline.span(step)
             states = {name: state[:rows] for name, state in states.items()}
-            now = self._step(self._inputs_at(inputs, rows, span) | states, rows, weights, {})
+            now = self._step(
+                self._inputs_at(inputs, rows, span) | states,
+                self._frame_at(rows, span),
+                weights,
+                {},
+            )
             now |= {_state(node): states[node.name] for node in self.delays}
             arrays = {name: array.write(step, now[name]) for name, array in arrays.items()}
             return step + 1, {n.name: now[_next(n)] for n in self.delays}, arrays
 
         states = {node.name: given[node.name] for node in self.delays}
-        arrays = {name: timeline.array(node, dtype) for name, node in kept.items()}
+        arrays = {name: timeline.array(node.known_shape, dtype) for name, node in kept.items()}
         _, _, arrays = _while(lambda step: step < timeline.steps, body, 0, states, arrays)
         results = [timeline.by_record(arrays[node.name].concat()) for node in self.results]
         return results, inputs | arrays
@@ -188,7 +167,7 @@ class Loop:
             for node, gradient in zip(self.results, gradients, strict=True)
         }
         # Weights that only the products use have no gradient to sum within the loop.
-        direct = {x for n in self.body for x in n.inputs[:: 2 if n.op == PRODUCT else 1]}
+        direct = {x for n in self.body for x in n.inputs[:: 2 if n.is_a(loop_product) else 1]}
         inputs = {x: saved[x] for x in self.outside if x in direct and x not in self.addends}
         stepped = [name for name in inputs if self.nodes[name].is_sequence]
         summed = [name for name in inputs if name not in stepped]
@@ -200,7 +179,7 @@ class Loop:
             # A gradient with respect to a tensor from outside the loop's body needs a copy in it.
             values |= {name: tf.identity(values[name]) for name in summed}
             known = {node.name: saved[node.name].read(step) for node in self.products}
-            now = self._step(values, rows, weights, known)
+            now = self._step(values, self._frame_at(rows, span), weights, known)
             ends = [(now[name], gradient[span]) for name, gradient in arriving.items()]
             ends += [(now[_next(n)], _grown(carried[n.name], rows)) for n in self.delays]
             sources = {name: values[name] for name in (*stepped, *carried)}
@@ -216,7 +195,7 @@ class Loop:
         carried |= {node.name: given[node.name][:0] for node in self.delays}
         kept = {name: self.nodes[name] for name in stepped} | {n.name: n for n in self.products}
         kept |= {_left(node): self.nodes[node.inputs[0]] for node in self.products}
-        arrays = {name: timeline.array(node, dtype) for name, node in kept.items()}
+        arrays = {name: timeline.array(node.known_shape, dtype) for name, node in kept.items()}
         _, carried, arrays = _while(
             lambda step: step >= 0, body, timeline.steps - 1, carried, arrays
         )
@@ -234,8 +213,8 @@ class Loop:
 
 
 def _is_short(delay: Node) -> bool:
-    """A delay of one step has its value as its state; a longer one, [rows, steps, ...]."""
-    return bool(delay.attrs["steps"] == 1)
+    """Whether the delay's state is its value, and not some steps of it."""
+    return state_shape(delay) == delay.shape
 
 
 def _state(delay: Node) -> str:
@@ -251,7 +230,7 @@ def _left(product: Node) -> str:
 
 
 def _grown(x: tf.Tensor, rows: tf.Tensor | int) -> tf.Tensor:
-    """With rows of zeros for the sequences that have ended."""
+    """x with rows of zeros for the sequences that have ended."""
     if isinstance(rows, int) and x.shape[0] == rows:
         return x
     return tf.ensure_shape(pad_rows(x, 0, rows - tf.shape(x)[0]), [None, *x.shape[1:]])

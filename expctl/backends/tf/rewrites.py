@@ -5,52 +5,54 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+from expctl.backends.tf.frame import has_lowering
+from expctl.backends.tf.ops import fused
+from expctl.graph.decomposition import decomposed, passed_through
+from expctl.graph.functions import RECORD, Op
 from expctl.graph.graph import Graph
-from expctl.graph.inference import node_stages
-from expctl.graph.node import PRECOMPUTED, RECORD, Node
+from expctl.graph.loops import node_stages
+from expctl.graph.node import Node
+from expctl.graph.ops import elementwise as ops
+from expctl.graph.ops import shapes
+from expctl.graph.ops.criteria import binary_cross_entropy
+from expctl.graph.ops.images import max_pool
+from expctl.graph.ops.sequences import attend, sequence_position
+from expctl.graph.ops.stateful import batch_normalize
 
 Nodes = dict[str, Node]
 Pass = Callable[[Nodes, Collection[str]], Nodes]
 """The second argument is the nodes whose values are asked for."""
 
-_AXIS_ONLY = ("is_first", "is_last", "sequence_position", "broadcast_as")
-_RISING = ("relu", "elu", "selu", "tanh", "sigmoid", "softplus")
+_RISING = (ops.relu, ops.elu, ops.selu, ops.tanh, ops.sigmoid, ops.softplus)
 
 
 def prepare(
     graph: Graph, roots: Sequence[str], *, training: bool, passes: Sequence[Pass] | None = None
 ) -> list[list[Node]]:
     """What to compute for the roots, in order: single nodes and whole loops."""
-    nodes = {
-        node.name: replace(node, inputs=()) if node.op in PRECOMPUTED else node
-        for node in graph.needed(roots)
-    }
-    nodes = free_loops(for_training(nodes) if training else for_inference(nodes))
+    needed = (replace(n, inputs=()) if n.is_precomputed else n for n in graph.needed(roots))
+    nodes = decomposed(needed, training=training, is_native=has_lowering)
+    nodes = free_loops(learning_norms(nodes) if training else nodes)
     for rewrite in OPTIMISATIONS if passes is None else passes:
         nodes = rewrite(nodes, roots)
     return node_stages({node.name: node for node in Graph(nodes).needed(roots)})
 
 
-def for_inference(nodes: Nodes) -> Nodes:
-    return {
-        name: replace(node, op="identity", attrs={}) if node.op == "dropout" else node
-        for name, node in nodes.items()
-    }
-
-
-def for_training(nodes: Nodes) -> Nodes:
-    """Dropout becomes a product with a mask. Batch norm learns, unless it is frozen."""
+def learning_norms(nodes: Nodes) -> Nodes:
+    """In training, batch norm goes by the minibatch's statistics, unless it is frozen."""
     changed = {}
     for name, node in nodes.items():
-        if node.op == "dropout":
-            attrs = {**node.attrs, "of": name}
-            mask = replace(node, name=f"{name}~mask", op="dropout_mask", attrs=attrs)
-            changed[mask.name] = mask if node.is_sequence else replace(mask, inputs=())
-            changed[name] = replace(node, op="multiply", inputs=(*node.inputs, mask.name), attrs={})
-        elif node.op == "batch_normalize":
+        if node.is_a(batch_normalize):
             rates = [nodes[x].attrs.get("learning_rate_multiplier", 1) for x in node.inputs[1:3]]
             changed[name] = replace(node, attrs={**node.attrs, "learning": any(rates)})
     return nodes | changed
+
+
+def through_stops(nodes: Nodes, _roots: Collection[str]) -> Nodes:
+    """`stop_gradient` lets gradients through, as it does finite differences."""
+    return {
+        name: passed_through(n) if n.is_a(ops.stop_gradient) else n for name, n in nodes.items()
+    }
 
 
 def free_loops(nodes: Nodes) -> Nodes:
@@ -60,21 +62,23 @@ def free_loops(nodes: Nodes) -> Nodes:
         origins.setdefault(node.axis, node.name)
     changed = {}
 
-    def add(owner: Node, part: str, op: str, source: str, axis: str | None) -> str:
+    def add(owner: Node, part: str, op: Op, source: str, axis: str | None) -> str:
         name = f"{owner.name}~{part}"
-        changed[name] = Node(name, op, (source,), shape=(), axis=axis)
+        changed[name] = Node(name, op.name, (source,), shape=(), axis=axis)
         return name
 
     for name, node in nodes.items():
-        if node.op in (*_AXIS_ONLY, "dropout_mask") and node.is_sequence:
-            changed[name] = replace(node, inputs=(*node.inputs[:-1], origins[node.axis]))
-        elif node.op == "attend":
+        if (argument := node.definition.axis_input) and node.is_sequence:
+            (at,) = node.definition.positions(argument)
+            inputs = [*node.inputs[:at], origins[node.axis], *node.inputs[at + 1 :]]
+            changed[name] = replace(node, inputs=tuple(inputs))
+        elif node.is_a(attend):
             query, keys, values = node.inputs
-            inputs = [query, add(node, "keys", "memory", keys, RECORD)]
-            inputs.append(add(node, "values", "memory", values, RECORD))
-            inputs.append(add(node, "length", "memory_length", keys, RECORD))
+            inputs = [query, add(node, "keys", fused.memory, keys, RECORD)]
+            inputs.append(add(node, "values", fused.memory, values, RECORD))
+            inputs.append(add(node, "length", fused.memory_length, keys, RECORD))
             if node.attrs["causal"]:
-                inputs.append(add(node, "step", "sequence_position", origins[node.axis], node.axis))
+                inputs.append(add(node, "step", sequence_position, origins[node.axis], node.axis))
             changed[name] = replace(node, inputs=tuple(inputs))
     return nodes | changed
 
@@ -82,7 +86,7 @@ def free_loops(nodes: Nodes) -> Nodes:
 def pool_first(nodes: Nodes, roots: Collection[str]) -> Nodes:
     """max_pool(relu(x + b)) becomes relu(max_pool(x) + b), which has fewer elements to work on."""
     uses, nodes = _uses(nodes, roots), dict(nodes)
-    for pool in [node for node in nodes.values() if node.op == "max_pool"]:
+    for pool in [node for node in nodes.values() if node.is_a(max_pool)]:
         while uses[(before := nodes[pool.inputs[0]]).name] == 1 and _commutes(before, nodes):
             # The two swap places and names, so that what used the pool sees no change.
             inputs = (before.name, *before.inputs[1:])
@@ -92,8 +96,8 @@ def pool_first(nodes: Nodes, roots: Collection[str]) -> Nodes:
 
 
 def _commutes(node: Node, nodes: Nodes) -> bool:
-    if node.op != "add":
-        return node.op in _RISING
+    if not node.is_a(ops.add):
+        return node.is_a(*_RISING)
     image, bias = (nodes[name] for name in node.inputs)
     return image.shape == node.shape and len(bias.known_shape) <= 1 and bias.axis is None
 
@@ -102,7 +106,7 @@ def split_slices(nodes: Nodes, _roots: Collection[str]) -> Nodes:
     """Slices that share a vector between them become one split, whose gradient is one concat."""
     found: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
     for node in nodes.values():
-        if node.op == "slice" and len((x := nodes[node.inputs[0]]).known_shape) == 1:
+        if node.is_a(shapes.slice) and len((x := nodes[node.inputs[0]]).known_shape) == 1:
             bounds = node.attrs["bounds"]
             if bounds and isinstance(bounds[0], tuple) and bounds[0][2] in (None, 1):
                 found[x.name][node.name] = slice(*bounds[0]).indices(x.size)[:2]
@@ -114,7 +118,7 @@ def split_slices(nodes: Nodes, _roots: Collection[str]) -> Nodes:
             sizes = tuple(end - begin for begin, end in parts)
             for name, span in spans.items():
                 attrs = {"sizes": sizes, "part": parts.index(span)}
-                changed[name] = replace(nodes[name], op="split", attrs=attrs)
+                changed[name] = replace(nodes[name], op=fused.split.name, attrs=attrs)
     return nodes | changed
 
 
@@ -128,15 +132,17 @@ def project_distinct(nodes: Nodes, roots: Collection[str]) -> Nodes:
         if (
             uses[inner.name] == 1
             and is_projection(inner, nodes)
-            and nodes[inner.inputs[0]].op == "input"
+            and nodes[inner.inputs[0]].is_input
         ):
-            changed[name] = replace(node, op="two_products", inputs=(*inner.inputs, node.inputs[1]))
+            changed[name] = replace(
+                node, op=fused.two_products.name, inputs=(*inner.inputs, node.inputs[1])
+            )
     return nodes | changed
 
 
 def is_projection(node: Node, nodes: Mapping[str, Node]) -> bool:
-    """Whether it is a vector times a matrix that does not depend on the data."""
-    if node.op != "matmul":
+    """Whether the node is a vector times a matrix that does not depend on the data."""
+    if not node.is_a(shapes.matmul):
         return False
     x, weights = (nodes[name] for name in node.inputs)
     return weights.axis is None and (len(x.known_shape), len(weights.known_shape)) == (1, 2)
@@ -149,9 +155,9 @@ def _uses(nodes: Nodes, roots: Collection[str]) -> Counter[str]:
 def fuse_sigmoid_loss(nodes: Nodes, _roots: Collection[str]) -> Nodes:
     """binary_cross_entropy(y, sigmoid(z)) works on z, to keep its gradient when p rounds to 1."""
     changed = {
-        name: replace(node, op=f"{node.op}_with_sigmoid", inputs=(node.inputs[0], *p.inputs))
+        name: replace(node, op=fused.sigmoid_loss.name, inputs=(node.inputs[0], *p.inputs))
         for name, node in nodes.items()
-        if node.op == "binary_cross_entropy" and (p := nodes[node.inputs[1]]).op == "sigmoid"
+        if node.is_a(binary_cross_entropy) and (p := nodes[node.inputs[1]]).is_a(ops.sigmoid)
     }
     return nodes | changed
 

@@ -6,8 +6,8 @@ from expctl.backends.tf.devices import on_gpu
 from expctl.backends.tf.feeds import Feed
 from expctl.graph.node import Node
 
-_SLOW_UNDER_XLA_ON_CPU = ("convolution", "convolution_transpose", "max_pool", "avg_pool")
-_SHAPED_BY_DATA = ("class_based_cross_entropy",)
+_WIDE_STREAM = 10_000
+"""A stream of more elements is taken to be sparse."""
 _CACHED_WEIGHTS = 2**20
 _BLOCK, _MOST_BLOCKS = 96 * 1024, 8
 """So many weights fit a core's own cache, where oneDNN multiplies them without other threads."""
@@ -15,9 +15,11 @@ _BLOCK, _MOST_BLOCKS = 96 * 1024, 8
 
 def compiles_whole(nodes: Iterable[Node], feeds: Iterable[Feed]) -> bool:
     """Whether XLA gets the whole loop. It needs fixed shapes, and oneDNN beats its convolutions."""
-    refused = _SHAPED_BY_DATA if on_gpu() else (*_SHAPED_BY_DATA, *_SLOW_UNDER_XLA_ON_CPU)
-    one_hot = all(feed.width in (None, 1) for feed in feeds)
-    return one_hot and not any(node.is_sequence or node.op in refused for node in nodes)
+    one_hot, gpu = all(feed.width in (None, 1) for feed in feeds), on_gpu()
+    return one_hot and all(
+        not node.is_sequence and node.definition.fixed_shape and (gpu or not node.definition.slides)
+        for node in nodes
+    )
 
 
 def compiles_update(weights: int) -> bool:
@@ -39,10 +41,9 @@ def work_per_sample(nodes: Mapping[str, Node]) -> int:
     """About how many multiplications one sample's forward pass takes."""
 
     def terms(node: Node) -> int:
-        if node.op not in ("matmul", "convolution", "convolution_transpose"):
+        op, inputs = node.definition, [nodes[name] for name in node.inputs]
+        if op.looks_up and inputs[0].is_input and inputs[0].size > _WIDE_STREAM:
             return 1
-        x, weights = (nodes[name] for name in node.inputs)
-        looked_up = x.op == "input" and x.size > 10_000
-        return 1 if looked_up else max(weights.size // (1, *node.known_shape)[-1], 1)
+        return op.cost([x.known_shape for x in inputs], node.known_shape)
 
     return sum(node.size * terms(node) for node in nodes.values() if node.axis)

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from expctl.backends.tf import devices
+from expctl.backends.tf.private import call_flat, never_inlined
 from expctl.core.errors import ExpctlError
 from expctl.core.timing import Phase, spending
 from expctl.graph.node import Node
@@ -27,13 +28,13 @@ def structure(stages: Iterable[Sequence[Node]]) -> Hashable:
 
 
 def apart(function: Callable[..., Any]) -> Any:
-    """As a graph of its own, and not a part of the loop that calls it.
+    """The function as a graph of its own, and not as a part of the loop that calls it.
 
     TensorFlow visits the ops of a loop in an order that differs between processes, and gives a
     pooling's gradient oneDNN's kernel only if it came to the pooling first. The other kernel is
     ten times slower.
     """
-    return tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
+    return never_inlined(function)
 
 
 class Traced:
@@ -56,11 +57,10 @@ class Traced:
             raise
 
     def _run(self, arguments: Any) -> Any:
-        """Calling `concrete` itself would match every argument to its spec, for milliseconds."""
         flat = [
             x if isinstance(x, tf.Tensor) else tf.constant(x) for x in tf.nest.flatten(arguments)
         ]
-        results = self.concrete.inference_fn.call_flat(*flat, *self.concrete.captured_inputs)
+        results = call_flat(self.concrete, flat)
         return tf.nest.pack_sequence_as(self.concrete.structured_outputs, results)
 
 

@@ -1,7 +1,7 @@
 """The values of nodes in TensorFlow.
 
 A value always has a leading axis of rows: one row if it does not depend on the data, one per
-record, or one per step with the sequences end to end. So there is no padding to leak into a result.
+record, or one per step, as the axis's `Layout` places them.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from expctl.core.streams import Shape
 
 @dataclass(frozen=True)
 class Sparse:
-    """Rows as [rows, width] flat indices and values. Spare entries have the value 0."""
+    """A value's rows as [rows, width] flat indices and values. Spare entries have the value 0."""
 
     indices: tf.Tensor
     values: tf.Tensor
@@ -55,7 +55,7 @@ def map_rows(change: Callable[[tf.Tensor], tf.Tensor], value: Value) -> Value:
 
 
 def take(value: Value, rows: tf.Tensor, present: tf.Tensor | None = None) -> Value:
-    """These rows; zeros where `present` is false, whatever the row number there."""
+    """The value's rows of these numbers; zeros where `present` is false, whatever the number."""
     if present is None:
         return map_rows(lambda x: tf.gather(x, rows), value)
     shifted = tf.where(present, rows + 1, 0)
@@ -83,32 +83,3 @@ def per_row(x: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
 
 def sample_axes(x: tf.Tensor) -> list[int]:
     return list(range(1, x.shape.rank))
-
-
-class Axis:
-    """Where the sequences of one axis lie among the rows."""
-
-    def __init__(self, lengths: tf.Tensor) -> None:
-        self.lengths = lengths
-        self.records = tf.size(lengths)
-        self.ends = tf.cumsum(lengths)
-        self.starts = self.ends - lengths
-        self.longest = tf.maximum(tf.reduce_max(lengths), 0)
-        self.rows = tf.range(tf.reduce_sum(lengths))
-        self.record = tf.searchsorted(self.ends, self.rows, side="right")
-        """The record of each row."""
-        self.position = self.rows - tf.gather(self.starts, self.record)
-        self.remaining = tf.gather(self.ends, self.record) - self.rows - 1
-        """For each row, how many steps of its sequence follow."""
-
-    def sum(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.math.unsorted_segment_sum(x, self.record, self.records)
-
-    def padded(self, x: tf.Tensor, length: tf.Tensor | None = None) -> tf.Tensor:
-        """[records, length or longest, ...], with zeros after each sequence's end."""
-        steps = tf.range(self.longest if length is None else length)
-        return take(x, self.starts[:, None] + steps, steps < self.lengths[:, None])
-
-    def packed(self, padded: tf.Tensor) -> tf.Tensor:
-        """The inverse of `padded`."""
-        return tf.gather_nd(padded, tf.stack([self.record, self.position], axis=1))

@@ -113,7 +113,7 @@ def _shape(node: Node) -> str:
 
 def _role(node: Node, graph: Graph) -> str:
     roles = {
-        "input": node.op == "input",
+        "input": node.is_input,
         "criterion": node.name == graph.criterion,
         "metric": node.name in graph.metrics,
         "output": node.name in graph.outputs,

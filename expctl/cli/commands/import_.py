@@ -47,7 +47,7 @@ def main(arguments: ImportArguments) -> int:
         from expctl.importers.cntk.model import import_model
 
         graph = import_model(source, target).graph
-        inputs = ", ".join(node.name for node in graph if node.op == "input")
+        inputs = ", ".join(node.name for node in graph if node.is_input)
         print(f"Wrote {target}\n  inputs: {inputs}\n  outputs: {', '.join(graph.outputs)}")
     return 0
 

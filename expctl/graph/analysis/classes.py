@@ -2,6 +2,7 @@
 
 from expctl.graph.model import Model
 from expctl.graph.node import Node
+from expctl.graph.ops.shapes import matmul
 
 
 def labels_of(model: Model, name: str) -> tuple[str, ...] | None:
@@ -19,7 +20,7 @@ def labels_of(model: Model, name: str) -> tuple[str, ...] | None:
 
     def alike(node: Node) -> list[str]:
         """The inputs whose elements stand for the same things as one another's."""
-        if node.op == "matmul":
+        if node.is_a(matmul):
             return []
         return [other for other in node.inputs if graph[other].size == size and graph[other].axis]
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from expctl.graph.functions import find_op
 from expctl.graph.graph import Graph
 from expctl.graph.node import Node
 
@@ -29,5 +28,11 @@ def _definition(graph: Graph, name: str, without: Collection[str]) -> str:
 
 
 def _given(node: Node) -> dict[str, Any]:
-    defaults = {key: each.default for key, each in find_op(node.op).signature.parameters.items()}
+    """The attributes that differ from their defaults, as validation spells those."""
+    op = node.definition
+    defaults = {
+        key: op.validated(key, each.default)
+        for key, each in op.signature.parameters.items()
+        if key in node.attrs and each.default is not each.empty
+    }
     return {key: value for key, value in node.attrs.items() if defaults.get(key, ...) != value}

@@ -1,63 +1,23 @@
 """Whether a node's lower or higher values are the better ones, as far as the graph shows it.
 
-Directions begin at built-in scores, distances, the criterion and declared nodes, and pass through
-each op that only rises or only falls with them. For that, every node has bounds: a product rises
-with one factor only if the other cannot be negative.
+Directions begin at ops that declare one, distances, the criterion and declared nodes, and pass
+through each op that only rises or only falls with them. For that, every node has bounds: a product
+rises with one factor only if the other cannot be negative.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from expctl.graph.functions import find_op
 from expctl.graph.graph import Graph
-from expctl.graph.node import PRECOMPUTED, Direction, Node
+from expctl.graph.node import Node
+from expctl.graph.ops import elementwise as ops
 from expctl.graph.options import NetworkOptions
+from expctl.graph.traits import NOT_NEGATIVE, UNBOUNDED, Bounds, Direction
 
-Bounds = tuple[float, float]
-_ANY: Bounds = (-math.inf, math.inf)
-_POSITIVE: Bounds = (0, math.inf)
-
-_SCORES: dict[str, tuple[Direction, Bounds]] = {
-    "cross_entropy_with_softmax": ("lower", _POSITIVE),
-    "class_based_cross_entropy": ("lower", _POSITIVE),
-    "binary_cross_entropy": ("lower", _POSITIVE),
-    "classification_error": ("lower", (0, 1)),
-    "squared_error": ("lower", _POSITIVE),
-    "ctc": ("lower", _POSITIVE),
-    "edit_distance_error": ("lower", _POSITIVE),
-    "cosine_similarity": ("higher", (-1, 1)),
-}
-"""All that the built-in criteria and metrics know of themselves."""
-
-_RISING: dict[str, Callable[..., Any]] = {
-    "add": np.add,
-    "minimum": np.minimum,
-    "maximum": np.maximum,
-    "log_add_exp": np.logaddexp,
-    "clip": np.clip,
-    "exp": np.exp,
-    "log": np.log,
-    "sqrt": np.sqrt,
-    "floor": np.floor,
-    "ceil": np.ceil,
-    "tanh": np.tanh,
-    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "softplus": lambda x: np.logaddexp(0, x),
-    "relu": lambda x: np.maximum(x, 0),
-}
-"""The ops that rise with each of their inputs."""
-
-_MOVING = (
-    *("identity", "stop_gradient", "reshape", "flatten", "transpose", "squeeze", "expand_dims"),
-    *("slice", "concat", "first", "last", "sequence_slice", "sequence_reverse"),
-)
-_AVERAGING = ("reduce_mean", "reduce_max", "reduce_min", "sequence_mean", "sequence_max", "mean")
-_SUMMING = ("reduce_sum", "sequence_sum")
-_COMPARING = {"less": -1, "less_equal": -1, "greater": 1, "greater_equal": 1}
 _SIGNS: dict[Direction | None, int] = {"higher": 1, "lower": -1, None: 0}
 
 
@@ -65,7 +25,7 @@ _SIGNS: dict[Direction | None, int] = {"higher": 1, "lower": -1, None: 0}
 class _Facts:
     """What is known of one node."""
 
-    bounds: Bounds = _ANY
+    bounds: Bounds = UNBOUNDED
     better: int = 0
     """1 if higher values are better, -1 if lower ones are, and 0 if that is unknown."""
     trained: bool = True
@@ -118,17 +78,14 @@ def undirected(node: str) -> str:
 
 
 def _facts(node: Node, inputs: Sequence[_Facts], graph: Graph) -> _Facts:
-    op = node.op
-    trained = op == "parameter" or (op not in PRECOMPUTED and any(x.trained for x in inputs))
-    if metric := find_op(op).metric:
-        return _Facts(metric.bounds, _SIGNS[metric.direction], trained)
-    if op in _SCORES:
-        direction, bounds = _SCORES[op]
-        return _Facts(bounds, _SIGNS[direction], trained)
-    if op in ("equal", "not_equal"):
+    op = node.definition
+    trained = node.is_parameter or (not node.is_precomputed and any(x.trained for x in inputs))
+    if op.direction or op.metric:
+        return _Facts(op.bounds, _SIGNS[op.direction], trained)
+    if node.is_a(ops.equal, ops.not_equal):
         of_data = all(graph[name].axis for name in node.inputs)
         agrees = of_data and inputs[0].trained != inputs[1].trained
-        return _Facts((0, 1), agrees * (1 if op == "equal" else -1), trained)
+        return _Facts((0, 1), agrees * (1 if node.is_a(ops.equal) else -1), trained)
     if power := _magnitude_power(node, inputs, graph):
         x = inputs[0]
         sizes = np.abs(np.array(x.bounds, float)) ** power
@@ -141,65 +98,64 @@ def _facts(node: Node, inputs: Sequence[_Facts], graph: Graph) -> _Facts:
         for slope, x in zip(slopes, inputs, strict=True)
         if (x.trained if trained else x.better)
     }
-    return _Facts(bounds, pulls.pop() if len(pulls) == 1 else 0, trained, _differs(op, inputs))
+    return _Facts(bounds, pulls.pop() if len(pulls) == 1 else 0, trained, _differs(node, inputs))
 
 
 def _magnitude_power(node: Node, inputs: Sequence[_Facts], graph: Graph) -> float:
     """p, if the node is |x| ** p of its first input x; otherwise 0."""
-    if node.op == "multiply":
+    if node.is_a(ops.multiply):
         a, b = (graph[name] for name in node.inputs)
         alike = bool(a.inputs) and (a.op, a.inputs, a.attrs) == (b.op, b.inputs, b.attrs)
         return 2 * (a is b or alike)
-    if node.op == "power":
+    if node.is_a(ops.power):
         low, high = inputs[1].bounds
         return low if 0 < low == high and low % 2 == 0 else 0
-    return {"abs": 1, "square": 2}.get(node.op, 0)
+    return {ops.abs: 1, ops.square: 2}.get(node.definition, 0)
 
 
-def _differs(op: str, inputs: Sequence[_Facts]) -> bool:
+def _differs(node: Node, inputs: Sequence[_Facts]) -> bool:
     """Whether the node is a difference, perhaps rearranged or scaled."""
-    if op in ("multiply", "divide"):
+    if node.is_a(ops.multiply, ops.divide):
         a, b = inputs
-        scaled = op == "multiply" and b.is_difference and not a.trained
+        scaled = node.is_a(ops.multiply) and b.is_difference and not a.trained
         return scaled or (a.is_difference and not b.trained)
-    kept = op in (*_MOVING, "negative") and all(x.is_difference for x in inputs)
-    return kept or op == "subtract"
+    moved = node.definition.elements == "moved" or node.is_a(ops.negative)
+    return node.is_a(ops.subtract) or (moved and all(x.is_difference for x in inputs))
 
 
 def _course(node: Node, inputs: Sequence[_Facts]) -> tuple[Bounds, Sequence[int]]:
     """A node's bounds, and for each input 1 if it rises with it, -1 if it falls, and else 0."""
-    op, rising = node.op, [1] * len(inputs)
+    op, rising = node.definition, [1] * len(inputs)
     ends = [np.array(x.bounds, float) for x in inputs]
-    if op == "constant" and "pending" not in node.attrs:
+    if node.is_constant and "pending" not in node.attrs:
         return _spanning(np.ravel(node.attrs["value"])), ()
-    if op in _RISING:
-        floor = 0 if op in ("log", "sqrt") else -math.inf
-        return _spanning(_RISING[op](*(np.maximum(end, floor) for end in ends))), rising
-    if op in (*_MOVING, *_AVERAGING):
+    if op.rising:
+        return _spanning(op.rising(*ends)), rising
+    if op.elements == "summed":
+        return {1: NOT_NEGATIVE, -1: (-math.inf, 0), 0: UNBOUNDED}[inputs[0].sign], rising
+    if op.elements:
         return _spanning(np.concatenate(ends)), rising
-    if op in _SUMMING:
-        return {1: _POSITIVE, -1: (-math.inf, 0), 0: _ANY}[inputs[0].sign], rising
-    if op in _COMPARING:
-        return (0, 1), (_COMPARING[op], -_COMPARING[op])
     match op, inputs:
-        case "negative", _:
+        case ops.less | ops.less_equal, _:
+            return op.bounds, (-1, 1)
+        case ops.greater | ops.greater_equal, _:
+            return op.bounds, (1, -1)
+        case ops.negative, _:
             return _spanning(-ends[0]), (-1,)
-        case "subtract", _:
+        case ops.subtract, _:
             return _spanning(ends[0] - ends[1][::-1]), (1, -1)
-        case "multiply", (a, b):
+        case ops.multiply, (a, b):
             return _product(ends[0], ends[1]), (b.sign, a.sign)
-        case "divide", (a, b) if b.sign:
+        case ops.divide, (a, b) if b.sign:
             return _product(ends[0], b.sign / np.abs(ends[1])), (b.sign, -a.sign)
-        case "reciprocal", (x,) if x.sign:
+        case ops.reciprocal, (x,) if x.sign:
             return _spanning(x.sign / np.abs(ends[0])), (-1,)
-        case "power", (base, exponent) if base.sign > 0:
+        case ops.power, (base, exponent) if base.sign > 0:
             growth = (base.bounds[0] >= 1) - (base.bounds[1] <= 1)
             return _spanning(np.power.outer(*ends).ravel()), (exponent.sign, growth)
-        case "where", _:
+        case ops.where, _:
             return _spanning(np.concatenate(ends[1:])), (0, 1, 1)
-        case "softmax" | "hardmax" | "one_hot" | "inv_std" | "is_first" | "is_last", _:
-            return _POSITIVE, [0] * len(inputs)
-    return _ANY, [0] * len(inputs)
+    return op.bounds, [0] * len(inputs)
 
 
 def _product(a: Any, b: Any) -> Bounds:
@@ -210,4 +166,4 @@ def _product(a: Any, b: Any) -> Bounds:
 
 def _spanning(values: Iterable[float]) -> Bounds:
     array = np.asarray(values, float)
-    return _ANY if np.isnan(array).any() else (float(array.min()), float(array.max()))
+    return UNBOUNDED if np.isnan(array).any() else (float(array.min()), float(array.max()))

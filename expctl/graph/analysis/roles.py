@@ -2,7 +2,7 @@
 
 from expctl.core.streams import Role
 from expctl.graph.graph import Graph
-from expctl.graph.node import PRECOMPUTED, Node
+from expctl.graph.node import Node
 
 
 def stream_roles(graph: Graph) -> dict[str, Role]:
@@ -12,7 +12,7 @@ def stream_roles(graph: Graph) -> dict[str, Role]:
     only if it meets the rest of the network within a score's own expression.
     """
     weighed = _downstream(graph, {node.name for node in graph.parameters})
-    fed = _downstream(graph, {node.name for node in graph if node.op == "input"})
+    fed = _downstream(graph, {node.name for node in graph if node.is_input})
     predicting = {node.name for node in graph.needed(n for n in graph.outputs if n in weighed)}
     bare: set[str] = set()
     seen: set[str] = set()
@@ -26,7 +26,7 @@ def stream_roles(graph: Graph) -> dict[str, Role]:
             bare.update(graph.inputs([name]))
         elif name not in predicting:
             pending += _compared(node, weighed, fed)
-    inputs = (node.name for node in graph if node.op == "input")
+    inputs = (node.name for node in graph if node.is_input)
     return {name: "target" if name in bare else "input" for name in inputs}
 
 
@@ -41,6 +41,6 @@ def _downstream(graph: Graph, names: set[str]) -> set[str]:
     while size < len(found):
         size = len(found)
         for node in graph:
-            if node.op not in PRECOMPUTED and found.intersection(node.inputs):
+            if not node.is_precomputed and found.intersection(node.inputs):
                 found.add(node.name)
     return found

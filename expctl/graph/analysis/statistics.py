@@ -4,14 +4,16 @@ import math
 from collections.abc import Collection, Iterable, Iterator
 
 from expctl.core.errors import Problem
+from expctl.graph.functions import RECORD
 from expctl.graph.graph import Graph
-from expctl.graph.node import PRECOMPUTED, RECORD, Node
+from expctl.graph.node import Node
+from expctl.graph.ops.stateful import batch_normalize
 
 
 def _learning_norms(graph: Graph) -> Iterator[Node]:
     """The batch norms of a training step whose scale and bias are not both frozen."""
     for node in graph.needed(graph.reported):
-        if node.op == "batch_normalize" and any(
+        if node.is_a(batch_normalize) and any(
             graph[name].attrs.get("learning_rate_multiplier", 1) for name in node.inputs[1:3]
         ):
             yield node
@@ -25,7 +27,7 @@ def stale_statistics(
     moving = {
         node.owner.partition(".")[0]: x.name
         for node in nodes
-        if node.op in PRECOMPUTED
+        if node.is_precomputed
         for x in graph.needed(node.inputs)
         if x.name in changing
     }

@@ -48,7 +48,7 @@ def combine(scope: Scope, sign: ast.AST, a: Any, b: Any) -> Any:
         except (ArithmeticError, ValueError) as error:
             raise Misuse("the result is not a finite number") from error
     is_word = isinstance(a, str | None) or isinstance(b, str | None)
-    if fold and plain and is_word and op in ("equal", "not_equal"):
+    if fold and plain and is_word and isinstance(sign, ast.Eq | ast.NotEq):
         return fold(a, b)
     if op is None:
         hint = "; a power is a ** b" if isinstance(sign, ast.BitXor) else ""

@@ -11,14 +11,13 @@ from expctl.core.streams import Shape, Stream
 from expctl.graph.analysis.directions import declared
 from expctl.graph.functions import Misuse
 from expctl.graph.graph import Graph
-from expctl.graph.inference import MAX_NODES
 from expctl.graph.language.expansion import Expansion, Macro
 from expctl.graph.language.naming import Binding
 from expctl.graph.language.syntax import calls_in, parse, parse_header
 from expctl.graph.node import Node
 from expctl.graph.options import NetworkOptions
 from expctl.graph.ordering import components
-from expctl.graph.symbols import Scope, Symbol, TooLarge
+from expctl.graph.symbols import MAX_NODES, Scope, Symbol, TooLarge
 
 MAX_PASSES = 20
 T = TypeVar("T")

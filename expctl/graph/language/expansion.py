@@ -8,14 +8,12 @@ from typing import Any, get_args
 
 from expctl.core.errors import suggestion
 from expctl.core.streams import Shape
-from expctl.graph.functions import Function, Layer, Misuse, find_function, function_names
-from expctl.graph.inference import MAX_NODES
+from expctl.graph.functions import Function, Layer, Misuse, find_function, function_names, is_delay
 from expctl.graph.initializers import Init
 from expctl.graph.language.arithmetic import combine, signed, subscript
 from expctl.graph.language.naming import Binding, Context, Naming
 from expctl.graph.language.syntax import LITERALS, Header, dotted_name, has_call, show
-from expctl.graph.node import DELAYS
-from expctl.graph.symbols import UNKNOWN, Symbol, TooLarge
+from expctl.graph.symbols import MAX_NODES, UNKNOWN, Symbol, TooLarge
 
 MAX_DEPTH = 150
 MAX_STEPS = 1_000_000
@@ -166,7 +164,7 @@ class Expansion(Naming):
             known = [*self.macros, *function_names()]
             hint = f"; here it is {_ELSEWHERE[name]}" if name in _ELSEWHERE else None
             raise Misuse(f"there is no function {name}{hint or suggestion(name, known)}")
-        if name in DELAYS and args and not self._is_ready(args[0], context):
+        if is_delay(name) and args and not self._is_ready(args[0], context):
             return self._delay(function, args, keywords, context)
         owns = isinstance(function, Layer) and function.owns
         scope = context.scope.claim(name) if owns else context.scope

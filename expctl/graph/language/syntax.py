@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from expctl.graph.functions import Misuse
-from expctl.graph.node import DELAYS
+from expctl.graph.functions import Misuse, is_delay
 
 MAX_LENGTH = 1_000_000
 LITERALS = {"true": True, "false": False, "null": None}
@@ -57,7 +56,7 @@ def names_in(expression: ast.expr, *, delayed: bool = True) -> tuple[str, ...]:
         if isinstance(part, ast.Name):
             names.append(part.id)
         elif isinstance(part, ast.Call) and isinstance(part.func, ast.Name):
-            skips_first = not delayed and part.func.id in DELAYS
+            skips_first = not delayed and is_delay(part.func.id)
             children = [*(part.args[1:] if skips_first else part.args), *part.keywords]
         pending.extend(reversed(children))
     return tuple(dict.fromkeys(names))

@@ -7,9 +7,8 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from expctl.core.errors import ExpctlError
 from expctl.core.options import FilePath, OneOrMore
-from expctl.graph.functions import Misuse, Operand, layer
+from expctl.graph.functions import Misuse, Operand, broadcast, layer
 from expctl.graph.initializers import Init, Initializer, read_array
-from expctl.graph.ops.elementwise import broadcast
 from expctl.graph.ops.leaves import shape_of
 from expctl.graph.symbols import UNKNOWN, Scope, Symbol
 

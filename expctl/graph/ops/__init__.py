@@ -1,4 +1,4 @@
-"""The primitive ops, each a signature with its shape rule. Importing them registers them."""
+"""The built-in ops, each a signature with its traits. Importing them registers them."""
 
 from expctl.graph.ops import (
     axes,

@@ -1,24 +1,12 @@
 """Ops along an axis of the sample."""
 
+from typing import Any
+
 from expctl.core.streams import Shape
-from expctl.graph.functions import Misuse, Operand, op_called
+from expctl.graph.functions import Misuse, Op, Operand, op_called
+from expctl.graph.traits import NOT_NEGATIVE
 
 Axes = int | tuple[int, ...] | None
-
-NORMALISERS = {
-    "softmax": "exp(x), scaled to sum to 1 along the axis.",
-    "log_softmax": "log(softmax(x)), without overflow.",
-    "hardmax": "1 at the first largest element along the axis, else 0.",
-}
-REDUCTIONS = {
-    "reduce_sum": "The sum",
-    "reduce_mean": "The mean",
-    "reduce_max": "The largest element",
-    "reduce_min": "The smallest element",
-    "reduce_prod": "The product",
-    "reduce_log_sum_exp": "log(sum(exp(x)))",
-}
-POSITIONS = {"argmax": "largest", "argmin": "smallest"}
 
 
 def axis_in(x: Operand, axis: int, extra: int = 0) -> int:
@@ -50,9 +38,33 @@ def _position(x: Operand, axis: int | None = None, keepdims: bool = False) -> Sh
     return reduced(x, axis, keepdims)
 
 
-for _name, _doc in NORMALISERS.items():
-    op_called(_name, _doc, _normaliser)
-for _name, _result in REDUCTIONS.items():
-    op_called(_name, f"{_result} over one axis, several, or the whole sample.", _reduction)
-for _name, _extreme in POSITIONS.items():
-    op_called(_name, f"The index of the first {_extreme} element.", _position)
+def _reducing(name: str, result: str, **traits: Any) -> Op:
+    doc = f"{result} over one axis, several, or the whole sample."
+    return op_called(name, doc, _reduction, **traits)
+
+
+softmax = op_called(
+    "softmax", "exp(x), scaled to sum to 1 along the axis.", _normaliser, bounds=NOT_NEGATIVE
+)
+log_softmax = op_called("log_softmax", "log(softmax(x)), without overflow.", _normaliser)
+hardmax = op_called(
+    "hardmax",
+    "1 at the first largest element along the axis, else 0.",
+    _normaliser,
+    bounds=NOT_NEGATIVE,
+    differentiable=False,
+)
+
+reduce_sum = _reducing("reduce_sum", "The sum", elements="summed")
+reduce_mean = _reducing("reduce_mean", "The mean", elements="averaged")
+reduce_max = _reducing("reduce_max", "The largest element", elements="averaged")
+reduce_min = _reducing("reduce_min", "The smallest element", elements="averaged")
+reduce_prod = _reducing("reduce_prod", "The product")
+reduce_log_sum_exp = _reducing("reduce_log_sum_exp", "log(sum(exp(x)))")
+
+argmax = op_called(
+    "argmax", "The index of the first largest element.", _position, differentiable=False
+)
+argmin = op_called(
+    "argmin", "The index of the first smallest element.", _position, differentiable=False
+)

@@ -6,10 +6,8 @@ from pydantic import PositiveInt
 
 from expctl.core.options import OneOrMore
 from expctl.core.streams import Shape
-from expctl.graph.functions import Misuse, Operand, op
-from expctl.graph.node import RECORD
-from expctl.graph.ops.elementwise import broadcast
-from expctl.graph.ops.sequences import sequence_axis
+from expctl.graph.functions import RECORD, Misuse, Operand, broadcast, op, sequence_axis
+from expctl.graph.traits import NOT_NEGATIVE
 
 CROSS_ENTROPIES = ("cross_entropy_with_softmax", "class_based_cross_entropy")
 
@@ -33,13 +31,13 @@ def _paired(a: Operand, b: Operand) -> Shape:
     return ()
 
 
-@op
+@op(direction="lower", bounds=NOT_NEGATIVE, classifies=True, log_loss=True)
 def cross_entropy_with_softmax(labels: Operand, z: Operand) -> Shape:
     """−Σ labels · log_softmax(z), with the classes on the last axis."""
     return _classes(labels, z)
 
 
-@op
+@op(direction="lower", bounds=(0, 1), classifies=True, differentiable=False)
 def classification_error(labels: Operand, z: Operand, top_n: PositiveInt = 1) -> Shape:
     """0 if the label's class is among the top_n of z, else 1. Of equal scores the first wins.
 
@@ -48,25 +46,25 @@ def classification_error(labels: Operand, z: Operand, top_n: PositiveInt = 1) ->
     return _classes(labels, z)
 
 
-@op
+@op(direction="lower", bounds=NOT_NEGATIVE)
 def squared_error(a: Operand, b: Operand) -> Shape:
     """Σ (a − b)²."""
     return _paired(a, b)
 
 
-@op
+@op(direction="lower", bounds=NOT_NEGATIVE)
 def binary_cross_entropy(labels: Operand, p: Operand) -> Shape:
     """−Σ labels · log(p) + (1 − labels) · log(1 − p), for probabilities p."""
     return _paired(labels, p)
 
 
-@op
+@op(direction="higher", bounds=(-1, 1))
 def cosine_similarity(a: Operand, b: Operand) -> Shape:
     """The cosine of the angle between a and b; 0 if either is all zeros."""
     return _paired(a, b)
 
 
-@op(stepwise=False)
+@op(direction="lower", bounds=NOT_NEGATIVE, log_loss=True, looks_up=True, fixed_shape=False)
 def class_based_cross_entropy(
     labels: Operand, hidden: Operand, W: Operand, class_scores: Operand, word_classes: Operand
 ) -> Shape:
@@ -105,7 +103,7 @@ def _per_label(inputs: Sequence[Operand], _attrs: object) -> str:
     return sequence_axis(inputs[0])
 
 
-@op(axis=_per_record, stepwise=False)
+@op(axis=_per_record, direction="lower", bounds=NOT_NEGATIVE, whole_sequence=True, pairs_steps=True)
 def ctc(labels: Operand, z: Operand, blank: int = -1) -> Shape:
     """−log of the probability of a one-hot label sequence over all its alignments with softmax(z).
 
@@ -114,7 +112,15 @@ def ctc(labels: Operand, z: Operand, blank: int = -1) -> Shape:
     return _transcript(labels, z, [blank])
 
 
-@op(axis=_per_label, stepwise=False)
+@op(
+    axis=_per_label,
+    direction="lower",
+    bounds=NOT_NEGATIVE,
+    whole_sequence=True,
+    pairs_steps=True,
+    fixed_shape=False,
+    differentiable=False,
+)
 def edit_distance_error(
     labels: Operand, z: Operand, collapse: bool = False, ignore: OneOrMore[int] = ()
 ) -> Shape:

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, NonNegativeInt, PositiveFloat, PositiveInt
 
 from expctl.core.streams import Shape
 from expctl.graph.functions import Misuse, Operand, op
+from expctl.graph.traits import product_cost
 
 
 def _both(value: Any) -> Any:
@@ -65,7 +66,7 @@ def _pooled(x: Operand, window: Shape, stride: Shape | None, pad: Padding) -> Sh
     return (*_sliding(x, window, stride or window, pad), x.shape[-1])
 
 
-@op
+@op(slides=True, cost=product_cost)
 def convolution(
     x: Operand,
     kernel: Operand,
@@ -81,7 +82,7 @@ def convolution(
     return (*_sliding(x, dilated(kernel.shape, dilation), stride, pad), filters)
 
 
-@op
+@op(slides=True, cost=product_cost)
 def convolution_transpose(
     x: Operand,
     kernel: Operand,
@@ -101,13 +102,13 @@ def convolution_transpose(
     return (*sizes, filters)
 
 
-@op
+@op(slides=True)
 def max_pool(x: Operand, window: Pair, stride: Pair | None = None, pad: Padding = False) -> Shape:
     """The largest value in each window. The stride defaults to the window."""
     return _pooled(x, window, stride, pad)
 
 
-@op
+@op(slides=True)
 def avg_pool(x: Operand, window: Pair, stride: Pair | None = None, pad: Padding = False) -> Shape:
     """The mean of each window, padding not counted. The stride defaults to the window."""
     return _pooled(x, window, stride, pad)

@@ -6,8 +6,7 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
 from expctl.core.streams import Shape
-from expctl.graph.functions import Misuse, op
-from expctl.graph.node import RECORD
+from expctl.graph.functions import RECORD, Misuse, op
 
 Dims = tuple[PositiveInt, ...]
 
@@ -23,25 +22,25 @@ def shape_of(value: Any) -> Shape:
     return array.shape
 
 
-@op(internal=True, axis=lambda _inputs, attrs: attrs["axis"] or RECORD)
+@op(internal=True, source="stream", axis=lambda _inputs, attrs: attrs["axis"] or RECORD)
 def input(shape: Dims, axis: str | None = None) -> Shape:
     """The stream of the same name."""
     return shape
 
 
-@op(internal=True)
+@op(internal=True, source="parameter")
 def parameter(shape: Dims, learning_rate_multiplier: NonNegativeFloat = 1) -> Shape:
     """A stored value that training changes."""
     return shape
 
 
-@op(internal=True)
+@op(internal=True, source="buffer")
 def buffer(shape: Dims) -> Shape:
     """A stored value that has no gradient: running statistics, or a constant from a file."""
     return shape
 
 
-@op(internal=True)
+@op(internal=True, source="constant")
 def constant(value: Any) -> Shape:
     """A value that is part of the graph."""
     return shape_of(value)

@@ -1,6 +1,7 @@
 """Products, and ops that rearrange a sample."""
 
 import builtins
+from collections.abc import Sequence
 from math import prod
 
 from pydantic import NonNegativeInt, PositiveInt
@@ -9,12 +10,17 @@ from expctl.core.options import OneOrMore
 from expctl.core.streams import Shape
 from expctl.graph.functions import Misuse, Operand, op
 from expctl.graph.ops.axes import axis_in
+from expctl.graph.traits import NOT_NEGATIVE, product_cost
 
 Bounds = int | tuple[int | None, int | None, int | None]
 """An index, or a slice's start, stop and step."""
 
 
-@op(internal=True)
+def _by_weights(shapes: Sequence[Shape | None]) -> Shape | None:
+    return shapes[1][1:] if shapes[1] else None
+
+
+@op(internal=True, cost=product_cost, looks_up=True, guess=_by_weights)
 def matmul(a: Operand, b: Operand) -> Shape:
     """a @ b: the last axis of a with the first of b."""
     if not a.shape or not b.shape or a.shape[-1] != b.shape[0]:
@@ -22,7 +28,7 @@ def matmul(a: Operand, b: Operand) -> Shape:
     return (*a.shape[:-1], *b.shape[1:])
 
 
-@op(internal=True)
+@op(internal=True, elements="moved")
 def slice(x: Operand, bounds: tuple[Bounds, ...]) -> Shape:
     """x[bounds], as in NumPy."""
     if len(bounds) > len(x.shape):
@@ -39,7 +45,7 @@ def slice(x: Operand, bounds: tuple[Bounds, ...]) -> Shape:
     return (*kept, *x.shape[len(bounds) :])
 
 
-@op
+@op(elements="moved")
 def reshape(x: Operand, shape: OneOrMore[int]) -> Shape:
     """The same elements, row-major, in another shape. One size may be −1."""
     given = prod(n for n in shape if n != -1)
@@ -49,13 +55,13 @@ def reshape(x: Operand, shape: OneOrMore[int]) -> Shape:
     return filled
 
 
-@op
+@op(elements="moved")
 def flatten(x: Operand) -> Shape:
     """The sample as a vector."""
     return (x.dim,)
 
 
-@op
+@op(elements="moved")
 def transpose(x: Operand, perm: tuple[int, ...] | None = None) -> Shape:
     """Axis i of the result is axis perm[i] of x. Default: the axes reversed."""
     order = range(len(x.shape))[::-1] if perm is None else [axis_in(x, axis) for axis in perm]
@@ -64,7 +70,7 @@ def transpose(x: Operand, perm: tuple[int, ...] | None = None) -> Shape:
     return tuple(x.shape[axis] for axis in order)
 
 
-@op
+@op(elements="moved")
 def concat(xs: list[Operand], axis: int = -1) -> Shape:
     """Join along an axis."""
     first, at = xs[0], axis_in(xs[0], axis)
@@ -75,7 +81,7 @@ def concat(xs: list[Operand], axis: int = -1) -> Shape:
     return (*before, sum(x.shape[at] for x in xs), *after)
 
 
-@op
+@op(elements="moved")
 def squeeze(x: Operand, axis: int | None = None) -> Shape:
     """Drop one axis of size 1, or all of them."""
     if axis is None:
@@ -86,7 +92,7 @@ def squeeze(x: Operand, axis: int | None = None) -> Shape:
     return (*x.shape[:at], *x.shape[at + 1 :])
 
 
-@op
+@op(elements="moved")
 def expand_dims(x: Operand, axis: int) -> Shape:
     """Insert an axis of size 1."""
     at = axis_in(x, axis, extra=1)
@@ -101,7 +107,7 @@ def pad(x: Operand, widths: tuple[tuple[NonNegativeInt, NonNegativeInt], ...]) -
     return tuple(n + sum(width) for n, width in zip(x.shape, widths, strict=True))
 
 
-@op
+@op(bounds=NOT_NEGATIVE, differentiable=False)
 def one_hot(x: Operand, n: PositiveInt) -> Shape:
     """A new last axis of size n, with 1 at each element's value, from 0 to n − 1."""
     return (*x.shape, n)

@@ -7,6 +7,8 @@ from pydantic import PositiveFloat
 from expctl.core.options import Fraction
 from expctl.core.streams import Shape
 from expctl.graph.functions import Misuse, Operand, common_axis, op
+from expctl.graph.symbols import Scope, Symbol
+from expctl.graph.traits import NOT_NEGATIVE
 
 
 def _of_data(inputs: Sequence[Operand], _attrs: object) -> None:
@@ -15,11 +17,13 @@ def _of_data(inputs: Sequence[Operand], _attrs: object) -> None:
 
 
 def _of_minibatch(inputs: Sequence[Operand], attrs: object) -> str | None:
+    if any(x.source != "buffer" for x in inputs[3:]):
+        raise Misuse("the running statistics of batch_norm must be its own")
     _of_data(inputs, attrs)
     return common_axis(inputs)
 
 
-@op(axis=_of_data, stepwise=False)
+@op(axis=_of_data, source="statistic", elements="averaged")
 def mean(x: Operand) -> Shape:
     """The mean of x over the training data, computed before training and stored.
 
@@ -28,19 +32,25 @@ def mean(x: Operand) -> Shape:
     return x.shape
 
 
-@op(axis=_of_data, stepwise=False)
+@op(axis=_of_data, source="statistic", bounds=NOT_NEGATIVE)
 def inv_std(x: Operand) -> Shape:
     """1 / the deviation of x over the training data. For an element that is constant, 1."""
     return x.shape
 
 
-@op
-def dropout(x: Operand, rate: Fraction | None = None) -> Shape:
+@op(random=True, training_only=True)
+def dropout(_net: Scope, x: Symbol, rate: Fraction | None = None) -> Symbol:
     """In training, zero a share of the elements and scale up the rest. Default: `dropout_rate`."""
+    return x * x.apply(dropout_mask.name, rate)
+
+
+@op(internal=True, random=True, axis_input="x")
+def dropout_mask(x: Operand, rate: Fraction | None = None) -> Shape:
+    """The factors of `dropout`. They need no value of x, so a loop has them before it starts."""
     return x.shape
 
 
-@op(internal=True, stepwise=False, axis=_of_minibatch)
+@op(internal=True, whole_minibatch=True, axis=_of_minibatch)
 def batch_normalize(
     x: Operand,
     scale: Operand,

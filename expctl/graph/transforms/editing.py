@@ -9,7 +9,7 @@ from expctl.core.streams import Array, Stream
 from expctl.graph.graph import Graph
 from expctl.graph.language.builder import build_graph
 from expctl.graph.model import Model
-from expctl.graph.node import STORED, Node
+from expctl.graph.node import Node
 from expctl.graph.options import NetworkOptions
 from expctl.graph.transforms import surgery
 
@@ -47,7 +47,7 @@ class Editor:
             [name for name in names if name in self.graph]
             for names in (self._roles.metrics, self._roles.outputs)
         )
-        inputs = {node.name for node in self.graph if node.op == "input"}
+        inputs = {node.name for node in self.graph if node.is_input}
         nodes = surgery.without_unused(self.graph, inputs - {criterion, *metrics, *outputs})
         graph = Graph.of(nodes, criterion, metrics, outputs)
         lineage = self._origin, tuple(self._trained_on)
@@ -130,9 +130,9 @@ class Editor:
     def copy(self, other: Model, nodes: Sequence[Node], names: Mapping[str, str]) -> None:
         """Add nodes of another model under `names`. What they read must be here, or be a stream."""
         read = {name for node in nodes for name in (node.name, *node.inputs)}
-        streams = [n for n in other.graph if n.op == "input" and n.name in read]
+        streams = [n for n in other.graph if n.is_input and n.name in read]
         lacking = [node for node in streams if names.get(node.name, node.name) not in self.graph]
-        copied = [*lacking, *(node for node in nodes if node.op != "input")]
+        copied = [*lacking, *(node for node in nodes if not node.is_input)]
         for node in copied:
             if (name := names.get(node.name, node.name)) in self.graph:
                 raise ExpctlError(f"there already is a node {name}; give the copies other names")
@@ -144,8 +144,8 @@ class Editor:
 
     def stored(self, name: str) -> Node:
         surgery.require(self.graph, name)
-        if self.graph[name].op not in STORED:
-            parts = [n.name for n in surgery.with_parts(self.graph, [name]) if n.op in STORED]
+        if not self.graph[name].is_stored:
+            parts = [n.name for n in surgery.with_parts(self.graph, [name]) if n.is_stored]
             hint = f"; it has {', '.join(parts)}" if parts else ""
             raise ExpctlError(f"{name} is no parameter{hint}")
         return self.graph[name]

@@ -9,6 +9,7 @@ from expctl.core.errors import ExpctlError
 from expctl.core.streams import Array
 from expctl.graph.graph import Graph
 from expctl.graph.node import Node
+from expctl.graph.ops.shapes import gather, matmul
 
 
 def factor_names(name: str) -> tuple[str, str]:
@@ -45,25 +46,25 @@ def factored(graph: Graph, ranks: Mapping[str, int | None]) -> Graph:
             sized = {"pending": True} if None in shape else {"shape": shape}
             nodes.append(Node(new, "parameter", (), {**matrix.attrs, **sized}))
         if name in used:
-            nodes.append(Node(name, "matmul", names, source=" @ ".join(names)))
+            nodes.append(Node(name, matmul.name, names, source=" @ ".join(names)))
     return graph.with_nodes(nodes)
 
 
 def _through(node: Node, ranks: Mapping[str, object]) -> Iterator[Node]:
     """The node, as two thin steps if it multiplies by a factored matrix or looks its rows up."""
-    if node.op not in ("matmul", "gather") or not ranks.keys() & node.inputs:
+    if not node.is_a(matmul, gather) or not ranks.keys() & node.inputs:
         yield node
         return
     a, b = node.inputs
     thin = f"{node.name}~{b if b in ranks else a}"
-    if node.op == "matmul" and b in ranks:
+    if node.is_a(matmul) and b in ranks:
         u, v = factor_names(b)
         first, second = (a, u), (thin, v)
     elif a in ranks:
         u, v = factor_names(a)
-        first, second = ((v, b), (u, thin)) if node.op == "matmul" else ((u, b), (thin, v))
+        first, second = ((v, b), (u, thin)) if node.is_a(matmul) else ((u, b), (thin, v))
     else:
         yield node
         return
     yield Node(thin, node.op, first)
-    yield replace(node, op="matmul", inputs=second)
+    yield replace(node, op=matmul.name, inputs=second)

@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import fmean
 
 from expctl.graph.graph import Graph
-from expctl.graph.node import STORED, Node
+from expctl.graph.node import Node
 from expctl.runs.display.summary import Grid
 from expctl.runs.report.markup import Content, Html, folded, table, tag
 
@@ -74,7 +74,7 @@ def _boxes(graph: Graph) -> dict[str, _Box]:
     boxes = {node.name: _Box(node) for node in graph if home(node.name) == node.name}
     for node in graph:
         box = boxes[home(node.name)]
-        box.parameters += node.size if node.op == "parameter" else 0
+        box.parameters += node.size if node.is_parameter else 0
         box.sources |= dict.fromkeys(map(home, node.inputs))
         box.sources.pop(home(node.name), None)
     return boxes
@@ -155,9 +155,9 @@ def _loop(source: _Box, target: _Box) -> Html:
 def _drawn(graph: Graph, box: _Box) -> Html:
     assert box.node is not None
     kinds = {
-        "input": box.node.op == "input",
+        "input": box.node.is_input,
         "score": box.node.name in graph.reported,
-        "learned": box.parameters or box.node.op in STORED,
+        "learned": box.parameters or box.node.is_stored,
     }
     kind = next((name for name, holds in kinds.items() if holds), "plain")
     return tag(f"g.{kind}", tag("title", " ".join(box.lines)), _parts(box))

@@ -9,11 +9,9 @@ from expctl.core.streams import Stream
 from expctl.graph.functions import OPS
 from expctl.graph.language.builder import build_graph
 from expctl.graph.model import Model, save_model
-from expctl.graph.node import STORED
-from expctl.graph.ops.axes import NORMALISERS, POSITIONS, REDUCTIONS
-from expctl.graph.ops.elementwise import BINARY, OPERATORS, UNARY
 from expctl.graph.options import NetworkOptions
 from tests.backends.exported import onnx_runner, onnx_samples, written
+from tests.backends.families import BINARY, NORMALISERS, POSITIONS, REDUCTIONS, SIGNS, UNARY
 
 STREAMS = {
     "v": Stream((4,)),
@@ -30,7 +28,7 @@ FAMILIES = {
     "elementwise": [
         *(f"{op}({'abs(s)' if op in POSITIVE else 's'})" for op in UNARY if op != "negative"),
         *(f"{op}(m, s)" for op in BINARY),
-        *(f"ceil(abs(m)) {sign} ceil(abs(s))" for sign in OPERATORS.values()),
+        *(f"ceil(abs(m)) {sign} ceil(abs(s))" for sign in SIGNS),
         "-v * constant([1, 2, 3, 4]) + reduce_sum(s)",
         "leaky_relu(m, 0.2) + clip(m, -0.5, v) + where(relu(s), m, 7) + dropout(v, 0.5)",
         "batch_norm(frames) + batch_norm(frames, spatial=false)",
@@ -138,7 +136,8 @@ def test_every_op_is_compared_or_is_known_to_have_no_translation():
     assert {node.op for graph in graphs for node in graph.needed(graph.outputs)} >= set(
         TRANSLATIONS
     )
-    missing = OPS.keys() - TRANSLATIONS.keys() - {"input", *STORED}
+    computed = {name for name, op in OPS.items() if not (op.stored or op.is_composed)}
+    missing = computed - TRANSLATIONS.keys() - {"input", "dropout_mask"}
     assert missing == {"ctc", "edit_distance_error", "class_based_cross_entropy"}
 
 

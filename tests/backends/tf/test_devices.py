@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from expctl.backends import Gpu, thread_count
+from expctl.backends import thread_count
+from expctl.backends.hardware import Gpu
 from expctl.backends.tf import devices, strategy
 from expctl.backends.tf.tracing import Traced
 from expctl.core.errors import ExpctlError, Refusal
@@ -127,7 +128,7 @@ def test_a_large_read_only_array_is_shared_and_outlives_its_name():
 
 def test_the_two_networks_use_every_op():
     used = {node.op for terms in (FLAT, SEQUENCES) for node in training(terms)[0].spec.model.graph}
-    assert used == {name for name, op in OPS.items() if op.body.__module__.startswith("expctl.")}
+    assert used == OPS.keys() - {"dropout_mask"}, "which is a part of dropout"
 
 
 def test_without_sequences_the_gpu_gets_one_xla_program_that_trains_alike(monkeypatch):

@@ -1,4 +1,4 @@
-"""One lowering for each primitive op. Importing them registers them."""
+"""The lowerings of the built-in ops. Importing them registers them."""
 
 from expctl.backends.tf.ops import (
     alignment,

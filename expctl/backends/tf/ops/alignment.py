@@ -5,8 +5,9 @@ from typing import Any
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
+from expctl.backends.tf.layouts.base import Layout
 from expctl.backends.tf.ops.criteria import classes_of, columns_of
-from expctl.backends.tf.values import Axis, Value, dense, take
+from expctl.backends.tf.values import Value, dense, take
 
 _IMPOSSIBLE = -1e30
 """Stands for log 0, whose gradients would not be numbers."""
@@ -15,16 +16,18 @@ _IMPOSSIBLE = -1e30
 @lowering(sparse=True)
 def ctc(site: Site, labels: Value, z: Value, blank: int) -> tf.Tensor:
     """Graves's forward algorithm, over the labels with a blank before, between and after them."""
-    text, frames = site.axis_of(0), site.axis_of(1)
+    text, frames = site.layout_of(0), site.layout_of(1)
     blank %= site.inputs[1].size
     places = tf.range(2 * text.longest + 1)
     is_label = tf.equal(places % 2, 1) & (places < 2 * text.lengths[:, None])
-    states = take(classes_of(labels), text.starts[:, None] + places // 2, is_label)
+    states = take(
+        classes_of(labels), text.row(tf.range(text.records)[:, None], places // 2), is_label
+    )
     states = tf.where(is_label, states, blank)
     may_skip = is_label & tf.not_equal(states, tf.pad(states, [(0, 0), (2, 0)])[:, :-2])
     with _fitting(site, classes_of(labels), blank):
         logs = tf.nn.log_softmax(dense(z))
-    emitted = frames.padded(columns_of(logs, tf.gather(states, frames.record)))
+    emitted = frames.padded(columns_of(logs, frames.spread(states)))
 
     def advance(alpha: tf.Tensor, step: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         time, emission = step
@@ -44,8 +47,8 @@ def ctc(site: Site, labels: Value, z: Value, blank: int) -> tf.Tensor:
 
 def _fitting(site: Site, classes: tf.Tensor, blank: int) -> Any:
     """A block of ops that fail unless every sequence of labels has an alignment."""
-    text, steps = site.axis_of(0), site.axis_of(1).lengths
-    repeated = (text.position > 0) & tf.equal(classes, tf.roll(classes, 1, 0))
+    text, steps = site.layout_of(0), site.layout_of(1).lengths
+    repeated = (text.position > 0) & tf.equal(classes, text.shifted(classes, -1))
     needed = text.lengths + text.sum(tf.cast(repeated, tf.int32))
     worst = tf.argmax(needed - steps)
     with site.require(
@@ -65,14 +68,14 @@ def _fitting(site: Site, classes: tf.Tensor, blank: int) -> Any:
 def edit_distance_error(
     site: Site, labels: Value, z: Value, collapse: bool, ignore: tuple[int, ...]
 ) -> tf.Tensor:
-    text, frames = site.axis_of(0), site.axis_of(1)
+    text, frames = site.layout_of(0), site.layout_of(1)
     ignored = tf.constant([index % site.inputs[1].size for index in ignore], tf.int32)
     truth, guess = classes_of(labels), classes_of(z)
     keep_truth, keep_guess = (
         ~tf.reduce_any(tf.equal(x[:, None], ignored), 1) for x in (truth, guess)
     )
     if collapse:
-        keep_guess &= tf.equal(frames.position, 0) | tf.not_equal(guess, tf.roll(guess, 1, 0))
+        keep_guess &= tf.equal(frames.position, 0) | tf.not_equal(guess, frames.shifted(guess, -1))
     edits = tf.edit_distance(
         _kept(frames, guess, keep_guess), _kept(text, truth, keep_truth), normalize=False
     )
@@ -82,11 +85,14 @@ def edit_distance_error(
     # A sequence without labels has no sample to bear its insertions.
     site.frame.uncounted[site.node.name] = tf.reduce_sum(tf.where(lengths < 1, edits, 0))
     per_label = tf.math.divide_no_nan(edits, lengths)
-    return tf.stop_gradient(tf.gather(per_label, text.record) * counted)
+    return tf.stop_gradient(text.spread(per_label) * counted)
 
 
-def _kept(axis: Axis, classes: tf.Tensor, keep: tf.Tensor) -> tf.SparseTensor:
-    kept = Axis(axis.sum(tf.cast(keep, tf.int32)))
-    indices = tf.cast(tf.stack([kept.record, kept.position], 1), tf.int64)
-    shape = tf.cast([kept.records, kept.longest + 1], tf.int64)
-    return tf.SparseTensor(indices, tf.boolean_mask(classes, keep), shape)
+def _kept(layout: Layout, classes: tf.Tensor, keep: tf.Tensor) -> tf.SparseTensor:
+    """The classes that are kept, as [records, steps] with no gaps between a record's steps."""
+    kept = layout.padded(tf.cast(keep, tf.int64))
+    places = tf.where(kept > 0)
+    steps = tf.gather_nd(tf.cumsum(kept, 1, exclusive=True), places)
+    values = tf.gather_nd(layout.padded(classes), places)
+    shape = tf.cast([layout.records, layout.longest + 1], tf.int64)
+    return tf.SparseTensor(tf.stack([places[:, 0], steps], 1), values, shape)

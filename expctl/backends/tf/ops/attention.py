@@ -5,19 +5,20 @@ from math import sqrt
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
+from expctl.backends.tf.ops import fused
 from expctl.backends.tf.values import Value
 
 
-@lowering()
+@lowering(fused.memory)
 def memory(site: Site, x: tf.Tensor) -> tf.Tensor:
     """A sequence as [records, longest, size]; softmax needs one step even if all are empty."""
-    axis = site.axis_of(0)
-    return axis.padded(x, tf.maximum(axis.longest, 1))
+    layout = site.layout_of(0)
+    return layout.padded(x, tf.maximum(layout.longest, 1))
 
 
-@lowering(sparse=True)
+@lowering(fused.memory_length, sparse=True)
 def memory_length(site: Site, _x: Value) -> tf.Tensor:
-    return tf.cast(site.axis_of(0).lengths, site.dtype)
+    return tf.cast(site.layout_of(0).lengths, site.dtype)
 
 
 @lowering(aligned=False)
@@ -32,11 +33,11 @@ def attend(
     causal: bool,
 ) -> tf.Tensor:
     whole = site.node.is_sequence and not site.frame.stepping
-    visible = tf.gather(length, site.axis.record) if whole else length
+    visible = site.layout.spread(length) if whole else length
     if causal:
         visible = tf.minimum(visible, position[0] + 1)
     query, visible = (
-        site.axis.padded(x) if whole else tf.expand_dims(x, 1)
+        site.layout.padded(x) if whole else tf.expand_dims(x, 1)
         for x in (site.filled(query), visible)
     )
 
@@ -50,4 +51,4 @@ def attend(
     scores = tf.where(seen, scores / sqrt(query.shape[-1] // heads), site.dtype.min)
     mixed = tf.transpose(product(tf.matmul, tf.nn.softmax(scores), by_head(values)), [0, 2, 1, 3])
     joined = tf.reshape(mixed, [tf.shape(query)[0], tf.shape(query)[1], values.shape[-1]])
-    return site.axis.packed(joined) if whole else joined[:, 0]
+    return site.layout.unpadded(joined) if whole else joined[:, 0]

@@ -4,15 +4,16 @@ import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
 from expctl.backends.tf.values import sample_axes, shaped
+from expctl.graph.ops import axes as ops
 from expctl.graph.ops.axes import Axes
 
 _REDUCTIONS = {
-    "reduce_sum": tf.reduce_sum,
-    "reduce_mean": tf.reduce_mean,
-    "reduce_max": tf.reduce_max,
-    "reduce_min": tf.reduce_min,
-    "reduce_prod": tf.reduce_prod,
-    "reduce_log_sum_exp": tf.reduce_logsumexp,
+    ops.reduce_sum: tf.reduce_sum,
+    ops.reduce_mean: tf.reduce_mean,
+    ops.reduce_max: tf.reduce_max,
+    ops.reduce_min: tf.reduce_min,
+    ops.reduce_prod: tf.reduce_prod,
+    ops.reduce_log_sum_exp: tf.reduce_logsumexp,
 }
 
 
@@ -45,11 +46,11 @@ def hardmax(_site: Site, x: tf.Tensor, axis: int) -> tf.Tensor:
 def reduction(site: Site, x: tf.Tensor, axis: Axes, keepdims: bool) -> tf.Tensor:
     listed = [axis] if isinstance(axis, int) else axis
     axes = sample_axes(x) if listed is None else [row_axis(x, each) for each in listed]
-    return _REDUCTIONS[site.node.op](x, axes, keepdims) if axes else x
+    return _REDUCTIONS[site.node.definition](x, axes, keepdims) if axes else x
 
 
-@lowering("argmax", "argmin")
+@lowering(ops.argmax, ops.argmin)
 def position(site: Site, x: tf.Tensor, axis: int | None, keepdims: bool) -> tf.Tensor:
     x = shaped(x, (site.inputs[0].size,)) if axis is None else x
-    found = first_largest(x if site.node.op == "argmax" else -x, row_axis(x, axis or 0))
+    found = first_largest(x if site.node.is_a(ops.argmax) else -x, row_axis(x, axis or 0))
     return shaped(tf.cast(found, x.dtype), site.node.known_shape)

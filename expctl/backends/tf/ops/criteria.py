@@ -4,9 +4,10 @@ import numpy as np
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
+from expctl.backends.tf.layouts.packed import Packed
+from expctl.backends.tf.ops import fused
 from expctl.backends.tf.ops.axes import first_largest
 from expctl.backends.tf.values import (
-    Axis,
     Sparse,
     Value,
     dense,
@@ -90,8 +91,8 @@ def binary_cross_entropy(site: Site, labels: tf.Tensor, p: tf.Tensor) -> tf.Tens
     return -_summed(labels * yes + (1 - labels) * no)
 
 
-@lowering()
-def binary_cross_entropy_with_sigmoid(site: Site, labels: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
+@lowering(fused.sigmoid_loss)
+def sigmoid_loss(site: Site, labels: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
     labels, z = _paired(site, labels, z)
     return _summed(labels * tf.math.softplus(-z) + (1 - labels) * tf.math.softplus(z))
 
@@ -117,7 +118,7 @@ def class_based_cross_entropy(
         words = classes_of(labels)
         classes = tf.gather(class_of, words)
     # For each sample, the words of its class are laid out like the steps of a sequence.
-    rivals = Axis(tf.gather(sizes, classes))
+    rivals = Packed(tf.gather(sizes, classes))
     starts = tf.gather(tf.cumsum(sizes, exclusive=True), tf.gather(classes, rivals.record))
     rival_words = tf.gather(tf.argsort(class_of, stable=True), starts + rivals.position)
     z = _summed(tf.gather(table, rival_words) * tf.gather(hidden, rivals.record))

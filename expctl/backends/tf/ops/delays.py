@@ -6,34 +6,31 @@ import numpy as np
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
-from expctl.backends.tf.values import Sparse, Value, dense, per_row, take, with_rank
+from expctl.backends.tf.values import Sparse, Value, dense, per_row, with_rank
 
 
 @lowering("past_value", "future_value", sparse=True, aligned=False)
 def delay(site: Site, x: Value, initial: Value, steps: int, **_shape: Any) -> Value:
-    axis, source = site.axis, site.inputs[1]
-    from_zero = source.op == "constant" and not np.any(source.attrs["value"])
+    layout, source = site.layout, site.inputs[1]
+    from_zero = source.is_constant and not np.any(source.attrs["value"])
     if site.frame.windows:
         if from_zero and isinstance(x, Sparse) and _entries_fit(site, x):
             return _continued_sparse(site, x)
         before = history(site, dense(initial))
         carry_on(site, before, dense(x))
-        return _continued(site, before, dense(x), axis.record, axis.position)
-    if site.node.op == "past_value":
-        inside, rows = axis.position >= steps, axis.rows - steps
-    else:
-        inside, rows = axis.remaining >= steps, axis.rows + steps
-    moved = take(x, rows, inside)
+        return _continued(site, before, dense(x), layout.record, layout.position)
+    offset = -steps if site.node.definition.delay == "past" else steps
+    moved = layout.shifted(x, offset)
     if from_zero:
         return moved
     fill = with_rank(dense(site.aligned(1, initial)), len(site.node.known_shape))
-    return tf.where(per_row(inside, fill), dense(moved), fill)
+    return tf.where(per_row(layout.has_step(offset), fill), dense(moved), fill)
 
 
 def history(site: Site, initial: tf.Tensor) -> tf.Tensor:
     """What a delay gives at each record's first steps: [records, steps, ...]."""
     shape, windows = site.node.known_shape, site.frame.windows
-    wanted = [site.axis.records, site.node.attrs["steps"], *shape]
+    wanted = [site.layout.records, site.node.attrs["steps"], *shape]
     fresh = tf.broadcast_to(with_rank(initial, len(shape) + 1), wanted)
     if not windows:
         return fresh
@@ -45,9 +42,9 @@ def _continued(
     site: Site, before: tf.Tensor, x: tf.Tensor, record: tf.Tensor, position: tf.Tensor
 ) -> tf.Tensor:
     """Steps of the sequences that are each record's history followed by its steps of x."""
-    steps, axis = site.node.attrs["steps"], site.axis
+    steps, layout = site.node.attrs["steps"], site.layout
     joined = tf.concat([tf.reshape(before, [-1, *x.shape[1:]]), x], 0)
-    in_x = axis.records * steps + tf.gather(axis.starts, record) + position - steps
+    in_x = layout.records * steps + layout.row(record, position - steps)
     return tf.gather(joined, tf.where(position < steps, record * steps + position, in_x))
 
 
@@ -59,7 +56,7 @@ def _entries_fit(site: Site, x: Sparse) -> bool:
 
 def _continued_sparse(site: Site, x: Sparse) -> Sparse:
     """Sparse rows are carried as their indices and values, at the start of a dense row."""
-    axis, windows, name = site.axis, site.frame.windows, site.node.name
+    layout, windows, name = site.layout, site.frame.windows, site.node.name
     assert windows is not None
     carried, entries = (
         windows.carried[name],
@@ -71,16 +68,18 @@ def _continued_sparse(site: Site, x: Sparse) -> Sparse:
     carry_on(site, before, entries)
     filled = tf.pad(site.frame.carried[name], [(0, 0), (0, 0), (0, site.node.size - used)])
     site.frame.carried[name] = tf.reshape(filled, carried.shape)
-    indices, values = tf.split(_continued(site, before, entries, axis.record, axis.position), 2, 1)
+    indices, values = tf.split(
+        _continued(site, before, entries, layout.record, layout.position), 2, 1
+    )
     return Sparse(tf.cast(indices, tf.int32), values, x.shape)
 
 
 def carry_on(site: Site, before: tf.Tensor, x: tf.Tensor) -> None:
     """Keep the history of each sequence that goes on in the next minibatch, without gradient."""
-    axis, windows, name = site.axis, site.frame.windows, site.node.name
+    layout, windows, name = site.layout, site.frame.windows, site.node.name
     assert windows is not None
-    positions = axis.lengths[:, None] + tf.range(site.node.attrs["steps"])
-    latest = _continued(site, before, x, tf.range(axis.records)[:, None], positions)
+    positions = layout.lengths[:, None] + tf.range(site.node.attrs["steps"])
+    latest = _continued(site, before, x, tf.range(layout.records)[:, None], positions)
     slots = tf.where(windows.continues, windows.slots, -1)
     kept = tf.math.unsorted_segment_sum(latest, slots, windows.carried[name].shape[0])
     site.frame.carried[name] = tf.stop_gradient(kept)

@@ -9,6 +9,8 @@ import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
 from expctl.backends.tf.values import Value, map_rows, shaped, with_rank
+from expctl.graph.functions import Op
+from expctl.graph.ops import elementwise as ops
 
 
 def _log_add_exp(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
@@ -20,49 +22,49 @@ def _compared(test: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
     return lambda a, b: tf.cast(test(a, b), a.dtype)
 
 
-_FUNCTIONS: dict[str, Callable[..., tf.Tensor]] = {
-    "abs": tf.abs,
-    "exp": tf.exp,
-    "log": tf.math.log,
-    "sqrt": tf.sqrt,
-    "square": tf.square,
-    "reciprocal": tf.math.reciprocal,
-    "floor": tf.floor,
-    "ceil": tf.math.ceil,
-    "sin": tf.sin,
-    "cos": tf.cos,
-    "tanh": tf.tanh,
-    "sigmoid": tf.sigmoid,
-    "relu": tf.nn.relu,
-    "elu": tf.nn.elu,
-    "selu": tf.nn.selu,
-    "gelu": lambda x: x * 0.5 * tf.math.erfc(x * -sqrt(0.5)),
-    "softplus": tf.math.softplus,
-    "swish": lambda x: x * tf.sigmoid(x),
-    "negative": tf.negative,
-    "leaky_relu": lambda x, alpha: tf.where(x > 0, x, x * alpha),
-    "minimum": tf.minimum,
-    "maximum": tf.maximum,
-    "log_add_exp": _log_add_exp,
-    "subtract": tf.subtract,
-    "multiply": tf.multiply,
-    "divide": tf.divide,
-    "power": tf.pow,
-    "less": _compared(tf.less),
-    "less_equal": _compared(tf.less_equal),
-    "greater": _compared(tf.greater),
-    "greater_equal": _compared(tf.greater_equal),
-    "equal": _compared(tf.equal),
-    "not_equal": _compared(tf.not_equal),
-    "clip": lambda x, low, high: tf.minimum(tf.maximum(x, low), high),
-    "where": lambda condition, a, b: tf.where(tf.not_equal(condition, 0), a, b),
+_FUNCTIONS: dict[Op, Callable[..., tf.Tensor]] = {
+    ops.abs: tf.abs,
+    ops.exp: tf.exp,
+    ops.log: tf.math.log,
+    ops.sqrt: tf.sqrt,
+    ops.square: tf.square,
+    ops.reciprocal: tf.math.reciprocal,
+    ops.floor: tf.floor,
+    ops.ceil: tf.math.ceil,
+    ops.sin: tf.sin,
+    ops.cos: tf.cos,
+    ops.tanh: tf.tanh,
+    ops.sigmoid: tf.sigmoid,
+    ops.relu: tf.nn.relu,
+    ops.elu: tf.nn.elu,
+    ops.selu: tf.nn.selu,
+    ops.gelu: lambda x: x * 0.5 * tf.math.erfc(x * -sqrt(0.5)),
+    ops.softplus: tf.math.softplus,
+    ops.swish: lambda x: x * tf.sigmoid(x),
+    ops.negative: tf.negative,
+    ops.leaky_relu: lambda x, alpha: tf.where(x > 0, x, x * alpha),
+    ops.minimum: tf.minimum,
+    ops.maximum: tf.maximum,
+    ops.log_add_exp: _log_add_exp,
+    ops.subtract: tf.subtract,
+    ops.multiply: tf.multiply,
+    ops.divide: tf.divide,
+    ops.power: tf.pow,
+    ops.less: _compared(tf.less),
+    ops.less_equal: _compared(tf.less_equal),
+    ops.greater: _compared(tf.greater),
+    ops.greater_equal: _compared(tf.greater_equal),
+    ops.equal: _compared(tf.equal),
+    ops.not_equal: _compared(tf.not_equal),
+    ops.clip: lambda x, low, high: tf.minimum(tf.maximum(x, low), high),
+    ops.where: lambda condition, a, b: tf.where(tf.not_equal(condition, 0), a, b),
 }
 
 
 @lowering(*_FUNCTIONS)
 def elementwise(site: Site, *xs: tf.Tensor, **attrs: Any) -> tf.Tensor:
     rank = len(site.node.known_shape)
-    return _FUNCTIONS[site.node.op](*(with_rank(x, rank) for x in xs), **attrs)
+    return _FUNCTIONS[site.node.definition](*(with_rank(x, rank) for x in xs), **attrs)
 
 
 @lowering()

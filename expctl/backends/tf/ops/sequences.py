@@ -1,65 +1,81 @@
 """Ops over whole sequences."""
 
+from dataclasses import replace
+
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
-from expctl.backends.tf.values import Axis, Sparse, Value, dense, map_rows, per_row, take
+from expctl.backends.tf.layouts.base import Layout
+from expctl.backends.tf.values import Sparse, Value, dense, map_rows, per_row, take
 
 
-@lowering("first", "last", sparse=True)
-def end(site: Site, x: Value) -> Value:
-    axis = site.axis_of(0)
-    return take(x, axis.starts if site.node.op == "first" else axis.ends - 1, axis.lengths > 0)
+@lowering(sparse=True)
+def first(site: Site, x: Value) -> Value:
+    return site.layout_of(0).at(x, 0)
 
 
-@lowering("sequence_sum", "sequence_mean", sparse=True)
-def total(site: Site, x: Value) -> Value:
-    axis = site.axis_of(0)
+@lowering(sparse=True)
+def last(site: Site, x: Value) -> Value:
+    layout = site.layout_of(0)
+    return layout.at(x, layout.lengths - 1)
 
-    def scaled(sums: tf.Tensor) -> tf.Tensor:
-        steps = per_row(tf.cast(tf.maximum(axis.lengths, 1), sums.dtype), sums)
-        return sums / steps if site.node.op == "sequence_mean" else sums
 
+@lowering(sparse=True)
+def sequence_sum(site: Site, x: Value) -> Value:
+    return _summed(site.layout_of(0), x)
+
+
+@lowering(sparse=True)
+def sequence_mean(site: Site, x: Value) -> Value:
+    layout = site.layout_of(0)
+    sums, steps = _summed(layout, x), tf.cast(tf.maximum(layout.lengths, 1), site.dtype)
+    if isinstance(sums, Sparse):
+        return replace(sums, values=sums.values / per_row(steps, sums.values))
+    return sums / per_row(steps, sums)
+
+
+def _summed(layout: Layout, x: Value) -> Value:
     if not isinstance(x, Sparse):
-        return scaled(axis.sum(x))
-    width = axis.longest * tf.shape(x.indices)[1]
-    indices, values = (
-        tf.reshape(axis.padded(p), [axis.records, width]) for p in (x.indices, x.values)
-    )
-    return Sparse(indices, scaled(values), x.shape)
-
-
-def _largest(axis: Axis, x: tf.Tensor) -> tf.Tensor:
-    return tf.math.unsorted_segment_max(x, axis.record, axis.records)
+        return layout.sum(x)
+    shape = [layout.records, layout.longest * tf.shape(x.indices)[1]]
+    return map_rows(lambda part: tf.reshape(layout.padded(part), shape), x)
 
 
 @lowering()
 def sequence_max(site: Site, x: tf.Tensor) -> tf.Tensor:
-    axis = site.axis_of(0)
-    return tf.where(per_row(axis.lengths > 0, x), _largest(axis, x), 0)
+    layout = site.layout_of(0)
+    return tf.where(per_row(layout.lengths > 0, x), layout.max(x), 0)
 
 
 @lowering()
 def sequence_softmax(site: Site, x: tf.Tensor) -> tf.Tensor:
-    axis = site.axis
-    raised = tf.exp(x - tf.stop_gradient(take(_largest(axis, x), axis.record)))
-    return raised / take(axis.sum(raised), axis.record)
+    layout = site.layout
+    raised = tf.exp(x - tf.stop_gradient(layout.spread(layout.max(x))))
+    return raised / layout.spread(layout.sum(raised))
 
 
 @lowering(sparse=True)
 def sequence_reverse(site: Site, x: Value) -> Value:
-    return take(x, site.axis.rows + site.axis.remaining - site.axis.position)
+    layout = site.layout
+    return take(x, layout.row(layout.record, layout.remaining))
 
 
-@lowering("is_first", "is_last", "sequence_position", sparse=True)
-def place(site: Site, _x: Value) -> tf.Tensor:
-    axis, windows = site.axis, site.frame.windows
-    position, ends = axis.position, tf.equal(axis.remaining, 0)
-    if windows:
-        position += tf.gather(windows.begins, axis.record)
-        ends &= ~tf.gather(windows.continues, axis.record)
-    found = {"is_first": tf.equal(position, 0), "is_last": ends, "sequence_position": position}
-    return tf.cast(found[site.node.op], site.dtype)
+@lowering(sparse=True)
+def sequence_position(site: Site, _x: Value) -> tf.Tensor:
+    return tf.cast(site.frame.positions(site.node.axis), site.dtype)
+
+
+@lowering(sparse=True)
+def is_first(site: Site, _x: Value) -> tf.Tensor:
+    return tf.cast(tf.equal(site.frame.positions(site.node.axis), 0), site.dtype)
+
+
+@lowering(sparse=True)
+def is_last(site: Site, _x: Value) -> tf.Tensor:
+    ends = tf.equal(site.layout.remaining, 0)
+    if windows := site.frame.windows:
+        ends &= ~site.layout.spread(windows.continues)
+    return tf.cast(ends, site.dtype)
 
 
 @lowering(sparse=True)
@@ -69,7 +85,7 @@ def broadcast_as(site: Site, x: Value, _sequence: Value) -> Value:
 
 @lowering(sparse=True)
 def sequence_slice(site: Site, x: Value, begin: int, end: int | None) -> Value:
-    whole = site.axis_of(0)
+    whole = site.layout_of(0)
 
     def clipped(bound: int) -> tf.Tensor:
         return tf.clip_by_value(
@@ -78,15 +94,16 @@ def sequence_slice(site: Site, x: Value, begin: int, end: int | None) -> Value:
             whole.lengths,
         )
 
-    first, stop = clipped(begin), whole.lengths if end is None else clipped(end)
-    axis = _new_axis(site, tf.maximum(stop - first, 0))
-    return take(x, tf.gather(whole.starts + first, axis.record) + axis.position)
+    start, stop = clipped(begin), whole.lengths if end is None else clipped(end)
+    part = _new_layout(site, whole, tf.maximum(stop - start, 0))
+    return take(x, whole.row(part.record, part.spread(start) + part.position))
 
 
-def _new_axis(site: Site, lengths: tf.Tensor) -> Axis:
-    if site.node.axis not in site.frame.axes:
-        site.frame.axes[site.node.axis] = Axis(lengths)
-    return site.axis
+def _new_layout(site: Site, whole: Layout, lengths: tf.Tensor) -> Layout:
+    """The layout of this node's axis, which has some of the steps of another."""
+    if site.node.axis not in site.frame.layouts:
+        site.frame.layouts[site.node.axis] = whole.with_lengths(lengths)
+    return site.layout
 
 
 def _holds(condition: Value) -> tf.Tensor:
@@ -95,18 +112,22 @@ def _holds(condition: Value) -> tf.Tensor:
 
 @lowering(sparse=True, aligned=False)
 def sequence_gather(site: Site, x: Value, condition: Value) -> Value:
-    whole, holds = site.axis_of(1), _holds(condition)
-    _new_axis(site, whole.sum(tf.cast(holds, tf.int32)))
-    if site.inputs[0].is_sequence:
-        return take(x, tf.where(holds)[:, 0])
-    return map_rows(site.filled, site.aligned(0, x))
+    whole, holds = site.layout_of(1), _holds(condition)
+    counted = tf.cast(holds, tf.int32)
+    part = _new_layout(site, whole, whole.sum(counted))
+    if not site.inputs[0].is_sequence:
+        return map_rows(site.filled, site.aligned(0, x))
+    # A row that is left out goes to segment -1, which is dropped.
+    targets = tf.where(holds, part.row(whole.record, whole.count_before(counted)), -1)
+    return take(x, tf.math.unsorted_segment_sum(tf.range(whole.row_count), targets, part.row_count))
 
 
 @lowering(sparse=True)
 def sequence_scatter(site: Site, x: Value, condition: Value) -> Value:
     holds = _holds(condition)
     counted = tf.cast(holds, tf.int32)
-    fits = tf.equal(site.axis.sum(counted), site.axis_of(0).lengths)
+    fits = tf.equal(site.layout.sum(counted), site.layout_of(0).lengths)
     message = "sequence_scatter needs as many steps as its condition has that are not 0"
     with site.require(fits, message):
-        return take(x, tf.cumsum(counted, exclusive=True), holds)
+        rows = site.layout_of(0).row(site.layout.record, site.layout.count_before(counted))
+        return take(x, rows, holds)

@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
+from expctl.backends.tf.ops import fused
 from expctl.backends.tf.ops.axes import row_axis
 from expctl.backends.tf.values import Sparse, Value, dense, row_count, shaped, take
 from expctl.core.streams import Shape
@@ -40,9 +41,8 @@ def matmul(site: Site, a: Value, b: Value) -> tf.Tensor:
     return shaped(result, shape) if left.size == inner else tf.reshape(result, [-1, *shape])
 
 
-@lowering(sparse=True)
+@lowering(fused.two_products, sparse=True)
 def two_products(site: Site, x: Value, table: Value, weights: Value) -> tf.Tensor:
-    """(x @ table) @ weights."""
     table, weights = (tf.reshape(dense(m), m.shape[1:]) for m in (table, weights))
     times = partial(site.frame.numerics.product, tf.matmul)
     if not isinstance(x, Sparse):
@@ -66,9 +66,8 @@ def slice(_site: Site, x: tf.Tensor, bounds: tuple[Bounds, ...]) -> tf.Tensor:
     return x[:, *(each if isinstance(each, int) else builtins.slice(*each) for each in bounds)]
 
 
-@lowering()
+@lowering(fused.split)
 def split(site: Site, x: tf.Tensor, sizes: Shape, part: int) -> tf.Tensor:
-    """One of some slices that a rewrite found to share a vector between them."""
     key = (x.ref(), sizes)
     if key not in site.frame.splits:
         site.frame.splits[key] = tf.split(x, len(sizes) if len(set(sizes)) == 1 else sizes, axis=1)

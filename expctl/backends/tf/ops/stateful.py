@@ -7,39 +7,19 @@ import numpy as np
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
-from expctl.backends.tf.values import per_row, row_count, shaped, with_rank
-from expctl.core.randomness import generator
+from expctl.backends.tf.randomness import Key
+from expctl.backends.tf.values import Value, per_row, row_count, shaped, with_rank
 from expctl.core.streams import Array
 
 _LOADED_SAMPLES = 5000
 """The weight of loaded statistics that have no count, in an average over all samples."""
 
 
-def _mixed(bits: tf.Tensor) -> tf.Tensor:
-    """A hash of 32 bits, whose high bits depend on all of them."""
-    bits *= np.uint32(0x9E3779B1)
-    return tf.bitwise.bitwise_xor(bits, tf.bitwise.right_shift(bits, 15)) * np.uint32(0x85EBCA6B)
-
-
 @lowering(aligned=False, sparse=True)
-def dropout_mask(site: Site, *_anchor: object, rate: float | None, of: str) -> tf.Tensor:
-    """A hash of the record's place, the step, the node and the element, and of nothing else."""
-    frame, node = site.frame, site.node
-    assert frame.training is not None
-    keys = frame.training.record_keys if node.axis else frame.training.update_key[None]
-    if node.is_sequence:
-        steps = site.axis.position
-        steps += tf.gather(frame.windows.begins, site.axis.record) if frame.windows else 0
-        keys = _mixed(
-            tf.bitwise.bitwise_xor(
-                tf.gather(keys, site.axis.record), _mixed(tf.cast(steps, tf.uint32))
-            )
-        )
-    elements = generator(0, "dropout", of).integers(2**32, size=node.size, dtype=np.uint32)
-    bits = tf.bitwise.right_shift(_mixed(tf.bitwise.bitwise_xor(keys[:, None], elements)), 8)
-    share = frame.training.dropout_rate if rate is None else site.constant(rate)
-    kept = tf.cast(tf.bitcast(bits, tf.int32), site.dtype) >= share * 2**24
-    return shaped(tf.cast(kept, site.dtype) / (1 - share), node.known_shape)
+def dropout_mask(site: Site, _x: Value, rate: float | None, key: Key, **_mode: bool) -> tf.Tensor:
+    assert site.frame.training is not None
+    share = site.frame.training.dropout_rate if rate is None else site.constant(rate)
+    return tf.cast(key.uniform(site.node.known_shape) >= share, site.dtype) / (1 - share)
 
 
 @lowering()
@@ -55,7 +35,7 @@ def batch_normalize(
     epsilon: float,
     learning: bool = False,
 ) -> tf.Tensor:
-    """With `learning`, which a rewrite sets, by the minibatch's own statistics.
+    """x by its running statistics, or with `learning`, which a rewrite sets, by the minibatch's.
 
     A single value has none, so it goes by the running ones and leaves them as they are.
     """

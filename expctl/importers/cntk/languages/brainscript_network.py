@@ -26,8 +26,7 @@ from expctl.importers.cntk.library.values import (
     ready,
 )
 from expctl.importers.cntk.network.description import Network, left_out, listed_role
-from expctl.importers.cntk.network.parameters import parameter, stream
-from expctl.importers.cntk.network.tensors import made_by
+from expctl.importers.cntk.network.tensors import made_by, parameter, stream
 from expctl.importers.cntk.network.terms import Const, Node, Unsupported
 from expctl.importers.cntk.network.walking import close_loops, ordered
 from expctl.importers.cntk.source import Syntax, Text

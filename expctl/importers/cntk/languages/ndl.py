@@ -17,8 +17,8 @@ from expctl.importers.cntk.library.values import (
     stamped,
     tag,
 )
-from expctl.importers.cntk.network.parameters import Parameter, parameter
-from expctl.importers.cntk.network.tensors import made_by
+from expctl.importers.cntk.network.parameters import Parameter
+from expctl.importers.cntk.network.tensors import made_by, parameter
 from expctl.importers.cntk.network.terms import Call, Const, Frame, Label, Node, Unsupported
 from expctl.importers.cntk.source import Text
 

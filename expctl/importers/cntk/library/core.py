@@ -5,7 +5,7 @@ from typing import Any
 
 from expctl.importers.cntk.library.values import as_node, define, elements
 from expctl.importers.cntk.network import operations as ops
-from expctl.importers.cntk.network.parameters import constant
+from expctl.importers.cntk.network.tensors import constant
 from expctl.importers.cntk.network.terms import ONE, ZERO, Const, Node, Unsupported, formula
 
 

@@ -20,14 +20,8 @@ from expctl.importers.cntk.library.values import (
     elements,
     ready,
 )
-from expctl.importers.cntk.network.parameters import (
-    INITIALIZERS,
-    Input,
-    Parameter,
-    constant,
-    parameter,
-    stream,
-)
+from expctl.importers.cntk.network.parameters import INITIALIZERS, Input, Parameter
+from expctl.importers.cntk.network.tensors import constant, parameter, stream
 from expctl.importers.cntk.network.terms import NONE, ONE, ZERO, Const, Node, Unsupported
 
 READ_FILE: ContextVar[Callable[[str], str]] = ContextVar("READ_FILE")

@@ -10,8 +10,7 @@ from typing import Any, TypeVar, get_args
 
 from expctl.core.errors import suggestion
 from expctl.importers.cntk.network.description import ROLES
-from expctl.importers.cntk.network.parameters import constant
-from expctl.importers.cntk.network.tensors import made_by
+from expctl.importers.cntk.network.tensors import constant, made_by
 from expctl.importers.cntk.network.terms import Call, Const, Frame, Node, Unsupported
 from expctl.importers.cntk.source import Place
 

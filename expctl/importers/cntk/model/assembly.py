@@ -10,8 +10,8 @@ import numpy as np
 
 from expctl.core.streams import Array, Shape
 from expctl.graph.functions import Misuse, Operand, find_op
-from expctl.graph.inference import MAX_NODES, checked_size
 from expctl.graph.node import Node
+from expctl.graph.symbols import MAX_NODES, checked_size
 
 _PER_RECORD = ("first", "last", "sequence_sum", "sequence_mean", "sequence_max")
 

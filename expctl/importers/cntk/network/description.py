@@ -8,9 +8,9 @@ from typing import Any
 from expctl.core.streams import Array
 from expctl.importers.cntk.network import generator
 from expctl.importers.cntk.network.names import Names
-from expctl.importers.cntk.network.parameters import Input, Parameter, parameter, stream
+from expctl.importers.cntk.network.parameters import Input, Parameter
 from expctl.importers.cntk.network.sums import check_sums
-from expctl.importers.cntk.network.tensors import made_by
+from expctl.importers.cntk.network.tensors import made_by, parameter, stream
 from expctl.importers.cntk.network.terms import Node, Unsupported
 from expctl.importers.cntk.network.translation import translate
 from expctl.importers.cntk.network.walking import close_loops, ordered, reporting, walk

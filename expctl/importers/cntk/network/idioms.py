@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 from expctl.importers.cntk.network import layers, operations
-from expctl.importers.cntk.network.parameters import constant, parameter
-from expctl.importers.cntk.network.tensors import made_by
+from expctl.importers.cntk.network.tensors import constant, made_by, parameter
 from expctl.importers.cntk.network.terms import Const, Form, Node, formula
 
 

@@ -4,16 +4,23 @@ from typing import Any
 
 from expctl.core.streams import Shape
 from expctl.importers.cntk.network.operations import combined, product
-from expctl.importers.cntk.network.parameters import weights
 from expctl.importers.cntk.network.tensors import (
     Tensor,
     as_image,
     operation,
     plain,
     reshaped,
-    trimmed,
+    weights,
 )
-from expctl.importers.cntk.network.terms import Const, Term, Unsupported, apply, infix, unless
+from expctl.importers.cntk.network.terms import (
+    Const,
+    Term,
+    Unsupported,
+    apply,
+    infix,
+    trimmed,
+    unless,
+)
 from expctl.importers.cntk.network.windows import Window
 
 
@@ -168,7 +175,7 @@ def batch_norm(
         raise Unsupported("its scale and bias cannot be shared with other nodes")
     for part in (scale, bias):
         assert part.parameter
-        part.parameter.filled(part, x.dims)
+        part.parameter.fill(x.dims)
     if spatial and len(trimmed(x.dims)) == 3:
         x = as_image(x)
     if spatial and not x.image and not x.is_vector:
@@ -196,7 +203,7 @@ def lstm(w: Tensor, x: Tensor, r: Tensor, b: Tensor, *, dim: Const, reverse: boo
         own = part.parameter
         assert own
         own.gates = (0, 2, 1, 3)
-        own.laid_out(part, (4 * n, rows.integer()), (1, 0), [rows, own.dims[0]])
+        own.lay_out((4 * n, rows.integer()), (1, 0), [rows, own.dims[0]])
         drawn = own.layer_keywords()
         if drawn and not drawn["scale"]:
             given["init"] = drawn["init"]

@@ -4,7 +4,6 @@ from dataclasses import replace
 from math import prod
 
 from expctl.core.streams import Shape
-from expctl.importers.cntk.network.parameters import weights
 from expctl.importers.cntk.network.tensors import (
     Tensor,
     aligned,
@@ -15,10 +14,9 @@ from expctl.importers.cntk.network.tensors import (
     plain,
     reshaped,
     resized,
-    show,
     transposed,
-    trimmed,
     vector,
+    weights,
 )
 from expctl.importers.cntk.network.terms import (
     Const,
@@ -27,7 +25,9 @@ from expctl.importers.cntk.network.terms import (
     apply,
     infix,
     negated,
+    show,
     suffix,
+    trimmed,
     unless,
 )
 

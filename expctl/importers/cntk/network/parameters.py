@@ -1,4 +1,4 @@
-"""Inputs, constants and parameters, whose layout follows the use that is made of them."""
+"""Inputs and parameters, whose layout follows the use that is made of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,15 +6,6 @@ from math import isclose, prod
 
 from expctl.core.streams import Array, Shape
 from expctl.graph.initializers import fans, spread
-from expctl.importers.cntk.network.tensors import (
-    Tensor,
-    operation,
-    plain,
-    reshaped,
-    show,
-    transposed,
-    trimmed,
-)
 from expctl.importers.cntk.network.terms import (
     ONE,
     Const,
@@ -23,6 +14,8 @@ from expctl.importers.cntk.network.terms import (
     Word,
     apply,
     formula,
+    show,
+    trimmed,
     unless,
 )
 
@@ -92,25 +85,26 @@ class Parameter:
         natural = Layout(self.declared[: len(sizes)], tuple(range(len(sizes)))[::-1], sizes[::-1])
         return self.layout or natural
 
-    def laid_out(self, w: Tensor, dims: Shape, order: Shape, sizes: Sequence[Const]) -> Tensor:
+    def lay_out(self, dims: Shape, order: Shape, sizes: Sequence[Const]) -> Shape:
+        """Take the layout that a use needs, and give the shape in it."""
         layout = Layout(dims, order, tuple(sizes))
         if 0 not in self.declared and prod(self.declared) != prod(dims):
             self.misfit = f"is {show(self.declared)}, but its use needs {show(dims)}"
         elif self.layout not in (None, layout):
             self.misfit = "is shared by nodes that need it in different shapes"
         self.layout = self.layout or layout
-        return Tensor(w.term, layout.shape)
+        return layout.shape
 
-    def filled(self, w: Tensor, dims: Shape) -> Tensor:
-        """With its open sizes taken from a value that it is combined with."""
+    def fill(self, dims: Shape) -> Shape | None:
+        """Take any open sizes from a value that it is combined with, and give the new shape."""
         if 0 not in self.declared:
-            return w
+            return None
         sizes = [
             own if own.value else Const(other)
             for own, other in zip(self.dims, (*dims, *(1,) * len(self.dims)), strict=False)
         ]
         full = trimmed([size.integer() for size in sizes])
-        return self.laid_out(w, full, tuple(range(len(full)))[::-1], sizes[: len(full)][::-1])
+        return self.lay_out(full, tuple(range(len(full)))[::-1], sizes[: len(full)][::-1])
 
     def spread(self) -> float:
         """As CNTK works it out from the declared axes, before `scale`."""
@@ -161,28 +155,6 @@ class Parameter:
         )
 
 
-@operation
-def parameter(*, of: Parameter) -> Tensor:
-    """Its term is made last, when its users have had their say."""
-    return Tensor("", tuple(max(n, 1) for n in of.chosen.shape))
-
-
-@operation
-def constant(*, value: Const) -> Tensor:
-    term = Const(int(value.value)) if isinstance(value.value, bool) else value
-    return Tensor(term, (), constant=term)
-
-
-def weights(w: Tensor, dims: Shape, order: Shape, sizes: Sequence[Const]) -> Tensor:
-    """w in the layout that an op of ours needs; see `Layout`."""
-    if w.parameter:
-        return w.parameter.laid_out(w, dims, order, sizes)
-    stored = reshaped(plain(w), dims[::-1])
-    moved = transposed(stored, [len(dims) - 1 - axis for axis in order])
-    shape = tuple(size.integer() for size in sizes)
-    return reshaped(plain(w) if moved.term is stored.term else moved, shape)
-
-
 @dataclass(eq=False)
 class Input:
     dims: tuple[Const, ...]
@@ -204,10 +176,3 @@ class Input:
         if self.is_image:
             return [self.dims[1], self.dims[0], self.dims[2]]
         return list(self.dims[: len(trimmed([size.integer() for size in self.dims]))][::-1])
-
-
-@operation
-def stream(*, of: Input) -> Tensor:
-    if of.pixels and not of.is_image:
-        raise Unsupported("an input that reads images must have the shape width:height:channels")
-    return Tensor(Word(of.name), tuple(size.integer() for size in of.sizes), of.is_image)

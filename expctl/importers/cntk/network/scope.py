@@ -5,8 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from expctl.importers.cntk.network.expressions import Printer
-from expctl.importers.cntk.network.parameters import parameter
-from expctl.importers.cntk.network.tensors import made_by
+from expctl.importers.cntk.network.tensors import made_by, parameter
 from expctl.importers.cntk.network.terms import ATOM, Call, Form, Label, Node, Term, nodes_in
 
 LONG_LINE = 70

@@ -1,8 +1,7 @@
 """Refuses a network that needs its criteria to be sums over the minibatch."""
 
 from expctl.importers.cntk.network import operations
-from expctl.importers.cntk.network.parameters import stream
-from expctl.importers.cntk.network.tensors import made_by
+from expctl.importers.cntk.network.tensors import made_by, stream
 from expctl.importers.cntk.network.terms import Node, Unsupported
 from expctl.importers.cntk.network.walking import is_delay, reporting
 

@@ -8,16 +8,24 @@ planes, and our image ops want [height, width, channels].
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import zip_longest
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from expctl.core.streams import Shape
-from expctl.importers.cntk.network.terms import Const, Node, Term, Unsupported, apply, suffix
-
-if TYPE_CHECKING:
-    from expctl.importers.cntk.network.parameters import Parameter
+from expctl.importers.cntk.network.parameters import Input, Parameter
+from expctl.importers.cntk.network.terms import (
+    Const,
+    Node,
+    Term,
+    Unsupported,
+    Word,
+    apply,
+    show,
+    suffix,
+    trimmed,
+)
 
 
 @dataclass(frozen=True)
@@ -70,11 +78,6 @@ def made_by(node: Node, constructor: Callable[..., Node]) -> bool:
     return node.rule is getattr(constructor, "rule", None)
 
 
-def trimmed(dims: Sequence[int]) -> Shape:
-    """Without the trailing ones, which mean nothing to CNTK."""
-    return tuple(dims[: max((i + 1 for i, n in enumerate(dims) if n != 1), default=1)])
-
-
 def reshaped(x: Tensor, shape: Shape, *, image: bool = False) -> Tensor:
     """The same elements in the same order."""
     if shape == x.shape:
@@ -113,16 +116,21 @@ def as_image(x: Tensor) -> Tensor:
 def aligned(xs: Sequence[Tensor]) -> list[Tensor]:
     """In one layout, so that NumPy broadcasts them as CNTK does."""
     dims = broadcast([x.dims for x in xs])
-    xs = [x.parameter.filled(x, dims) if x.parameter else x for x in xs]
+    xs = [_filled(x, dims) for x in xs]
     if not any(x.image for x in xs):
         return list(xs)
     return [x if x.image or (x.size == 1 and len(x.shape) < 4) else _beside_image(x) for x in xs]
 
 
+def _filled(x: Tensor, dims: Shape) -> Tensor:
+    shape = x.parameter.fill(dims) if x.parameter else None
+    return x if shape is None else Tensor(x.term, shape)
+
+
 def _beside_image(x: Tensor) -> Tensor:
     if x.parameter and trimmed(x.dims) == (1, 1, x.size):
         size = x.parameter.dims[2]
-        return replace(x.parameter.laid_out(x, x.dims[:3], (0, 1, 2), [size]), image=True)
+        return Tensor(x.term, x.parameter.lay_out(x.dims[:3], (0, 1, 2), [size]), image=True)
     return as_image(x)
 
 
@@ -145,5 +153,30 @@ def resized(shape: Shape, axis: int, size: int) -> Shape:
     return tuple(size if i == axis % len(shape) else n for i, n in enumerate(shape))
 
 
-def show(dims: Sequence[int]) -> str:
-    return f"[{' x '.join(map(str, dims))}]"
+@operation
+def parameter(*, of: Parameter) -> Tensor:
+    """Its term is made last, when its users have had their say."""
+    return Tensor("", tuple(max(n, 1) for n in of.chosen.shape))
+
+
+@operation
+def constant(*, value: Const) -> Tensor:
+    term = Const(int(value.value)) if isinstance(value.value, bool) else value
+    return Tensor(term, (), constant=term)
+
+
+def weights(w: Tensor, dims: Shape, order: Shape, sizes: Sequence[Const]) -> Tensor:
+    """w in the layout that an op of ours needs; see `Layout`."""
+    if w.parameter:
+        return Tensor(w.term, w.parameter.lay_out(dims, order, sizes))
+    stored = reshaped(plain(w), dims[::-1])
+    moved = transposed(stored, [len(dims) - 1 - axis for axis in order])
+    shape = tuple(size.integer() for size in sizes)
+    return reshaped(plain(w) if moved.term is stored.term else moved, shape)
+
+
+@operation
+def stream(*, of: Input) -> Tensor:
+    if of.pixels and not of.is_image:
+        raise Unsupported("an input that reads images must have the shape width:height:channels")
+    return Tensor(Word(of.name), tuple(size.integer() for size in of.sizes), of.is_image)

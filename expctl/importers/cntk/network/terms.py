@@ -6,11 +6,12 @@ make a macro of what was one function's work.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, TypeAlias, cast
 
+from expctl.core.streams import Shape
 from expctl.importers.cntk.source import Place
 
 MAX_FORMULA = 60
@@ -230,3 +231,12 @@ def nodes_in(term: Term) -> Iterator[Node]:
     elif isinstance(term, Form | list):
         for part in term.parts if isinstance(term, Form) else term:
             yield from nodes_in(part)
+
+
+def trimmed(dims: Sequence[int]) -> Shape:
+    """Without the trailing ones, which mean nothing to CNTK."""
+    return tuple(dims[: max((i + 1 for i, n in enumerate(dims) if n != 1), default=1)])
+
+
+def show(dims: Sequence[int]) -> str:
+    return f"[{' x '.join(map(str, dims))}]"

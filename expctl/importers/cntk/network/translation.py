@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from expctl.graph.ordering import stages
 from expctl.importers.cntk.network import idioms, layers, operations
-from expctl.importers.cntk.network.parameters import Parameter, parameter, stream
-from expctl.importers.cntk.network.tensors import Tensor, made_by, plain, trimmed
-from expctl.importers.cntk.network.terms import Node, Unsupported
+from expctl.importers.cntk.network.parameters import Parameter
+from expctl.importers.cntk.network.tensors import Tensor, made_by, parameter, plain, stream
+from expctl.importers.cntk.network.terms import Node, Unsupported, trimmed
 from expctl.importers.cntk.network.walking import inputs_now, is_delay, ordered, reporting
 
 MAX_PASSES = 30

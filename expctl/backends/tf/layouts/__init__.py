@@ -1,0 +1,1 @@
+"""How the steps of sequences are laid out among the rows of a value."""

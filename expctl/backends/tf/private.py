@@ -1,0 +1,26 @@
+"""Every use of TensorFlow's private API, so that an upgrade has one file to check."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.framework import config
+
+
+def is_deterministic() -> bool:
+    return bool(config.is_op_determinism_enabled())
+
+
+def set_deterministic(enabled: bool) -> None:
+    """Turn determinism on or off. The public API can only turn it on."""
+    (config.enable_op_determinism if enabled else config.disable_op_determinism)()
+
+
+def never_inlined(function: Callable[..., Any]) -> Any:
+    """The function as a graph of its own, which TensorFlow does not merge into its caller's."""
+    return tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
+
+
+def call_flat(concrete: Any, arguments: Sequence[tf.Tensor]) -> Any:
+    """Call a traced function. The public call matches arguments to specs, for milliseconds."""
+    return concrete.inference_fn.call_flat(*arguments, *concrete.captured_inputs)
