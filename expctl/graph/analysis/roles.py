@@ -11,8 +11,8 @@ def stream_roles(graph: Graph) -> dict[str, Role]:
     One that the outputs need as well, as in an autoencoder or a skip connection, is a target
     only if it meets the rest of the network within a score's own expression.
     """
-    weighed = _downstream(graph, {node.name for node in graph.parameters})
-    fed = _downstream(graph, {node.name for node in graph if node.is_input})
+    weighed = downstream(graph, {node.name for node in graph.parameters})
+    fed = downstream(graph, {node.name for node in graph if node.is_input})
     predicting = {node.name for node in graph.needed(n for n in graph.outputs if n in weighed)}
     bare: set[str] = set()
     seen: set[str] = set()
@@ -35,7 +35,7 @@ def _compared(node: Node, weighed: set[str], fed: set[str]) -> list[str]:
     return list(node.inputs) if any(x in weighed and x in fed for x in node.inputs) else []
 
 
-def _downstream(graph: Graph, names: set[str]) -> set[str]:
+def downstream(graph: Graph, names: set[str]) -> set[str]:
     """These nodes and all that depend on them, around loops too."""
     found, size = set(names), -1
     while size < len(found):
