@@ -87,7 +87,7 @@ class CreateLabelMap(Action):
 
     def _data_set(self, command: CommandSpec) -> str:
         reader = command.reader
-        return self.data or ("test" if "test" in {**reader.files, **reader.holdout} else "train")
+        return self.data or ("test" if "test" in (*reader.files, *reader.held_out) else "train")
 
     def _path(self, command: CommandSpec, stream: str) -> str:
         own = command.reader.streams[stream].label_mapping_file
@@ -102,13 +102,12 @@ class CreateLabelMap(Action):
     def _source(self, command: CommandSpec, stream: str) -> tuple[Source, str]:
         """A reader that learns the labels from one whole file, and the name of that file."""
         reader, data_set = command.reader, self._data_set(command)
-        held_out = data_set in reader.holdout and data_set not in reader.files
-        origin = "train" if held_out else data_set
+        origin = reader.origin(data_set)
         unmapped = reader.streams[stream].model_copy(update={"label_mapping_file": None})
         files = {origin: reader.files[origin]} if origin in reader.files else reader.files
-        changes = {"files": files, "holdout": {}, "streams": {**reader.streams, stream: unmapped}}
+        changes = {"files": files, "streams": {**reader.streams, stream: unmapped}}
         settings = command.settings
-        return Source(reader.model_copy(update=changes), settings.precision), origin
+        return Source(reader.undivided().model_copy(update=changes), settings.precision), origin
 
 
 def _mapping(labels: tuple[str, ...], encoding: str) -> bytes:

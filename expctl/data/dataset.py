@@ -1,6 +1,6 @@
 """A data set: records that can be fetched in any order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +20,15 @@ class Variation:
 
 
 @dataclass(frozen=True)
+class Membership:
+    """Which records of a file a data set holds. The functions may read the file."""
+
+    identity: Callable[[], str]
+    group_marks: Callable[[], Array | None]
+    """For each record, 64 bits that stand for its `split.group` in any file."""
+
+
+@dataclass(frozen=True)
 class DataSet:
     """Columns in memory. Readers give a subclass, so go through the methods, not `columns`."""
 
@@ -29,6 +38,7 @@ class DataSet:
     """Changes when the records do, and not when their file moves."""
     record_keys: Sequence[str] | Array | None = None
     """What the file calls each record. Default: its number, from 0."""
+    membership: Membership | None = None
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -45,6 +55,15 @@ class DataSet:
     def keys(self, records: Array) -> list[str]:
         names = self.record_keys
         return [str(record if names is None else names[record]) for record in records]
+
+    def identity(self) -> str:
+        """Equal for the same records of the same file, whichever streams are read of them."""
+        return self.membership.identity() if self.membership else self.fingerprint
+
+    def groups(self) -> Array | None:
+        """Each record's `split.group`, as numbers from 0. None if there are no groups."""
+        marks = self.membership.group_marks() if self.membership else None
+        return None if marks is None else np.unique(marks, return_inverse=True)[1]
 
     def take(self, records: Array, variation: Variation | None = None) -> Batch:
         """These records of every stream, each time with the same types. Safe in any thread."""

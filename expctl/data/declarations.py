@@ -31,7 +31,7 @@ class Declarations:
     @property
     def data_sets(self) -> tuple[str, ...]:
         """The names of the files and of the holdouts."""
-        return tuple(dict.fromkeys([*self.reader.files, *self.reader.holdout]))
+        return tuple(dict.fromkeys([*self.reader.files, *self.reader.held_out]))
 
     def declared(self) -> dict[str, Stream]:
         """Every stream, with the shape None where it must be learned."""
@@ -49,12 +49,9 @@ class Declarations:
             file = self._file(data_set, names)
         except Refusal as refusal:
             return list(refusal.problems)
-        problems = list(self._idle_keys())
-        for name in self.reader.holdout.keys() & self.reader.files.keys():
-            message = f"reader.files has {name} too; set one of them to null"
-            problems.append(Problem(f"reader.holdout.{name}", message))
+        problems = [*self._idle_keys(), *self._split_problems()]
         if trouble := file.location_problem():
-            problems.append(Problem(f"reader.files.{self._origin(data_set)}", trouble))
+            problems.append(Problem(f"reader.files.{self.reader.origin(data_set)}", trouble))
         for name in names:
             for problem in file.stream_problems(name, file.streams[name]):
                 key = f"reader.streams.{name}.{problem.key}".rstrip(".")
@@ -63,7 +60,7 @@ class Declarations:
 
     def paths(self, data_set: str, names: Iterable[str]) -> dict[str, str]:
         """Every file and folder that the config names for these streams, by its dotted key."""
-        origin = self._origin(data_set)
+        origin = self.reader.origin(data_set)
         try:
             file = self._file(data_set, names)
         except Refusal:
@@ -82,11 +79,6 @@ class Declarations:
             return None
         return None if file.location_problem() or not file.location else file.path
 
-    def _origin(self, data_set: str) -> str:
-        """The entry of `files` that holds a data set."""
-        held = data_set in self.reader.holdout and data_set not in self.reader.files
-        return "train" if held else data_set
-
     def _principal(self) -> str:
         files = self.reader.files
         return "train" if "train" in files else next(iter(files), "train")
@@ -99,7 +91,7 @@ class Declarations:
     def _file(
         self, data_set: str, names: Iterable[str], known: Mapping[str, Stream] | None = None
     ) -> AnyFormat:
-        reader, origin, names = self.reader, self._origin(data_set), sorted(names)
+        reader, origin, names = self.reader, self.reader.origin(data_set), sorted(names)
         if origin not in reader.files:
             raise Refusal.of(f"reader.files.{origin}", self._no_such_data_set(data_set))
         if undeclared := [name for name in names if name not in reader.streams]:
@@ -120,17 +112,32 @@ class Declarations:
                 encoded |= {"sequence": False} if encoder.kind.makes_steps else {}
                 streams[name], chosen[name] = streams[name].model_copy(update=encoded), encoder
         options = _own(kind.reader_keys, reader, "reader")
-        how = self._real, reader.encoding, self._roles
+        how = self._real, reader.encoding, self._roles, reader.split.reserved
         return kind(reader.files[origin], options, streams, names, known or {}, *how, chosen=chosen)
 
     def _no_such_data_set(self, data_set: str) -> str:
-        if data_set in self.reader.holdout:
+        if self.reader.origin(data_set) != data_set:
             return f"is missing, and reader.holdout takes {data_set} from it"
         have = ", ".join(self.data_sets) or "none"
         return (
             f"there is no data set {data_set} (the reader has: {have}); "
             f"give its file or a reader.holdout{suggestion(data_set, self.data_sets)}"
         )
+
+    def _split_problems(self) -> Iterator[Problem]:
+        reader, folds = self.reader, self.reader.split.folds
+        for name in reader.fractions.keys() & reader.files.keys():
+            message = f"reader.files has {name} too; set one of them to null"
+            yield Problem(f"reader.holdout.{name}", message)
+        if folds and reader.split.fold is None:
+            yield Problem(
+                "reader.split.folds",
+                "makes a sweep, for which it must have one value, in the top-level reader; "
+                "for a single run, name one of them in reader.split.fold",
+            )
+        if folds and sum(reader.fractions.values()) + 1 / folds >= 1:
+            message = f"with one of {folds} folds, the fractions leave nothing to train on"
+            yield Problem("reader.holdout", message)
 
     def _idle_keys(self) -> Iterator[Problem]:
         """The keys that none of the reader's formats has, nor the encoder of their stream."""

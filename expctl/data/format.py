@@ -83,6 +83,8 @@ class Format(ABC, Generic[R, S]):
     """Of the text files that it reads."""
     roles: Mapping[str, Role] = field(default_factory=dict)
     """What the network does with each stream, where that is known."""
+    reserved: Sequence[str | int] = ()
+    """The columns that divide the records, and so are no part of `rest`."""
     chosen: Mapping[str, ChosenEncoder] = field(default_factory=dict, kw_only=True)
     """By stream. The `shape` and `sparse` of these are their encoder's, and not in `streams`."""
 

@@ -3,7 +3,7 @@
 import codecs
 import io
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, NonNegativeInt, create_model, field_validator
 
@@ -70,6 +70,35 @@ class ReaderOptions(_ReaderKeys):
     """Malformed records to skip in each file; the first ten are named. One more fails the run."""
     streams: dict[str, StreamOptions] = {}
     """The network's inputs, by name."""
+
+    @property
+    def fractions(self) -> dict[str, float]:
+        """Those of `holdout` that `split` does not replace."""
+        if self.split.names_data_sets:
+            return {}
+        return {n: f for n, f in self.holdout.items() if n != "test" or not self.split.folds}
+
+    @property
+    def held_out(self) -> tuple[str, ...]:
+        """The data sets that are carved out of `train`, but for those that a column names."""
+        return (*self.fractions, *(["test"] if self.split.folds else []))
+
+    def origin(self, data_set: str) -> str:
+        """The entry of `files` that holds a data set."""
+        if data_set == "test" and self.split.folds:
+            return "train"
+        carved = data_set in self.held_out or self.split.names_data_sets
+        return "train" if carved and data_set not in self.files else data_set
+
+    def is_part(self, data_set: str) -> bool:
+        """Whether a data set is only some of the records of its file."""
+        divided = bool(self.held_out) or self.split.names_data_sets
+        return divided and self.origin(data_set) == "train"
+
+    def undivided(self) -> Self:
+        """The same reader, with all of its file in `train`."""
+        whole = SplitOptions(group=self.split.group)
+        return self.model_copy(update={"holdout": {}, "split": whole})
 
     @field_validator("files", "holdout", "split", "streams", mode="before")
     @classmethod

@@ -9,12 +9,10 @@ from functools import cache, partial
 from math import prod
 from pathlib import Path
 
-import numpy as np
-
-from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.errors import ExpctlError, Problem, Refusal
 from expctl.core.lineage import TrainedOn
 from expctl.core.settings import Precision, stored_type
-from expctl.core.streams import Array, Role, Stream
+from expctl.core.streams import VALIDATION, Array, Role, Stream
 from expctl.core.timing import spending
 from expctl.data.batching.view import View
 from expctl.data.data_file import DataFile
@@ -22,11 +20,15 @@ from expctl.data.dataset import DataSet
 from expctl.data.declarations import AnyFormat, Declarations
 from expctl.data.encoders.samples import Samples, TrainingData
 from expctl.data.format import MissingStream
-from expctl.data.options import ReaderOptions
+from expctl.data.keys import AliasKeys, ClassKeys
+from expctl.data.options import ReaderOptions, StreamOptions
 from expctl.data.parsing.contents import Stamp, Watch, content_hash, hash_of
 from expctl.data.splits import leaks
-from expctl.data.splits.holdout import Holdout
+from expctl.data.splits.census import Census, take_census
+from expctl.data.splits.divider import Divider
+from expctl.data.splits.doubts import doubts
 from expctl.data.splits.marks import sample_marks, share_found
+from expctl.data.splits.reading import SplitColumns
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +47,22 @@ class Source(Declarations):
         source = copy(self)
         source._roles, source._trained_on = roles, trained_on
         return source
+
+    def quiet(self) -> "Source":
+        """The same data, read without a word about skipped records or filled cells."""
+        source = copy(self)
+        source._warn = cache(log.debug)
+        return source
+
+    @property
+    def data_sets(self) -> tuple[str, ...]:
+        """With `split.column`, the file is read for them."""
+        named: Sequence[str] = ()
+        if self.reader.split.names_data_sets:
+            named = (VALIDATION, "test")  # if it is yet to be made, or `check_split` will refuse it
+            with suppress(ExpctlError):
+                named = self._divider("train", self._read(self._file("train", ()))).division().names
+        return tuple(dict.fromkeys([*super().data_sets, *named]))
 
     def describe(self, data_set: str, names: Iterable[str]) -> dict[str, Stream]:
         """These streams with their shapes, labels and encodings.
@@ -74,6 +92,7 @@ class Source(Declarations):
                 {name: samples[name].column for name in streams},
                 self._fingerprint(data_set, reading),
                 parsed.keys,
+                self._divider(data_set, reading).membership(records),
                 records=records,
                 encoders=encoders,
                 samples=samples,
@@ -93,9 +112,8 @@ class Source(Declarations):
         """What a model is to remember of training on a data set: all of it, given the `data`."""
         reading = self._read(self._file(data_set, streams, streams))
         training = TrainedOn(reading.content, data_set)
-        if self._is_part(data_set):
-            holdout = self._holdout(reading)
-            training = replace(training, holdout=holdout.fractions, split={"seed": holdout.seed})
+        if self.reader.is_part(data_set):
+            training = self._divider(data_set, reading).remembered(data_set)
         if data is None:
             return training
         marked = self._marked(streams)
@@ -114,13 +132,13 @@ class Source(Declarations):
 
         `streams` are all of the model's, and `names` those that are to be read.
         """
-        if data_set == "train" or not self._is_part(data_set) or not self._trained_on:
+        if data_set == "train" or not self.reader.is_part(data_set) or not self._trained_on:
             return
         reading = self._read(self._file(data_set, names, streams))
 
         def recognised(training: TrainedOn) -> float:
             whole = copy(self)
-            whole.reader = self.reader.model_copy(update={"holdout": {}})
+            whole.reader = self.reader.undivided()
             renamed = not streams.keys() >= set(training.streams)
             marked = self._marked(streams) if renamed else training.streams
             try:
@@ -129,13 +147,34 @@ class Source(Declarations):
                 return 0  # Its inputs are not even of the same kind.
             return share_found(training.marks, data, marked)
 
-        content = self._split_content(reading)
-        file = leaks.SplitFile(
-            reading.file.path, content, lambda: reading.parsed.notes.records, recognised
-        )
-        holdout = self._holdout(reading)
+        divider = self._divider(data_set, reading)
         for training in self._trained_on:
-            leaks.refuse_seen(training, file, holdout, data_set, self.reader.split)
+            leaks.refuse_seen(training, divider, data_set, recognised)
+
+    def check_split(self, data_set: str, streams: Mapping[str, Stream]) -> list[Problem]:
+        """Raise an `ExpctlError` if `split` cannot give the data set. Returns what to warn of."""
+        reader, found = self.reader, []
+        if data_set == "test" and reader.split.folds and "test" in reader.files:
+            found.append(
+                Problem("reader.files.test", "is not read: each fold of train is the test")
+            )
+        if not reader.is_part(data_set) and data_set != "train":
+            return found
+        divider = self._divider(data_set, self._read(self._file(data_set, streams, streams)))
+        if not reader.is_part(data_set):
+            divider.columns.recipe(reader.split)  # A misspelt column is refused in any case.
+        elif not divider.split.is_plain:
+            found += doubts(divider.check(data_set))
+        return found
+
+    def census(self, data_set: str, streams: Mapping[str, Stream]) -> Census:
+        """A data set's size, and its classes: those of `split.stratify`, or else of a target."""
+        with spending("reading"):
+            data = self._read(self._checked_file(data_set, streams, streams))
+            records = self._part(data_set, data, data.sound_records())
+            divided = self.reader.is_part(data_set)
+            facts = self._divider(data_set, data).division().facts if divided else None
+            return take_census(data, records, facts)
 
     def check_streams(self, data_set: str, streams: Mapping[str, Stream]) -> None:
         """Raise `MissingStream` if the data set plainly lacks one of these. Parses no records."""
@@ -167,7 +206,7 @@ class Source(Declarations):
     def _describe(
         self, data_set: str, names: list[str], known: Mapping[str, Stream]
     ) -> dict[str, Stream]:
-        origin = self._origin(data_set)
+        origin = self.reader.origin(data_set)
         learned: dict[str, Stream] = {}
         shared = [name for name in names if origin != "train" and self._train_may_hold(name)]
         while shared and not learned:
@@ -230,36 +269,39 @@ class Source(Declarations):
                 complete[name] = learned if shape is None else replace(learned, shape=shape)
         return complete
 
-    def _is_part(self, data_set: str) -> bool:
-        return bool(self.reader.holdout) and self._origin(data_set) == "train"
+    def _divider(self, data_set: str, data: DataFile) -> Divider:
+        columns = SplitColumns(data, partial(self._one_stream, data_set), self.reader.max_errors)
+        content = self._split_content(data) if self.reader.is_part(data_set) else data.content
+        return Divider(self.reader, data, content, columns, self._trained_on)
 
-    def _split_content(self, reading: DataFile) -> str:
+    def _split_content(self, data: DataFile) -> str:
         """The hash of `train` as the model's training had it, if a command leaves a file unread."""
         trained = {training.content for training in self._trained_on}
-        if trained and reading.content not in trained:
+        if trained and data.content not in trained:
             with suppress(ExpctlError, OSError):
                 whole = self.content("train", self._roles.keys() & self.reader.streams.keys())
-                return whole if whole in trained else reading.content
-        return reading.content
+                return whole if whole in trained else data.content
+        return data.content
 
-    def _holdout(self, reading: DataFile) -> Holdout:
-        content = self._split_content(reading)
-        return leaks.own_split(self.reader.holdout, self.reader.split, content, self._trained_on)
-
-    def _part(self, data_set: str, reading: DataFile, sound: Array | None) -> Array | None:
-        """Those of a file's sound records that belong to a data set."""
-        if not self._is_part(data_set):
-            return sound
-        count = reading.parsed.notes.records
-        records = self._holdout(reading).part(data_set, count)
-        if sound is not None:
-            records = np.intersect1d(records, sound, assume_unique=True)
-        if not len(records):
-            raise ExpctlError(
-                f"reader.holdout leaves {data_set} none of the {count} records "
-                f"of {reading.file.path}"
+    def _one_stream(self, data_set: str, name: str, key: str) -> DataFile:
+        """A file with the stream that a key of `split` names. One named there needs no entry."""
+        file, alone = self._file(data_set, ()), copy(self)
+        alone._real, alone._roles = "float64", {}
+        if name not in file.streams:
+            if not issubclass(file.stream_keys, AliasKeys):
+                raise MissingStream(key, file.path, "stream", name, file.streams)
+            keys = (
+                {"categorical": True} if issubclass(file.stream_keys, ClassKeys) else {"shape": 1}
             )
-        return records
+            streams = {name: StreamOptions.model_validate(keys)}
+            alone.reader = self.reader.model_copy(update={"streams": streams})
+        return alone._read(alone._file(data_set, [name]))
+
+    def _part(self, data_set: str, data: DataFile, sound: Array | None) -> Array | None:
+        """Those of a file's sound records that belong to a data set."""
+        if not self.reader.is_part(data_set):
+            return sound
+        return self._divider(data_set, data).records(data_set, sound)
 
     def _fingerprint(self, data_set: str, reading: DataFile) -> str:
         """Of what the user gave, and not of what this version's parsers make of it."""
@@ -269,6 +311,7 @@ class Source(Declarations):
         for name in file.names:
             sides = list(file.side_files(name).values())
             facts += [name, file.settings(name), sides and content_hash(sides, Stamp.of(sides))]
-        if self._is_part(data_set):
-            facts += [data_set, vars(self._holdout(reading))]
+        if self.reader.is_part(data_set):
+            split = self._divider(data_set, reading).remembered(data_set)
+            facts += [data_set, {"fractions": split.holdout, **split.split}]
         return hash_of(facts)

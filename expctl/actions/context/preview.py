@@ -235,7 +235,8 @@ class Preview(Context):
     def _check_data_set(self, data_set: str, model: Model, names: Sequence[str]) -> None:
         source = source_for(self.source, model)
         try:
-            source.check_streams(data_set, {name: model.streams[name] for name in names})
+            source.check_streams(data_set, streams := {n: model.streams[n] for n in names})
+            self.warnings += source.check_split(data_set, streams)
             if self.must_be_unseen(data_set):
                 source.check_unseen(data_set, model.streams, names)
         except MissingStream as error:

@@ -40,7 +40,7 @@ def _noting_edit(model: Model, path: Path, source: Source) -> Model:
     Marks do not find records whose values were all rounded or rescaled.
     """
     file = source.main_path("train")
-    if not (file and model.trained_on and source.reader.holdout):
+    if not (file and model.trained_on and source.reader.is_part("train")):
         return model
     last, names = model.trained_on[-1], model.streams.keys() & source.reader.streams.keys()
     with suppress(ExpctlError, LookupError, OSError):

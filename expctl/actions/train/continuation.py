@@ -90,6 +90,8 @@ class Continuation:
         then = self.latest.trained_on[-1] if self.latest and run else training
         if then.holdout != training.holdout:
             now["reader.holdout"] = dict(then.holdout)
+        if training.split.keys() - {"seed"}:
+            raise Refusal.of("reader.split", "this training began with a split by its seed alone")
         if training.split and training.split["seed"] != before["seed"]:
             message = f"this training began with the split of its seed, {before['seed']}"
             advice = "give that here, or use `expctl resume`"

@@ -4,13 +4,18 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
+from expctl.actions.context.networks import source_for
 from expctl.cli.arguments import CheckArguments
 from expctl.cli.request import read_request
+from expctl.core.errors import ExpctlError
+from expctl.data.options import ReaderOptions
 from expctl.graph.graph import Graph
 from expctl.graph.node import Node
 from expctl.plan.outlines import Outline
 from expctl.plan.plan import Plan, make_plan
 from expctl.runs.display.summary import Grid
+
+_CLASSES_SHOWN = 12
 
 
 def main(arguments: CheckArguments) -> int:
@@ -61,18 +66,40 @@ def _commands(plan: Plan) -> str:
 
 
 def _data_sets(plan: Plan) -> str:
-    rows: dict[tuple[str, str], None] = {}
+    rows: dict[tuple[str, str], list[str]] = {}
     for outline in plan.outlines:
-        reader = outline.command.reader
-        carved = dict(reader.holdout)
         for name in outline.data_sets:
-            if name in carved:
-                origin = f"{100 * carved[name]:g}% held out of train"
-            else:
-                files = reader.model_dump(include={"files"}, exclude_none=True)["files"][name]
-                origin = ", ".join(map(str, files.values())) if isinstance(files, dict) else files
-            rows[name, str(origin)] = None
-    return _table("Data sets", Grid(["name", "from"], list(rows), 2))
+            if not rows.get(key := (name, _origin(outline.command.reader, name))):
+                rows[key] = _contents(outline, name)
+    cells = [[*key, *(contents or ["", ""])] for key, contents in rows.items()]
+    return _table("Data sets", Grid(["name", "from", "records", "classes"], cells, 4))
+
+
+def _origin(reader: ReaderOptions, name: str) -> str:
+    split = reader.split
+    if reader.origin(name) == name:
+        files = reader.files[name]
+        return ", ".join(files.values()) if isinstance(files, dict) else files
+    if name in reader.fractions:
+        return f"{100 * reader.fractions[name]:g}% held out of train"
+    return f"fold {split.fold} of {split.folds}" if split.folds else f"the column {split.column}"
+
+
+def _contents(outline: Outline, name: str) -> list[str]:
+    """A data set's size and classes, unless its file is yet to be made or cannot be read."""
+    if (model := outline.model) is None:
+        return []
+    source = source_for(outline.command.new_source(), model).quiet()
+    names = outline.command.declare().streams(model).get(name) or model.streams
+    try:
+        census = source.census(name, {stream: model.streams[stream] for stream in names})
+    except ExpctlError:
+        return []
+    groups = f" in {_counted(census.groups, 'group')}" if census.groups else ""
+    classes = [f"{label} {count:,}" for label, count in (census.classes or {}).items()]
+    if len(classes) > _CLASSES_SHOWN:
+        classes[_CLASSES_SHOWN - 1 :] = [f"and {len(classes) - _CLASSES_SHOWN + 1:,} more"]
+    return [f"{census.records:,}{groups}", ", ".join(classes)]
 
 
 def _networks(plan: Plan) -> Iterator[str]:

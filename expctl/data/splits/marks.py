@@ -41,15 +41,20 @@ def _column_marks(column: Column) -> Array:
     with np.errstate(over="ignore"):
         bits = rows.values.astype(np.float32).view(np.uint32).astype(np.uint64)
     entries = mixed(bits + (rows.indices.astype(np.uint64) << np.uint64(32)))
-    samples = _sums(np.where(rows.values != 0, entries, np.uint64(0)), rows.offsets)
+    samples = run_sums(np.where(rows.values != 0, entries, np.uint64(0)), rows.offsets)
+    return record_marks(samples, column)
+
+
+def record_marks(samples: Array, column: Column) -> Array:
+    """From the marks of a column's samples, those of its records."""
     if column.offsets is None:
         return samples
     lengths = np.diff(column.offsets)
     steps = np.arange(len(samples)) - np.repeat(offsets_of(lengths)[:-1], lengths)
-    return _sums(mixed(samples + steps.astype(np.uint64) + np.uint64(1)), column.offsets)
+    return run_sums(mixed(samples + steps.astype(np.uint64) + np.uint64(1)), column.offsets)
 
 
-def _sums(values: Array, offsets: Array) -> Array:
+def run_sums(values: Array, offsets: Array) -> Array:
     """Of each run, modulo 2⁶⁴."""
     totals = np.concatenate([np.zeros(1, np.uint64), np.cumsum(values, dtype=np.uint64)])
     return np.diff(totals[offsets])

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from expctl.core.streams import Array
 from expctl.data.batching.view import View
 from expctl.data.columns import Batch, Column, owners
@@ -26,6 +28,15 @@ class Frames(DataSet):
 
     def keys(self, records: Array) -> list[str]:
         return self.utterances.keys(owners(self.offsets, records))
+
+    def identity(self) -> str:
+        return f"frames of {self.utterances.identity()}"
+
+    def groups(self) -> Array | None:
+        """The frames of an utterance stay together."""
+        groups = self.utterances.groups()
+        own = np.arange(len(self.utterances)) if groups is None else groups
+        return np.repeat(own, np.diff(self.offsets))
 
     def take(self, records: Array, variation: Variation | None = None) -> Batch:
         self.utterances.watch()

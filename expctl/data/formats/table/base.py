@@ -78,8 +78,9 @@ class Table(Format[R, TableKeys]):
 
     def _layout(self, name: str, encoding: Mapping[str, Any]) -> Layout:
         role = self.roles.get(name)
+        apart = [c for c in (*self.reserved, self.options.key_column) if c is not None]
         raw = self.chosen[name].kind.takes if name in self.chosen else None
-        return lay_out(name, self.streams, self.options, self.header, encoding, role, raw)
+        return lay_out(name, self.streams, apart, self.header, encoding, role, raw)
 
     @cached_property
     def key_position(self) -> int | None:
@@ -175,6 +176,10 @@ class Table(Format[R, TableKeys]):
         if nested := self.header.nested.intersection(positions):
             raise ExpctlError(f"{self.path}: the column {names[min(nested)]} holds lists, not text")
         return text_columns(names, self._records(positions, None))
+
+    def cells_at(self, position: int, advance: Advance) -> Iterator[Rows]:
+        """One column, some whole records at a time."""
+        return self._records([position], advance)
 
     def _records(self, positions: Sequence[int], advance: Advance | None) -> Iterator[Rows]:
         from expctl.data.formats.table.rows import whole_records

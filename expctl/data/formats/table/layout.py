@@ -1,6 +1,6 @@
 """Which columns of a table make each stream."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -171,17 +171,20 @@ def named_columns(name: str, keys: TableKeys) -> tuple[str | int, ...]:
 def lay_out(
     name: str,
     streams: Mapping[str, TableKeys],
-    options: TableOptions,
+    apart: Sequence[str | int],
     header: Header,
     encoding: Mapping[str, Any],
     role: Role | None,
     raw: SampleKind | None,
 ) -> Layout:
-    """Where a stream is in this file. What training stored in `encoding` comes first."""
+    """Where a stream is in this file. What training stored in `encoding` comes first.
+
+    `rest` leaves out the columns that stand `apart`.
+    """
     keys, key = streams[name], f"reader.streams.{name}"
     positions = _stored_positions(named_columns(name, keys), header, encoding, key)
     if positions is None and keys.columns == "rest":
-        positions = _rest(streams, options, header, header.positions(keys.exclude, key))
+        positions = _rest(streams, apart, header, header.positions(keys.exclude, key))
     elif positions is None:
         positions = header.positions(named_columns(name, keys), key)
     names = tuple(header.names[position] or str(position) for position in positions)
@@ -268,11 +271,14 @@ def _stored_positions(
 
 
 def _rest(
-    streams: Mapping[str, TableKeys], options: TableOptions, header: Header, excluded: list[int]
+    streams: Mapping[str, TableKeys],
+    apart: Sequence[str | int],
+    header: Header,
+    excluded: list[int],
 ) -> list[int]:
     taken = set(excluded)
     others = [column for name, keys in streams.items() for column in named_columns(name, keys)]
-    for column in others if options.key_column is None else [*others, options.key_column]:
+    for column in (*others, *apart):
         with suppress(MissingStream):  # Data to predict for has no labels.
             taken.add(header.position(column, ""))
     rest = [name for at, name in enumerate(header.names) if name and at not in taken]
