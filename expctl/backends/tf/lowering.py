@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import expctl.backends.tf.ops  # noqa: F401
 from expctl.backends.tf.frame import Frame, Site, find_lowering
-from expctl.backends.tf.recurrence import Recurrence
+from expctl.backends.tf.loops.recurrence import Recurrence
 from expctl.backends.tf.values import Value
 from expctl.graph.loops import Loop, nodes_and_loops
 from expctl.graph.node import Node

@@ -15,7 +15,7 @@ from typing import Any
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Frame, Site, find_lowering
-from expctl.backends.tf.loop_products import Weights, with_products
+from expctl.backends.tf.loops.products import Weights, with_products
 from expctl.backends.tf.ops.delays import carry_on, history
 from expctl.backends.tf.ops.fused import loop_product
 from expctl.backends.tf.values import Value, dense, pad_rows, row_count

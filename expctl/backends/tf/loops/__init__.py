@@ -1,0 +1,1 @@
+"""How TensorFlow runs a loop of the graph, forwards and backwards."""
