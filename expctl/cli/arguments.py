@@ -157,18 +157,26 @@ class RunsArguments(Arguments):
     reverse: Annotated[bool, Flag("--reverse", "highest first")]
     limit: Annotated[int | None, Flag("--limit", "only the first N rows", metavar="N")]
     show: Annotated[list[str], Flag("--show", "more columns", metavar="KEY,...")]
-    format: Annotated[Literal["table", "json", "csv"], Flag("--format")] = "table"
+    group: Annotated[
+        bool,
+        Flag("--group", "one row for runs that differ only in seed or fold: mean ± deviation"),
+    ]
+    format: Annotated[
+        Literal["table", "json", "csv", "markdown", "latex"],
+        Flag("--format", "markdown and latex are always grouped"),
+    ] = "table"
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompareArguments(Arguments):
-    """Show how runs differ in config, circumstances, scores and models."""
+    """Show how runs differ in config, scores and models, and whether that is beyond noise."""
 
     subcommand = "compare"
     summary = "show how runs differ"
 
     runs: Annotated[
-        list[str], Operand("runs' folders, or model files", metavar="RUN", at_least_one=True)
+        list[str],
+        Operand("runs' or sweeps' folders, or model files", metavar="RUN", at_least_one=True),
     ]
     tolerance: Annotated[float, _TOLERANCE] = TOLERANCE
 

@@ -24,7 +24,9 @@ JOURNAL = "trials.jsonl"
 SUMMARY = "summary.json"
 TABLE = "summary.csv"
 BEST = "best.yaml"
-OWN_FILES = (SWEEP, JOURNAL, SUMMARY, TABLE, BEST, REPORT)
+MARKDOWN = "summary.md"
+LATEX = "summary.tex"
+OWN_FILES = (SWEEP, JOURNAL, SUMMARY, TABLE, MARKDOWN, LATEX, BEST, REPORT)
 
 _MAY_CHANGE = ("workers", "launcher", "run_dir")
 _OPTIONS_THAT_MAY_CHANGE = ("trials", "workers", "fail_fast")
@@ -67,7 +69,7 @@ def begin_sweep(folder: Path, sweep: Sweep, *, afresh: bool) -> Sweep:
     if afresh:
         present = (name for name in OWN_FILES if (folder / name).is_file())
         archive(folder, {name: (folder / name).read_bytes() for name in present})
-        for name in (JOURNAL, SUMMARY, TABLE, BEST, REPORT):
+        for name in OWN_FILES[1:]:
             (folder / name).unlink(missing_ok=True)
     elif is_sweep(folder):
         earlier = read_sweep(folder)

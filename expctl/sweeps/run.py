@@ -16,13 +16,13 @@ from expctl.runs.records.folder import REPORT, locked
 from expctl.runs.report.writing import write_report
 from expctl.sweeps.folder import begin_sweep, read_trials
 from expctl.sweeps.prepare import prepare
-from expctl.sweeps.results.ranking import rank
+from expctl.sweeps.results.findings import Findings
 from expctl.sweeps.results.report import sweep_report
 from expctl.sweeps.results.summary import write_summary
 from expctl.sweeps.results.view import SweepView
 from expctl.sweeps.schedule import TrialDispatcher, TrialQueue
 from expctl.sweeps.sweep import Sweep
-from expctl.sweeps.trials import FINISHED, Trial
+from expctl.sweeps.trials import FINISHED
 from expctl.sweeps.workers.base import Worker
 from expctl.sweeps.workers.launcher import LauncherWorker
 from expctl.sweeps.workers.local import LocalWorker
@@ -54,18 +54,18 @@ def run_trials(sweep: Sweep, folder: Path, workers: Sequence[Worker]) -> None:
     if sweep.done_file:
         markers.remove_done_file(sweep.done_file)
     trials, view = queue.trials, SweepView(sweep, queue.trials)
-    write_summary(folder, sweep, "running", trials, rank(trials, sweep.maximize, sweep.seeds))
+    write_summary(Findings(folder, sweep, trials), "running")
     try:
         with ExitStack() as stack, view.showing():
             for worker in workers:
                 stack.callback(worker.close)
             TrialDispatcher(queue, workers, view, sweep.options.fail_fast).run()
     except Interrupted:
-        _conclude(folder, sweep, "interrupted", trials, view)
+        _conclude(Findings(folder, sweep, trials), "interrupted", view)
         write_line(sys.stdout, f"Continue with: expctl resume {folder}")
         raise
     unfinished = max(sweep.size, len(trials)) - sum(trial.status in FINISHED for trial in trials)
-    _conclude(folder, sweep, "failed" if unfinished else "completed", trials, view)
+    _conclude(Findings(folder, sweep, trials), "failed" if unfinished else "completed", view)
     if unfinished:
         count = f"{unfinished:,} of {sweep.size:,} trials did not finish"
         raise ExpctlError(f"{count}; try them again with: expctl resume {folder}")
@@ -73,10 +73,7 @@ def run_trials(sweep: Sweep, folder: Path, workers: Sequence[Worker]) -> None:
         markers.write_done_file(sweep.done_file)
 
 
-def _conclude(
-    folder: Path, sweep: Sweep, status: str, trials: list[Trial], view: SweepView
-) -> None:
-    ranking = rank(trials, sweep.maximize, sweep.seeds)
-    write_summary(folder, sweep, status, trials, ranking)
-    write_report(folder / REPORT, sweep_report(folder))
-    view.conclude(ranking, folder)
+def _conclude(findings: Findings, status: str, view: SweepView) -> None:
+    write_summary(findings, status)
+    write_report(findings.folder / REPORT, sweep_report(findings))
+    view.conclude(findings)

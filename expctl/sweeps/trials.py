@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from expctl.runs.compare.groups import repetition
 from expctl.runs.monitor import Result
 from expctl.runs.records.folder import PROVENANCE
 from expctl.runs.records.inputs import path_hash
@@ -61,7 +62,7 @@ class Trial:
 
 def is_seed(key: str) -> bool:
     """Whether a swept key only draws the same experiment again."""
-    return key == "seed" or f".{key}".endswith((".reader.split.seed", ".reader.split.fold"))
+    return repetition(key) is not None
 
 
 def run_stamp(folder: Path) -> str | None:

@@ -1,7 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from expctl.sweeps.results.ranking import noise_note, rank
+from expctl.sweeps.results.findings import Findings
+from expctl.sweeps.results.ranking import rank
+from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import Trial, scored
 
 
@@ -18,7 +22,6 @@ def test_seeds_are_taken_together():
     assert (first.values, first.trials, second.values) == ({"k": "b"}, [4, 5, 3], {"k": "a"})
     assert second.mean == pytest.approx(np.mean([0.1, 0.9, 0.8]))
     assert second.deviation == pytest.approx(np.std([0.1, 0.9, 0.8], ddof=1))
-    assert first.shown == "0.4 ± 0.1"
 
 
 def test_maximising():
@@ -31,11 +34,40 @@ def test_a_lucky_seed_does_not_hide_failures():
     assert [(s.values["k"], s.failed) for s in ranking] == [("b", 0), ("a", 1)]
 
 
-def test_the_note_on_noise():
-    assert "first 2" in noise_note(rank(trials(a=[1, 3], b=[2, 3], c=[9, 9.1]), False))
-    assert noise_note(rank(trials(a=[1, 1.1], b=[2, 2.1]), False)) is None
-    assert noise_note(rank(trials(a=[1], b=[1]), False)) is None
-    assert noise_note([]) is None
+def findings(some, objective="test.err"):
+    for trial in some:
+        trial.scores = {"test.err": trial.objective, "test.other": 10 * trial.objective}
+        trial.objective = objective and trial.objective
+    places = dict.fromkeys(("name", "config_dir", "working_dir", "run_dir"), "")
+    return Findings(
+        Path(), Sweep(**places, options={}, axes=(), drafts=(), objective=objective), some
+    )
+
+
+def test_leaders_are_judged_by_paired_seeds():
+    # b follows a closely, though the seeds are far apart; c is further, but not steadily.
+    found = findings(trials(a=[1, 5, 9], b=[1.2, 5.21, 9.19], c=[9, 8, 1]))
+    assert found.note.startswith(
+        "Rank 2 is worse than the first in test.err, beyond noise. Rank 3 is within noise"
+    )
+    grid = found.table.grid()
+    assert grid.header == ["k", "n", "test.err", "test.Δ", "test.other"]
+    assert grid.rows[1] == ("b", "3", "5.2 ± 4.0", "+0.200 [+0.175, +0.225]", "52 ± 40")
+    assert "cannot tell" in findings(trials(a=[1], b=[2])).note
+    assert findings([]).note is None
+
+
+def test_trials_with_other_held_out_records_are_not_paired():
+    some = trials(a=[1, 1.1], b=[2, 2.1])
+    for trial in some:
+        trial.values["reader.holdout.test"] = {"a": 0.1, "b": 0.3}[trial.values["k"]]
+    assert "Rank 2 is scored on other records" in findings(some).note
+
+
+def test_seeds_have_a_table_without_an_objective():
+    assert findings(trials(a=[1, 3]), None).table.grid().rows == [
+        ("a", "2", "2.0 ± 1.4", "20 ± 14")
+    ]
 
 
 def test_no_mean_of_the_seeds_that_are_left_comes_first():

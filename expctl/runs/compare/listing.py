@@ -109,6 +109,15 @@ def score_directions(run: StoredRun) -> dict[str, str]:
     return found
 
 
+def common_directions(runs: Iterable[StoredRun]) -> dict[str, str]:
+    """The direction of each score on which all the runs that know one agree."""
+    found: dict[str, set[str]] = {}
+    for run in runs:
+        for name, direction in score_directions(run).items():
+            found.setdefault(name, set()).add(direction)
+    return {name: known.pop() for name, known in found.items() if len(known) == 1}
+
+
 def short_names(runs: Sequence[StoredRun]) -> list[str]:
     """Each run's folder, without the part that all have in common."""
     folders = [run.folder.resolve() for run in runs]

@@ -20,8 +20,9 @@ CONFIG = "config.yaml"
 PROVENANCE = "provenance.json"
 RESULTS = "results.json"
 METRICS = "metrics.jsonl"
+DETAILS = "details.json"
 REPORT = "report.html"
-RECORDS = (CONFIG, PROVENANCE, RESULTS, METRICS, REPORT)
+RECORDS = (CONFIG, PROVENANCE, RESULTS, METRICS, DETAILS, REPORT)
 LOCK = ".lock"
 FORMAT = 2
 

@@ -11,6 +11,7 @@ from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.files import write_file
 from expctl.runs.records.folder import (
     CONFIG,
+    DETAILS,
     METRICS,
     PROVENANCE,
     RECORDS,
@@ -91,7 +92,7 @@ def brought_back(folder: Path, place: Path) -> Iterator[None]:
         current, earlier = read_records(folder), read_records(place)
         archived = archive(folder, current)
         # Until the provenance is replaced, the earlier run is still found as a displaced one.
-        for name in (RESULTS, METRICS, CONFIG, PROVENANCE):
+        for name in (RESULTS, METRICS, DETAILS, CONFIG, PROVENANCE):
             if name in earlier:
                 write_file(folder / name, earlier[name])
             else:

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from expctl.core.errors import ExpctlError
 from expctl.runs.monitor import Result
-from expctl.runs.records.folder import PROVENANCE, RESULTS, is_live, read_record
-from expctl.runs.records.results import flatten, scores
+from expctl.runs.records.folder import DETAILS, PROVENANCE, RESULTS, is_live, read_record
+from expctl.runs.records.results import flatten, scored_rows, scores
 
 if TYPE_CHECKING:
     from expctl.graph.graph import Graph
@@ -58,6 +58,20 @@ class StoredRun:
         """The config by dotted keys, with the seed even if it was left to its default."""
         keys = {"seed": self.provenance.get("seed"), **flatten(self.provenance["config"])}
         return {key: value for key, value in keys.items() if key != "run_dir"}
+
+    @cached_property
+    def details(self) -> dict[int, dict[str, Any]]:
+        """What each test stored for reports and comparisons, by its place among the results."""
+        return read_details(self.folder)
+
+    def details_of(self, command: str) -> dict[str, Any]:
+        """The details of the entry from which a command has its scores; empty if it has none."""
+        places = [
+            place
+            for place, entry in enumerate(self.results)
+            if entry["command"] == command and scored_rows(entry)
+        ]
+        return self.details.get(places[-1], {}) if places else {}
 
     def locate(self, path: str) -> Path:
         """Where a path of provenance.json is now."""
@@ -173,6 +187,14 @@ def read_provenance(folder: Path) -> dict[str, Any]:
         if isinstance(facts, dict) and isinstance(facts.get("git"), dict):
             facts["git"].pop("diff", None)
     return provenance
+
+
+def read_details(folder: Path) -> dict[int, dict[str, Any]]:
+    path = folder / DETAILS
+    tests = read_record(path).get("tests") if path.exists() else []
+    if not isinstance(tests, list) or not all(isinstance(t, dict) and "result" in t for t in tests):
+        raise ExpctlError(f"{path} is damaged: it has no list of tests")
+    return {test["result"]: test for test in tests}
 
 
 def _read_results(folder: Path) -> dict[str, Any]:

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from expctl.runs.display.summary import figure
-from expctl.runs.report.markup import Html, tag
+from expctl.runs.report.markup import Html, facts, tag
 
 Point = tuple[float, float]
 
-WIDTH, HEIGHT = 480, 270
-LEFT, RIGHT, TOP, BOTTOM = 56, 466, 10, 228
+WIDE, NARROW, HEIGHT = 480, 320, 270
+LEFT, MARGIN, TOP, BOTTOM = 56, 14, 10, 228
 COLOURS = 8
 MOST_POINTS = 400
 MOST_DOTS = 40
@@ -27,6 +28,8 @@ class Series:
     line: bool = True
     notes: Sequence[str] = ()
     """What hovering over each point says. Default: its coordinates."""
+    style: Literal["plain", "fine", "guide"] = "plain"
+    """`fine` is for many lines or dots. A `guide` is dashed, to judge the others by."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Axis:
     high: float
     ticks: Sequence[tuple[float, str]]
     logarithmic: bool = False
+    legend: Sequence[tuple[str, str]] = ()
+    """What the ticks stand for, where there is no room for their names."""
 
     @classmethod
     def over(cls, values: Sequence[float], *, whole: bool = False, span: float = 100) -> "Axis":
@@ -58,13 +63,23 @@ class Axis:
     def of_names(cls, names: Sequence[str]) -> "Axis":
         """An axis with name n at position n."""
         every = math.ceil(len(names) / 12)
-        room = max(60 * every // len(names), 5)
-        labels = [name if len(name) <= room else f"{name[: room - 1]}…" for name in names]
-        return cls(-0.5, len(names) - 0.5, list(enumerate(labels))[::every])
+        legend = []
+        if max(map(len, names)) > max(60 * every // len(names), 5):
+            legend = [(_letters(place), name) for place, name in enumerate(names)]
+        labels = [letters for letters, _ in legend] or names
+        return cls(-0.5, len(names) - 0.5, list(enumerate(labels))[::every], legend=legend)
 
     def place(self, value: float, start: float, end: float) -> float:
         value = math.log10(value) if self.logarithmic else value
         return start + (end - start) * (value - self.low) / (self.high - self.low)
+
+
+SHARES = Axis(-0.02, 1.02, [(mark / 5, f"{mark / 5:g}") for mark in range(6)])
+
+
+def _letters(number: int) -> str:
+    """A to Z, then AA, as a spreadsheet names its columns."""
+    return (_letters(number // 26 - 1) if number >= 26 else "") + chr(ord("A") + number % 26)
 
 
 def _log_ticks(low: float, high: float) -> list[tuple[float, str]]:
@@ -78,53 +93,73 @@ def drawable(value: object) -> bool:
     return isinstance(value, int | float) and (value == 0 or 1e-300 < abs(value) < 1e300)
 
 
-def chart(title: str, x_name: str, series: Sequence[Series], x_axis: Axis | None = None) -> Html:
+def chart(
+    title: str,
+    x_name: str,
+    series: Sequence[Series],
+    x_axis: Axis | None = None,
+    *,
+    y_axis: Axis | None = None,
+    y_name: str = "",
+    width: int = WIDE,
+) -> Html:
     """A chart with the first series on top, or nothing without points. By default x counts."""
     series = [one for one in series if one.points]
     if not series:
         return Html()
     xs, ys = zip(*(point for one in series for point in one.points), strict=True)
-    x, y = x_axis or Axis.over(xs, whole=True, span=math.inf), Axis.over(ys)
-    drawn = [_draw(one, x, y) for one in reversed(series)]
-    name = tag("text.middle", x_name, x=(LEFT + RIGHT) // 2, y=HEIGHT - 4)
-    box = f"0 0 {WIDTH} {HEIGHT}"
-    picture = tag("svg.chart", _grid(x, y), name, drawn, viewBox=box, role="img", aria_label=title)
-    named = [one for one in series if one.colour is not None and one.label]
-    legend = [tag(f"span.key.{_colour(one)}", one.label) for one in named]
+    x, y = x_axis or Axis.over(xs, whole=True, span=math.inf), y_axis or Axis.over(ys)
+    right = width - MARGIN
+    drawn = [_draw(one, x, y, right) for one in reversed(series)]
+    names = (
+        tag("text.middle", x_name, x=(LEFT + right) // 2, y=HEIGHT - 4),
+        tag("text.middle", y_name, x=-(TOP + BOTTOM) // 2, y=10, transform="rotate(-90)"),
+    )
+    box = f"0 0 {width} {HEIGHT}"
+    picture = tag(
+        "svg.chart", _grid(x, y, right), names, drawn, viewBox=box, role="img", aria_label=title
+    )
+    named = {one.label: _colour(one) for one in series if one.colour is not None and one.label}
+    keys = [tag(f"span.key.{colour}", label) for label, colour in named.items()]
     scale = tag("small", " log scale") if y.logarithmic else None
-    return tag("figure", tag("figcaption", tag("b", title, scale), legend), picture)
+    legend = facts(x.legend) if x.legend else None
+    return tag("figure", tag("figcaption", tag("b", title, scale), keys), picture, legend)
 
 
 def _colour(series: Series) -> str:
     return "grey" if series.colour is None else f"c{series.colour % COLOURS}"
 
 
-def _grid(x: Axis, y: Axis) -> Iterator[Html]:
+def _grid(x: Axis, y: Axis, right: int) -> Iterator[Html]:
     for value, text in y.ticks:
         level = y.place(value, BOTTOM, TOP)
-        yield tag("line.grid", x1=LEFT, x2=RIGHT, y1=level, y2=level)
+        yield tag("line.grid", x1=LEFT, x2=right, y1=level, y2=level)
         yield tag("text.end", text, x=LEFT - 8, y=level + 4)
-    yield tag("line.axis", x1=LEFT, x2=RIGHT, y1=BOTTOM, y2=BOTTOM)
+    yield tag("line.axis", x1=LEFT, x2=right, y1=BOTTOM, y2=BOTTOM)
     for value, text in x.ticks:
-        across = x.place(value, LEFT, RIGHT)
+        across = x.place(value, LEFT, right)
         yield tag("line.axis", x1=across, x2=across, y1=BOTTOM, y2=BOTTOM + 4)
         yield tag("text.middle", text, x=across, y=BOTTOM + 18)
 
 
-def _draw(series: Series, x: Axis, y: Axis) -> Html:
+def _draw(series: Series, x: Axis, y: Axis, right: int) -> Html:
     points = list(_thinned(series.points)) if series.line else series.points
-    placed = [(x.place(a, LEFT, RIGHT), y.place(b, BOTTOM, TOP)) for a, b in points]
-    parts = []
+    placed = [(x.place(a, LEFT, right), y.place(b, BOTTOM, TOP)) for a, b in points]
+    parts, is_plain = [], series.style == "plain"
     if series.line:
         path = " ".join(f"{a:.1f},{b:.1f}" for a, b in placed)
         parts.append(tag("polyline", tag("title", series.label), points=path))
-    if not series.line or len(points) <= (1 if series.colour is None else MOST_DOTS):
+    if not series.line and not is_plain:
+        parts += [tag("circle", cx=a, cy=b, r=2.2) for a, b in placed]
+    elif not series.line or (
+        is_plain and len(points) <= (1 if series.colour is None else MOST_DOTS)
+    ):
         notes = series.notes or [f"{series.label}, {a:g}: {figure(b)}" for a, b in points]
         parts += [
             tag("circle", tag("title", note), cx=a, cy=b, r=2.5 if series.line else 4.5)
             for (a, b), note in zip(placed, notes, strict=True)
         ]
-    return tag(f"g.{_colour(series)}", parts)
+    return tag(f"g.{_colour(series)}.{series.style}", parts)
 
 
 def _thinned(points: Sequence[Point]) -> Iterable[Point]:

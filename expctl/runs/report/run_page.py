@@ -1,12 +1,20 @@
 """The report of one run."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from expctl.graph.graph import Graph
 from expctl.runs.compare.listing import common_scores
-from expctl.runs.display.summary import Grid, duration, figure, moment, profile_grid, results_grid
+from expctl.runs.display.summary import (
+    Grid,
+    duration,
+    figure,
+    moment,
+    profile_grid,
+    results_grid,
+    span,
+)
 from expctl.runs.monitor import Result
 from expctl.runs.records.folder import CONFIG
 from expctl.runs.records.provenance import platform_lines
@@ -16,8 +24,17 @@ from expctl.runs.report.charts import Point, Series, chart, drawable
 from expctl.runs.report.confusion import confusion
 from expctl.runs.report.markup import Content, Html, document, facts, folded, section, table, tag
 from expctl.runs.report.network import network
+from expctl.runs.report.predictions import predictions, worst_records
 
 MOST_TILES = 4
+LONGEST_LARGE = 20
+"""A tile's value is set smaller if it has more characters."""
+
+
+class Tile(NamedTuple):
+    name: str
+    value: str
+    note: str = ""
 
 
 def run_page(run: StoredRun) -> str:
@@ -31,8 +48,8 @@ def run_page(run: StoredRun) -> str:
         tag("p.note", when),
         tag("p.error", run.record["error"]) if "error" in run.record else None,
         tiles(_headlines(run)),
-        section("Learning curves", gallery(_curves(results))),
         section("Results", table(results_grid(results)) if results else None),
+        section("Learning curves", gallery(_curves(results))),
         section("Time", table(profile_grid(run.record["profile"])))
         if "profile" in run.record
         else None,
@@ -40,26 +57,40 @@ def run_page(run: StoredRun) -> str:
     )
 
 
-def _headlines(run: StoredRun) -> Iterator[tuple[str, str]]:
+def _headlines(run: StoredRun) -> Iterator[Tile]:
+    entries = {entry["command"]: entry for entry in run.results}
     for name in common_scores([run])[:MOST_TILES]:
-        yield name, figure(run.scores[name])
+        command, _, node = name.partition(".")
+        entry = entries.get(command, {})
+        ends, baseline = (entry.get(key, {}).get(node) for key in ("intervals", "baseline"))
+        notes = [f"95%: {span(*ends)}"] if ends else []
+        notes += [] if baseline is None else [f"baseline: {figure(baseline)}"]
+        yield Tile(name, figure(run.scores[name]), "\n".join(notes))
 
 
 def details(run: StoredRun, suffix: str = "") -> Content:
     """The sections that a set of runs shows too, for its first."""
     results = run.results
-    matrices = [
-        section(f"Confusion matrix: {title}{suffix}", confusion(entry["confusion"]))
-        for title, entry in zip(titles(results), results, strict=True)
-        if entry.get("confusion")
+    tests = [
+        _test(f"{title}{suffix}", entry, run.details.get(place, {}))
+        for place, (title, entry) in enumerate(zip(titles(results), results, strict=True))
     ]
     config = run.folder / CONFIG
     text = config.read_text("utf-8-sig", errors="replace") if config.is_file() else ""
     return (
-        matrices,
+        tests,
         section(f"Network{suffix}", _networks(run.graphs)),
         section(f"Config{suffix}", tag("pre", text) if text else None),
         section(f"Provenance{suffix}", _provenance(run.provenance)),
+    )
+
+
+def _test(title: str, entry: Result, found: Mapping[str, Any]) -> Content:
+    matrix = entry.get("confusion")
+    return (
+        section(f"Predictions: {title}", predictions(found)),
+        section(f"Confusion matrix: {title}", matrix and confusion(matrix)),
+        section(f"Worst records: {title}", worst_records(found)),
     )
 
 
@@ -67,8 +98,12 @@ def status_badge(status: str) -> Html:
     return tag("span.status", status, data_status=status)
 
 
-def tiles(figures: Iterable[tuple[str, str]]) -> Html:
-    return tag("div.tiles", (tag("div", tag("span", name), tag("b", v)) for name, v in figures))
+def tiles(shown: Iterable[Tile]) -> Html:
+    def tile(name: str, value: str, note: str) -> Html:
+        large = tag("b" if len(value) <= LONGEST_LARGE else "code", value)
+        return tag("div", tag("span", name), large, tag("small", note) if note else None)
+
+    return tag("div.tiles", (tile(*each) for each in shown))
 
 
 def gallery(charts: Iterable[Content]) -> Html | None:

@@ -5,7 +5,8 @@ from pathlib import Path
 from expctl.core.files import write_file
 from expctl.runs.records.stored import StoredRun
 from expctl.runs.report.run_page import run_page
-from expctl.runs.report.set_page import RunSet, set_page
+from expctl.runs.report.run_set import RunSet
+from expctl.runs.report.set_page import set_page
 
 
 def write_report(path: Path, subject: StoredRun | RunSet) -> None:

@@ -1,4 +1,4 @@
-"""Trials in order of their objective, those that differ only in seed taken together."""
+"""Trials in order of their objective, those that differ only in seed or fold taken together."""
 
 import json
 import statistics
@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from expctl.runs.display.summary import Grid, figure, setting
 from expctl.sweeps.trials import Trial
 
 _TRIALS_LISTED = 8
@@ -27,9 +26,12 @@ class Standing:
     """The sample standard deviation; None for one trial."""
 
     @property
-    def shown(self) -> str:
-        spread = "" if self.deviation is None else f" ± {self.deviation:.2g}"
-        return figure(self.mean) + spread
+    def folders(self) -> str:
+        """Where its trials are, and how many it lacks."""
+        listed = ", ".join(map(str, sorted(self.trials)[:_TRIALS_LISTED]))
+        listed += ", ..." if len(self.trials) > _TRIALS_LISTED else ""
+        lacking = {"failed": self.failed, "unfinished": self.unfinished}
+        return listed + "".join(f" ({n} more {word})" for word, n in lacking.items() if n)
 
 
 def rank(trials: Sequence[Trial], maximize: bool, seeds: int = 1) -> list[Standing]:
@@ -59,40 +61,3 @@ def rank(trials: Sequence[Trial], maximize: bool, seeds: int = 1) -> list[Standi
                 )
             )
     return sorted(standings, key=lambda s: (s.failed > 0, s.unfinished > 0, sign * s.mean))
-
-
-def noise_note(standings: Sequence[Standing]) -> str | None:
-    """A warning if others are no further from the first than seeds alone move either of them."""
-    close = 0
-    for first, other in ((standings[0], other) for other in standings[1:]):
-        deviations = [d for d in (first.deviation, other.deviation) if d is not None]
-        if not deviations or abs(first.mean - other.mean) > max(deviations):
-            break
-        close += 1
-    if not close:
-        return None
-    return (
-        f"The first {close + 1} are within the noise between seeds: their means differ by no more "
-        "than a deviation."
-    )
-
-
-def ranking_grid(ranking: Sequence[Standing], objective: str | None) -> Grid:
-    def trials(standing: Standing) -> str:
-        listed = ", ".join(map(str, sorted(standing.trials)[:_TRIALS_LISTED]))
-        listed += ", ..." if len(standing.trials) > _TRIALS_LISTED else ""
-        lacking = {"failed": standing.failed, "unfinished": standing.unfinished}
-        return listed + "".join(f" ({n} more {word})" for word, n in lacking.items() if n)
-
-    keys = list(ranking[0].values)
-    rows = [
-        [
-            str(place),
-            *(setting(standing.values[key]) for key in keys),
-            standing.shown,
-            trials(standing),
-        ]
-        for place, standing in enumerate(ranking, 1)
-    ]
-    header = ["rank", *keys, objective or "", "folders"]
-    return Grid(header, rows, text_columns=len(header))

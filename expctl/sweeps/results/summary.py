@@ -1,25 +1,27 @@
-"""What a sweep leaves for people and programs: summary.json, summary.csv and best.yaml."""
+"""What a sweep leaves for people and programs: its summaries and best.yaml."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from expctl.config.yaml_files import dump_yaml
 from expctl.core.files import write_file
+from expctl.runs.compare.latex import latex
 from expctl.runs.display.summary import as_csv
 from expctl.runs.records.folder import write_record
-from expctl.sweeps.folder import BEST, SUMMARY, TABLE
-from expctl.sweeps.results.ranking import Standing, noise_note
+from expctl.sweeps.folder import BEST, LATEX, MARKDOWN, SUMMARY, TABLE
+from expctl.sweeps.results.findings import Findings
+from expctl.sweeps.results.ranking import Standing
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import Trial
 
 _INTERNAL = ("curve", "leftover")
 
 
-def write_summary(
-    folder: Path, sweep: Sweep, status: str, trials: Sequence[Trial], ranking: Sequence[Standing]
-) -> None:
+def write_summary(findings: Findings, status: str) -> None:
+    folder, sweep, trials = findings.folder, findings.sweep, findings.trials
+    ranking = findings.ranking
     rows = [dataclasses.asdict(trial) | {"folder": str(trial.number)} for trial in trials]
     summary = {
         "name": sweep.name,
@@ -30,13 +32,26 @@ def write_summary(
         "keys": [axis.key for axis in sweep.axes],
         "size": sweep.size,
         "trials": [{key: row[key] for key in row if key not in _INTERNAL} for row in rows],
-        "ranking": [dataclasses.asdict(standing) for standing in ranking],
-        "note": noise_note(ranking),
+        "ranking": list(_standings(findings)),
+        "note": findings.note,
     }
     write_record(folder / SUMMARY, summary)
     write_file(folder / TABLE, _table(sweep, trials, ranking))
+    if findings.groups:
+        write_file(folder / MARKDOWN, findings.table.markdown())
+        write_file(folder / LATEX, latex(findings.table))
     if ranking:
         write_file(folder / BEST, _best(folder, sweep, trials[ranking[0].trials[0]]))
+
+
+def _standings(findings: Findings) -> Iterator[dict[str, Any]]:
+    differences = dict(enumerate(findings.differences, 1))
+    for place, standing in enumerate(findings.ranking):
+        spreads, gap = findings.groups[place].spreads, differences.get(place)
+        yield dataclasses.asdict(standing) | {
+            "scores": {name: dataclasses.asdict(spread) for name, spread in spreads.items()},
+            "difference": gap and {"value": gap.value, "interval": gap.interval},
+        }
 
 
 def _table(sweep: Sweep, trials: Sequence[Trial], ranking: Sequence[Standing]) -> str:

@@ -6,12 +6,13 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import replace
 
+from expctl.runs.compare.table import ScoreTable
 from expctl.runs.display.log import write_line
 from expctl.runs.display.summary import Grid, duration, figure, setting
-from expctl.sweeps.folder import BEST
-from expctl.sweeps.results.ranking import Standing, noise_note, ranking_grid
+from expctl.sweeps.folder import BEST, LATEX, MARKDOWN, TABLE
+from expctl.sweeps.results.findings import Findings
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import Trial
 from expctl.sweeps.workers.base import Progress
@@ -121,19 +122,38 @@ class SweepView:
             ["trial", "status", *keys, "", self._sweep.objective or ""], rows, len(keys) + 3
         )
 
-    def conclude(self, ranking: Sequence[Standing], folder: Path) -> None:
-        lines = ["", *self._ranking(ranking)] if ranking else []
+    def conclude(self, findings: Findings) -> None:
+        ranking, folder = findings.ranking, findings.folder
+        lines = ["", *_results(findings)] if findings.groups else []
         failed = [trial for trial in self._trials if trial.status == "failed"]
         lines += ["", "Failed:"] if failed else []
         lines += [f"  trial {t.number}  {_values(t)}: {t.error}" for t in failed[:_FAILURES_SHOWN]]
         lines += ["", f"{_tally(self._trials, self._size)}: {folder}"]
-        if ranking:
+        if findings.groups:
+            lines.append(f"The table is in {folder / LATEX} and {MARKDOWN}")
+        # The best of one experiment's seeds or folds is only the luckiest.
+        if ranking and ranking[0].values:
             lines.append(f"The best trial's files are in {folder / str(ranking[0].trials[0])}")
             lines.append(f"Run the best again with: expctl {shlex.quote(str(folder / BEST))}")
         write_line(sys.stdout, "\n".join(lines))
 
-    def _ranking(self, ranking: Sequence[Standing]) -> list[str]:
-        lines = [ranking_grid(ranking[:_RANKED_ROWS], self._sweep.objective).plain()]
-        if len(ranking) > _RANKED_ROWS:
-            lines.append(f"and {len(ranking) - _RANKED_ROWS} more, in summary.csv")
-        return lines + [note for note in [noise_note(ranking)] if note]
+
+def _results(findings: Findings) -> list[str]:
+    """The ranking and what to make of it, or every score if there is only one experiment."""
+    groups, ranking = findings.groups, findings.ranking
+    if len(groups) == 1 and not groups[0].values:
+        table = ScoreTable.of(groups, list(groups[0].spreads), {})
+        rows = [[column.name, str(column.figures[0])] for column in table.columns]
+        title = f"mean ± deviation, n = {table.counts[0]}"
+        return [Grid(["score", title], rows, text_columns=2).plain()]
+    grid = findings.table.grid()
+    if ranking:
+        rows = [
+            [str(place), *row, standing.folders]
+            for place, (row, standing) in enumerate(zip(grid.rows, ranking, strict=True), 1)
+        ]
+        grid = Grid(["rank", *grid.header, "folders"], rows, grid.text_columns + 1)
+    lines = [replace(grid, rows=grid.rows[:_RANKED_ROWS]).plain()]
+    if len(groups) > _RANKED_ROWS:
+        lines.append(f"and {len(groups) - _RANKED_ROWS} more, in {TABLE}")
+    return lines + (["", textwrap.fill(findings.note, 100)] if findings.note else [])

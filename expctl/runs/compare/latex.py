@@ -1,0 +1,99 @@
+"""A table of scores as LaTeX."""
+
+import re
+from itertools import groupby
+
+from expctl.runs.compare.table import Figure, ScoreColumn, ScoreTable
+
+_ARROWS = {"lower": r" $\downarrow$", "higher": r" $\uparrow$"}
+_SPECIAL = {
+    **{mark: f"\\{mark}" for mark in "{}$&#_%"},
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    "'": r"\textquotesingle{}",
+    '"': r"\texttt{\char34}",
+    # At the start of a row, these would be read as arguments of the \\ before.
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "Δ": r"$\Delta$",
+}
+_WRAPPED_FROM = 44
+"""The length of a value from which its column is a paragraph."""
+
+
+def latex(table: ScoreTable) -> str:
+    """A float with booktabs' rules, which shrinks if it is wider than the text."""
+    kinds = [
+        "l" if max(map(len, values)) < _WRAPPED_FROM else r"p{0.45\linewidth}"
+        for values in table.keys.values()
+    ]
+    columns = [
+        *([_text(text) for text in values] for values in table.keys.values()),
+        [str(count) for count in table.counts],
+        *([_figure(figure) for figure in column.figures] for column in table.columns),
+    ]
+    lines = [
+        r"% Needs \usepackage{booktabs} and \usepackage{graphicx}.",
+        r"\begin{table}[tbp]",
+        r"\centering",
+        rf"\caption{{{_text(table.caption)}}}",
+        r"\smallskip",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{''.join(kinds)}r{'c' * len(table.columns)}}}",
+        r"\toprule",
+        *_header(table),
+        r"\midrule",
+        *(_row(list(cells)) for cells in zip(*columns, strict=True)),
+        r"\bottomrule",
+        r"\end{tabular}}",
+        r"\end{table}",
+    ]
+    return "\n".join([*lines, ""])
+
+
+def _header(table: ScoreTable) -> list[str]:
+    """Two rows: what was scored, such as `test`, above the names of its nodes."""
+    above, rules, place = [""] * (len(table.keys) + 1), [], len(table.keys) + 2
+    for source, columns in groupby(table.columns, lambda column: column.name.partition(".")[0]):
+        count = len(list(columns))
+        above.append(rf"\multicolumn{{{count}}}{{c}}{{{_text(source)}}}")
+        rules.append(rf"\cmidrule(lr){{{place}-{place + count - 1}}}")
+        place += count
+    below = [*map(_text, table.keys), "$n$", *map(_title, table.columns)]
+    return [_row(above), " ".join(rules), _row(below)]
+
+
+def _title(column: ScoreColumn) -> str:
+    node = column.name.partition(".")[2].replace("_", " ")
+    return _text(node) + _ARROWS.get(column.direction or "", "")
+
+
+def _row(cells: list[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _text(text: str) -> str:
+    printable = "".join(each if each.isprintable() else " " for each in text)
+    return re.sub("-(?=-)", "-{}", "".join(_SPECIAL.get(each, each) for each in printable))
+
+
+def _figure(figure: Figure | None) -> str:
+    if figure is None:
+        return "--"
+    text = rf"\mathbf{{{_number(figure.text)}}}" if figure.is_best else _number(figure.text)
+    if figure.deviation:
+        text += rf" \pm {_number(figure.deviation)}"
+    if figure.interval:
+        text += rf"\;[{', '.join(map(_number, figure.interval))}]"
+    return f"${text}$" + (f" ($n = {figure.n}$)" if figure.n else "")
+
+
+def _number(text: str) -> str:
+    digits, _, power = text.replace(",", "{,}").partition("e")
+    return rf"{digits} \times 10^{{{int(power)}}}" if power else digits
