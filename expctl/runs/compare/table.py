@@ -133,16 +133,13 @@ def _column(
 ) -> ScoreColumn:
     known = [spread for spread in spreads if spread]
     places = decimals([s.mean for s in known], [s.deviation or 0 for s in known])
-    figures = [
-        spread
-        and Figure(
-            spread.mean,
-            rounded(spread.mean, places),
-            "" if spread.deviation is None else rounded(spread.deviation, places),
-            n=spread.n if spread.n < count else None,
-        )
-        for spread, count in zip(spreads, counts, strict=True)
-    ]
+
+    def figure(spread: Spread, count: int) -> Figure:
+        deviation = "" if spread.deviation is None else rounded(spread.deviation, places)
+        fewer = spread.n if spread.n < count else None
+        return Figure(spread.mean, rounded(spread.mean, places), deviation, n=fewer)
+
+    figures = [figure(s, count) if s else None for s, count in zip(spreads, counts, strict=True)]
     if direction and len(shown := {f.text: f.value for f in figures if f}) > 1:
         best = (min if direction == "lower" else max)(shown, key=shown.__getitem__)
         figures = [f and replace(f, is_best=f.text == best) for f in figures]

@@ -80,7 +80,7 @@ class Findings:
         judged = [found for found in self.differences if found and found.interval]
         if not (objective and judged):
             return table
-        figures = [None, *(found and found.figure for found in self.differences)]
+        figures = [None, *(found.figure if found else None for found in self.differences)]
         figures += [None] * (len(self.groups) - len(figures))
         gaps = ScoreColumn(f"{objective.partition('.')[0]}.Δ", figures)
         first, *others = table.columns
