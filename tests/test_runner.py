@@ -189,7 +189,7 @@ def test_numbers_that_are_not_finite_leave_valid_json():
 def test_a_callers_monitor_can_prune():
     class Pruner(Monitor):
         def epoch_ended(self, epochs):
-            if epochs[-1]["metrics"]["ce"] > 1:
+            if epochs[-1].metrics["ce"] > 1:
                 raise Stopped("pruned")
 
     with pytest.raises(Stopped):

@@ -1,6 +1,5 @@
 """Running a model over a data set without changing it."""
 
-import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -25,11 +24,10 @@ from expctl.evaluation.totals import Spans, Totals, added_up
 from expctl.graph.model import Model
 from expctl.graph.node import DELAYS, PRECOMPUTED
 from expctl.parallel.communicator import Communicator
+from expctl.runs.display import cntk_log
 
 if TYPE_CHECKING:
     from expctl.backends.tf.evaluator import Evaluator
-
-logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -157,11 +155,10 @@ class Evaluation:
             return Totals(model.graph, scorer.wanted.totals, table).scores
 
         for first, last, table in spans.add(0, sums) if spans and scorer.wanted.totals else ():
-            logger.info("Minibatch[%d-%d]: %s", first, last, means(table).items())
+            cntk_log.scored_span(first, last, means(table))
         table = added_up(np.zeros(sums.shape[1:]), sums)[-1]
         scores = scorer.scores(means(table), self.communicator)
-        items = scores.items(perplexity=True)
-        logger.info("%sFinal Results: Minibatch[1-%d]: %s", heading, len(sums), items)
+        cntk_log.scored(heading, len(sums), scores)
         return scores
 
     def _minibatch_sums(

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from expctl.core.errors import ExpctlError
+from expctl.runs.training_results import EpochResult
 
 Result = dict[str, Any]
 """An action's entry in results.json."""
@@ -19,7 +20,7 @@ class Monitor:
     def command_began(self, command: str, action: str) -> None:
         """The runner starts one action of a block."""
 
-    def training_began(self, max_epochs: int, epochs: Sequence[Result]) -> None:
+    def training_began(self, max_epochs: int, epochs: Sequence[EpochResult]) -> None:
         """Training starts, or continues after these finished epochs."""
 
     def stepped(
@@ -30,10 +31,10 @@ class Monitor:
         `metrics` are the means over the epoch so far, criterion first.
         """
 
-    def epoch_ended(self, epochs: Sequence[Result]) -> None:
+    def epoch_ended(self, epochs: Sequence[EpochResult]) -> None:
         """The last of these epochs has ended and is saved. A rollback can shorten the list."""
 
-    def training_ended(self, epochs: Sequence[Result]) -> None:
+    def training_ended(self, epochs: Sequence[EpochResult]) -> None:
         """The final model is saved."""
 
     def command_ended(self, result: Result) -> None:
@@ -50,7 +51,7 @@ class Monitors(Monitor):
         for monitor in self._monitors:
             monitor.command_began(command, action)
 
-    def training_began(self, max_epochs: int, epochs: Sequence[Result]) -> None:
+    def training_began(self, max_epochs: int, epochs: Sequence[EpochResult]) -> None:
         for monitor in self._monitors:
             monitor.training_began(max_epochs, epochs)
 
@@ -60,11 +61,11 @@ class Monitors(Monitor):
         for monitor in self._monitors:
             monitor.stepped(epoch, fraction, samples, metrics)
 
-    def epoch_ended(self, epochs: Sequence[Result]) -> None:
+    def epoch_ended(self, epochs: Sequence[EpochResult]) -> None:
         for monitor in self._monitors:
             monitor.epoch_ended(epochs)
 
-    def training_ended(self, epochs: Sequence[Result]) -> None:
+    def training_ended(self, epochs: Sequence[EpochResult]) -> None:
         for monitor in self._monitors:
             monitor.training_ended(epochs)
 

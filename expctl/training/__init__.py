@@ -1,1 +1,1 @@
-"""Training and scoring: the epoch loop, automatic rates and checkpoints."""
+"""Training. `loop.py` is the place to start; the rest are the parts that it puts together."""

@@ -1,24 +1,33 @@
-"""From the `sgd` keys to each parameter's rule, and to the numbers of each update."""
+"""From the `sgd` keys to each parameter's chain, and to the numbers of each update."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 import numpy as np
+from pydantic import ValidationError
 
+from expctl.backends.step import Objective
 from expctl.core.errors import Problem, Refusal
-from expctl.core.schedules import Moment
 from expctl.core.streams import Array
-from expctl.core.updates import Coefficients, Rule, UpdateOptions
 from expctl.graph.graph import Graph
-from expctl.training.options import LearnerOptions, SgdOptions
+from expctl.optim.base import Addition, UpdateSizes
+from expctl.optim.chain import Chain
+from expctl.optim.options import RATE_KEYS, UpdateOptions, transforms_of
+from expctl.training.options import SgdOptions
 
 
 @dataclass(frozen=True)
 class Learners:
+    """Sets of update keys, each for some parameters. The section's own is number 0."""
+
     options: tuple[UpdateOptions, ...]
-    """The section's own, and then each of `learners` with what it inherits."""
+    """The section's keys, and then those of each of `learners` with what it inherits."""
+    chains: tuple[Chain, ...]
+    """The chain of each of those."""
     learner_of: dict[str, int]
-    """For each parameter that the criterion depends on and that is not frozen."""
+    """The learner of each parameter that the criterion depends on and that is not frozen."""
+    objectives: tuple[Objective, ...]
 
     @classmethod
     def of(cls, sgd: SgdOptions, graph: Graph) -> "Learners":
@@ -40,97 +49,60 @@ class Learners:
         trained = [
             node.name
             for node in graph.needed(graph.reported[:1])
-            if node.op == "parameter" and node.attrs.get("learning_rate_multiplier")
+            if node.is_parameter and node.attrs.get("learning_rate_multiplier")
         ]
-        options = (sgd, *(_inheriting(sgd, learner) for learner in sgd.learners))
-        return cls(options, {name: chosen.get(name, 0) for name in trained})
+        options, learner_of = sgd.update_options, {name: chosen.get(name, 0) for name in trained}
+        chains = tuple(_chain(each, number) for number, each in enumerate(options))
+        return cls(options, chains, learner_of, (Objective(graph.reported[0], learner_of),))
 
-    @property
-    def rules(self) -> tuple[Rule, ...]:
-        return tuple(
-            Rule(
-                each.optimizer,
-                momentum=(each.momentum or each.momentum_time_constant) is not None,
-                clip_by=each.clip_by if each.clip_threshold else None,
-                l1=each.l1 > 0,
-                l2=each.l2 > 0,
-                weight_decay=each.weight_decay > 0,
-                noise=each.noise_std > 0,
-                normalize=each.normalize_multiplier,
-                rate_on_mean=each.learning_rate is not None,
-            )
-            for each in self.options
-        )
+    def rates(self, sizes: UpdateSizes, adjusted: float | None) -> list[Array]:
+        """Each learner's rate per sample at some updates.
 
-    def coefficients(
-        self, moment: Moment, samples: Array, sizes: Array, rate: float | None
-    ) -> Array:
-        """[update, learner, coefficient], for the real and configured samples of each update.
-
-        `rate` replaces the section's rate per sample; other learners' change in proportion.
+        `adjusted` replaces the section's; other learners' change in proportion.
         """
-        rates = [scheduled_rate(each, moment, sizes) for each in self.options]
-        if rate is not None:
-            base = np.where(rates[0] > 0, rates[0], np.nan)
-            rates = [
-                np.where(r == rates[0], rate, np.where(rates[0] > 0, r * rate / base, r))
-                for r in rates
+        rates = [each.rate_per_sample(sizes.moment, sizes.configured) for each in self.options]
+        if adjusted is None:
+            return rates
+        base = np.where(rates[0] > 0, rates[0], np.nan)
+        return [
+            np.where(r == rates[0], adjusted, np.where(rates[0] > 0, r * adjusted / base, r))
+            for r in rates
+        ]
+
+    def numbers(self, sizes: UpdateSizes, adjusted: float | None) -> Array:
+        """[update, number]: what the chains take, end to end."""
+        pairs = zip(self.chains, self.rates(sizes, adjusted), strict=True)
+        return np.concatenate([chain.numbers(sizes, rate) for chain, rate in pairs], axis=1)
+
+    def idle_keys(self) -> Iterator[tuple[str, str]]:
+        """Each key that is set but in no chain that trains a parameter, and why it is not."""
+        used = sorted(set(self.learner_of.values()))
+        for key, field in UpdateOptions.model_fields.items():
+            having = [n for n in used if getattr(self.options[n], key) != field.default]
+            kinds = (type(each) for n in having for each in self.chains[n].transforms)
+            if not having or key in RATE_KEYS or any(key in kind.model_fields for kind in kinds):
+                continue
+            optimizer = self.options[having[0]].optimizer
+            reason = f"on {optimizer}"
+            for kind in transforms_of(optimizer):
+                if issubclass(kind, Addition) and key in kind.model_fields:
+                    reason = "" if key == kind.switch else f"without {kind.switch}"
+            if reason:
+                yield key, reason
+
+
+def _chain(options: UpdateOptions, learner: int) -> Chain:
+    """An optimiser may ask more of a key than the section does, or need one that is not set."""
+    try:
+        return Chain.of(options)
+    except ValidationError as error:
+        section = f"sgd.learners.{learner - 1}" if learner else "sgd"
+        raise Refusal(
+            [
+                Problem(
+                    ".".join([section, *map(str, fault["loc"][:1])]),
+                    f"for {options.optimizer}: {fault['msg']}",
+                )
+                for fault in error.errors()
             ]
-        table = np.empty((len(samples), len(self.options), len(Coefficients._fields)))
-        for number, each in enumerate(self.options):
-            for column, value in enumerate(
-                _coefficients(each, moment, samples, sizes, rates[number])
-            ):
-                table[:, number, column] = value
-        return table
-
-
-def _inheriting(sgd: SgdOptions, learner: LearnerOptions) -> UpdateOptions:
-    own = learner.model_fields_set - {"parameters"}
-    values = {
-        name: getattr(learner if name in own else sgd, name) for name in UpdateOptions.model_fields
-    }
-    for pair in UpdateOptions.alternatives:
-        if own & set(pair):
-            values |= dict.fromkeys(set(pair) - own)
-    return UpdateOptions.model_construct(**values)
-
-
-def scheduled_rate(options: UpdateOptions, moment: Moment, sizes: Array) -> Array:
-    """Per sample; 0 where the options give none."""
-    if options.learning_rate is not None:
-        return np.asarray(options.learning_rate.at(moment) / sizes)
-    if options.learning_rate_per_sample is not None:
-        return options.learning_rate_per_sample.at(moment)
-    return np.zeros(len(sizes))
-
-
-def _momentum(options: UpdateOptions, moment: Moment, samples: Array, sizes: Array) -> Array:
-    if options.momentum is not None:
-        return np.asarray(options.momentum.at(moment) ** (samples / sizes))
-    if options.momentum_time_constant is not None:
-        return np.asarray(
-            np.exp(-samples / np.maximum(options.momentum_time_constant.at(moment), 1e-30))
-        )
-    return np.zeros(len(sizes))
-
-
-def _coefficients(
-    options: UpdateOptions, moment: Moment, samples: Array, sizes: Array, rate: Array
-) -> Coefficients:
-    momentum = _momentum(options, moment, samples, sizes)
-    derived = {
-        "samples": samples,
-        "terms": samples,
-        "rate": rate,
-        "step_size": rate * sizes,
-        "momentum": momentum,
-        "gain": 1 - momentum if options.unit_gain else 1,
-        "clip": (options.clip_threshold or 0) * samples,
-        "l1": options.l1 * samples,
-        "l2": options.l2 * samples,
-        "variance_share": -np.expm1(-samples / options.variance_time_constant),
-        "epsilon": options.epsilon or (1e-6 if options.optimizer == "adadelta" else 1e-8),
-    }
-    plain = {name: getattr(options, name) for name in Coefficients._fields if name not in derived}
-    return Coefficients(**derived, **plain)
+        ) from error

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from expctl.core.options import OneOrMore, Options
 from expctl.core.schedules import FractionSchedule, SizeSchedule, constant
-from expctl.core.updates import UpdateOptions
+from expctl.optim.options import UpdateOptions
 from expctl.parallel.options import ParallelOptions
 
 _AFTER_EPOCH = (
@@ -138,3 +138,19 @@ class SgdOptions(UpdateOptions):
     """Log a line for each of an epoch's first so many minibatches."""
     parallel: ParallelOptions = ParallelOptions()
     """How ranks train together."""
+
+    @property
+    def update_options(self) -> tuple[UpdateOptions, ...]:
+        """The section's own, and then each learner's with the keys that it inherits."""
+        return (self, *(self._inherited_by(learner) for learner in self.learners))
+
+    def _inherited_by(self, learner: LearnerOptions) -> UpdateOptions:
+        own = learner.model_fields_set
+        values = {
+            name: getattr(learner if name in own else self, name)
+            for name in UpdateOptions.model_fields
+        }
+        for pair in UpdateOptions.alternatives:
+            if own & set(pair):
+                values |= dict.fromkeys(set(pair) - own)
+        return UpdateOptions.model_construct(**values)

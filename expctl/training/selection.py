@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from expctl.core.errors import Problem
 from expctl.graph.analysis.directions import directions, undirected
 from expctl.graph.graph import Graph
 from expctl.graph.traits import Direction
-from expctl.runs.monitor import Result
+from expctl.runs.training_results import EpochResult
 from expctl.training.options import EarlyStopping, SgdOptions
 from expctl.training.state import Best, Progress, TrainingState
 
@@ -34,7 +34,7 @@ class Selection:
     """Picks a training's best epochs. The earliest wins a tie."""
 
     directions: Mapping[str, Direction]
-    """Of the reported nodes that have one. No other node has a best epoch."""
+    """The direction of each reported node that has one. No other node has a best epoch."""
     stopping: EarlyStopping | None
     watched: str
     """The node that early stopping goes by."""
@@ -45,8 +45,10 @@ class Selection:
         reported = {name: known[name] for name in graph.reported if name in known}
         return cls(reported, stopping, (stopping and stopping.metric) or graph.reported[0])
 
-    def after_validation(self, progress: Progress, scores: Mapping[str, float]) -> Progress:
+    def after(self, result: EpochResult, progress: Progress) -> Progress:
         """The progress with the epoch that just ended taken into account."""
+        if (scores := result.validation) is None:
+            return progress
         improved, stopped, watched = progress.improved, progress.stopped, self.watched
         if stopping := self.stopping:
             if self._beats(watched, scores.get(watched), improved, stopping.min_delta):
@@ -54,16 +56,16 @@ class Selection:
             if progress.epoch - (improved.epoch if improved else 0) >= stopping.patience:
                 stopped = f"validation {watched} has not improved for {stopping.patience} epochs"
         best = self._with_epoch(progress.best, progress.epoch, scores)
-        return progress.model_copy(update={"best": best, "improved": improved, "stopped": stopped})
+        return progress.changed(best=best, improved=improved, stopped=stopped)
 
-    def continued(self, state: TrainingState, epochs: Sequence[Result]) -> TrainingState:
+    def continued(self, state: TrainingState, epochs: Sequence[EpochResult]) -> TrainingState:
         """A checkpoint's state with its best epochs by the directions that hold now."""
         progress = state.progress
         best = {name: found for name, found in progress.best.items() if name in self.directions}
         for row in epochs[: progress.epoch]:
-            best = self._with_epoch(best, row["epoch"], row.get("validation") or {})
+            best = self._with_epoch(best, row.epoch, row.validation or {})
         anchor = state.anchor and self.continued(state.anchor, epochs)
-        return TrainingState(state.tensors, progress.changed(best=best), anchor)
+        return replace(state, progress=progress.changed(best=best), anchor=anchor)
 
     def restored(self, progress: Progress) -> int | None:
         """The epoch that early stopping makes the final model."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from expctl.backends.step import Recipe
 from expctl.core.errors import Problem, Refusal
 from expctl.core.settings import Settings
 from expctl.data.dataset import DataSet
@@ -12,14 +13,18 @@ from expctl.graph.model import Model
 from expctl.training.checkpoints import identity
 from expctl.training.checkpoints.files import Checkpoints
 from expctl.training.checkpoints.identity import Identity
+from expctl.training.learners import Learners
 from expctl.training.options import SgdOptions
 from expctl.training.selection import Selection
+from expctl.training.triggers import Triggers
 
 
 @dataclass(frozen=True)
 class TrainingSpec:
+    """All that stays the same through one training. It needs no backend."""
+
     model: Model
-    """With its first values."""
+    """The model with its first values."""
     data: DataSet
     validation: DataSet | None
     sgd: SgdOptions
@@ -38,9 +43,32 @@ class TrainingSpec:
         return self.sgd.max_epochs
 
     @cached_property
+    def triggers(self) -> Triggers:
+        return Triggers.of(self.sgd, self.settings)
+
+    @cached_property
+    def selection(self) -> Selection:
+        return Selection.of(self.model.graph, self.sgd)
+
+    @cached_property
+    def learners(self) -> Learners:
+        return Learners.of(self.sgd, self.model.graph)
+
+    @property
+    def recipe(self) -> Recipe:
+        sgd, largest = self.sgd, int(max(self.sgd.minibatch_size.values))
+        return Recipe(
+            self.learners.objectives,
+            self.learners.chains,
+            self.settings.precision,
+            accumulates=sgd.accumulate > 1,
+            slots=max(1, largest // sgd.truncation_length) if sgd.truncation_length else 0,
+        )
+
+    @cached_property
     def identity(self) -> Identity:
         """All that decides the course of training."""
-        graph, selection = self.model.graph, Selection.of(self.model.graph, self.sgd)
+        graph, selection = self.model.graph, self.selection
         highest = selection.directions.get(selection.watched) == "higher"
         return {
             identity.VERSION: 2,

@@ -1,13 +1,17 @@
 """Two networks that between them use every op, and one chunk of training for either."""
 
+from collections import namedtuple
 from dataclasses import replace
 
 import numpy as np
 
+from expctl.backends.tf.optimizers.step import TrainingStep
 from expctl.core.settings import Settings
+from expctl.training.chunking import ChunkReader
+from expctl.training.epochs import EpochPlanner
 from expctl.training.options import SgdOptions
 from expctl.training.spec import TrainingSpec
-from expctl.training.worker import Worker
+from expctl.training.state import Control
 from tests.backends.computing import data_set, model_of, per_record, per_step
 from tests.backends.families import BINARY, NORMALISERS, POSITIONS, REDUCTIONS, SIGNS, UNARY
 
@@ -44,10 +48,11 @@ SEQUENCES = [
     "class_based_cross_entropy(y, h, parameter([4, 4]), p[:2], [0, 0, 1, 1])",
 ]
 OPTIMIZERS = ("nesterov", "adagrad", "rmsprop", "fsadagrad", "adam", "adadelta")
+Training = namedtuple("Training", "graph step state chunk")
 
 
 def training(terms, precision="float", **sgd):
-    """A worker, its first state and a chunk of three minibatches, of which the last is short."""
+    """A step, its first state and a chunk of three minibatches, of which the last is short."""
     random, count = np.random.default_rng(0), 20
     nodes = {"h": "dense(v, 4)", "p": "sigmoid(h)"}
     streams = {
@@ -71,12 +76,11 @@ def training(terms, precision="float", **sgd):
     model = replace(model, tensors={**model.tensors, **statistics})
     size = 28 if terms is SEQUENCES else 8
     options = SgdOptions(max_epochs=1, minibatch_size=size, learning_rate=0.02, momentum=0.5, **sgd)
-    worker = Worker(
-        TrainingSpec(model, data, None, options, Settings(precision=precision), "model")
-    )
-    epoch = worker.epoch(0)
-    chunk = worker.pack(worker.updates(epoch, 0, 3), 3)
-    return worker, worker.stepper.initial_state(model.tensors), chunk
+    spec = TrainingSpec(model, data, None, options, Settings(precision=precision), "model")
+    planner, step = EpochPlanner(spec), TrainingStep(model.graph, data, spec.recipe)
+    updates = planner.updates(planner.epoch(0, Control()), 0, 3)
+    chunk = ChunkReader(spec, planner, step).pack(updates, 3)
+    return Training(model.graph, step, step.first_state(model.tensors), chunk)
 
 
 def with_every_rule():

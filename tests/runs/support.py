@@ -13,6 +13,7 @@ from expctl.data.options import ReaderOptions
 from expctl.graph.options import NetworkOptions
 from expctl.plan.plan import Plan
 from expctl.runner import run_plan
+from expctl.runs.training_results import EpochResult
 from expctl.training.options import SgdOptions
 
 
@@ -36,8 +37,8 @@ class Trains(AllDo):
 
 
 def epoch(number, ce, validation=None):
-    row = {"epoch": number, "samples": 10, "seconds": 0.01, "metrics": {"ce": ce}}
-    return row if validation is None else row | {"validation": {"ce": validation}}
+    validated = None if validation is None else {"ce": validation}
+    return EpochResult(number, 10, 0.01, {"ce": ce}, validated)
 
 
 def training(*losses, validation=(), then=None):
@@ -53,7 +54,7 @@ def training(*losses, validation=(), then=None):
         if then:
             then(job)
         job.monitor.training_ended(epochs)
-        return {"epochs": epochs}
+        return {"epochs": [each.as_json() for each in epochs]}
 
     return Trains(work=work)
 

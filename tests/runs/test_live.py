@@ -6,6 +6,7 @@ import time
 from expctl.core.progress import bar
 from expctl.runner import run_plan
 from expctl.runs.display import live
+from expctl.runs.display.log import ROUTINE
 from tests.runs.support import Trains, epoch, plan_of, scoring
 
 log = logging.getLogger("expctl.test")
@@ -29,14 +30,14 @@ def test_a_terminal_shows_bars_and_a_table_in_place_of_routine_lines(monkeypatch
         job.monitor.stepped(1, 0.5, 100, {"ce": 0.9})
         job.monitor.epoch_ended(epochs)
         job.monitor.stepped(2, 0.5, 200, {"ce": 0.625})
-        log.info("Finished Epoch[ 1 of 4]: routine")
+        log.info("Finished Epoch[ 1 of 4]: routine", extra=ROUTINE)
         with bar("reading [bold]x", 4) as advance:
             advance(1)
             log.warning("[red]odd[/] data")
             for _ in range(1000):
                 if "25%" not in terminal.getvalue():
                     time.sleep(0.01)
-        return {"epochs": epochs}
+        return {"epochs": [each.as_json() for each in epochs]}
 
     run_plan(plan_of({"fit": Trains(work=work), "test": scoring(err=0.125)}, epochs=4))
     shown = terminal.getvalue()

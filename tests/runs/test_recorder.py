@@ -22,8 +22,8 @@ def scalars():
 def test_each_epoch_and_score_has_a_line_and_a_scalar():
     run_plan(plan_of({"fit": training(1, 0.5, validation=(2, 3)), "test": scoring(err=0.25)}))
     assert metrics_lines() == [
-        {"command": "fit", "action": "train", **epoch(1, 1, 2)},
-        {"command": "fit", "action": "train", **epoch(2, 0.5, 3)},
+        {"command": "fit", "action": "train", **epoch(1, 1, 2).as_json()},
+        {"command": "fit", "action": "train", **epoch(2, 0.5, 3).as_json()},
         {"command": "test", "action": "test", "samples": 7, "metrics": {"err": 0.25}},
     ]
     assert scalars() == {
@@ -47,7 +47,7 @@ def test_a_rollback_takes_its_epochs_back(pause, monkeypatch):
         for number, loss in [(1, 4), (2, 8), (2, 3), (3, 2)]:
             epochs[number - 1 :] = [epoch(number, loss)]
             job.monitor.epoch_ended(epochs)
-        return {"epochs": epochs}
+        return {"epochs": [each.as_json() for each in epochs]}
 
     run_plan(plan_of({"fit": Trains(work=work)}))
     assert [line["metrics"]["ce"] for line in metrics_lines()] == [4, 3, 2]

@@ -10,6 +10,7 @@ from expctl.core.errors import ExpctlError
 from expctl.evaluation.moments import Moments
 from expctl.evaluation.scoring import Evaluation
 from expctl.graph.model import load_model, save_model
+from expctl.runs.display.cntk_log import worded
 from tests.backends.computing import data_set, model_of, per_record, per_step, values
 from tests.backends.exported import onnx_samples
 from tests.training.running import W, X, Y, losses, regression, result, tensors, write_ctf
@@ -98,7 +99,7 @@ def test_a_segmentation_has_a_share_of_errors_and_a_perplexity_per_pixel():
     found = totals(model_of(nodes, data.streams), data, list(nodes))
     assert found.values["err"] == pytest.approx(np.mean(z.argmax(-1) != classes))
     assert found.values["top2"] == pytest.approx(np.mean(z.argmin(-1) == classes))
-    assert "perplexity = 3.00000000" in found.items(perplexity=True)
+    assert "perplexity = 3.00000000" in worded(found, perplexity=True)
 
 
 @pytest.mark.parametrize("text", ["gather(parameter([3, 2]), x)", "one_hot(x, 3)"])

@@ -129,7 +129,7 @@ class TrainingAction(Action):
 
         spec, origin = self._spec(job)
         self.announce(origin)
-        return origin | Trainer(spec, job.communicator, job.monitor).train()
+        return origin | Trainer(spec, job.communicator, job.monitor).train().as_json()
 
     def announce(self, origin: Result) -> None:
         """Log where the first values came from."""

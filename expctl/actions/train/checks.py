@@ -3,7 +3,6 @@
 from expctl.actions.context.preview import Preview
 from expctl.core.schedules import Steps
 from expctl.core.streams import VALIDATION
-from expctl.core.updates import UpdateOptions
 from expctl.evaluation.scorer import metric_problems
 from expctl.graph.analysis.statistics import lone_samples, stale_statistics
 from expctl.graph.graph import Graph
@@ -13,21 +12,6 @@ from expctl.graph.ops.axes import softmax
 from expctl.graph.ops.stateful import dropout
 from expctl.training.learners import Learners
 from expctl.training.options import SgdOptions
-
-_WITH_MOMENTUM = ("sgd", "nesterov", "fsadagrad")
-_USED_BY = {
-    "momentum": _WITH_MOMENTUM,
-    "momentum_time_constant": _WITH_MOMENTUM,
-    "unit_gain": _WITH_MOMENTUM,
-    "beta1": ("adam",),
-    "beta2": ("adam",),
-    "rho": ("adadelta",),
-    "epsilon": ("adam", "adadelta"),
-    "normalize_multiplier": ("adagrad", "rmsprop"),
-    "variance_time_constant": ("fsadagrad",),
-    "target_denominator": ("fsadagrad",),
-    **{f"rms_{key}": ("rmsprop",) for key in ("gamma", "increase", "decrease", "max", "min")},
-}
 
 
 def training_roots(graph: Graph) -> list[str]:
@@ -157,14 +141,8 @@ def _check_learners(preview: Preview, sgd: SgdOptions, graph: Graph, learners: L
         each.learning_rate or each.learning_rate_per_sample for each in used
     ):
         preview.problem("sgd.learning_rate", "training needs it, or learning_rate_per_sample")
-    for key, optimizers in _USED_BY.items():
-        default = UpdateOptions.model_fields[key].default
-        having = [each.optimizer for each in used if getattr(each, key) != default]
-        if having and not set(having) & set(optimizers):
-            preview.warn(f"sgd.{key}", f"has no effect on {having[0]}")
-    by_norm = [each for each in used if each.clip_by == "norm"]
-    if by_norm and not any(each.clip_threshold for each in by_norm):
-        preview.warn("sgd.clip_by", "has no effect without clip_threshold")
+    for key, reason in learners.idle_keys():
+        preview.warn(f"sgd.{key}", f"has no effect {reason}")
 
 
 def _check_truncation(preview: Preview, graph: Graph) -> None:

@@ -22,10 +22,9 @@ from expctl.core.progress import Advance, showing_bars
 from expctl.runs.display import markers
 from expctl.runs.display.summary import Grid, duration, figure
 from expctl.runs.display.terminal import STATUS_STYLES, rich_table
-from expctl.runs.monitor import Monitor, Result
+from expctl.runs.monitor import Monitor
+from expctl.runs.training_results import EpochResult
 
-SHOWN_AS_BARS = ("Finished Epoch[", "Final Results:")
-"""How the log lines begin whose figures the view and its last table show."""
 SPARKS = "▁▂▃▄▅▆▇█"
 BAR_WIDTH = 30
 
@@ -51,7 +50,7 @@ class LiveView(Monitor):
         self._title = "starting"
         self._bars: list[_Bar] = []
         self._step: tuple[int, float, Mapping[str, float]] | None = None
-        self._epochs: Sequence[Result] = ()
+        self._epochs: Sequence[EpochResult] = ()
         self._samples = 0
         self._marks: deque[tuple[float, int, float]] = deque(maxlen=240)
         """Recent (time, samples, epochs done), some tenths of a second apart."""
@@ -71,8 +70,7 @@ class LiveView(Monitor):
 
     def echo(self, record: logging.LogRecord, text: str) -> None:
         """Print a log line above the view, unless the view says the same."""
-        routine = hasattr(record, "routine") or record.getMessage().startswith(SHOWN_AS_BARS)
-        if self._verbose or not routine:
+        if self._verbose or not hasattr(record, "routine"):
             style = "yellow" if record.levelno >= logging.WARNING else None
             self._console.print(text, style=style, soft_wrap=True)
 
@@ -87,7 +85,7 @@ class LiveView(Monitor):
         self._title = command if command == action else f"{command} ({action})"
         self._step = None
 
-    def training_began(self, max_epochs: int, epochs: Sequence[Result]) -> None:
+    def training_began(self, max_epochs: int, epochs: Sequence[EpochResult]) -> None:
         self._epochs = epochs
         self._step = min(len(epochs) + 1, max_epochs), 0, {}
         self._marks.clear()
@@ -101,7 +99,7 @@ class LiveView(Monitor):
         if not self._marks or now - self._marks[-1][0] > 0.25:
             self._marks.append((now, self._samples, self._count.done))
 
-    def epoch_ended(self, epochs: Sequence[Result]) -> None:
+    def epoch_ended(self, epochs: Sequence[EpochResult]) -> None:
         self._epochs = epochs
 
     @contextmanager
@@ -131,15 +129,16 @@ class LiveView(Monitor):
         speed, left = self._pace()
         _add_bar(rows, "overall", count.done, count.total, left)
         _add_bar(rows, f"epoch {epoch}/{count.max_epochs}", fraction, 1, speed)
-        validation = (epochs[-1].get("validation") if epochs else None) or {}
+        validation = (epochs[-1].validation if epochs else None) or {}
         for node, value in metrics.items():
             text = Text(f"{figure(value):<9}", "bold")
             if node in validation:
                 text.append(f" validation {figure(validation[node])}", "not bold")
-            rows.add_row(Text(f"  {node}"), Text(_sparkline(epochs, node), "cyan"), text)
+            spark = Text(_sparkline([epoch.metrics for epoch in epochs], node), "cyan")
+            rows.add_row(Text(f"  {node}"), spark, text)
         for node in (node for node in validation if node not in metrics):
             text = Text(f"{'':<9} validation {figure(validation[node])}")
-            spark = Text(_sparkline(epochs, node, "validation"), "cyan")
+            spark = Text(_sparkline([epoch.validation or {} for epoch in epochs], node), "cyan")
             rows.add_row(Text(f"  {node}"), spark, text)
 
     def _pace(self) -> tuple[str, str]:
@@ -158,8 +157,8 @@ def _add_bar(rows: Table, title: str, done: float, total: float, note: str = "")
     rows.add_row(Text(f"  {title}"), bar, Text(f"{share:4.0%}  {note}"))
 
 
-def _sparkline(epochs: Sequence[Result], node: str, key: str = "metrics") -> str:
+def _sparkline(epochs: Sequence[Mapping[str, float]], node: str) -> str:
     shown = epochs[:: math.ceil(len(epochs) / BAR_WIDTH) or 1]
-    values = [v for row in shown if math.isfinite(v := (row.get(key) or {}).get(node) or 0)]
+    values = [v for row in shown if math.isfinite(v := row.get(node) or 0)]
     low, high = min(values, default=0), max(values, default=0)
     return "".join(SPARKS[round((value - low) / (high - low or 1) * 7)] for value in values)

@@ -14,8 +14,9 @@ from typing import Any
 from expctl.core.errors import Refusal
 from expctl.core.files import write_file
 from expctl.runs.display.log import ROUTINE, write_line
-from expctl.runs.monitor import Monitor, Result
+from expctl.runs.monitor import Monitor
 from expctl.runs.records.provenance import platform_lines
+from expctl.runs.training_results import EpochResult
 
 log = logging.LoggerAdapter(logging.getLogger(__name__), ROUTINE)
 
@@ -80,7 +81,7 @@ class EpochCount(Monitor):
         self.max_epochs = 0
         self._earlier = earlier
 
-    def training_began(self, max_epochs: int, epochs: Sequence[Result]) -> None:
+    def training_began(self, max_epochs: int, epochs: Sequence[EpochResult]) -> None:
         self.max_epochs = max_epochs
         self.done = self._earlier + min(len(epochs), max_epochs)
 
@@ -89,7 +90,7 @@ class EpochCount(Monitor):
     ) -> None:
         self.done = self._earlier + epoch - 1 + fraction
 
-    def training_ended(self, epochs: Sequence[Result]) -> None:
+    def training_ended(self, epochs: Sequence[EpochResult]) -> None:
         self._earlier += self.max_epochs
         self.done = self._earlier
 
@@ -108,8 +109,8 @@ class ProgressTracer(Monitor):
         if time.monotonic() - self._last > SECONDS_BETWEEN_TRACES:
             self._trace(metrics)
 
-    def training_ended(self, epochs: Sequence[Result]) -> None:
-        self._trace(epochs[-1]["metrics"] if epochs else {})
+    def training_ended(self, epochs: Sequence[EpochResult]) -> None:
+        self._trace(epochs[-1].metrics if epochs else {})
 
     def _trace(self, metrics: Mapping[str, float]) -> None:
         self._last = time.monotonic()

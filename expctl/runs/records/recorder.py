@@ -11,6 +11,7 @@ from expctl.runs.monitor import Monitor, Result
 from expctl.runs.records.events import Events
 from expctl.runs.records.folder import METRICS, RESULTS, to_json, write_record
 from expctl.runs.records.results import scored_rows
+from expctl.runs.training_results import EpochResult
 
 LEAST_PAUSE = 1.0
 """Seconds between rewrites of results.json while training."""
@@ -38,19 +39,20 @@ class Recorder(Monitor):
         self.results.append(begun | {"command": command, "action": action, "status": "running"})
         self.save()
 
-    def training_began(self, max_epochs: int, epochs: Sequence[Result]) -> None:
-        self.results[-1]["epochs"] = epochs
+    def training_began(self, max_epochs: int, epochs: Sequence[EpochResult]) -> None:
+        self.results[-1]["epochs"] = [epoch.as_json() for epoch in epochs]
         self._rewrite_metrics()
         self.save()
 
-    def epoch_ended(self, epochs: Sequence[Result]) -> None:
+    def epoch_ended(self, epochs: Sequence[EpochResult]) -> None:
         entry = self.results[-1]
-        entry["epochs"] = epochs
         with spending("saving"):
             if len(epochs) == self._epochs_written + 1:
-                self._append_metrics([_line(entry, epochs[-1])])
+                entry["epochs"].append(epochs[-1].as_json())
+                self._append_metrics([_line(entry, entry["epochs"][-1])])
                 self._epochs_written += 1
             else:
+                entry["epochs"] = [epoch.as_json() for epoch in epochs]
                 self._rewrite_metrics()
         if time.monotonic() >= self._due:
             self.save()

@@ -18,6 +18,7 @@ from expctl.runner import run_plan
 from expctl.runs.display.log import early_warnings
 from expctl.runs.monitor import Monitor, Result, Stopped
 from expctl.runs.records.stored import open_run
+from expctl.runs.training_results import EpochResult
 from expctl.sweeps.trials import Outcome, own_run, scored
 from expctl.sweeps.workers.base import Progress, Tell, TrialTask
 
@@ -50,7 +51,7 @@ class _TrialMonitor(Monitor):
     def command_began(self, command: str, action: str) -> None:
         self._command = command
 
-    def training_began(self, max_epochs: int, epochs: Sequence[Result]) -> None:
+    def training_began(self, max_epochs: int, epochs: Sequence[EpochResult]) -> None:
         self._max_epochs = max_epochs
         self._judge(epochs)
 
@@ -61,15 +62,15 @@ class _TrialMonitor(Monitor):
             self._told = now
             self._tell(Progress(epoch, self._max_epochs, dict(metrics)))
 
-    def epoch_ended(self, epochs: Sequence[Result]) -> None:
+    def epoch_ended(self, epochs: Sequence[EpochResult]) -> None:
         self._judge(epochs)
 
-    def note_curve(self, epochs: Sequence[Result]) -> None:
-        values = ((epoch.get(VALIDATION) or {}).get(self._task.pruned_by) for epoch in epochs)
+    def note_curve(self, epochs: Sequence[EpochResult]) -> None:
+        values = ((epoch.validation or {}).get(self._task.pruned_by or "") for epoch in epochs)
         if finite := [value for value in values if value is not None and math.isfinite(value)]:
             self.curve = list(itertools.accumulate(finite, self._best))
 
-    def _judge(self, epochs: Sequence[Result]) -> None:
+    def _judge(self, epochs: Sequence[EpochResult]) -> None:
         task, node = self._task, self._task.pruned_by
         if node is None or self._command != self._judged:
             return
@@ -106,7 +107,7 @@ def _results(task: TrialTask, monitor: _TrialMonitor) -> list[Result]:
     earlier = own_run(folder, task.leftover)
     for entry in earlier.results if earlier else ():
         if entry.get("status") == "completed":
-            monitor.note_curve(entry.get("epochs", ()))
+            monitor.note_curve([EpochResult(**row) for row in entry.get("epochs", ())])
     if earlier and earlier.status == "completed":
         return earlier.results
     config = task.config | {"make_mode": False} if task.leftover else task.config

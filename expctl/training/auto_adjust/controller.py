@@ -1,26 +1,26 @@
 """`auto_adjust`: the rate and the minibatch size, once their schedules are used up."""
 
-import logging
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from expctl.core.schedules import Moment, Steps
+from expctl.runs.display import cntk_log
+from expctl.runs.training_results import EpochResult
 from expctl.training.auto_adjust.searches import search_rate, search_size
-from expctl.training.learners import scheduled_rate
 from expctl.training.options import AutoAdjust, SgdOptions
-from expctl.training.state import Control, Progress
+from expctl.training.spec import TrainingSpec
+from expctl.training.state import Control, TrainingState
 
-logger = logging.getLogger(__name__)
-
-Trial = Callable[[float, int | None, int], float]
-"""The mean criterion over so many of the coming samples, at a rate and a minibatch size."""
+Trial = Callable[[TrainingState, float, int | None, int], float]
+"""The mean criterion from a state, at a rate and a minibatch size, over so many samples."""
 
 
 @dataclass(frozen=True)
-class Verdict:
+class _Verdict:
     control: Control
     roll_back: bool = False
     stop: str | None = None
@@ -28,38 +28,76 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Controller:
+    """Chooses before each epoch and judges after it. Without `auto_adjust` it changes no update."""
+
     sgd: SgdOptions
     options: AutoAdjust
-    maximize: bool = False
+    trial: Trial
+    maximize: bool
     """Whether a higher control value is better."""
+
+    @classmethod
+    def of(cls, spec: TrainingSpec, trial: Trial) -> "Controller":
+        options = spec.sgd.auto_adjust or AutoAdjust()
+        direction = spec.selection.directions.get(options.metric or spec.model.graph.reported[0])
+        return cls(spec.sgd, options, trial, direction == "higher")
+
+    def before_epoch(self, state: TrainingState) -> TrainingState:
+        """The state with the coming epoch's rate and size, or stopped. A begun one has its own."""
+        if state.progress.minibatch:
+            return state
+        if self.options.rate == "after_epoch" and self.options.rollback and state.anchor is None:
+            state = replace(state, anchor=state)
+        verdict = self._choose(state)
+        if verdict.stop:
+            return state.changed(stopped=verdict.stop)
+        return state.changed(control=verdict.control)
+
+    def may_roll_back(self, state: TrainingState) -> bool:
+        """Whether the epoch in progress is taken back if it diverges."""
+        return state.anchor is not None and self._judges(state.progress.epoch)
+
+    def after_epoch(
+        self, state: TrainingState, result: EpochResult | None
+    ) -> tuple[TrainingState, bool]:
+        """The state to go on from, and whether it is the anchor. A diverged epoch has no result."""
+        progress, anchor = state.progress, state.anchor
+        earlier = anchor.progress.control if anchor else Control()
+        verdict = self._judge(progress.epoch, progress.control, earlier, self._value(result))
+        if verdict.roll_back and anchor:
+            return anchor.changed(control=verdict.control, stopped=verdict.stop), True
+        state = replace(
+            state, anchor=anchor if (progress.epoch + 1) % self.options.interval else None
+        )
+        return state.changed(control=verdict.control, stopped=verdict.stop), False
 
     def _scheduled(self, epoch: int) -> tuple[float, int]:
         """The rate per sample and the minibatch size."""
         moment = Moment(epoch, np.zeros(1, np.int64), np.zeros(1), self.sgd.max_epochs or 1)
         sizes = self.sgd.minibatch_size.at(moment)
-        return float(scheduled_rate(self.sgd, moment, sizes * self.sgd.accumulate)[0]), int(
-            sizes[0]
-        )
+        rates = self.sgd.rate_per_sample(moment, sizes * self.sgd.accumulate)
+        return float(rates[0]), int(sizes[0])
 
-    def steers_rate(self, epoch: int) -> bool:
+    def _steers_rate(self, epoch: int) -> bool:
         schedule = self.sgd.learning_rate or self.sgd.learning_rate_per_sample
         explicit = sum(schedule.repeats) if isinstance(schedule, Steps) else 0
         return self.options.rate != "none" and epoch >= explicit
 
-    def judges(self, epoch: int) -> bool:
+    def _judges(self, epoch: int) -> bool:
         """Whether a verdict follows this epoch, counted from 0."""
         due = (epoch + 1) % self.options.interval == 0
-        return self.options.rate == "after_epoch" and due and self.steers_rate(epoch)
+        return self.options.rate == "after_epoch" and due and self._steers_rate(epoch)
 
-    def before(self, progress: Progress, trial: Trial) -> Verdict:
+    def _choose(self, state: TrainingState) -> _Verdict:
         """The rate and size for the coming epoch."""
+        progress, trial = state.progress, partial(self.trial, state)
         options, control, epoch = self.options, progress.control, progress.epoch
         scheduled, size = self._scheduled(epoch)
         samples = min(options.search_samples or 500 * size, self.sgd.epoch_size or 2**62)
         rate = former = (
-            scheduled if control.rate is None or not self.steers_rate(epoch) else control.rate
+            scheduled if control.rate is None or not self._steers_rate(epoch) else control.rate
         )
-        if options.rate == "before_epoch" and self.steers_rate(epoch):
+        if options.rate == "before_epoch" and self._steers_rate(epoch):
             rate = search_rate(
                 lambda tried: trial(tried, None, samples),
                 options,
@@ -69,22 +107,20 @@ class Controller:
                 earlier=control.searched,
                 refine=epoch < options.best_search_epochs,
             )
-            logger.info(
-                "The search before epoch %d chose learningRatePerSample = %.8g", epoch + 1, rate
-            )
+            cntk_log.rate_found(epoch + 1, rate)
             control = control.changed(searched=(*control.searched, rate)[-options.previous_rates :])
         if options.rate != "none":
             control = control.changed(rate=rate)
             if rate < options.min_learning_rate_per_sample:
-                return Verdict(
+                return _Verdict(
                     control, stop=f"the rate per sample, {rate:.3g}, is below its minimum"
                 )
         if options.minibatch and epoch >= sum(self.sgd.minibatch_size.repeats):
             change = rate / former if former else 1
             chosen = self._size(epoch, control.size, change, lambda n: trial(rate, int(n), samples))
-            logger.info("Epoch %d has minibatchSize = %d", epoch + 1, chosen)
+            cntk_log.size_found(epoch + 1, chosen)
             control = control.changed(size=chosen)
-        return Verdict(control)
+        return _Verdict(control)
 
     def _size(
         self, epoch: int, previous: int | None, change: float, trial: Callable[[float], float]
@@ -101,21 +137,23 @@ class Controller:
             low, high = max(low, previous / 2), min(high, 2 * previous)
         return search_size(trial, low, high, options.minibatch_margin)
 
-    def value(self, training: Mapping[str, float], validation: Mapping[str, float] | None) -> float:
+    def _value(self, result: EpochResult | None) -> float:
         """An epoch's control value; NaN if it has none."""
-        scores = validation if validation and self.options.use_validation else training
+        if result is None:
+            return math.nan
+        scores = (result.validation if self.options.use_validation else None) or result.metrics
         value = scores.get(self.options.metric or next(iter(scores), ""), math.nan)
         return value if math.isfinite(value) else math.nan
 
-    def after(self, epoch: int, control: Control, anchor: Control, value: float) -> Verdict:
+    def _judge(self, epoch: int, control: Control, anchor: Control, value: float) -> _Verdict:
         """Judge an epoch. `anchor` is the control state that a rollback would return to."""
         options, recent, accepted = self.options, (*control.recent, value), control.accepted
         if (epoch + 1) % options.interval:
-            return Verdict(control.changed(recent=recent))
+            return _Verdict(control.changed(recent=recent))
         mean = sum(recent) / len(recent)
         kept = control.changed(recent=(), accepted=accepted if math.isnan(mean) else mean)
-        if not self.judges(epoch):
-            return Verdict(kept)
+        if not self._judges(epoch):
+            return _Verdict(kept)
         assert control.rate is not None
         gain = None if accepted is None else (mean - accepted) * (1 if self.maximize else -1)
         scale = abs(accepted or 0)
@@ -124,10 +162,10 @@ class Controller:
         rate = min(anchor.rate or control.rate, control.rate) if roll_back else control.rate
         result = anchor.changed(reduced=control.reduced) if roll_back else kept
         if options.continue_reduce and poor and control.reduced:
-            return Verdict(result, roll_back, "the criterion no longer improves as the rate falls")
+            return _Verdict(result, roll_back, "the criterion no longer improves as the rate falls")
         if poor or roll_back or (options.continue_reduce and control.reduced):
             rate *= options.decrease_factor
-            logger.info("learnRatePerSample reduced to %.8g", rate)
+            cntk_log.rate_changed(rate, reduced=True)
             result = result.changed(reduced=True)
         elif (
             gain is not None
@@ -135,5 +173,5 @@ class Controller:
             and gain > options.increase_above * scale
         ):
             rate *= options.increase_factor
-            logger.info("learnRatePerSample increased to %.8g", rate)
-        return Verdict(result.changed(rate=rate), roll_back)
+            cntk_log.rate_changed(rate, reduced=False)
+        return _Verdict(result.changed(rate=rate), roll_back)

@@ -14,22 +14,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from expctl.core.errors import ExpctlError
 from expctl.core.files import append_file, write_file
 from expctl.core.streams import Array
 from expctl.core.tensor_files import DamagedFile, read_header, read_tensors, write_tensors
 from expctl.parallel.communicator import Communicator
-from expctl.runs.monitor import Result
+from expctl.runs.training_results import EpochResult
+from expctl.training.checkpoints.encoding import ANCHOR, decoded, encoded
 from expctl.training.checkpoints.model_files import checkpoint_folder
-from expctl.training.state import OF_RANK, Progress, TrainingState
+from expctl.training.state import Part, Progress, TrainingState
 
 logger = logging.getLogger(__name__)
 
 FORMAT = 1
 _KIND = "checkpoint"
-_ANCHOR = "anchor/"
 _SUPERSEDED = "superseded"
 _EPOCHS = "epochs.jsonl"
 _OWN_FILE = re.compile(rf"\d+(\.rank\d+)?\.safetensors|{re.escape(_EPOCHS)}")
@@ -38,16 +36,18 @@ T = TypeVar("T")
 
 @dataclass
 class Checkpoints:
+    """The checkpoint folder of one model."""
+
     model_path: str
     ranks: Communicator = field(default_factory=Communicator)
-    """They all call `save` and `load`."""
+    """The ranks, which all call `save` and `load`."""
 
     @cached_property
     def folder(self) -> Path:
         return checkpoint_folder(self.model_path)
 
     def files(self) -> list[Path]:
-        """Newest first. They are numbered as they are written, since a rollback goes back."""
+        """Rank 0's files, newest first. They are numbered as written, since rollbacks go back."""
         found = [path for path in self.folder.glob("*.safetensors") if path.stem.isdecimal()]
         return sorted(found, key=lambda path: int(path.stem), reverse=True)
 
@@ -55,9 +55,9 @@ class Checkpoints:
         self,
         state: TrainingState,
         identity: Mapping[str, Any],
-        own: Callable[[Progress], tuple[str, ...]] = lambda _progress: (),
+        own: Callable[[Progress], Part],
     ) -> None:
-        """`own` gives the prefixes of the tensors that differ between ranks."""
+        """`own` gives the parts of a state that differ between ranks."""
         ranks, earlier = self.ranks, self.files() if self.ranks.is_main else []
         number = ranks.broadcast(int(earlier[0].stem) + 1 if earlier else 1)
         path, part = self.folder / f"{number}.safetensors", _tensors(state, own)
@@ -76,20 +76,21 @@ class Checkpoints:
         content |= {"ranks": self.ranks.size, "parts": parts}
         if state.anchor:
             content["anchor"] = state.anchor.progress.model_dump()
-        write_tensors(path, _KIND, FORMAT, content, _tensors(state, lambda _progress: ("",)))
+        write_tensors(path, _KIND, FORMAT, content, _tensors(state, lambda _progress: Part.ALL))
 
-    def record(self, epoch: Result) -> None:
+    def record(self, epoch: EpochResult) -> None:
         """Note an epoch's result, before its checkpoint. A later line for an epoch replaces it."""
         # The line break comes first, to end a line that a kill cut short.
-        append_file(self.folder / _EPOCHS, f"\n{json.dumps(epoch)}")
+        append_file(self.folder / _EPOCHS, f"\n{json.dumps(epoch.as_json())}")
 
-    def epochs(self, count: int) -> list[Result]:
+    def epochs(self, count: int) -> list[EpochResult]:
+        """The results of the first so many epochs, as far as they are on record."""
         by_number = {}
         with suppress(FileNotFoundError):
             for line in (self.folder / _EPOCHS).read_bytes().splitlines():
                 with suppress(ValueError, LookupError, TypeError):
-                    epoch = json.loads(line)
-                    by_number[epoch["epoch"]] = epoch
+                    epoch = EpochResult(**json.loads(line))
+                    by_number[epoch.epoch] = epoch
         return [by_number[number] for number in range(1, count + 1) if number in by_number]
 
     def outline(self) -> tuple[dict[str, Any], Progress] | None:
@@ -100,7 +101,7 @@ class Checkpoints:
         return self._latest(self._state, warn=True)
 
     def _latest(self, read: Callable[[Path], T], *, warn: bool) -> T | None:
-        """From the latest checkpoint that every rank can read."""
+        """What `read` gives for the latest checkpoint that every rank can read."""
         files = self.ranks.broadcast(self.files())
         for path in files:
             found, damage = None, ""
@@ -118,19 +119,14 @@ class Checkpoints:
         return None
 
     def _state(self, path: Path) -> TrainingState:
-        """On another number of ranks, they take the stored ranks' parts in turn."""
+        """This rank's state. Another number of ranks takes the stored ranks' parts in turn."""
         content, tensors = _content(path), read_tensors(path, _KIND)
         if content.parts and (rank := self.ranks.rank % content.ranks):
             if not _part(path, rank).is_file():
                 raise DamagedFile(path, _KIND, f"{_part(path, rank).name} is missing")
             tensors |= read_tensors(_part(path, rank), _KIND)
-        own: dict[str, Array] = {}
-        earlier: dict[str, Array] = {}
-        for name, value in tensors.items():
-            if content.ranks == self.ranks.size or not name.startswith(OF_RANK):
-                (earlier if name.startswith(_ANCHOR) else own)[name.removeprefix(_ANCHOR)] = value
-        anchor = None if content.anchor is None else TrainingState(earlier, content.anchor)
-        return TrainingState(own, content.progress, anchor)
+        same_ranks = content.ranks == self.ranks.size
+        return decoded(tensors, content.progress, content.anchor, same_ranks=same_ranks)
 
     def own_files(self) -> list[Path]:
         """All that training wrote in the folder; rank 0's states come first, the oldest leading."""
@@ -175,14 +171,7 @@ def _part(path: Path, rank: int | str) -> Path:
     return path.with_suffix(f".rank{rank}.safetensors")
 
 
-def _tensors(
-    state: TrainingState, prefixes: Callable[[Progress], tuple[str, ...]]
-) -> dict[str, Array]:
-    """Those of a state, and of its anchor, that have the prefixes."""
-    return {
-        place + name: np.asarray(x)
-        for place, each in (("", state), (_ANCHOR, state.anchor))
-        if each and (wanted := prefixes(each.progress))
-        for name, x in each.tensors.items()
-        if name.startswith(wanted)
-    }
+def _tensors(state: TrainingState, parts: Callable[[Progress], Part]) -> dict[str, Array]:
+    """The tensors of some parts of a state and of its anchor."""
+    anchor = encoded(state.anchor, parts(state.anchor.progress), ANCHOR) if state.anchor else {}
+    return encoded(state, parts(state.progress)) | anchor

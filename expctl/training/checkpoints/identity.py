@@ -11,6 +11,7 @@ from expctl.core.errors import Problem
 from expctl.core.schedules import Curve
 from expctl.graph.analysis.definitions import definitions
 from expctl.graph.model import Model
+from expctl.optim.options import transforms_of
 from expctl.training.options import SgdOptions
 
 Identity = dict[str, Any]
@@ -25,7 +26,8 @@ _FREE_TO_CHANGE = {"max_epochs", "keep_checkpoints", "checkpoint_every", "log_ev
 
 def of_sgd(sgd: SgdOptions, *, stops_at_highest: bool) -> Identity:
     """Defaults are left out, and early stopping has the direction that is in effect."""
-    keys = sgd.model_dump(exclude=_FREE_TO_CHANGE | {"learners"}, exclude_defaults=True)
+    left_out = _FREE_TO_CHANGE | {"learners"} | _at_their_optimisers_defaults(sgd)
+    keys = sgd.model_dump(exclude=left_out, exclude_defaults=True)
     if sgd.early_stopping:
         keys["early_stopping"].pop("maximize", None)
         keys["early_stopping"] |= {"maximize": True} if stops_at_highest else {}
@@ -37,6 +39,14 @@ def of_sgd(sgd: SgdOptions, *, stops_at_highest: bool) -> Identity:
         identity["sgd.max_epochs (which a decay curve depends on)"] = sgd.max_epochs
     plain: Identity = json.loads(json.dumps(identity))
     return plain
+
+
+def _at_their_optimisers_defaults(sgd: SgdOptions) -> set[str]:
+    """The section's own default of such a key depends on which optimisers are installed."""
+    kinds = [kind for each in sgd.update_options for kind in transforms_of(each.optimizer)]
+    fields = [pair for kind in kinds for pair in kind.model_fields.items()]
+    differing = {key for key, field in fields if getattr(sgd, key) != field.default}
+    return {key for key, _ in fields} - differing
 
 
 def of_nodes(model: Model) -> Identity:

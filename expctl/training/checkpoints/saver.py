@@ -1,34 +1,25 @@
 """What training keeps on disk: each epoch's model, checkpoints, and the final model."""
 
+import logging
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-from expctl.backends.tf.stepper import MODEL
 from expctl.core.errors import ExpctlError
 from expctl.core.timing import spending
 from expctl.graph.model import Model, load_model, save_model
-from expctl.runs.monitor import Result
+from expctl.parallel.communicator import Communicator
+from expctl.runs.display import cntk_log
+from expctl.runs.training_results import BestEpoch, EpochResult, TrainingResult
 from expctl.training.checkpoints.files import Checkpoints
 from expctl.training.checkpoints.model_files import epoch_path, saved_epochs
-from expctl.training.distributed.team import Team
 from expctl.training.spec import TrainingSpec
-from expctl.training.state import TrainingState
+from expctl.training.state import Part, Progress, TrainingState
 
-
-def model_at(model: Model, state: TrainingState) -> Model:
-    """The model with the values that it has in a state."""
-    trained = {
-        name.removeprefix(MODEL): np.asarray(x)
-        for name, x in state.tensors.items()
-        if name.startswith(MODEL)
-    }
-    return replace(model, tensors={**model.tensors, **trained})
+logger = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -41,7 +32,9 @@ def _file_errors() -> Iterator[None]:
 
 @dataclass
 class Saver:
-    """All ranks call it. Only rank 0 changes files, but for their own parts of a checkpoint.
+    """Writes a training's models and checkpoints.
+
+    All ranks call it. Only rank 0 changes files, but for their own parts of a checkpoint.
 
     An earlier training's files stay until there are new ones of their kind. Its checkpoints and
     epochs then move to `<model>.checkpoints/replaced/`, so that they never mix with the new ones.
@@ -49,11 +42,15 @@ class Saver:
     """
 
     spec: TrainingSpec
-    team: Team
+    ranks: Communicator
+    own_parts: Callable[[Progress], Part]
+    """The parts of a state that differ between ranks."""
 
     def __post_init__(self) -> None:
-        self.writes = self.team.ranks.is_main
-        self.checkpoints = Checkpoints(self.spec.model_path, self.team.ranks)
+        self._writes = self.ranks.is_main
+        self.checkpoints = Checkpoints(self.spec.model_path, self.ranks)
+        self.epochs: list[EpochResult] = []
+        """The results of the epochs that are saved and not rolled back."""
         self._saved: set[int] = set()
         self._stale_epochs: list[Path] = []
         self._stale_checkpoints: list[Path] = []
@@ -62,13 +59,13 @@ class Saver:
 
     def begin(self, state: TrainingState | None) -> None:
         """Note what does not belong to the training that goes on from a state, or from none."""
-        if not self.writes:
+        reached = state.progress.epoch if state else 0
+        self.epochs = self.checkpoints.epochs(reached) if state else []
+        self.ranks.barrier()  # Every rank has read what it needs.
+        if not self._writes:
             return
         with _file_errors():
-            saved, reached = (
-                saved_epochs(self.spec.model_path),
-                state.progress.epoch if state else 0,
-            )
+            saved = saved_epochs(self.spec.model_path)
             self._saved = {epoch for epoch in saved if epoch <= reached}
             self._stale_epochs = [path for epoch, path in saved.items() if epoch > reached]
             self._stale_checkpoints = [] if state else self.checkpoints.own_files()
@@ -79,33 +76,50 @@ class Saver:
     def checkpoint(self, state: TrainingState) -> None:
         with spending("saving"):
             self._set_aside(epochs=False)
-            self.checkpoints.save(state, self.spec.identity, self.team.own)
+            self.checkpoints.save(state, self.spec.identity, self.own_parts)
 
-    def epoch(self, model: Model, result: Result, state: TrainingState) -> None:
+    def epoch(self, model: Model, result: EpochResult, state: TrainingState) -> None:
         """Save an epoch that has ended, and drop the models that are no longer kept."""
         number, keep = state.progress.epoch, self.spec.sgd.keep_checkpoints
-        if self.writes:
+        if self._writes:
             self._set_aside(epochs=True)
             self.checkpoints.record(result)
             self._save(epoch_path(self.spec.model_path, number), model)
             self._saved.add(number)
         self.checkpoint(state)
+        self.epochs.append(result)
         if keep != "all":
             states = filter(None, (state, state.anchor))
             best = {found.epoch for each in states for found in each.progress.best.values()}
             self._remove({epoch for epoch in self._saved if epoch <= number - keep} - best)
 
     def roll_back(self, state: TrainingState) -> None:
+        """Make an earlier state the latest, and drop the epochs after it."""
+        reached = state.progress.epoch
+        cntk_log.rolled_back(epoch_path(self.spec.model_path, reached))
         self.checkpoint(state)
-        self._remove({epoch for epoch in self._saved if epoch > state.progress.epoch})
+        self._remove({epoch for epoch in self._saved if epoch > reached})
+        self.epochs = [result for result in self.epochs if result.epoch <= reached]
 
-    def final(self, model: Model, epoch: int | None) -> None:
-        """Save the final model: this one, or that of an earlier epoch."""
-        if self.writes:
-            chosen = model if epoch is None else load_model(epoch_path(self.spec.model_path, epoch))
+    def final(self, last: Model, progress: Progress) -> TrainingResult:
+        """Save the final model: the last, or the one that early stopping restores."""
+        path, selection = self.spec.model_path, self.spec.selection
+        if progress.stopped:
+            logger.info("Training ends after epoch %d: %s.", progress.epoch, progress.stopped)
+        if restored := selection.restored(progress):
+            logger.info("The final model is that of epoch %d, the best by validation.", restored)
+        if self._writes:
+            chosen = load_model(epoch_path(path, restored)) if restored else last
             self._set_aside(epochs=True)
-            self._save(self.spec.model_path, chosen)
+            self._save(path, chosen)
             shutil.rmtree(self._replaced, ignore_errors=True)
+        best = {
+            node: BestEpoch(found.epoch, found.value, str(epoch_path(path, found.epoch)))
+            for node, found in progress.best.items()
+        }
+        return TrainingResult(
+            path, self.epochs, selection.directions, best, progress.stopped, restored
+        )
 
     def _set_aside(self, *, epochs: bool) -> None:
         """The checkpoints go first, so that none is left whose epochs are gone."""

@@ -1,25 +1,31 @@
 """One rank's share of an epoch's minibatches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from expctl.backends.tf.chunks import Chunk, Updates
+from expctl.backends.step import StepState
+from expctl.backends.tf.optimizers.chunks import Chunk, Updates
 from expctl.core.streams import Array
 from expctl.data.batching.order import Minibatches
 from expctl.data.dataset import DataSet
+from expctl.evaluation.read_ahead import read_ahead
 from expctl.parallel.communicator import Communicator
-from expctl.training.worker import Epoch, Piece, Worker
+from expctl.training.chunking import ChunkReader, Piece
+from expctl.training.epochs import Epoch
 
 
-class Step(NamedTuple):
+class OwnUpdate(NamedTuple):
+    """One rank's part in an update."""
+
     chunk: Chunk
-    update: int
-    """Its number in the chunk."""
+    number: int
+    """The update's number in the chunk."""
     minibatches: Array
-    """Their numbers in the epoch."""
+    """The numbers, within the epoch, of the minibatches that the rank has records of."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +37,11 @@ class Share:
     minibatches: Array
     """The numbers, within the piece, of the chunk's minibatches."""
     updates: Array
-    """Likewise, of its updates."""
+    """The numbers, within the piece, of the chunk's updates."""
 
     @classmethod
-    def read(cls, worker: Worker, ranks: Communicator, epoch: Epoch, piece: Piece) -> "Share":
-        whole = worker.updates(epoch, piece.first, piece.stop)
+    def read(cls, reader: ChunkReader, ranks: Communicator, epoch: Epoch, piece: Piece) -> "Share":
+        whole = reader.planner.updates(epoch, piece.first, piece.stop)
         dealt = whole.minibatches.share(ranks.rank, ranks.size)
         held = np.flatnonzero(np.diff(dealt.bounds))
         bounds = np.searchsorted(held, whole.bounds)
@@ -45,21 +51,39 @@ class Share:
         own = Updates(
             dealt[held],
             np.append(bounds[joined], len(held)),
-            whole.coefficients[joined],
+            whole.numbers[joined],
             whole.starts[joined],
             whole.dropout[held],
         )
-        return cls(piece, worker.pack(own, piece.capacity, ranks.size), held, joined)
+        return cls(piece, reader.pack(own, piece.capacity, ranks.size), held, joined)
 
-    def steps(self, accumulate: int) -> Iterator[Step | None]:
+    def own_updates(self, accumulate: int) -> Iterator[OwnUpdate | None]:
         """For each update of the piece, this rank's part in it."""
         numbers = {update: number for number, update in enumerate(self.updates.tolist())}
-        for update in range(-(-(self.piece.stop - self.piece.first) // accumulate)):
+        for update in range(-(-len(self.piece) // accumulate)):
             if self.chunk is None or (number := numbers.get(update)) is None:
                 yield None
             else:
                 own = self.minibatches[slice(*self.chunk.updates[number : number + 2])]
-                yield Step(self.chunk, number, self.piece.first + own)
+                yield OwnUpdate(self.chunk, number, self.piece.first + own)
+
+
+def read_shares(
+    reader: ChunkReader, ranks: Communicator, epoch: Epoch, pieces: Sequence[Piece]
+) -> Iterator[Share]:
+    """This rank's share of each piece, fetched one ahead."""
+    return read_ahead(partial(Share.read, reader, ranks, epoch), pieces)
+
+
+def with_every_carry(state: StepState, ranks: Communicator) -> StepState:
+    """The state with the other ranks' truncation slots too, so a checkpoint suits any ranks."""
+    carried = {}
+    for name in sorted(state.carried):
+        whole = np.asarray(state.carried[name])
+        own = np.zeros_like(whole)
+        own[ranks.rank :: ranks.size] = whole[ranks.rank :: ranks.size]
+        carried[name] = ranks.sum(own)
+    return state._replace(carried=carried)
 
 
 def samples_by_rank(minibatches: Minibatches, data: DataSet, ranks: int) -> Array:

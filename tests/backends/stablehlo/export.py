@@ -29,13 +29,13 @@ def export(folder, name, precision, half, sgd):
         patch.object(strategy, "on_gpu", lambda: True),
         patch.object(numerics, "half_type", lambda: half),
     ):
-        worker, state, chunk = training(FLAT, precision, **sgd)
+        _, compiled, state, chunk = training(FLAT, precision, **sgd)
         structure = (state, chunk.tensors)
 
         @tf.function(jit_compile=True, autograph=False)
         def step(*flat):
             arguments = tf.nest.pack_sequence_as(structure, flat)
-            return tf.nest.flatten(worker.stepper._run(chunk.lanes, *arguments))
+            return tf.nest.flatten(compiled._run(chunk.fixed_rows, *arguments))
 
         inputs = [tf.convert_to_tensor(x) for x in tf.nest.flatten(structure)]
         (folder / f"{name}.mlir").write_text(

@@ -16,6 +16,8 @@ from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.settings import Settings
 from expctl.data.columns import aligned_empty
 from expctl.graph.functions import OPS
+from expctl.training.checkpoints.encoding import encoded
+from expctl.training.state import Part, TrainingState
 from tests.backends.every_op import FLAT, SEQUENCES, training, with_every_rule
 
 tf = devices.tf
@@ -24,9 +26,9 @@ GPUS = [Gpu(index, "Card", "9.0", 2**33) for index in range(2)]
 
 
 def trained(terms, precision="float", **sgd):
-    worker, state, chunk = training(terms, precision, **sgd)
-    state, sums = worker.stepper.run(state, chunk)
-    return worker, {"sums": sums, **{name: np.asarray(x) for name, x in state.items()}}
+    _, step, state, chunk = training(terms, precision, **sgd)
+    state, sums = step.run(state, chunk)
+    return step, {"sums": sums, **encoded(TrainingState(state), Part.ALL)}
 
 
 def assert_close(found, expected, tolerance):
@@ -107,9 +109,9 @@ tf = devices.tf
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 devices.device_name = lambda: "/CPU:1"
 from tests.backends.every_op import training
-worker, state, chunk = training(["cross_entropy_with_softmax(y, h)"])
-state, _ = worker.stepper.run(state, chunk)
-print({x.device[-5:] for x in (*state.values(), *chunk.tensors.values())})
+_, step, state, chunk = training(["cross_entropy_with_softmax(y, h)"])
+state, _ = step.run(state, chunk)
+print({x.device[-5:] for x in (*devices.tf.nest.flatten(state), *chunk.tensors.values())})
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
     assert done.stdout.strip() == "{'CPU:1'}", done.stderr
@@ -127,7 +129,7 @@ def test_a_large_read_only_array_is_shared_and_outlives_its_name():
 
 
 def test_the_two_networks_use_every_op():
-    used = {node.op for terms in (FLAT, SEQUENCES) for node in training(terms)[0].spec.model.graph}
+    used = {node.op for terms in (FLAT, SEQUENCES) for node in training(terms).graph}
     assert used == OPS.keys() - {"dropout_mask"}, "which is a part of dropout"
 
 
@@ -136,7 +138,7 @@ def test_without_sequences_the_gpu_gets_one_xla_program_that_trains_alike(monkey
     plain, expected = trained(FLAT, "double", **with_every_rule())
     monkeypatch.setattr(strategy, "on_gpu", lambda: True)
     compiled, found = trained(FLAT, "double", **with_every_rule())
-    assert (plain.stepper.layout.fixed, compiled.stepper.layout.fixed) == (False, True)
+    assert (plain.layout.fixed, compiled.layout.fixed) == (False, True)
     assert_close(found, expected, 1e-7)
 
 
@@ -145,14 +147,14 @@ def test_a_large_network_gets_a_compiled_update_that_trains_alike(monkeypatch):
     plain, expected = trained(terms, "double", optimizer="adam")
     monkeypatch.setattr(strategy, "_CACHED_WEIGHTS", 15)
     compiled, found = trained(terms, "double", optimizer="adam")
-    assert (plain.stepper._fused, compiled.stepper._fused) == (False, True)
+    assert (plain._fused, compiled._fused) == (False, True)
     assert_close(found, expected, 1e-12)
 
 
 def test_a_pooling_and_its_gradient_stay_out_of_the_loop_whose_order_varies():
-    worker, _ = trained(["reduce_sum(max_pool(reshape(h, [2, 2, 1]), 2))"], accumulate=3)
-    (step,) = worker.stepper._functions.values()
-    functions = step.concrete.graph.as_graph_def().library.function
+    step, _ = trained(["reduce_sum(max_pool(reshape(h, [2, 2, 1]), 2))"], accumulate=3)
+    (traced,) = step._functions.values()
+    functions = traced.concrete.graph.as_graph_def().library.function
     (holder,) = (f for f in functions if {"MaxPool", "MaxPoolGrad"} <= {n.op for n in f.node_def})
     assert holder.attr["_noinline"].b
 
@@ -162,9 +164,9 @@ def test_with_sequences_every_op_has_a_gpu_kernel_but_the_edit_distance():
 
     if not tf.test.is_built_with_cuda():
         pytest.skip("this build of TensorFlow lists no GPU kernels")
-    worker, _ = trained(SEQUENCES)
-    (step,) = worker.stepper._functions.values()
-    graph = step.concrete.graph.as_graph_def()
+    step, _ = trained(SEQUENCES)
+    (traced,) = step._functions.values()
+    graph = traced.concrete.graph.as_graph_def()
     used = {n.op for n in (*graph.node, *(n for f in graph.library.function for n in f.node_def))}
     kernels = {op: {k.device_type for k in get_registered_kernels_for_op(op).kernel} for op in used}
     assert {op for op, kinds in kernels.items() if not kinds & {"GPU", "DEFAULT"}} == {

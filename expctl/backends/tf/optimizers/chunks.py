@@ -12,7 +12,6 @@ from expctl.backends.tf.numerics import Numerics
 from expctl.backends.tf.values import Value
 from expctl.core.randomness import keys_for
 from expctl.core.streams import Array
-from expctl.core.updates import Coefficients
 from expctl.data.batching.order import Minibatches
 from expctl.data.columns import aligned_empty
 from expctl.data.dataset import DataSet, Variation
@@ -24,35 +23,40 @@ class Updates:
 
     minibatches: Minibatches
     bounds: Array
-    coefficients: Array
-    """[update, learner, coefficient]."""
+    numbers: Array
+    """[update, number]: what the chains take, end to end."""
     starts: Array
     """The samples seen before each update."""
     dropout: Array
-    """For each minibatch."""
+    """The dropout rate of each minibatch."""
 
 
 @dataclass(frozen=True)
 class Chunk:
+    """Some `Updates` with their records, as one call of the step takes them."""
+
     tensors: Tensors
-    lanes: int | None
+    fixed_rows: int | None
+    """In a step of fixed size, the records that each minibatch is filled up to."""
     minibatches: int
     updates: Array
-    coefficients: Array
+    numbers: Array
     update_keys: Array
 
 
 @dataclass(frozen=True)
 class ChunkLayout:
+    """The tensors of a chunk: how they are packed on the host, and opened within the step."""
+
     feeds: tuple[Feed, ...]
     dtype: str
-    learners: int
+    numbers: int
+    """How many an update takes."""
     fixed: bool
     """Whether every array is filled up to one size, so that XLA compiles the loop only once."""
     windowed: bool
 
     def specs(self) -> dict[str, tf.TensorSpec]:
-        table = [None, self.learners, len(Coefficients._fields)]
         specs = feed_specs(self.feeds) | {
             "count": tf.TensorSpec([], tf.int32),
             "bounds": tf.TensorSpec([None], tf.int32),
@@ -60,19 +64,19 @@ class ChunkLayout:
             "record keys": tf.TensorSpec([None], tf.uint32),
             "update keys": tf.TensorSpec([None], tf.uint32),
             "dropout": tf.TensorSpec([None], self.dtype),
-            "coefficients": tf.TensorSpec(table, self.dtype),
+            "numbers": tf.TensorSpec([None, self.numbers], self.dtype),
         }
         return specs | ({"windows": tf.TensorSpec([None, 4], tf.int32)} if self.windowed else {})
 
     def without_records(self, updates: Updates, seed: int) -> Chunk:
-        """Enough to apply the updates, from totals that were computed elsewhere."""
+        """A chunk that is enough to apply the updates, from totals that were computed elsewhere."""
         with np.errstate(over="ignore"):  # A rate beyond float's range is reported as divergence.
-            coefficients = updates.coefficients.astype(self.dtype)
+            numbers = updates.numbers.astype(self.dtype)
         keys = keys_for(seed, "update", updates.starts)
-        return Chunk({}, None, 0, updates.bounds, coefficients, keys)
+        return Chunk({}, None, 0, updates.bounds, numbers, keys)
 
-    def pack(self, data: DataSet, updates: Updates, seed: int, lanes: int, capacity: int) -> Chunk:
-        """Fetch the records. There is room for `capacity` minibatches of `lanes` records each."""
+    def pack(self, data: DataSet, updates: Updates, seed: int, rows: int, capacity: int) -> Chunk:
+        """Fetch the records. There is room for `capacity` minibatches of `rows` records each."""
 
         def filled(x: Array, size: int) -> Array:
             if not self.fixed or len(x) == size:
@@ -90,32 +94,34 @@ class ChunkLayout:
             arrays["windows"] = minibatches.windows.astype(np.int32)
         arrays |= feed_arrays(self.feeds, batch)
         arrays["record keys"] = keys_for(seed, "record", minibatches.places)
-        arrays = {name: filled(x, lanes * capacity) for name, x in arrays.items()}
-        numbers = self.without_records(updates, seed)
-        coefficients, update_keys = numbers.coefficients, numbers.update_keys
+        arrays = {name: filled(x, rows * capacity) for name, x in arrays.items()}
+        bare = self.without_records(updates, seed)
+        numbers, update_keys = bare.numbers, bare.update_keys
         arrays |= {
             "count": np.array(len(update_keys), np.int32),
             "bounds": filled(minibatches.bounds.astype(np.int32), capacity + 1),
             "updates": filled(updates.bounds.astype(np.int32), capacity + 1),
             "update keys": filled(update_keys, capacity),
             "dropout": filled(updates.dropout.astype(self.dtype), capacity),
-            "coefficients": filled(coefficients, capacity),
+            "numbers": filled(numbers, capacity),
         }
         tensors = on_device(arrays)
-        shape = lanes if self.fixed else None
-        return Chunk(tensors, shape, len(minibatches), updates.bounds, coefficients, update_keys)
+        fixed_rows = rows if self.fixed else None
+        return Chunk(tensors, fixed_rows, len(minibatches), updates.bounds, numbers, update_keys)
 
     def open(
         self,
         chunk: Tensors,
         minibatch: tf.Tensor,
         update: tf.Tensor,
-        lanes: int | None,
+        fixed_rows: int | None,
         numerics: Numerics,
         carried: Tensors,
     ) -> tuple[Frame, dict[str, Value]]:
         """Within a traced function, the frame and the streams of one minibatch."""
-        span = Span(entry(chunk, "bounds", minibatch), entry(chunk, "bounds", minibatch + 1), lanes)
+        span = Span(
+            entry(chunk, "bounds", minibatch), entry(chunk, "bounds", minibatch + 1), fixed_rows
+        )
         frame, inputs = open_feeds(self.feeds, chunk, span, numerics)
         frame.differentiated, keys = True, span.of(chunk["record keys"])
         frame.training = Training(
@@ -128,5 +134,5 @@ class ChunkLayout:
 
 
 def entry(chunk: Tensors, name: str, index: tf.Tensor) -> tf.Tensor:
-    """Not a slice, whose index XLA would make a constant, and so compile again for each value."""
+    """One row of a chunk's tensor. XLA would compile a slice again for each index."""
     return tf.gather(chunk[name], index)

@@ -1,0 +1,151 @@
+"""One objective's part of a step, as two pure functions to trace: `gradients` and `apply`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import tensorflow as tf
+
+from expctl.backends.step import Objective, Recipe, StepState
+from expctl.backends.tf.feeds import Tensors
+from expctl.backends.tf.lowering import lower
+from expctl.backends.tf.numerics import Numerics
+from expctl.backends.tf.ops.stateful import running_statistics
+from expctl.backends.tf.optimizers.chunks import ChunkLayout, entry
+from expctl.backends.tf.optimizers.maths import TensorMaths
+from expctl.backends.tf.tracing import apart
+from expctl.core.streams import Shape
+from expctl.graph.node import Node
+from expctl.graph.ops.images import max_pool
+
+_TERMS = "~terms"
+"""Among the totals, the criterion's count. No node has this name."""
+FAILED = -1
+"""In place of the criterion's count, where a compiled minibatch did not meet a requirement."""
+
+
+@dataclass(frozen=True)
+class Descent:
+    """Moves an objective's parameters down its gradient.
+
+    The two functions meet in an update's totals: gradients, batch norm's moments and the
+    criterion's count, each summed over the samples, so that those of several ranks add up.
+    """
+
+    objective: Objective
+    recipe: Recipe
+    stages: Sequence[Sequence[Node]]
+    reported: Sequence[str]
+    """The nodes whose sums and counts each minibatch gives."""
+    layout: ChunkLayout
+    norms: Sequence[Node]
+    """The batch norms whose running statistics follow this objective's minibatches."""
+    counts_terms: bool
+    """Whether the criterion's count may differ from the update's samples."""
+
+    @cached_property
+    def _nodes(self) -> dict[str, Node]:
+        return {node.name: node for stage in self.stages for node in stage}
+
+    @cached_property
+    def gradient_shapes(self) -> dict[str, Shape]:
+        """The first of the totals: one for each parameter that moves."""
+        moving = (name for name in self.objective.chain_of if name in self._nodes)
+        return {name: self._nodes[name].known_shape for name in moving}
+
+    @cached_property
+    def total_shapes(self) -> dict[str, Shape]:
+        moments = {n.name: (1 + 2 * self._nodes[n.inputs[3]].size,) for n in self.norms}
+        return self.gradient_shapes | moments | ({_TERMS: ()} if self.counts_terms else {})
+
+    def gradients(
+        self,
+        fixed_rows: int | None,
+        state: StepState,
+        chunk: Tensors,
+        update: tf.Tensor,
+        sums: tf.TensorArray,
+        origin: tf.Tensor | int,
+    ) -> tuple[Tensors, Tensors, tf.TensorArray]:
+        """The carry and totals of one update, and `sums` with minibatch k's at k − `origin`."""
+        first, stop = entry(chunk, "updates", update), entry(chunk, "updates", update + 1)
+        minibatch = partial(self._minibatch, fixed_rows)
+        if not fixed_rows and any(node.is_a(max_pool) for node in self._nodes.values()):
+            minibatch = apart(minibatch)
+        if not self.recipe.accumulates:
+            carried, totals, latest = minibatch(state, chunk, first, update)
+            return carried, totals, sums.write(first - origin, latest)
+
+        def add(number: tf.Tensor, carried: Tensors, totals: Tensors, sums: Any) -> Any:
+            carried, more, latest = minibatch(
+                state._replace(carried=carried), chunk, number, update
+            )
+            totals = {name: x + more[name] for name, x in totals.items()}
+            return number + 1, carried, totals, sums.write(number - origin, latest)
+
+        zeros = {name: tf.zeros(s, self.layout.dtype) for name, s in self.total_shapes.items()}
+        start = (first, state.carried, zeros, sums)
+        _, carried, totals, sums = tf.while_loop(lambda number, *_: number < stop, add, start)
+        return carried, totals, sums
+
+    def _minibatch(
+        self,
+        fixed_rows: int | None,
+        state: StepState,
+        chunk: Tensors,
+        number: tf.Tensor,
+        update: tf.Tensor,
+    ) -> tuple[Tensors, Tensors, tf.Tensor]:
+        """The carry, totals and sums of one minibatch."""
+        # A gradient with respect to a tensor from outside a loop's body needs a copy in it.
+        moving = {name: tf.identity(state.weights[name]) for name in self.gradient_shapes}
+        numerics, before = Numerics.of(self.recipe.precision), dict(state.carried)
+        frame, inputs = self.layout.open(chunk, number, update, fixed_rows, numerics, before)
+        roots = dict.fromkeys([*self.reported, self.objective.criterion])
+        values = lower(self.stages, roots, frame, inputs, {**state.weights, **moving})
+        summed = {name: frame.total(self._nodes[name], values[name]) for name in roots}
+        criterion, terms = summed[self.objective.criterion]
+        found = tf.gradients(criterion, list(moving.values()), unconnected_gradients="zero")
+        totals = {
+            name: tf.reshape(tf.convert_to_tensor(gradient), moving[name].shape)
+            for name, gradient in zip(moving, found, strict=True)
+        }
+        totals |= {node.name: frame.statistics[node.name] for node in self.norms}
+        if self.counts_terms:
+            totals[_TERMS] = terms
+        sums = [summed[name] for name in self.reported]
+        if frame.required:
+            sums[0] = sums[0][0], tf.where(tf.reduce_all(frame.required), sums[0][1], FAILED)
+        carried = {
+            name: tf.ensure_shape(frame.carried[name], x.shape) for name, x in before.items()
+        }
+        return carried, totals, tf.stack(sums)
+
+    def apply(
+        self, state: StepState, totals: Tensors, numbers: tf.Tensor, update_key: tf.Tensor
+    ) -> StepState:
+        """The state after one update. `numbers` are those of all chains, end to end."""
+        weights, optimizer, chains = dict(state.weights), dict(state.optimizer), self.recipe.chains
+        scalars, ends = tf.unstack(numbers), accumulate((c.width for c in chains), initial=0)
+        of_chain = [scalars[begin:end] for begin, end in pairwise(ends)]
+        for name in self.gradient_shapes:
+            chain = self.objective.chain_of[name]
+            weights[name], kept = chains[chain].update(
+                weights[name],
+                totals[name],
+                optimizer.get(name, {}),
+                of_chain[chain],
+                TensorMaths(weights[name].dtype, name, update_key),
+                terms=totals.get(_TERMS),
+                multiplier=self._nodes[name].attrs["learning_rate_multiplier"],
+            )
+            optimizer |= {name: kept} if kept else {}
+        for node in self.norms:
+            names = node.inputs[3:]
+            moved = running_statistics(
+                totals[node.name], [weights[name] for name in names], node.attrs["time_constant"]
+            )
+            weights |= dict(zip(names, moved, strict=True))
+        return StepState(weights, optimizer, state.carried)

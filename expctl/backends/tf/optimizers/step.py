@@ -1,0 +1,179 @@
+"""The compiled training step: many whole updates in one call, or half of one at a time."""
+
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from expctl.backends.step import Objective, Recipe, StepState
+from expctl.backends.tf.feeds import Feed, Tensors
+from expctl.backends.tf.ops.stateful import first_count
+from expctl.backends.tf.optimizers.chunks import Chunk, ChunkLayout, entry
+from expctl.backends.tf.optimizers.descent import FAILED, Descent
+from expctl.backends.tf.rewrites import prepare
+from expctl.backends.tf.strategy import compiles_update, compiles_whole, work_per_sample
+from expctl.backends.tf.tracing import Traced, structure, traced
+from expctl.core.settings import stored_type
+from expctl.core.streams import Array
+from expctl.data.dataset import DataSet
+from expctl.graph.analysis.counting import criterion_counts_apart
+from expctl.graph.graph import Graph
+from expctl.graph.ops.stateful import batch_normalize
+from expctl.optim.base import State
+
+
+class TrainingStep:
+    """Traces and calls the descents of a recipe.
+
+    One process calls `run`. Ranks call `gradients` and `apply`, and add up the totals between them.
+    Sums are [minibatch, averaged node, (sum, count)].
+    """
+
+    def __init__(self, graph: Graph, data: DataSet, recipe: Recipe) -> None:
+        self._recipe, self._reported = recipe, graph.averaged
+        roots = tuple(dict.fromkeys([*graph.averaged, *(o.criterion for o in recipe.objectives)]))
+        stages = prepare(graph, roots, training=True)
+        self._nodes = {node.name: node for stage in stages for node in stage}
+        self._norms = [
+            n for n in self._nodes.values() if n.is_a(batch_normalize) and n.attrs["learning"]
+        ]
+        self._dtype = stored_type(recipe.precision)
+        feeds = Feed.all_of(self._nodes.values(), data, self._dtype)
+        fixed = compiles_whole(self._nodes.values(), feeds)
+        width = sum(chain.width for chain in recipe.chains)
+        self.layout = ChunkLayout(feeds, self._dtype, width, fixed, bool(recipe.slots))
+        self.work_per_sample = work_per_sample(self._nodes) * len(recipe.objectives)
+
+        def descent(objective: Objective) -> Descent:
+            last = objective is recipe.objectives[-1]
+            norms, counts = (self._norms, criterion_counts_apart(graph)) if last else ([], True)
+            return Descent(objective, recipe, stages, self._reported, self.layout, norms, counts)
+
+        self.descents = [descent(objective) for objective in recipe.objectives]
+        self.trained = {n: s for each in self.descents for n, s in each.gradient_shapes.items()}
+        """The shape of each parameter that moves."""
+        self._fused = compiles_update(sum(map(prod, self.trained.values())))
+        choices = self.layout, self._fused, self.descents[-1].counts_terms
+        self._key = structure(stages), self._reported, recipe.structure, choices
+        self._functions: dict[Hashable, Traced] = {}
+
+    def first_state(self, tensors: Mapping[str, Array]) -> StepState:
+        """The state before any update, from a model's values."""
+        nodes, slots = self._nodes.values(), self._recipe.slots
+        weights = {n.name: np.asarray(tensors[n.name], self._dtype) for n in nodes if n.is_stored}
+        for mean, variance, count in (node.inputs[3:] for node in self._norms):
+            weights[count] = first_count(weights[mean], weights[variance], weights[count])
+        carried = {
+            node.name: np.zeros((slots, node.attrs["steps"], *node.known_shape), self._dtype)
+            for node in nodes
+            if node.definition.delay == "past" and slots
+        }
+        return StepState(weights, self.first_optimizer_state(weights), carried)
+
+    def first_optimizer_state(self, weights: Mapping[str, Any]) -> dict[str, State]:
+        """The state of chains that begin at these weights."""
+        states = {
+            name: self._recipe.chains[chain].first_state(np.asarray(weights[name]))
+            for objective in self._recipe.objectives
+            for name, chain in objective.chain_of.items()
+            if name in self.trained
+        }
+        return {name: state for name, state in states.items() if state}
+
+    def run(self, state: StepState, chunk: Chunk) -> tuple[StepState, Array]:
+        """The state after all the updates of a chunk, and the sums."""
+        state, sums = self._checked("run", self._run, state, chunk)
+        return state, np.asarray(sums)[: chunk.minibatches]
+
+    def gradients(
+        self, objective: int, state: StepState, chunk: Chunk, update: int
+    ) -> tuple[StepState, Array, Array]:
+        """For one update of a chunk: the state with its new carry, flat totals, and the sums."""
+        body = partial(self._flat_gradients, self.descents[objective])
+        carried, totals, sums = self._checked(
+            ("gradients", objective), body, state, chunk, np.int32(update)
+        )
+        count = chunk.updates[update + 1] - chunk.updates[update]
+        return state._replace(carried=carried), totals.numpy(), sums.numpy()[:count]
+
+    def apply(
+        self, objective: int, state: StepState, chunk: Chunk, update: int, totals: Array
+    ) -> StepState:
+        """The state after one update of a chunk, from flat totals."""
+        body = partial(_flat_apply, self.descents[objective])
+        arguments = totals, chunk.numbers[update], chunk.update_keys[update]
+        xla = self.layout.fixed or self._fused
+        applied: StepState = self._call(("apply", objective), body, xla, state, *arguments)
+        return applied
+
+    def _checked(
+        self, name: Hashable, body: Callable[..., Any], state: StepState, chunk: Chunk, *rest: Any
+    ) -> Any:
+        """A compiled step cannot fail, so one that should have is run again without XLA."""
+        arguments = chunk.tensors, *rest
+        if rows := chunk.fixed_rows:
+            results = self._call((name, rows), partial(body, rows), True, state, *arguments)
+            if not (np.asarray(results[-1])[:, 0, 1] == FAILED).any():
+                return results
+        return self._call((name, None), partial(body, None), False, state, *arguments)
+
+    def _call(
+        self, name: Hashable, body: Callable[..., Any], xla: bool, state: StepState, *rest: Any
+    ) -> Any:
+        if name not in self._functions:
+            specs: list[Any] = [state.mapped(lambda x: tf.TensorSpec(x.shape, self._dtype))]
+            specs += [
+                self.layout.specs() if isinstance(x, dict) else tf.TensorSpec(x.shape, x.dtype)
+                for x in rest
+            ]
+            self._functions[name] = traced(
+                (name, self._key), body, specs, xla=xla, phase="stepping"
+            )
+        return self._functions[name](state, *rest)
+
+    def _sums(self, size: tf.Tensor | int) -> tf.TensorArray:
+        return tf.TensorArray(self._dtype, size, element_shape=[len(self._reported), 2])
+
+    def _run(self, fixed_rows: int | None, state: StepState, chunk: Tensors) -> Any:
+        applies = [descent.apply for descent in self.descents]
+        if self._fused and not fixed_rows:
+            applies = [tf.function(each, autograph=False, jit_compile=True) for each in applies]
+
+        def step(update: tf.Tensor, state: StepState, earlier: Any) -> Any:
+            numbers = entry(chunk, "numbers", update), entry(chunk, "update keys", update)
+            for descent, apply in zip(self.descents, applies, strict=True):
+                carried, totals, sums = descent.gradients(
+                    fixed_rows, state, chunk, update, earlier, 0
+                )
+                state = apply(state, totals, *numbers)
+            return update + 1, state._replace(carried=carried), sums
+
+        start = (tf.constant(0), state, self._sums(tf.size(chunk["dropout"])))
+        _, state, sums = tf.while_loop(lambda update, *_: update < chunk["count"], step, start)
+        return state, sums.stack()
+
+    def _flat_gradients(
+        self,
+        descent: Descent,
+        fixed_rows: int | None,
+        state: StepState,
+        chunk: Tensors,
+        update: tf.Tensor,
+    ) -> Any:
+        sums = self._sums(tf.size(chunk["dropout"]) if self._recipe.accumulates else 1)
+        origin = entry(chunk, "updates", update)
+        carried, totals, sums = descent.gradients(fixed_rows, state, chunk, update, sums, origin)
+        flat = [tf.reshape(totals[name], [-1]) for name in descent.total_shapes]
+        return carried, tf.concat([*flat, tf.zeros([0], self._dtype)], 0), sums.stack()
+
+
+def _flat_apply(
+    descent: Descent, state: StepState, flat: tf.Tensor, numbers: tf.Tensor, update_key: tf.Tensor
+) -> StepState:
+    shapes = descent.total_shapes
+    parts = tf.split(flat, [prod(shape) for shape in shapes.values()])
+    totals = {name: tf.reshape(x, shapes[name]) for name, x in zip(shapes, parts, strict=True)}
+    return descent.apply(state, totals, numbers, update_key)

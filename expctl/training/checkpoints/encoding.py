@@ -1,0 +1,68 @@
+"""The names under which a checkpoint file holds the tensors of a `TrainingState`."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from expctl.backends.step import StepState
+from expctl.core.streams import Array
+from expctl.optim.base import Tensor
+from expctl.training.state import ExchangeState, Part, Progress, TrainingState
+
+ANCHOR = "anchor/"
+"""Comes before the names of the state that a rollback would return to."""
+_WEIGHT, _OPTIMIZER, _CARRIED = "model/", "slot/", "carry/"
+_RESIDUALS = ("parallel/rank/residual", "parallel/rank/stripe residual")
+_PENDING = "parallel/pending total"
+_BLOCK_START, _BLOCK_VELOCITY = "parallel/block start", "parallel/block velocity"
+
+
+def encoded(state: TrainingState, parts: Part, prefix: str = "") -> dict[str, Array]:
+    """The tensors of some parts of a state, without its anchor's."""
+    return {
+        prefix + name: np.asarray(x)
+        for part, name, x in _entries(state)
+        if part in parts and x is not None
+    }
+
+
+def _entries(state: TrainingState) -> Iterator[tuple[Part, str, Tensor]]:
+    step, exchange = state.step, state.exchange
+    for node, x in step.weights.items():
+        yield Part.WEIGHTS, _WEIGHT + node, x
+    for node, kept in step.optimizer.items():
+        for name, x in kept.items():
+            yield Part.OPTIMIZER, f"{_OPTIMIZER}{node}/{name}", x
+    for node, x in step.carried.items():
+        yield Part.OTHER, _CARRIED + node, x
+    for name, x in zip(_RESIDUALS, exchange.residuals or (), strict=False):
+        yield Part.RESIDUALS, name, x
+    yield Part.OTHER, _PENDING, exchange.pending
+    yield Part.OTHER, _BLOCK_START, exchange.block_start
+    yield Part.OTHER, _BLOCK_VELOCITY, exchange.block_velocity
+
+
+def decoded(
+    tensors: Mapping[str, Array], progress: Progress, anchor: Progress | None, *, same_ranks: bool
+) -> TrainingState:
+    """The state that a file holds. Residuals mean nothing on another number of ranks."""
+    optimizer: dict[str, dict[str, Array]] = {}
+    for key, x in _under(_OPTIMIZER, tensors).items():
+        node, _, name = key.rpartition("/")
+        optimizer.setdefault(node, {})[name] = x
+    own, stripe = _RESIDUALS
+    return TrainingState(
+        StepState(_under(_WEIGHT, tensors), optimizer, _under(_CARRIED, tensors)),
+        progress,
+        ExchangeState(
+            (tensors[own], tensors[stripe]) if same_ranks and own in tensors else None,
+            tensors.get(_PENDING),
+            tensors.get(_BLOCK_START),
+            tensors.get(_BLOCK_VELOCITY),
+        ),
+        decoded(_under(ANCHOR, tensors), anchor, None, same_ranks=same_ranks) if anchor else None,
+    )
+
+
+def _under(prefix: str, tensors: Mapping[str, Array]) -> dict[str, Array]:
+    return {name.removeprefix(prefix): x for name, x in tensors.items() if name.startswith(prefix)}

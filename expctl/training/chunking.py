@@ -1,0 +1,86 @@
+"""Cuts an epoch into chunks, each of which is one call of the step, and fetches their records."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from expctl.backends.tf.optimizers.chunks import Chunk, Updates
+from expctl.backends.tf.optimizers.step import TrainingStep
+from expctl.evaluation.read_ahead import read_ahead
+from expctl.training.epochs import Epoch, EpochPlanner
+from expctl.training.spec import TrainingSpec
+
+CHUNK_BYTES = 2**24
+CHUNK_WORK = 4 * 10**9
+"""Multiplications in a chunk's forward passes: it ends, and a signal is heard, within a second."""
+CHUNK_MINIBATCHES = 2048
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Minibatches `first` to `stop` of an epoch, for one chunk: whole updates, all of one size."""
+
+    first: int
+    stop: int
+    capacity: int
+    """The minibatches that its chunk has room for."""
+
+    def __len__(self) -> int:
+        return self.stop - self.first
+
+
+class ChunkReader:
+    """Makes the chunks of a planner's epochs that suit a step."""
+
+    def __init__(self, spec: TrainingSpec, planner: EpochPlanner, step: TrainingStep) -> None:
+        self.planner, self.step = planner, step
+        self._data, self._seed, self._order = spec.data, spec.settings.seed, planner.order
+        self._triggers, self._accumulate = spec.triggers, spec.sgd.accumulate
+
+    def pieces(
+        self, epoch: Epoch, first: int, stop: int, meetings: Sequence[int] = ()
+    ) -> list[Piece]:
+        """Cut where ranks meet, a checkpoint is due, the size changes, or a chunk is full."""
+        group, sizes = self._accumulate, epoch.minibatches.sizes
+        if first >= stop:
+            return []
+        largest = np.maximum.reduceat(sizes, np.arange(0, len(sizes), group))
+        cuts = {*(np.flatnonzero(np.diff(largest)) + 1) * group, *meetings}
+        cuts.update(-(-due // group) * group for due in self._triggers.save_points(stop))
+        block = int(np.diff([0, *meetings]).max()) if meetings else CHUNK_MINIBATCHES
+        pieces = []
+        for begin, end in pairwise(
+            sorted({first, stop, *(int(c) for c in cuts if first < c < stop)})
+        ):
+            capacity = self._capacity(int(largest[begin // group]), min(block, CHUNK_MINIBATCHES))
+            pieces += [
+                Piece(at, min(at + capacity, end), capacity) for at in range(begin, end, capacity)
+            ]
+        return pieces
+
+    def _capacity(self, size: int, limit: int) -> int:
+        """Minibatches per chunk: an even share of an epoch, and the same in every epoch."""
+        row_bytes = sum(feed.row_bytes for feed in self.step.layout.feeds)
+        samples = min(CHUNK_BYTES // row_bytes, CHUNK_WORK // self.step.work_per_sample)
+        most = max(1, min(samples // size, limit, self._triggers.save_every or samples))
+        needed = -(-self._order.epoch_samples // min(size, self._order.pass_samples))
+        capacity = -(-needed // -(-needed // most))
+        return -(-capacity // self._accumulate) * self._accumulate
+
+    def chunks(self, epoch: Epoch, pieces: Sequence[Piece]) -> Iterator[Chunk]:
+        """Each piece's chunk with all of its records, fetched one ahead."""
+
+        def read(piece: Piece) -> Chunk:
+            return self.pack(self.planner.updates(epoch, piece.first, piece.stop), piece.capacity)
+
+        return read_ahead(read, pieces)
+
+    def pack(self, updates: Updates, capacity: int, ranks: int = 1) -> Chunk:
+        """The chunk of these updates, which hold the share of one of so many ranks."""
+        largest = int(updates.minibatches.sizes.max())
+        records = min(largest, len(self._data), self._order.epoch_samples)
+        return self.step.layout.pack(
+            self._data, updates, self._seed, -(-records // ranks), capacity
+        )

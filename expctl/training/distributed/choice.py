@@ -1,0 +1,55 @@
+"""Which method trains which epoch."""
+
+import logging
+
+from expctl.core.errors import Refusal
+from expctl.graph.analysis.statistics import lone_samples
+from expctl.parallel.communicator import Communicator
+from expctl.training.chunking import ChunkReader
+from expctl.training.distributed.blockwise import Blockwise
+from expctl.training.distributed.data_parallel import DataParallel
+from expctl.training.distributed.method import Method, SingleProcess
+from expctl.training.spec import TrainingSpec
+from expctl.training.state import Part, Progress
+
+logger = logging.getLogger(__name__)
+
+
+class MethodByEpoch:
+    """`SingleProcess` before `sgd.parallel.start_epoch`, and from it the method that is set."""
+
+    def __init__(self, spec: TrainingSpec, reader: ChunkReader, ranks: Communicator) -> None:
+        self._start_epoch, self._several = spec.sgd.parallel.start_epoch, ranks.size > 1
+        chosen = _chosen(spec, ranks)
+        self._first, self._later = SingleProcess(spec, reader, ranks), chosen(spec, reader, ranks)
+        # Only now are the launcher's ranks and the lengths of sequences known.
+        size, sharing = int(min(spec.sgd.minibatch_size.values)), chosen is not SingleProcess
+        length = reader.planner.order.pass_samples / len(spec.data)
+        if lone := list(lone_samples(spec.model.graph, size, ranks.size if sharing else 1, length)):
+            raise Refusal(lone)
+
+    def of_epoch(self, number: int) -> Method:
+        """The method of an epoch, counted from 0."""
+        return self._later if number + 1 >= self._start_epoch else self._first
+
+    def own_parts(self, progress: Progress) -> Part:
+        """The parts of a state that differ between ranks at this point of training."""
+        within = bool(progress.minibatch)
+        method = self.of_epoch(progress.epoch if within else progress.epoch - 1)
+        return method.own_parts(within_epoch=within) if self._several else Part.NONE
+
+
+def _chosen(
+    spec: TrainingSpec, ranks: Communicator
+) -> type[SingleProcess | DataParallel | Blockwise]:
+    options, wanted = spec.sgd.parallel, spec.settings.parallel_train
+    if not (ranks.launched if wanted is None else wanted):
+        if ranks.size > 1:
+            logger.warning("parallel_train is false, so rank 0 trains alone.")
+        elif options.changed:
+            logger.warning("sgd.parallel is ignored without ranks or parallel_train: true.")
+        return SingleProcess
+    if options.method != "data_parallel":
+        return Blockwise
+    exchanges = ranks.size > 1 or options.gradient_bits or options.buffered_async
+    return DataParallel if exchanges else SingleProcess
