@@ -1,14 +1,18 @@
 """`test`: score some nodes of a model on a data set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from expctl.actions.context.best import directions_for
+from expctl.actions.context.command import CommandSpec, Declaration
 from expctl.actions.context.job import Job
+from expctl.actions.context.networks import source_for
 from expctl.actions.context.preview import Preview
 from expctl.actions.context.results import ResultFields
 from expctl.actions.context.scoring import ScoringAction
 from expctl.actions.context.tracing import TraceNodes, trace
+from expctl.actions.write.fold import fold_predictions_path, write_fold_predictions
+from expctl.data.splits.description import describe_split
 from expctl.evaluation.confusion import MAX_CLASSES, comparing_node, confusion
 from expctl.graph.graph import Graph
 from expctl.graph.traits import Direction
@@ -23,6 +27,8 @@ class TestResult(ResultFields):
     metrics: dict[str, float]
     intervals: dict[str, list[float]]
     directions: dict[str, Direction]
+    split: dict[str, Any] | None = None
+    predictions: str | None = None
     confusion: dict[str, Any] | None = None
 
 
@@ -34,6 +40,10 @@ class Test(ScoringAction):
     the `classification_error` or `cross_entropy_with_softmax` node whose inputs are compared."""
     trace_nodes: TraceNodes = {}
     """Nodes whose values to log, each as `real`, `category` or `sparse`."""
+
+    def declare(self, command: CommandSpec) -> Declaration:
+        path = fold_predictions_path(command, self.data)
+        return replace(super().declare(command), writes={"predictions": path} if path else {})
 
     def computed(self, graph: Graph) -> list[str]:
         named = [self.confusion] if isinstance(self.confusion, str) else []
@@ -69,11 +79,18 @@ class Test(ScoringAction):
         matrix = None
         if node and data:
             matrix = confusion(job.evaluation, model, data, node, self.epoch_size)
+        split, predictions = None, job.declared.writes.get("predictions")
+        if data and job.communicator.is_main:
+            split = describe_split(source_for(job.source, model), self.data, data, model.trained_on)
+            if predictions:
+                write_fold_predictions(job, model, data, predictions)
         return TestResult(
             model=job.model_path,
             samples=scores.samples,
             metrics=scores.values,
             intervals={name: list(ends) for name, ends in intervals.items() if ends},
             directions={name: known[name] for name in scores.values if name in known},
+            split=split,
+            predictions=predictions,
             confusion=matrix,
         )

@@ -44,7 +44,10 @@ class Composition:
     @property
     def declares_sweep(self) -> bool:
         multirun = str(self.hydra.get("mode")).upper() == "MULTIRUN"
-        return multirun or bool(_given(self.draft, "sweep", "params"))
+        folds, fold = (_given(self.draft, "reader", "split", key) for key in ("folds", "fold"))
+        return (
+            multirun or bool(_given(self.draft, "sweep", "params")) or bool(folds and fold is None)
+        )
 
 
 def config_dir_of(file: str | Path | None) -> Path:

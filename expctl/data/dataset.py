@@ -52,6 +52,10 @@ class DataSet:
         rows = self.columns[stream].rows
         return int(np.diff(rows.offsets).max(initial=1)) if isinstance(rows, SparseRows) else None
 
+    def numbers(self, records: Array) -> Array:
+        """Where these records are in their file, from 0."""
+        return np.asarray(records)
+
     def keys(self, records: Array) -> list[str]:
         names = self.record_keys
         return [str(record if names is None else names[record]) for record in records]

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cache, partial
 from math import prod
 from pathlib import Path
+from typing import Any
 
 from expctl.core.errors import ExpctlError, Problem, Refusal
 from expctl.core.lineage import TrainedOn
@@ -166,6 +167,14 @@ class Source(Declarations):
         elif not divider.split.is_plain:
             found += doubts(divider.check(data_set))
         return found
+
+    def split_keys(self, data_set: str, streams: Mapping[str, Stream]) -> dict[str, Any]:
+        """Those of `split` that are set, with the seed in use if the data set is carved out."""
+        if not self.reader.is_part(data_set):
+            return self.reader.split.model_dump(exclude_defaults=True)
+        return self._divider(
+            data_set, self._read(self._file(data_set, streams, streams))
+        ).split.given
 
     def census(self, data_set: str, streams: Mapping[str, Stream]) -> Census:
         """A data set's size, and its classes: those of `split.stratify`, or else of a target."""

@@ -18,9 +18,10 @@ def objectives(outlines: Sequence[Outline]) -> list[str]:
     return [name for _, name in _by_suitability(outlines)]
 
 
-def default_objective(outlines: Sequence[Outline]) -> str | None:
-    """The first metric on validation data. No score of other data is chosen unasked."""
-    return next((name for place, name in _by_suitability(outlines) if place < _ON_TRAINING), None)
+def default_objective(outlines: Sequence[Outline], *, folds: bool = False) -> str | None:
+    """The first metric on validation data, or else on the `folds`. No other is chosen unasked."""
+    places = (_KEPT, _ON_VALIDATION, *[_ON_TEST] * folds)
+    return next((name for place, name in _by_suitability(outlines) if place in places), None)
 
 
 def objective_direction(objective: str, outlines: Sequence[Outline]) -> Direction | None:

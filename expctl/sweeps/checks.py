@@ -24,9 +24,9 @@ def _points(sweep: Sweep) -> list[Values]:
     """The values to check: a grid's trials, or a search's choices and the ends of its ranges."""
     if not sweep.is_search:
         return grid(sweep.axes)
-    if not sweep.axes:
+    if not sweep.searched:
         raise Refusal.of("sweep.params", "a search needs at least one key to vary")
-    first = {axis.key: axis.extremes[0] for axis in sweep.axes}
+    first = sweep.first_values
     others = [first | {axis.key: value} for axis in sweep.axes for value in axis.extremes[1:]]
     return [first, *others] if others else [first, first]
 
@@ -39,10 +39,12 @@ def fresh_plan(sweep: Sweep, values: Values, folder: Path) -> Plan:
 
 def ranked_by(plan: Plan, sweep: Sweep) -> tuple[str | None, bool | None]:
     """A trial's objective, and whether it is maximised, as far as each is known."""
-    objective = plan.settings.objective or default_objective(plan.outlines)
+    objective = plan.settings.objective or default_objective(plan.outlines, folds=bool(sweep.folds))
     if objective is None or sweep.options.maximize is not None:
         return objective, sweep.options.maximize
     direction = objective_direction(objective, plan.outlines)
+    if direction is None and sweep.only_folds and not plan.settings.objective:
+        return None, None  # There is nothing to rank.
     return objective, None if direction is None else direction == "higher"
 
 
@@ -124,7 +126,7 @@ def _unranked(plan: Plan, first: Plan, sweep: Sweep) -> str | None:
     """Why the trial has no objective that can be set beside the first trial's."""
     (objective, maximize), known = ranked_by(plan, sweep), objectives(plan.outlines)
     listed = ", ".join(dict.fromkeys(known))
-    if objective is None and known:
+    if objective is None and known and not sweep.only_folds:
         return (
             "with no validation data a sweep must be told what to rank by; add "
             f"reader.holdout.validation=0.1, or name one of {listed}"

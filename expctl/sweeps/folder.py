@@ -26,7 +26,8 @@ TABLE = "summary.csv"
 BEST = "best.yaml"
 MARKDOWN = "summary.md"
 LATEX = "summary.tex"
-OWN_FILES = (SWEEP, JOURNAL, SUMMARY, TABLE, MARKDOWN, LATEX, BEST, REPORT)
+OUT_OF_FOLD = "out_of_fold.csv"
+OWN_FILES = (SWEEP, JOURNAL, SUMMARY, TABLE, MARKDOWN, LATEX, BEST, OUT_OF_FOLD, REPORT)
 
 _MAY_CHANGE = ("workers", "launcher", "run_dir")
 _OPTIONS_THAT_MAY_CHANGE = ("trials", "workers", "fail_fast")

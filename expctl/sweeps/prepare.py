@@ -1,6 +1,7 @@
 """From a file and arguments to a sweep whose every trial has been checked. Writes nothing."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from expctl.core.errors import Problem, Refusal
 from expctl.core.streams import VALIDATION
 from expctl.plan.objective import objectives
 from expctl.plan.plan import Plan, choose_run_dir, known_folders
-from expctl.sweeps.checks import checked_plans, ranked_by
+from expctl.sweeps.checks import checked_plans, fresh_plan, ranked_by
 from expctl.sweeps.folder import check_folder
+from expctl.sweeps.folds import with_folds, with_test
 from expctl.sweeps.search import require_optuna
 from expctl.sweeps.space import Axis, declared, grid, read_axis
 from expctl.sweeps.sweep import GroupConfig, Sweep
@@ -34,6 +36,7 @@ def prepare(composer: Composer, arguments: Sequence[str]) -> tuple[Sweep, Plan, 
     pinned = {override.key for override in fixed}
     written = {key: value for key, value in declared(options.params) if key not in pinned} | typed
     axes = tuple(read_axis(key, value, composer, options.seed) for key, value in written.items())
+    axes = with_folds(axes, base.config, composer.config_dir)
     if options.method != "grid":
         require_optuna()
     folder = _folder(base, composer.config_dir)
@@ -47,6 +50,9 @@ def prepare(composer: Composer, arguments: Sequence[str]) -> tuple[Sweep, Plan, 
         drafts=tuple(_drafts(composer, fixed, axes)),
         launcher=chosen_launcher(base),
     )
+    if sweep.folds:
+        with suppress(Refusal):  # The check of all trials says it better.
+            sweep = with_test(sweep, fresh_plan(sweep, sweep.first_values, folder))
     plans = checked_plans(sweep, folder, composer.file)
     check_folder(folder, afresh=not plans[0].settings.make_mode)
     return _completed(sweep, plans), plans[0], folder

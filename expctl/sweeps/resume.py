@@ -34,8 +34,9 @@ def resume_sweep(folder: str | Path) -> None:
         trials = read_trials(folder, sweep)
         if live := [trial.number for trial in trials if is_live(folder / str(trial.number))]:
             raise Refusal.of(str(folder), f"trial {live[0]} is still running; wait for it to end")
-        first = {axis.key: axis.extremes[0] for axis in sweep.axes}
-        working_dir, config_dir = _origin(sweep, folder, trials[-1].values if trials else first)
+        working_dir, config_dir = _origin(
+            sweep, folder, trials[-1].values if trials else sweep.first_values
+        )
         sweep = sweep.model_copy(update={"config_dir": str(config_dir)})
         with chdir(working_dir):
             run_trials(sweep, near(folder, home), make_workers(sweep, folder))

@@ -15,6 +15,7 @@ from expctl.runs.display.log import write_line
 from expctl.runs.records.folder import REPORT, locked
 from expctl.runs.report.writing import write_report
 from expctl.sweeps.folder import begin_sweep, read_trials
+from expctl.sweeps.folds import join_predictions
 from expctl.sweeps.prepare import prepare
 from expctl.sweeps.results.findings import Findings
 from expctl.sweeps.results.report import sweep_report
@@ -77,3 +78,6 @@ def _conclude(findings: Findings, status: str, view: SweepView) -> None:
     write_summary(findings, status)
     write_report(findings.folder / REPORT, sweep_report(findings))
     view.conclude(findings)
+    if findings.sweep.folds and (path := join_predictions(findings)):
+        whose = "" if findings.sweep.only_folds else " of the best"
+        write_line(sys.stdout, f"The out-of-fold predictions{whose} are in {path}")

@@ -14,7 +14,7 @@ from expctl.sweeps.inputs import InputVersions
 from expctl.sweeps.results.view import SweepView
 from expctl.sweeps.search import Search, medians
 from expctl.sweeps.space import grid
-from expctl.sweeps.sweep import Sweep
+from expctl.sweeps.sweep import FOLD, Sweep
 from expctl.sweeps.trials import FINISHED, Outcome, Trial, run_stamp
 from expctl.sweeps.workers.base import Progress, TrialTask, Worker
 
@@ -92,6 +92,7 @@ class TrialQueue:
     def _task(self, trial: Trial, seen: Sequence[Trial]) -> TrialTask:
         sweep, folder = self._sweep, self._folder / str(trial.number)
         may_be_pruned = sweep.pruned_by and self._first_of[trial.group] == trial.number
+        same_fold = [each for each in seen if each.values.get(FOLD) == trial.values.get(FOLD)]
         return TrialTask(
             number=trial.number,
             config=sweep.trial_config(trial.values, folder),
@@ -102,7 +103,7 @@ class TrialQueue:
             maximize=sweep.maximize,
             pruned_by=sweep.pruned_by,
             prune_after=sweep.options.prune_after,
-            medians=medians(seen) if may_be_pruned else [],
+            medians=medians(same_fold) if may_be_pruned else [],
         )
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from expctl.core.errors import Refusal
 from expctl.core.randomness import key
 from expctl.sweeps.space import Axis, Values
-from expctl.sweeps.sweep import Sweep
+from expctl.sweeps.sweep import FOLD, Sweep
 from expctl.sweeps.trials import Trial
 
 _RANDOM_FIRST = 10
@@ -38,28 +38,35 @@ class Search:
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._sweep = sweep
-        self._space = {axis.key: _distribution(axis) for axis in sweep.axes}
+        self._space = {axis.key: _distribution(axis) for axis in sweep.searched}
         self._study = optuna.create_study(direction="maximize" if sweep.maximize else "minimize")
         self._seen = self._counted = 0
         self._tried: set[str] = set()
 
     def draw(self, number: int, earlier: Sequence[Trial], tried: Sequence[Trial]) -> Values:
-        """Values that none of `tried` has. `earlier` have ended, and are no fewer than before."""
-        for trial in earlier[self._seen :]:
-            self._learn(trial)
-        self._seen = len(earlier)
+        """Values that none of `tried` has. `earlier` have ended, and are no fewer than before.
+
+        With folds, one draw is as many trials in a row, and counts by their mean.
+        """
+        each = self._sweep.folds or 1
+        while self._seen + each <= len(earlier):
+            self._learn(earlier[self._seen : self._seen + each])
+            self._seen += each
+        fold = {FOLD: self._sweep.axes[-1].choices[number % each]} if self._sweep.folds else {}
+        if number % each:
+            return tried[number - 1].values | fold
         self._tried.update(_spelt(trial.values) for trial in tried[self._counted :])
         self._counted = len(tried)
-        for values in self._candidates(number):
-            if _spelt(values) not in self._tried:
+        for values in self._candidates(number // each):
+            if _spelt(values | fold) not in self._tried:
                 break
-        return values
+        return values | fold
 
     def _candidates(self, number: int) -> Iterator[Values]:
         """The sampler's choices, then random ones, and last each combination in turn."""
         import optuna
 
-        options, axes = self._sweep.options, self._sweep.axes
+        options, axes = self._sweep.options, self._sweep.searched
         for attempt in range(_RANDOM_ATTEMPTS):
             seed = (key(options.seed, "search", number) + attempt) % 2**32
             self._study.sampler = (
@@ -74,19 +81,21 @@ class Search:
         for combination in itertools.product(*((a.countable or ())[: number + 1] for a in axes)):
             yield dict(zip(self._space, combination, strict=True))
 
-    def _learn(self, trial: Trial) -> None:
+    def _learn(self, folds: Sequence[Trial]) -> None:
         """Tell Optuna of a trial. A failed one counts as the worst, for the search to avoid it."""
         from optuna.trial import TrialState, create_trial
 
-        values = {axis.key: trial.values[axis.key] for axis in self._sweep.axes}
+        trial = folds[0]
+        values = {axis.key: trial.values[axis.key] for axis in self._sweep.searched}
         params = values | {
-            a.key: a.choices.index(values[a.key]) for a in self._sweep.axes if a.choices
+            a.key: a.choices.index(values[a.key]) for a in self._sweep.searched if a.choices
         }
-        completed = trial.status == "completed"
+        objectives = [each.objective for each in folds if each.objective is not None]
+        completed = len(objectives) == len(folds) and all(t.status == "completed" for t in folds)
         self._study.add_trial(
             create_trial(
                 state=TrialState.COMPLETE if completed else TrialState.PRUNED,
-                value=trial.objective if completed else None,
+                value=statistics.fmean(objectives) if completed else None,
                 params=params,
                 distributions=self._space,
                 intermediate_values=dict(enumerate(trial.curve)),

@@ -17,6 +17,7 @@ from expctl.sweeps.space import Axis, Values, grid
 from expctl.sweeps.trials import is_seed
 
 DEFAULT_BUDGET = 20
+FOLD = "reader.split.fold"
 
 
 class GroupConfig(Options):
@@ -65,19 +66,39 @@ class Sweep(Options):
         return self.options.method != "grid"
 
     @property
+    def folds(self) -> int:
+        """How many folds each choice of the other values runs, in a row; 0 without folds."""
+        return next((len(axis.choices) for axis in self.axes if axis.key == FOLD), 0)
+
+    @property
+    def searched(self) -> tuple[Axis, ...]:
+        """The axes other than that of the folds."""
+        return tuple(axis for axis in self.axes if axis.key != FOLD)
+
+    @property
+    def only_folds(self) -> bool:
+        """Whether it cross-validates one experiment, and so compares nothing."""
+        return bool(self.folds) and all(is_seed(axis.key) for axis in self.axes)
+
+    @property
+    def first_values(self) -> Values:
+        return {axis.key: axis.extremes[0] for axis in self.axes}
+
+    @property
     def size(self) -> int:
         if not self.is_search:
             return len(grid(self.axes))
-        budget, counted = self.options.trials or DEFAULT_BUDGET, [a.countable for a in self.axes]
-        if None in counted or self.config_format == 1:  # That may have spent trials on repeats.
-            return budget
-        return min(budget, math.prod(len(values[:budget]) for values in counted if values))
+        draws, counted = self.options.trials or DEFAULT_BUDGET, [a.countable for a in self.searched]
+        if None not in counted and self.config_format != 1:  # That may have drawn values twice.
+            draws = min(draws, math.prod(len(values[:draws]) for values in counted if values))
+        return draws * (self.folds or 1)
 
     @property
     def seeds(self) -> int:
-        """How many trials a grid gives each combination of its other keys."""
-        seeded = [axis for axis in self.axes if is_seed(axis.key) and not self.is_search]
-        return math.prod(len(set(map(str, axis.choices))) for axis in seeded)
+        """How many trials each combination of the keys other than seeds and fold is due."""
+        if self.is_search:
+            return self.folds or 1
+        return math.prod(len(set(map(str, a.choices))) for a in self.axes if is_seed(a.key))
 
     def config(self, values: Values, run_dir: Path) -> Config:
         """The frozen config with these values, to run alone. Call it in the working folder."""

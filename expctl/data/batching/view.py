@@ -32,7 +32,6 @@ class View(DataSet):
         return super().__len__() if self.records is None else len(self.records)
 
     def numbers(self, records: Array) -> Array:
-        """Where these records are in the file."""
         return np.asarray(records) if self.records is None else self.records[records]
 
     def lengths(self, stream: str) -> Array | None:

@@ -55,9 +55,8 @@ class Minibatch:
     """Each record's row in the input table, or each step's, if that is to be written."""
 
 
-def row_title(taken: Container[str]) -> str:
-    """What the input's row numbers are called, beside columns or arrays of these names."""
-    title = "row"
+def row_title(taken: Container[str], title: str = "row") -> str:
+    """What an added column, by default the input's row, is called beside those of these names."""
     while title in taken:
         title += "_"
     return title

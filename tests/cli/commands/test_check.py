@@ -18,7 +18,7 @@ def test_the_plan(cli, tiny):
     assert "Network of train, test: 2,502 parameters" in out  # 2·500 + 500 + 500·2 + 2
     assert ["h", "[500]", "1,500"] in rows(out)
     assert ["z", "[2]", "output", "1,002"] in rows(out)
-    assert ["test", "25%", "held", "out", "of", "train"] in rows(out)
+    assert ["test", "25%", "held", "out", "of", "train", "16"] in rows(out)
     assert not Path("outputs").exists()
 
 

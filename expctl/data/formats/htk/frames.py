@@ -26,6 +26,9 @@ class Frames(DataSet):
     def width(self, stream: str) -> int | None:
         return self.utterances.width(stream)
 
+    def numbers(self, records: Array) -> Array:
+        return self.utterances.numbers(owners(self.offsets, records))
+
     def keys(self, records: Array) -> list[str]:
         return self.utterances.keys(owners(self.offsets, records))
 
