@@ -26,10 +26,10 @@ from expctl.data.options import ReaderOptions, StreamOptions
 from expctl.data.parsing.contents import Stamp, Watch, content_hash, hash_of
 from expctl.data.splits import leaks
 from expctl.data.splits.census import Census, take_census
+from expctl.data.splits.columns.reading import SplitColumns
 from expctl.data.splits.divider import Divider
 from expctl.data.splits.doubts import doubts
 from expctl.data.splits.marks import sample_marks, share_found
-from expctl.data.splits.reading import SplitColumns
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from expctl.data.dataset import Membership
 from expctl.data.format import MissingStream
 from expctl.data.options import ReaderOptions
 from expctl.data.parsing.contents import hash_of
-from expctl.data.splits.reading import SplitColumns
+from expctl.data.splits.columns.reading import SplitColumns
 from expctl.data.splits.split import Division, Split, divide, records_hash
 
 _MOST_KEPT = 2

@@ -21,9 +21,9 @@ from expctl.data.labels import plain
 from expctl.data.parsing import cache
 from expctl.data.parsing.contents import Stamp, hash_of
 from expctl.data.parsing.parsed import Collector, Notes, Parsed, Sink
-from expctl.data.splits.cells import Cells, Chunks, column_cells, stream_cells
+from expctl.data.splits.columns.cells import Cells, Chunks, column_cells, stream_cells
+from expctl.data.splits.columns.moments import readings, settled_reading
 from expctl.data.splits.facts import Facts, Labels
-from expctl.data.splits.moments import readings, settled_reading
 from expctl.data.splits.options import SplitOptions
 
 _KEYS = ("stratify", "group", "column", "time")

@@ -1,0 +1,1 @@
+"""Reading the columns that the keys of a split name."""
