@@ -123,7 +123,10 @@ class _Run:
             command = self.commands.pop(0)
             with markers.marking(command.name, command.action_name, trains=command.action.trains):
                 monitor.command_began(command.name, command.action_name)
-                self.results.append(self.ranks.broadcast(self._perform(command, monitor)))
+                result = self._perform(command, monitor)
+                if (details := result.pop("details", None)) and records:
+                    records.keep_details(len(self.results), details)
+                self.results.append(self.ranks.broadcast(result))
                 self.ranks.barrier()
                 monitor.command_ended(self.results[-1])
 

@@ -12,10 +12,15 @@ from expctl.actions.context.results import ResultFields
 from expctl.actions.context.scoring import ScoringAction
 from expctl.actions.context.tracing import TraceNodes, trace
 from expctl.actions.write.fold import fold_predictions_path, write_fold_predictions
+from expctl.data.dataset import DataSet
 from expctl.data.splits.description import describe_split
 from expctl.evaluation.confusion import MAX_CLASSES, comparing_node, confusion
+from expctl.evaluation.details import records_hash, storable
+from expctl.evaluation.diagnosis import Diagnosis
+from expctl.evaluation.scores import Scores
 from expctl.graph.graph import Graph
 from expctl.graph.traits import Direction
+from expctl.runs.monitor import Result
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class TestResult(ResultFields):
     split: dict[str, Any] | None = None
     predictions: str | None = None
     confusion: dict[str, Any] | None = None
+    details: dict[str, Any] | None = None
+    """For reports and comparisons. The run stores them apart, in details.json."""
 
 
 class Test(ScoringAction):
@@ -70,9 +77,10 @@ class Test(ScoringAction):
             ):
                 for name, kind in self.trace_nodes.items():
                     trace(name, kind, part.values[name])
-        scores = self.score(job, model, data, resampled=True)
-        intervals = {name: estimate.interval() for name, estimate in scores.estimates.items()}
         known = directions_for(job.command, model.graph)
+        diagnosis = Diagnosis(model, self.scored(model.graph), known) if data else None
+        scores = self.score(job, model, data, resampled=True, diagnosis=diagnosis)
+        intervals = {name: estimate.interval() for name, estimate in scores.estimates.items()}
         node = self.confusion and comparing_node(
             model.graph, self.confusion, self.scored(model.graph)
         )
@@ -93,4 +101,13 @@ class Test(ScoringAction):
             split=split,
             predictions=predictions,
             confusion=matrix,
+            details=self._details(job, data, scores, diagnosis) if data and diagnosis else None,
         )
+
+    def _details(self, job: Job, data: DataSet, scores: Scores, diagnosis: Diagnosis) -> Result:
+        return {
+            "data_set": self.data,
+            "records": records_hash(data, self.epoch_size),
+            "resamples": {name: storable(found) for name, found in scores.estimates.items()},
+            **diagnosis.result(data, job.communicator),
+        }

@@ -1,15 +1,25 @@
 """A score's resamples as a run's folder stores them, for comparing runs later."""
 
 import base64
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from expctl.core.errors import ExpctlError
+from expctl.data.dataset import DataSet
 from expctl.evaluation.intervals import Estimate
 
 _STORED_TYPE = "<f4"
+
+
+def records_hash(data: DataSet, epoch_size: int) -> str:
+    """Equal for tests whose resamples can be paired: of the same records, in the same groups."""
+    digest = hashlib.sha256(f"{data.identity()} {epoch_size}".encode())
+    if (groups := data.groups()) is not None:
+        digest.update(groups.astype("<i8").tobytes())
+    return digest.hexdigest()
 
 
 def storable(estimate: Estimate) -> dict[str, Any]:

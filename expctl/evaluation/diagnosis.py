@@ -5,7 +5,7 @@ their predictions, and the names of the worst records.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,10 +18,12 @@ from expctl.data.columns import Column
 from expctl.data.dataset import DataSet
 from expctl.evaluation.curves import ClassCurves, Scale, probabilities
 from expctl.graph.analysis.classes import labels_of
-from expctl.graph.functions import find_op
+from expctl.graph.analysis.roles import downstream
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.graph.node import Node
+from expctl.graph.ops import criteria, elementwise
+from expctl.metrics.base import Metric
 from expctl.metrics.classes import ClassMetric
 from expctl.parallel.communicator import Communicator
 
@@ -31,14 +33,12 @@ MOST_ELEMENTS = 4
 MOST_POINTS = 1000
 MOST_RECORDS = 10
 
-_SCALES: dict[str, Scale | None] = {
-    "cross_entropy_with_softmax": "softmax",
-    "classification_error": "softmax",
-    "sigmoid_cross_entropy": "logits",
-    "binary_cross_entropy": "probabilities",
-    **dict.fromkeys(("squared_error", "huber", "rmse", "mae", "r2", "pearson", "spearman")),
+_SCALES: dict[object, Scale | None] = {
+    criteria.binary_cross_entropy: "probabilities",
+    criteria.squared_error: None,
+    elementwise.subtract: None,
 }
-"""The ops that compare targets with predictions, and what those are. None is plain numbers."""
+"""What the second input is, of the ops that compare and do not classify. None is plain numbers."""
 
 
 @dataclass(frozen=True)
@@ -52,32 +52,28 @@ class Predicted:
 
 def predicted(graph: Graph, scored: Sequence[str]) -> Predicted | None:
     """Of several pairs, the first whose target is a stream as it was read."""
-    pairs = [pair for node in graph.needed(scored) for pair in _compared(graph, node, scored)]
-    return min(pairs, key=lambda p: (graph[p.target].op != "input", not p.scale), default=None)
+    learned = downstream(graph, {node.name for node in graph.parameters})
+    nodes = [node for node in graph.needed(scored) if node.owner in scored and node.inputs[1:]]
+    pairs = [pair for node in nodes if (pair := _compared(graph, node, learned))]
+    return min(pairs, key=lambda p: (not graph[p.target].is_input, not p.scale), default=None)
 
 
-def _compared(graph: Graph, node: Node, scored: Sequence[str]) -> Iterator[Predicted]:
-    if len(node.inputs) < 2 or node.owner not in scored:
-        return
-    metric = find_op(node.op).metric
-    if metric and issubclass(metric, ClassMetric):
+def _compared(graph: Graph, node: Node, learned: set[str]) -> Predicted | None:
+    op = node.definition
+    if op.classifies or (op.metric and issubclass(op.metric, ClassMetric)):
         scale: Scale | None = "logits" if node.attrs.get("multilabel") else "softmax"
-    elif node.op in _SCALES or node.op == "subtract":
-        scale = _SCALES.get(node.op)
+    elif op in _SCALES or (op.metric and op.metric.arguments == Metric.arguments):
+        scale = _SCALES.get(op)
     else:
-        return
+        return None
     a, b = (graph[name] for name in node.inputs[:2])
-    if not scale and _is_learned(graph, a):
+    if not scale and a.name in learned:
         a, b = b, a
-    if node.op == "subtract" and (a.op != "input" or not _is_learned(graph, b)):
-        return
+    if not scale and (a.name in learned or b.name not in learned):
+        return None
     is_vector = b.size == math.prod(b.known_shape[-1:])
-    if a.axis and a.axis == b.axis and a.size == b.size <= MOST_CLASSES and is_vector:
-        yield Predicted(a.name, b.name, scale)
-
-
-def _is_learned(graph: Graph, node: Node) -> bool:
-    return any(each.op == "parameter" for each in graph.needed([node.name]))
+    fits = a.axis and a.axis == b.axis and a.size == b.size <= MOST_CLASSES and is_vector
+    return Predicted(a.name, b.name, scale) if fits else None
 
 
 @dataclass

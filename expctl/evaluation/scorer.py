@@ -13,6 +13,7 @@ from expctl.core.errors import Problem, Refusal
 from expctl.core.streams import Array
 from expctl.core.timing import spending
 from expctl.data.columns import Column
+from expctl.evaluation.diagnosis import Diagnosis
 from expctl.evaluation.intervals import Estimate, Resampling
 from expctl.evaluation.scores import Scores
 from expctl.evaluation.tally import Tally
@@ -51,7 +52,13 @@ class Scorer:
     only to be resampled. For whole-set metrics it gives the values of their arguments.
     """
 
-    def __init__(self, model: Model, names: Sequence[str], resampling: Resampling | None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        names: Sequence[str],
+        resampling: Resampling | None,
+        diagnosis: Diagnosis | None = None,
+    ) -> None:
         if problems := list(metric_problems(model, names)):
             raise Refusal(problems)
         graph, self._names, self._resampling = model.graph, names, resampling
@@ -68,6 +75,8 @@ class Scorer:
         self._inputs |= {node.owner: (node.name,) for node in reducing}
         self.graph = graph.with_nodes([*graph, *reducing]) if reducing else graph
         arguments = dict.fromkeys(x for inputs in self._inputs.values() for x in inputs)
+        self._diagnosis = diagnosis
+        arguments |= dict.fromkeys(diagnosis.nodes if diagnosis else ())
         self.wanted = Wanted((*averaged,), (*averaged,) if resampling else (), (*arguments,))
 
     def update(self, records: Array, measures: Measures) -> None:
@@ -75,6 +84,8 @@ class Scorer:
         resampling = self._resampling
         blocks = resampling.blocks[records] if resampling else np.zeros(len(records), np.uint16)
         whole = {name: Column(x.dense(), x.offsets) for name, x in measures.values.items()}
+        if self._diagnosis:
+            self._diagnosis.update(records, replace(measures, values=whole))
         for name, tally in self._tallies.items():
             columns = (
                 [whole[x] for x in self._inputs[name]]

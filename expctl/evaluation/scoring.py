@@ -15,6 +15,7 @@ from expctl.core.timing import spending
 from expctl.data.batching.order import Minibatches, Order
 from expctl.data.columns import Column
 from expctl.data.dataset import DataSet
+from expctl.evaluation.diagnosis import Diagnosis
 from expctl.evaluation.intervals import Resampling
 from expctl.evaluation.moments import Moments
 from expctl.evaluation.read_ahead import read_ahead, side_by_side
@@ -134,6 +135,7 @@ class Evaluation:
         epoch_size: int = 0,
         resampled: bool = False,
         groups: Array | None = None,
+        diagnosis: Diagnosis | None = None,
         spans: Spans | None = None,
         heading: str = "",
     ) -> Scores:
@@ -148,7 +150,7 @@ class Evaluation:
             if resampled:
                 count = len(minibatches.records)
                 resampling = Resampling.of(count, None if groups is None else groups[:count])
-        scorer = Scorer(model, nodes, resampling)
+        scorer = Scorer(model, nodes, resampling, diagnosis=diagnosis)
         sums = self._minibatch_sums(scorer, replace(model, graph=scorer.graph), data, minibatches)
 
         def means(table: Array) -> Scores:

@@ -19,6 +19,7 @@ from expctl.runs.monitor import Result
 from expctl.runs.records import history, provenance
 from expctl.runs.records.folder import (
     CONFIG,
+    DETAILS,
     LOCK,
     PROVENANCE,
     REPORT,
@@ -31,7 +32,7 @@ from expctl.runs.records.folder import (
 )
 from expctl.runs.records.inputs import Inputs, path_hash
 from expctl.runs.records.recorder import Recorder
-from expctl.runs.records.stored import MODEL_SUFFIX, StoredRun, read_provenance
+from expctl.runs.records.stored import MODEL_SUFFIX, StoredRun, read_details, read_provenance
 
 log = logging.getLogger(__name__)
 
@@ -69,17 +70,25 @@ class RunRecords:
         self.inputs = Inputs(start.reads.values(), start.writes.values(), start.listings)
         self._provenance = self._describe()
         seconds = 0.0
+        self._details: dict[int, Mapping[str, Any]] = {}
         if start.kept is not None:
             self._provenance = _resumed(read_provenance(folder), self._provenance)
             with suppress(ExpctlError):
                 seconds = read_record(folder / RESULTS).get("seconds", 0)
+                self._details |= read_details(folder)
         else:
             # Whenever the process dies, results.json never describes another config than this.
             (folder / RESULTS).unlink(missing_ok=True)
+            (folder / DETAILS).unlink(missing_ok=True)
         (folder / REPORT).unlink(missing_ok=True)
         write_file(folder / CONFIG, start.config_text)
         write_record(folder / PROVENANCE, self._provenance)
         self.recorder = Recorder(folder, start.kept or [], start.began - seconds)
+
+    def keep_details(self, place: int, details: Mapping[str, Any]) -> None:
+        """Store what is too long for results.json, of the result that will have this place."""
+        self._details[place] = {"result": place, **details}
+        write_record(self.folder / DETAILS, {"tests": list(self._details.values())}, None)
 
     def close(self, status: str, **more: Any) -> dict[str, Any]:
         """Record how the run ended, and give what results.json now holds."""

@@ -25,6 +25,7 @@ from expctl.runs.report.confusion import confusion
 from expctl.runs.report.markup import Content, Html, document, facts, folded, section, table, tag
 from expctl.runs.report.network import network
 from expctl.runs.report.predictions import predictions, worst_records
+from expctl.runs.report.split import split
 
 MOST_TILES = 4
 LONGEST_LARGE = 20
@@ -91,6 +92,7 @@ def _test(title: str, entry: Result, found: Mapping[str, Any]) -> Content:
         section(f"Predictions: {title}", predictions(found)),
         section(f"Confusion matrix: {title}", matrix and confusion(matrix)),
         section(f"Worst records: {title}", worst_records(found)),
+        section(f"Split: {title}", split(entry["split"]) if entry.get("split") else None),
     )
 
 
@@ -148,6 +150,7 @@ def _provenance(facts_of: dict[str, Any]) -> Iterator[Content]:
             ("Seed", str(facts_of.get("seed"))),
             ("Resumed", resumes),
             ("Software", software),
+            ("Plugins", ", ".join(facts_of.get("plugins", ()))),
             ("Hardware", [tag("div", line) for line in hardware]),
             ("Git commit", tag("code", git["commit"]) if git else None),
             ("Changed during the run", ", ".join(facts_of.get("changed_inputs", ()))),

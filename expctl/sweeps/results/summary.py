@@ -7,6 +7,7 @@ from typing import Any
 
 from expctl.config.yaml_files import dump_yaml
 from expctl.core.files import write_file
+from expctl.runs.compare.groups import repetition
 from expctl.runs.compare.latex import latex
 from expctl.runs.display.summary import as_csv
 from expctl.runs.records.folder import write_record
@@ -40,7 +41,8 @@ def write_summary(findings: Findings, status: str) -> None:
     if findings.groups:
         write_file(folder / MARKDOWN, findings.table.markdown())
         write_file(folder / LATEX, latex(findings.table))
-    if ranking:
+    # Of one experiment's folds none is the best: they only differ in their records.
+    if ranking and (ranking[0].values or not any(map(_is_fold, trials[0].values))):
         write_file(folder / BEST, _best(folder, sweep, trials[ranking[0].trials[0]]))
 
 
@@ -70,8 +72,13 @@ def _table(sweep: Sweep, trials: Sequence[Trial], ranking: Sequence[Standing]) -
     return as_csv(["trial", "rank", "status", *keys, *scores, "seconds", "error"], rows)
 
 
+def _is_fold(key: str) -> bool:
+    return repetition(key) == "fold"
+
+
 def _best(folder: Path, sweep: Sweep, trial: Trial) -> str:
-    config = _anchored(sweep.config(trial.values, folder / str(trial.number)), sweep.config_dir)
+    values = {key: value for key, value in trial.values.items() if not _is_fold(key)}
+    config = _anchored(sweep.config(values, folder / str(trial.number)), sweep.config_dir)
     return f"# Trial {trial.number}, the best of its sweep.\n{dump_yaml(config)}"
 
 
