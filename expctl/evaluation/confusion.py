@@ -19,7 +19,7 @@ MAX_CLASSES = 1000
 
 
 def comparing_node(graph: Graph, chosen: bool | str, scored: tuple[str, ...]) -> Node | None:
-    """The node whose two inputs are the labels and the scores: the one named, or the first."""
+    """The node whose first inputs are the labels and the scores: the one named, or the first."""
     names = [chosen] if isinstance(chosen, str) else scored
     nodes = [graph[name] for name in names if name in graph]
     comparing = [node for node in nodes if node.definition.classifies]
@@ -30,7 +30,7 @@ def confusion(
     evaluation: Evaluation, model: Model, data: DataSet, node: Node, epoch_size: int
 ) -> Result:
     """Rows are the true classes and columns the predicted ones."""
-    (labels, scores), graph = node.inputs, model.graph
+    (labels, scores), graph = node.inputs[:2], model.graph
     count = graph[scores].known_shape[-1]
     added = [
         Node("~classes", "constant", (), {"value": count}),

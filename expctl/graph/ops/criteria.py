@@ -1,12 +1,13 @@
 """Criteria and metrics. Each gives one number per sample; a loss sums over its elements."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
-from expctl.core.options import OneOrMore
+from expctl.core.options import Fraction, OneOrMore
 from expctl.core.streams import Shape
 from expctl.graph.functions import RECORD, Misuse, Operand, broadcast, op, sequence_axis
+from expctl.graph.symbols import Scope, Symbol
 from expctl.graph.traits import NOT_NEGATIVE
 
 CROSS_ENTROPIES = ("cross_entropy_with_softmax", "class_based_cross_entropy")
@@ -21,7 +22,7 @@ def _classes(labels: Operand, z: Operand) -> Shape:
         hint = "; class numbers need `categorical: true` or one_hot" if labels.dim == 1 else ""
         raise Misuse(f"{labels} but {z}{hint}")
     if z.shape[-1] == 1:
-        raise Misuse(f"{z}, a single class; for yes or no use binary_cross_entropy")
+        raise Misuse(f"{z}, a single class; for yes or no use sigmoid_cross_entropy")
     return ()
 
 
@@ -31,7 +32,7 @@ def _paired(a: Operand, b: Operand) -> Shape:
     return ()
 
 
-@op(direction="lower", bounds=NOT_NEGATIVE, classifies=True, log_loss=True)
+@op(internal=True, direction="lower", bounds=NOT_NEGATIVE, classifies=True, log_loss=True)
 def cross_entropy_with_softmax(labels: Operand, z: Operand) -> Shape:
     """−Σ labels · log_softmax(z), with the classes on the last axis."""
     return _classes(labels, z)
@@ -56,6 +57,50 @@ def squared_error(a: Operand, b: Operand) -> Shape:
 def binary_cross_entropy(labels: Operand, p: Operand) -> Shape:
     """−Σ labels · log(p) + (1 − labels) · log(1 − p), for probabilities p."""
     return _paired(labels, p)
+
+
+def _in_one_shape(a: Symbol, b: Symbol, rule: Callable[..., Shape] = _paired) -> Symbol:
+    """a, ready to meet b element by element."""
+    first, second = (Operand(x.label, x.shape or ()) for x in (a, b))
+    rule(first, second)
+    return a.apply("reshape", b.shape) if first.dim == second.dim else a
+
+
+@op(direction="lower", bounds=NOT_NEGATIVE)
+def huber(net: Scope, a: Symbol, b: Symbol, delta: PositiveFloat = 1) -> Symbol:
+    """The sum of d²/2 for each difference d up to `delta`, and of a straight line beyond it."""
+    distance = (_in_one_shape(a, b) - b).apply("abs")
+    near = distance.apply("minimum", delta)
+    return (near * (distance - near / 2)).apply("reduce_sum")
+
+
+@op(direction="lower", bounds=NOT_NEGATIVE)
+def sigmoid_cross_entropy(net: Scope, labels: Symbol, z: Symbol) -> Symbol:
+    """binary_cross_entropy(labels, sigmoid(z)), exact for logits z of any size."""
+    yes = _in_one_shape(labels, z)
+    losses = yes * (-z).apply("softplus") + (1 - yes) * z.apply("softplus")
+    return losses.apply("reduce_sum")
+
+
+@op(internal=True, direction="lower", bounds=NOT_NEGATIVE, classifies=True)
+def weighted_cross_entropy(
+    net: Scope, labels: Symbol, z: Symbol, weights: Symbol, smoothing: Fraction = 0
+) -> Symbol:
+    """The cross-entropy with smoothed labels, times the weight of the true class."""
+    labels = _in_one_shape(labels, z, _classes)
+    weight = (labels * weights).apply("reduce_sum", axis=-1, keepdims=True)
+    smoothed = labels * (1 - smoothing) + smoothing / z.channels
+    return (smoothed * weight).apply("cross_entropy_with_softmax", z)
+
+
+@op(internal=True, bounds=NOT_NEGATIVE)
+def balancing_weights(net: Scope, shares: Symbol, classes: PositiveInt) -> Symbol:
+    """1 / (classes · share) for each class, and 1 for a class with no share."""
+    if shares.dim % classes:
+        raise Misuse(f"the labels have {shares.dim} elements, but there are {classes} classes")
+    shares = shares.apply("reshape", (-1, classes)).apply("reduce_sum", axis=0)
+    even = shares.apply("reduce_mean")
+    return even / (shares > 0).apply("where", shares, even)
 
 
 @op(direction="higher", bounds=(-1, 1))
