@@ -11,6 +11,7 @@ _BUILT_IN = {
     "write": "write.action:Write",
     "edit": "edit.action:Edit",
     "svd": "svd:Svd",
+    "ensemble": "ensemble:Ensemble",
     "dump_nodes": "dump_nodes:DumpNodes",
     "plot": "plot:Plot",
     "create_label_map": "create_label_map:CreateLabelMap",
