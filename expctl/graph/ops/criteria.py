@@ -89,7 +89,7 @@ def weighted_cross_entropy(
     """The cross-entropy with smoothed labels, times the weight of the true class."""
     labels = _in_one_shape(labels, z, _classes)
     weight = (labels * weights).apply("reduce_sum", axis=-1, keepdims=True)
-    smoothed = labels * (1 - smoothing) + smoothing / z.channels
+    smoothed: Symbol = labels * (1 - smoothing) + smoothing / z.channels
     return (smoothed * weight).apply("cross_entropy_with_softmax", z)
 
 

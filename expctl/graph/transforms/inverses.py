@@ -25,7 +25,8 @@ def undone(graph: Graph, name: str, kept: Collection[str] = ()) -> dict[str, Nod
 
     After `p: softmax(z)`, z becomes log(p). The nodes in `kept` stay, as do all before them.
     """
-    changing, found, node = learned(graph), {}, graph[name]
+    changing, node = learned(graph), graph[name]
+    found: dict[str, Node] = {}
     while len(sources := [x for x in node.inputs if x in changing]) == 1:
         source = graph[sources[0]]
         if source.name in kept or (source.size, source.axis) != (node.size, node.axis):
