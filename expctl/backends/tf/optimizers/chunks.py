@@ -97,13 +97,15 @@ class ChunkLayout:
         arrays = {name: filled(x, rows * capacity) for name, x in arrays.items()}
         bare = self.without_records(updates, seed)
         numbers, update_keys = bare.numbers, bare.update_keys
+        # XLA would hoist a lone row out of the loop, and so round otherwise than in other chunks.
+        room = max(capacity, 2)
         arrays |= {
             "count": np.array(len(update_keys), np.int32),
             "bounds": filled(minibatches.bounds.astype(np.int32), capacity + 1),
             "updates": filled(updates.bounds.astype(np.int32), capacity + 1),
-            "update keys": filled(update_keys, capacity),
-            "dropout": filled(updates.dropout.astype(self.dtype), capacity),
-            "numbers": filled(numbers, capacity),
+            "update keys": filled(update_keys, room),
+            "dropout": filled(updates.dropout.astype(self.dtype), room),
+            "numbers": filled(numbers, room),
         }
         tensors = on_device(arrays)
         fixed_rows = rows if self.fixed else None
