@@ -97,12 +97,9 @@ def _chain(options: UpdateOptions, learner: int) -> Chain:
         return Chain.of(options)
     except ValidationError as error:
         section = f"sgd.learners.{learner - 1}" if learner else "sgd"
-        raise Refusal(
-            [
-                Problem(
-                    ".".join([section, *map(str, fault["loc"][:1])]),
-                    f"for {options.optimizer}: {fault['msg']}",
-                )
-                for fault in error.errors()
-            ]
-        ) from error
+        problems = []
+        for fault in error.errors():
+            key = ".".join([section, *map(str, fault["loc"][:1])])
+            said = "needs it" if fault["type"] == "missing" else f"refuses it: {fault['msg']}"
+            problems.append(Problem(key, f"{options.optimizer} {said}"))
+        raise Refusal(problems) from error
