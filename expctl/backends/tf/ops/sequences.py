@@ -74,7 +74,7 @@ def is_first(site: Site, _x: Value) -> tf.Tensor:
 def is_last(site: Site, _x: Value) -> tf.Tensor:
     ends = tf.equal(site.layout.remaining, 0)
     if windows := site.frame.windows:
-        ends &= ~site.layout.spread(windows.continues)
+        ends &= tf.logical_not(site.layout.spread(windows.continues))
     return tf.cast(ends, site.dtype)
 
 
