@@ -67,6 +67,6 @@ def _outputs(model: Model, data: DataSet) -> list[Output]:
 def _is_known(model: Model, data: DataSet, name: str) -> bool:
     """Whether a node has a value for each record, from the streams and statistics at hand."""
     graph = model.graph
-    statistics = {node.name for node in graph.needed([name]) if node.op in PRECOMPUTED}
+    statistics = {node.name for node in graph.needed([name]) if node.is_precomputed}
     fed = set(graph.inputs([name])) <= data.streams.keys() and statistics <= model.tensors.keys()
     return fed and graph[name].axis is not None and not graph.is_whole_set(name)
