@@ -224,7 +224,7 @@ F = TypeVar("F", bound=Function)
 OPS: dict[str, Op] = {}
 LAYERS: dict[str, Layer] = {}
 _OWN: dict[str, Function] = {}
-"""Those that are defined outside this package."""
+"""The functions that are defined outside this package."""
 _OF_BACKENDS: dict[str, Op] = {}
 _PLUGINS: Registry[Function] = Registry("expctl.ops", {})
 

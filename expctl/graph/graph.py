@@ -10,7 +10,7 @@ from expctl.graph.node import Node
 
 @dataclass(frozen=True)
 class Graph:
-    """Make one with `Graph.of`; to change one, pass changed nodes to `with_nodes`."""
+    """A network as a value. `Graph.of` makes one, and `with_nodes` a changed one."""
 
     nodes: Mapping[str, Node] = field(default_factory=dict)
     criterion: str | None = None
@@ -54,7 +54,7 @@ class Graph:
 
     @property
     def averaged(self) -> tuple[str, ...]:
-        """Those of the reported nodes that have a value for each sample, as a step needs."""
+        """The reported nodes that have a value for each sample, as a step needs."""
         return tuple(name for name in self.reported if not self.is_whole_set(name))
 
     def is_whole_set(self, name: str) -> bool:

@@ -74,6 +74,8 @@ class Traits:
     """The op's gradient is not 0 everywhere."""
     classifies: bool = False
     """The op's first two inputs are labels and the scores of their classes."""
+    compares: Literal["numbers", "logits", "probabilities"] | None = None
+    """The op's first two inputs are targets and, element for element, predictions of this kind."""
     log_loss: bool = False
     """The op is −log of a label's probability, so its mean has a perplexity."""
     metric: type[Metric[Any]] | None = None

@@ -50,7 +50,7 @@ class Frame:
     layouts: dict[str | None, Layout] = field(default_factory=dict)
     """The layout of each sequence axis."""
     mask: tf.Tensor | None = None
-    """In a step of fixed size: 1 for real records, and 0 for the copies that fill it up."""
+    """The mask of a step of fixed size: 1 for real records, 0 for the copies that fill it up."""
     differentiated: bool = False
     """Whether gradients will be asked for, so that loops must keep their steps."""
     training: Training | None = None
@@ -58,15 +58,15 @@ class Frame:
     """What keys the random ops outside a training step."""
     windows: Windows | None = None
     stepping: bool = False
-    """Within a loop, where every value that depends on data has a row per running sequence."""
+    """Whether this is a loop's step, where a value of the data has a row per running sequence."""
     stepping_seeds: tf.Tensor | None = None
     """Within a loop that has a random op, the `row_seeds` of the step."""
     statistics: dict[str, tf.Tensor] = field(default_factory=dict)
-    """Collects each batch norm's moments."""
+    """The moments that each batch norm collects."""
     carried: dict[str, tf.Tensor] = field(default_factory=dict)
-    """Collects what the next window needs."""
+    """What each delay keeps for the next window."""
     required: list[tf.Tensor] = field(default_factory=list)
-    """Collects the conditions of `Site.require` in a compiled step, which cannot fail."""
+    """The conditions of `Site.require` in a compiled step, which cannot fail."""
     counted: dict[str, tf.Tensor] = field(default_factory=dict)
     """For a node of which only some rows are samples: 1 for those, and 0 for the others."""
     uncounted: dict[str, tf.Tensor] = field(default_factory=dict)
