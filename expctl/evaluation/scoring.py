@@ -23,7 +23,7 @@ from expctl.evaluation.scorer import Scorer
 from expctl.evaluation.scores import Scores
 from expctl.evaluation.totals import Spans, Totals, added_up
 from expctl.graph.model import Model
-from expctl.graph.node import DELAYS, PRECOMPUTED
+from expctl.graph.node import DELAYS
 from expctl.parallel.communicator import Communicator
 from expctl.runs.display import cntk_log
 
@@ -200,7 +200,7 @@ class Evaluation:
         """The model with the values of these statistics, where it has none yet."""
         graph, tensors = model.graph, dict(model.tensors)
         needed = graph.needed(names, precomputed=False)
-        missing = {n.name: n for n in needed if n.op in PRECOMPUTED and n.name not in tensors}
+        missing = {n.name: n for n in needed if n.is_precomputed and n.name not in tensors}
         limits = np.finfo(np.dtype(stored_type(self.precision)))
         while missing:
             # A statistic of something that is itself normalised needs a pass of its own.
@@ -214,7 +214,7 @@ class Evaluation:
             for node in ready:
                 found = moments[missing.pop(node.name).inputs[0]]
                 # A kernel may round equal inputs differently, by their place in the minibatch.
-                rounding = 0 if graph[node.inputs[0]].op == "input" else 2 * float(limits.eps)
+                rounding = 0 if graph[node.inputs[0]].is_input else 2 * float(limits.eps)
                 value = found.mean if node.op == "mean" else found.inverse_deviation(rounding)
                 value = np.minimum(value, limits.max).astype(limits.dtype)
                 tensors[node.name] = value.reshape(node.known_shape)

@@ -14,7 +14,6 @@ from expctl.data.writers.sinks import writing
 from expctl.evaluation.confusion import MAX_CLASSES, comparing_node
 from expctl.graph.analysis.roles import stream_roles
 from expctl.graph.model import Model
-from expctl.graph.node import PRECOMPUTED
 
 SUFFIX = ".predictions.csv"
 
