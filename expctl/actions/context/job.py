@@ -35,8 +35,7 @@ class Job(Context):
     @cached_property
     def evaluation(self) -> Evaluation:
         """Scores and predicts with this job's precision and ranks."""
-        settings = self.command.settings
-        return Evaluation(settings.precision, self.communicator, settings.seed)
+        return Evaluation(self.command.settings.precision, self.communicator)
 
     def stored_model(self, path: str, key: str = "model_path") -> Model:
         return stored_model(self.resolve(path), self.source)
