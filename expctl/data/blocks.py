@@ -1,7 +1,8 @@
 """A block of records as a format parses it, and the checks that hold for every format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from math import prod
 
 import numpy as np
@@ -55,12 +56,13 @@ class Block:
         for name in streams:
             self.columns[name] = _narrowed(self.columns[name], real)
             self._check_values(name, real)
-        axes: dict[str, str] = {}
         for name, stream in streams.items():
             if stream.axis is None:
                 self._make_single(name)
             else:
-                self._check_steps(name, axes.setdefault(stream.axis, name))
+                self._check_steps(name)
+        for record, message in chain.from_iterable(unequal_lengths(streams, self.columns)):
+            self.fault(record, message)
 
     def _fault_rows(self, name: str, rows: Array, message: str) -> None:
         offsets = self.columns[name].offsets
@@ -99,19 +101,34 @@ class Block:
         rows = _first_rows(column.rows, column.offsets) if len(wrong) else column.rows
         self.columns[name] = Column(rows)
 
-    def _check_steps(self, name: str, leader: str) -> None:
+    def _check_steps(self, name: str) -> None:
         if self.columns[name].offsets is None:
             self.columns[name] = Column(self.columns[name].rows, np.arange(len(self) + 1))
-        lengths, expected = self.columns[name].lengths, self.columns[leader].lengths
-        assert lengths is not None and expected is not None
+        lengths = self.columns[name].lengths
         for record in np.flatnonzero(lengths == 0).tolist():
             self.fault(record, f"{name} has no sample")
+
+
+def unequal_lengths(
+    streams: Mapping[str, Stream], columns: Mapping[str, Column]
+) -> list[Iterator[tuple[int, str]]]:
+    """For each stream, the records in which it is not as long as the first stream of its axis."""
+
+    def unequal(name: str, leader: str) -> Iterator[tuple[int, str]]:
+        lengths, expected = columns[name].lengths, columns[leader].lengths
+        if lengths is None or expected is None:
+            return
         for record in np.flatnonzero(lengths != expected).tolist():
-            self.fault(
+            yield (
                 record,
-                f"{name} has {lengths[record]} steps but {leader} has {expected[record]}; "
-                "give streams that differ in length each an axis, as in `sequence: source`",
+                (
+                    f"{name} has {lengths[record]} steps but {leader} has {expected[record]}; "
+                    "give streams that differ in length each an axis, as in `sequence: source`"
+                ),
             )
+
+    axes: dict[str, str] = {}
+    return [unequal(name, axes.setdefault(s.axis, name)) for name, s in streams.items() if s.axis]
 
 
 def index_fault(name: str, index: float, size: int) -> str:

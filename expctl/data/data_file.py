@@ -102,7 +102,11 @@ class DataFile:
         self._check_unchanged()
         if not notes.records:
             raise MalformedData(f"{file.path} holds no records")
-        notes.vocabularies = {name: list(labels) for name, labels in file.vocabularies.items()}
+        for name, labels in file.vocabularies.items():
+            if name in file.chosen:
+                collector.add_texts(name, labels)
+            else:
+                notes.vocabularies[name] = list(labels)
         return notes
 
     def _check_unchanged(self) -> None:

@@ -52,6 +52,7 @@ class Declarations:
         problems = [*self._idle_keys(), *self._split_problems()]
         if trouble := file.location_problem():
             problems.append(Problem(f"reader.files.{self.reader.origin(data_set)}", trouble))
+        problems += [Problem(f"reader.{p.key}", p.message) for p in file.reader_problems()]
         for name in names:
             for problem in file.stream_problems(name, file.streams[name]):
                 key = f"reader.streams.{name}.{problem.key}".rstrip(".")
@@ -105,7 +106,8 @@ class Declarations:
             )
         kind = _KINDS[format_name]
         streams, chosen = {}, {}
-        for name, keys in reader.streams.items():
+        for name in reader.streams:
+            keys = with_implied_keys(name, reader.streams)
             streams[name] = _own(kind.stream_keys, keys, f"reader.streams.{name}")
             if encoder := _chosen_encoder(name, keys, format_name):
                 encoded = {"shape": None, "sparse": False}
@@ -143,7 +145,8 @@ class Declarations:
         """The keys that none of the reader's formats has, nor the encoder of their stream."""
         used = sorted({name for origin in self.reader.files if (name := self._format_name(origin))})
         sections: list[tuple[str, Options, str]] = [("reader", self.reader, "reader_keys")]
-        for name, keys in self.reader.streams.items():
+        for name in self.reader.streams:
+            keys = with_implied_keys(name, self.reader.streams)
             sections.append((f"reader.streams.{name}", keys, "stream_keys"))
         for prefix, section, attribute in sections:
             given = section.model_dump(exclude_defaults=True)
@@ -156,9 +159,27 @@ class Declarations:
                     continue
                 if takers:
                     message = f"does nothing for {' or '.join(used)}; it is for {', '.join(takers)}"
+                    message += "".join(f", or a stream with {other}" for other in needs)
                     yield Problem(f"{prefix}.{key}", message)
                 elif needs and section is not self.reader:
                     yield Problem(f"{prefix}.{key}", f"does nothing without {needs[0]}")
+
+
+def with_implied_keys(name: str, streams: Mapping[str, StreamOptions]) -> StreamOptions:
+    """`block` alone is of words, and a stream that is `next_of` tokens is read as those are."""
+    given = streams[name].model_dump(exclude_defaults=True)
+    followed = streams.get(leader := given.get("next_of", ""))
+    theirs = followed.model_dump(exclude_defaults=True) if followed else {}
+    if followed is None or not theirs.keys() & {"tokenizer", "block"}:
+        implied = {"tokenizer": "word"} if "block" in given and "tokenizer" not in given else {}
+        return streams[name].model_copy(update=implied)
+    if "next_of" in theirs:
+        raise Refusal.of(f"reader.streams.{name}.next_of", "must name a stream of words")
+    for key, value in given.items():
+        if key not in ("next_of", "sparse") and theirs.get(key, key == "sequence") != value:
+            message = f"give it to {leader}, whose tokens {name} shares"
+            raise Refusal.of(f"reader.streams.{name}.{key}", message)
+    return with_implied_keys(leader, streams).model_copy(update={"next_of": leader})
 
 
 def _chosen_encoder(name: str, keys: StreamOptions, format_name: str) -> ChosenEncoder | None:

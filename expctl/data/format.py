@@ -125,9 +125,16 @@ class Format(ABC, Generic[R, S]):
     def location_problem(self) -> str | None:
         return None if isinstance(self.location, str) else "give one path"
 
+    def reader_problems(self) -> Iterator[Problem]:
+        """By keys relative to `reader`."""
+        return iter(())
+
     def stream_problems(self, name: str, keys: S) -> Iterator[Problem]:
         """By keys relative to the stream."""
-        if isinstance(keys, ClassKeys) and keys.label_mapping_file and not keys.categorical:
+        has_labels = _categorical(keys) or (
+            name in self.chosen and isinstance(self.chosen[name].keys, ClassKeys)
+        )
+        if isinstance(keys, ClassKeys) and keys.label_mapping_file and not has_labels:
             yield Problem("label_mapping_file", "only for a stream with categorical: true")
 
     def paths(self) -> dict[str, str]:
@@ -137,7 +144,9 @@ class Format(ABC, Generic[R, S]):
     def side_files(self, name: str) -> dict[str, str]:
         """The files that a stream's own keys name."""
         keys = (dict(self.streams[name]) | dict(self.encoder_keys(name))).items()
-        return {key: path for key, path in keys if key.endswith("_file") and path}
+        files = {key: path for key, path in keys if key.endswith("_file") and path}
+        chosen = self.chosen.get(name)
+        return files | (chosen.kind.side_files(chosen.keys) if chosen else {})
 
     # Parsing.
 
@@ -219,10 +228,11 @@ class Format(ABC, Generic[R, S]):
         """A stream of all records of the file, as its encoder takes it."""
         return Samples(
             column=parsed.column(name),
-            texts=Texts(parsed.notes.vocabularies.get(name, ())),
+            texts=Texts(parsed.texts(name)),
             origin=self.path,
             widest=parsed.notes.widths.get(name),
             malformed=[record for record, _, _ in parsed.notes.faults],
+            cached=parsed.origin and replace(parsed.origin, key=f"{parsed.origin.key} {name}"),
         )
 
     def finish(self, view: View) -> DataSet:

@@ -144,6 +144,10 @@ class Vocabulary(dict[str, int]):
         names = (plain(_text(label)) for label in labels)
         return np.array([NO_LABEL if n in self._missing else self[n] for n in names], np.int32)
 
+    def verbatim(self, texts: Iterable[str]) -> Array:
+        """For words and free text, of which each spelling counts and none is missing."""
+        return np.fromiter(map(self.__getitem__, texts), np.int32)
+
     def encode(self, values: Array) -> Array:
         """`codes` for a long array."""
         distinct, positions = np.unique(values, return_inverse=True)

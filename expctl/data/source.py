@@ -16,6 +16,7 @@ from expctl.core.settings import Precision, stored_type
 from expctl.core.streams import VALIDATION, Array, Role, Stream
 from expctl.core.timing import spending
 from expctl.data.batching.view import View
+from expctl.data.blocks import unequal_lengths
 from expctl.data.data_file import DataFile
 from expctl.data.dataset import DataSet
 from expctl.data.declarations import AnyFormat, Declarations
@@ -84,7 +85,10 @@ class Source(Declarations):
             encoders = {name: file.encoder(name, stream) for name, stream in streams.items()}
             samples = {n: encoders[n].prepare(file.samples(n, parsed)) for n in streams}
             sound = reading.sound_records(
-                [encoders[name].faults(samples[name]) for name in streams],
+                [
+                    *(encoders[name].faults(samples[name]) for name in streams),
+                    *unequal_lengths(streams, {name: samples[name].column for name in streams}),
+                ],
                 [encoders[name].warnings(samples[name]) for name in streams],
             )
             records = self._part(data_set, reading, sound)

@@ -20,7 +20,11 @@ def inherited(
     for name in learned.keys() & saved.keys():
         new, old = learned[name], saved[name]
         resizable = declared[name].shape is None
-        if new.labels and old.labels:
+        if new.encoding.get("tokenizer") == old.encoding.get("tokenizer") == "bpe":
+            if resizable or new.shape == old.shape:  # Subwords go with their merges.
+                encoding = {**new.encoding, "merges": old.encoding["merges"]}
+                streams[name] = replace(new, shape=old.shape, labels=old.labels, encoding=encoding)
+        elif new.labels and old.labels and "definition" not in new.encoding:
             # Fewer classes to predict are another task; fewer words are the same language.
             if resizable and new.labels in read and set(new.labels) < set(old.labels):
                 streams[name] = replace(new, shape=old.shape, labels=old.labels)

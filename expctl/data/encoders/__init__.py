@@ -15,6 +15,7 @@ ENCODERS: Registry[type[Encoder[Any, Any]]] = Registry(
         "numbers": "expctl.data.encoders.numbers:PlainNumbers",
         "classes": "expctl.data.encoders.classes:Classes",
         "words": "expctl.data.encoders.words:Words",
+        "tokens": "expctl.data.encoders.tokens.encoder:Tokens",
         "features": "expctl.data.encoders.features:Features",
         "pictures": "expctl.data.encoders.pictures.encoder:Pictures",
         "frame_context": "expctl.data.encoders.frame_context:FrameContext",

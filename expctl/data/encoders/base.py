@@ -53,6 +53,11 @@ class Encoder(ABC, Generic[K, T]):
         axis = keys.axis or (DEFAULT_AXIS if cls.makes_steps else None)
         return Stream(keys.shape, keys.sparse, axis)
 
+    @classmethod
+    def side_files(cls, keys: K) -> dict[str, str]:
+        """The files that `fit` reads, by their keys, beside those of keys that end in `_file`."""
+        return {}
+
     @abstractmethod
     def fit(self, train: TrainingData[T]) -> Stream:
         """`self.stream` with its shape, and with what is learned as `labels` and `encoding`."""

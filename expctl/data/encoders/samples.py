@@ -7,13 +7,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from hashlib import sha256
 from math import prod
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from expctl.core.streams import Array, Shape
 from expctl.data.columns import Column, owners
+from expctl.data.parsing import cache
+from expctl.data.parsing.parsed import Notes, Origin, Parsed, Sink
 
 _VALUES_AT_ONCE = 1 << 20
 
@@ -38,6 +41,8 @@ class Samples:
     """The most entries in one sample, if they are sparse."""
     malformed: Sequence[int] = ()
     """The records whose values mean nothing."""
+    cached: Origin | None = None
+    """What the cache knows them by, if they are a stream of a whole file."""
 
     @classmethod
     def of_strings(cls, strings: Sequence[str]) -> "Samples":
@@ -56,7 +61,11 @@ class Samples:
 
     def holding(self, column: Column) -> Self:
         """Other samples of the same kind and origin."""
-        return replace(self, column=column, malformed=())
+        return replace(self, column=column, malformed=(), cached=None)
+
+    def derived(self, recipe: Any, make: Callable[[Sink], Notes]) -> Parsed:
+        """What `make` computes from them and a JSON `recipe` alone, through the cache."""
+        return cache.derived(self.cached, recipe, make)
 
     def pieces(self, records: Array | None = None) -> Iterator[tuple[Array, Self]]:
         """Some records (default: all sound ones) and their samples, a bounded number at a time."""
@@ -111,6 +120,12 @@ class TrainingData(Generic[T]):
         """
         samples, records = self._split
         return (piece for _, piece in samples.pieces(None if held_out_too else records))
+
+    def derived(self, recipe: Any, make: Callable[[Sink], Notes]) -> Parsed:
+        """`Samples.derived`, for what is learned from these records."""
+        samples, records = self._split
+        which = None if records is None else sha256(records.astype("<i8").data).hexdigest()
+        return samples.derived([which, recipe], make)
 
     def counts(self, *, held_out_too: bool = False) -> Counter[str]:
         """How often each text occurs."""

@@ -1,5 +1,6 @@
 """Words as one-hot samples of a vocabulary."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -16,7 +17,18 @@ UNKNOWN = "<unk>"
 
 class WordKeys(ClassKeys):
     min_count: PositiveInt = 1
-    """text: rarer words are `<unk>`."""
+    """text, tokenizer: rarer words are `<unk>`."""
+    lowercase: bool = False
+    """text, tokenizer: read words in lower case."""
+    next_of: str | None = None
+    """text, tokenizer: the token after each of that stream's, with its vocabulary."""
+
+
+def by_falling_count(counts: Mapping[str, int], marks: Sequence[str], least: int) -> list[str]:
+    """`<unk>`, the marks, and then the words that occur so often."""
+    common = [word for word, count in counts.items() if count >= least]
+    common.sort(key=lambda word: (-counts[word], word))
+    return list(dict.fromkeys([UNKNOWN, *marks, *common]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +45,7 @@ class Words(Classes[WordKeys, Sentences]):
     stream_keys = WordKeys
 
     def learn_labels(self, train: TrainingData[Sentences]) -> tuple[str, ...]:
-        counts = train.counts()
-        common = [word for word, count in counts.items() if count >= self.keys.min_count]
-        common.sort(key=lambda word: (-counts[word], word))
-        words = tuple(dict.fromkeys([UNKNOWN, *train.layout.marks, *common]))
+        words = tuple(by_falling_count(train.counts(), train.layout.marks, self.keys.min_count))
         return words[: prod(self.stream.shape)] if self.stream.shape else words
 
     @property

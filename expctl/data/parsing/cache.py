@@ -1,5 +1,6 @@
 """Parsed files, kept on disk and memory-mapped: one folder of raw arrays for each."""
 
+import hashlib
 import json
 import logging
 import os
@@ -9,7 +10,7 @@ import zlib
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from math import prod
 from pathlib import Path
 from typing import IO, Any
@@ -18,11 +19,11 @@ import numpy as np
 import platformdirs
 
 from expctl.core.streams import Array
-from expctl.data.parsing.parsed import Memory, Notes, Parsed, Sink
+from expctl.data.parsing.parsed import Memory, Notes, Origin, Parsed, Sink
 
 log = logging.getLogger(__name__)
 
-VERSION = 4
+VERSION = 5
 """Raise it when the layout or any parser's result changes. Each version has its own folder."""
 SMALL = 1 << 20
 """Files of fewer bytes are kept in memory only."""
@@ -61,6 +62,24 @@ def open_private(path: Path, mode: str) -> IO[bytes]:
 
 def fetch(key: str, source: str, size: int, parse: Callable[[Sink], Notes]) -> Parsed:
     """What `parse` gives, which is called only if no process has kept it under this key."""
+    return replace(_fetch(key, source, size, parse), origin=Origin(key, source, size))
+
+
+def derived(origin: Origin | None, recipe: Any, make: Callable[[Sink], Notes]) -> Parsed:
+    """What `make` computes from a parsed file and a JSON `recipe` alone, kept as that file is."""
+    if origin is None:
+        return _made_in_memory(make)
+    key = hashlib.sha256(json.dumps([origin.key, recipe], sort_keys=True).encode()).hexdigest()
+    return fetch(key, origin.path, origin.size, make)
+
+
+def _made_in_memory(make: Callable[[Sink], Notes]) -> Parsed:
+    memory = Memory()
+    notes = make(memory)
+    return Parsed(memory.arrays(), notes)
+
+
+def _fetch(key: str, source: str, size: int, parse: Callable[[Sink], Notes]) -> Parsed:
     if key not in _in_memory and size >= SMALL:
         try:
             return _from_disk(private_folder() / key, source, parse)
@@ -71,9 +90,7 @@ def fetch(key: str, source: str, size: int, parse: Callable[[Sink], Notes]) -> P
                 "EXPCTL_CACHE names another folder"
             )
     if key not in _in_memory:
-        memory = Memory()
-        notes = parse(memory)
-        _in_memory[key] = Parsed(memory.arrays(), notes)
+        _in_memory[key] = _made_in_memory(parse)
         if len(_in_memory) > _MOST_IN_MEMORY:
             _in_memory.popitem(last=False)
     _in_memory.move_to_end(key)

@@ -1,7 +1,8 @@
 """A whole parsed file as flat arrays and notes, which is how memory and the cache hold it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Protocol, overload
 
 import numpy as np
@@ -26,11 +27,27 @@ class Notes:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """What the cache knows a parsed file by."""
+
+    key: str
+    path: str
+    size: int
+
+
+@dataclass(frozen=True)
 class Parsed:
     """Every record of a file, the malformed ones too."""
 
     arrays: Mapping[str, Array]
     notes: Notes
+    origin: Origin | None = None
+
+    def texts(self, name: str) -> Sequence[str]:
+        """What the codes of a stream stand for."""
+        if f"text {name}" in self.arrays:
+            return _Texts(self.arrays[f"text {name}"], self.arrays[f"text offsets {name}"])
+        return self.notes.vocabularies.get(name, ())
 
     def column(self, name: str) -> Column:
         offsets = self.arrays.get(f"offsets {name}")
@@ -113,9 +130,7 @@ class Collector:
         if isinstance(block.keys, np.ndarray):
             self._sink.append("keys", block.keys)
         elif block.keys is not None:
-            encoded = [key.encode(errors="replace") for key in block.keys]
-            self._sink.append("key_text", np.frombuffer(b"".join(encoded), np.uint8))
-            self._add_offsets("key_offsets", offsets_of(np.array([len(key) for key in encoded])))
+            self._add_strings("key_text", "key_offsets", block.keys)
         for name, column in block.columns.items():
             if column.offsets is not None:
                 self._add_offsets(f"offsets {name}", column.offsets)
@@ -123,6 +138,17 @@ class Collector:
                 self._add_sparse(name, column.rows)
             else:
                 self._sink.append(f"rows {name}", column.rows)
+
+    def add_texts(self, name: str, texts: Iterable[str]) -> None:
+        """The free text that a stream's codes stand for, which is too long for the notes."""
+        rest = iter(texts)
+        while some := list(islice(rest, 1 << 12)):
+            self._add_strings(f"text {name}", f"text offsets {name}", some)
+
+    def _add_strings(self, content: str, offsets: str, strings: Sequence[str]) -> None:
+        encoded = [string.encode(errors="replace") for string in strings]
+        self._sink.append(content, np.frombuffer(b"".join(encoded), np.uint8))
+        self._add_offsets(offsets, offsets_of(np.array([len(each) for each in encoded])))
 
     def _add_sparse(self, name: str, rows: SparseRows) -> None:
         widest = int(np.diff(rows.offsets).max(initial=1))

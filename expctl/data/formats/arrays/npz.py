@@ -24,7 +24,7 @@ from expctl.data.formats.arrays.base import (
     regular_steps,
     same_count,
 )
-from expctl.data.opening import open_bytes
+from expctl.data.opening import check_member, open_bytes
 
 
 class _Archive:
@@ -39,6 +39,7 @@ class _Archive:
     def array(self, name: str) -> StoredArray:
         title = f"{self.path}, array {name}"
         try:
+            check_member(self.path, self._zip.getinfo(f"{name}.npy"))
             file = cast(BinaryIO, self._zip.open(f"{name}.npy"))
             old = npy.read_magic(file) == (1, 0)
             header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0

@@ -15,7 +15,7 @@ from expctl.core.streams import Shape
 from expctl.data.blocks import Block
 from expctl.data.format import Format, MissingStream
 from expctl.data.keys import AliasKeys
-from expctl.data.opening import open_bytes, open_text, undecodable
+from expctl.data.opening import open_lines, open_text, undecodable
 from expctl.data.parsing.threads import in_threads
 
 _PIECE_BYTES = 1 << 20
@@ -115,7 +115,7 @@ class Ctf(Format[CtfOptions, AliasKeys]):
     def _opened(self, advance: Advance | None) -> Iterator[Callable[[int], bytes]]:
         """What reads so much, and on to the end of that line, as UTF-8."""
         if self.encoding == "utf-8":
-            with open_bytes(self.path, advance) as file:
+            with open_lines(self.path, advance) as file:
                 yield lambda size: (file.read(size) + file.readline()).removeprefix(BOM_UTF8)
         else:
             with open_text(self.path, advance, self.encoding) as text:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,6 +15,7 @@ from expctl.data.blocks import Block
 from expctl.data.columns import Column
 from expctl.data.encoders.features import Cells
 from expctl.data.encoders.samples import Samples, Texts
+from expctl.data.encoders.tokens.keys import TokenKeys, framing
 from expctl.data.format import Format
 from expctl.data.formats.table.layout import (
     Header,
@@ -36,11 +37,20 @@ if TYPE_CHECKING:
 R = TypeVar("R", bound=TableOptions)
 
 
+@dataclass
 class Table(Format[R, TableKeys]):
     """A table gives its header and its rows, and this class makes the streams of them."""
 
     stream_keys = TableKeys
     gives = ("numbers", "text")
+
+    def __post_init__(self) -> None:
+        """A stream that is `next_of` another reads that one's column."""
+        self.streams = streams = dict(self.streams)
+        for name, chosen in self.chosen.items():
+            if isinstance(chosen.keys, TokenKeys) and (leader := chosen.keys.next_of) in streams:
+                columns = streams[leader].columns or (leader,)
+                streams[name] = streams[name].model_copy(update={"columns": columns})
 
     @abstractmethod
     def read_header(self) -> Header: ...
@@ -67,6 +77,16 @@ class Table(Format[R, TableKeys]):
             for key in ("text_columns", "missing"):
                 if getattr(keys, key):
                     yield Problem(key, f"does nothing with {chosen.kind.chosen_by}")
+            if isinstance(own := chosen.keys, TokenKeys) and own.next_of not in (
+                None,
+                *self.chosen,
+            ):
+                yield Problem("next_of", "must name a stream that has a tokenizer")
+
+    def reader_problems(self) -> Iterator[Problem]:
+        tokens = any(isinstance(chosen.keys, TokenKeys) for chosen in self.chosen.values())
+        if self.options.sentence_marks and not tokens:
+            yield Problem("sentence_marks", "does nothing without a stream that has a tokenizer")
 
     @cached_property
     def layouts(self) -> dict[str, Layout]:
@@ -136,7 +156,9 @@ class Table(Format[R, TableKeys]):
         return (block_of(table, rows) for rows in self._records(positions, advance))
 
     def outline(self, name: str) -> Stream:
-        return replace(super().outline(name), encoding={"columns": list(self.layouts[name].names)})
+        tokens = framing(name, {n: self.encoder_keys(n) for n in self.streams}, self.options)
+        encoding = {"columns": list(self.layouts[name].names), **tokens}
+        return replace(super().outline(name), encoding=encoding)
 
     def default_encoder(self, name: str) -> str:
         if self.streams[name].categorical or self.layouts[name].nested:

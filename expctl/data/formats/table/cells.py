@@ -69,7 +69,7 @@ class _Builder:
             return Column(codes(cells, table.vocabularies[name]))
         if layout.raw == "text":
             encoded, known = texts(cells).dictionary_encode(), table.vocabularies[name]
-            found = np.array([known[text] for text in encoded.dictionary.to_pylist()], np.int32)
+            found = known.verbatim(encoded.dictionary.to_pylist())
             return Column(found[encoded.indices.to_numpy()])
         return Column(self._features(name))
 

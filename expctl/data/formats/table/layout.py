@@ -10,10 +10,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, StrictInt, StrictStr
 
 from expctl.core.errors import ExpctlError
-from expctl.core.options import OneOrMore, Options
+from expctl.core.options import OneOrMore
 from expctl.core.streams import Role, Shape
 from expctl.data.encoders.base import SampleKind
 from expctl.data.encoders.features import FeatureKeys
+from expctl.data.encoders.tokens.keys import MarkOptions
 from expctl.data.format import MissingStream
 from expctl.data.keys import ClassKeys, one_error
 from expctl.data.labels import Vocabularies, plain
@@ -24,7 +25,7 @@ ColumnName = Annotated[
 ColumnList = Annotated[OneOrMore[ColumnName], Field(min_length=1)]
 
 
-class TableOptions(Options):
+class TableOptions(MarkOptions):
     key_column: ColumnName | None = None
     """Tables: the column that names each record. A sequence is the adjacent rows of one key."""
 

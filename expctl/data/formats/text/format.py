@@ -1,6 +1,7 @@
 """Sentences as sequences of one-hot words: one to a line, or in CoNLL's columns with their tags."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice, permutations
 from typing import Annotated, Any
@@ -9,46 +10,36 @@ import numpy as np
 from pydantic import Field
 
 from expctl.core.errors import ExpctlError, Problem
-from expctl.core.options import Options
 from expctl.core.progress import Advance
 from expctl.core.streams import DEFAULT_AXIS, Shape, Stream
-from expctl.data.blocks import Block
-from expctl.data.columns import offsets_of
+from expctl.data.batching.view import View
+from expctl.data.blocks import BLOCK_BYTES, Block
+from expctl.data.columns import Column, offsets_of
 from expctl.data.encoders.samples import Samples
+from expctl.data.encoders.tokens.keys import MarkOptions, TokenKeys, framing
 from expctl.data.encoders.words import Sentences, WordKeys
 from expctl.data.format import Format
 from expctl.data.formats.text.lines import Sentence, TokenLayout, plain_sentences, text_lines
+from expctl.data.formats.text.runs import in_blocks, passages
 from expctl.data.keys import StreamKeys
 from expctl.data.parsing.parsed import Parsed
 
 _SENTENCES_PER_BLOCK = 10_000
 _VOCABULARY_KEYS = {"shape", "label_mapping_file", "min_count", "lowercase", "column"}
 
-Word = Annotated[str, Field(pattern=r"^\S+$")]
-
-
-class TextOptions(Options):
-    sentence_marks: tuple[Word, Word] | None = None
-    """text: the words that begin and end each sentence.
-
-    Default: `</s>` for both if a stream has `next_of`, else none.
-    """
-
 
 class TextKeys(WordKeys):
-    next_of: str | None = None
-    """text: the word after each of that stream's, with its vocabulary."""
     column: int | None = None
     """text: the file has a token to a line, and the stream is this column: 0, 1, ... or -1."""
-    lowercase: bool = False
-    """text: read words in lower case."""
+    block: Annotated[int, Field(ge=1, le=1 << 24)] | None = None
+    """text: the file is one run of tokens, line ends included, cut into records of so many."""
 
 
-class Text(Format[TextOptions, TextKeys]):
+class Text(Format[MarkOptions, TextKeys]):
     suffixes = (".conll", ".conllu")
-    reader_keys = TextOptions
+    reader_keys = MarkOptions
     stream_keys = TextKeys
-    gives = ()
+    gives = ("text",)
 
     @classmethod
     def declare(cls, keys: TextKeys) -> Stream:
@@ -68,13 +59,33 @@ class Text(Format[TextOptions, TextKeys]):
     def _marks(self) -> tuple[str, ...]:
         return self.options.sentence_marks or (("</s>", "</s>") if self._shifted else ())
 
+    @cached_property
+    def _run(self) -> tuple[str, int] | None:
+        """The tokenizer and the `block` of a file that is one run of tokens."""
+        for name, chosen in self.chosen.items():
+            if isinstance(chosen.keys, TokenKeys) and (block := self.streams[name].block):
+                return chosen.keys.tokenizer, block
+        return None
+
     def _leader(self, name: str) -> str:
         """The stream whose keys say how to read this one's words."""
         followed = self.streams[name].next_of
         return followed if followed and followed in self.streams else name
 
+    def reader_problems(self) -> Iterator[Problem]:
+        if self._run and self.options.sentence_marks:
+            yield Problem("sentence_marks", "does nothing with block, which has no sentences")
+
     def stream_problems(self, name: str, keys: TextKeys) -> Iterator[Problem]:
         given = keys.model_dump(exclude_defaults=True)
+        if name in self.chosen and self._conll:
+            yield Problem(self.chosen[name].kind.chosen_by or "", "not for a file of columns")
+        if self._run and any(self._leader(other) != self._leader(name) for other in self.streams):
+            yield Problem("block", "takes one stream of tokens, and beside it only its next_of")
+        if self._run and getattr(self.encoder_keys(name), "max_length", None):
+            yield Problem("max_length", "does nothing with block, which is the length")
+        if keys.next_of in self.streams and (name in self.chosen) > (keys.next_of in self.chosen):
+            yield Problem("tokenizer", f"give it to {keys.next_of}, whose tokens {name} shares")
         if keys.next_of:
             leader = self.streams.get(keys.next_of)
             if leader is None or leader.next_of or leader.categorical:
@@ -92,6 +103,8 @@ class Text(Format[TextOptions, TextKeys]):
         return super().side_files(self._leader(name))
 
     def recipe(self) -> Any:
+        if self._run:
+            return [self.names, self.encoding, self._run]
         leaders = [self.settings(self._leader(name)) for name in self.names]
         return [
             super().recipe(),
@@ -109,7 +122,7 @@ class Text(Format[TextOptions, TextKeys]):
     @property
     def _in_columns(self) -> bool:
         """Whether the config says so, or the file itself."""
-        return self._conll or self._layout.ud
+        return self._conll or (not self.chosen and self._layout.ud)
 
     def _column(self, name: str) -> int:
         column = self.streams[self._leader(name)].column
@@ -118,6 +131,7 @@ class Text(Format[TextOptions, TextKeys]):
     def _check_columns(self) -> None:
         """Refuse a stream that would be a copy of another by default, or the tokens' numbers."""
         own = {name: self.streams[name] for name in self.names if not self.streams[name].next_of}
+        own = {name: keys for name, keys in own.items() if name not in self.chosen}
         for name, other in permutations(own, 2):
             alike = own[name].lowercase == own[other].lowercase
             if own[name].column is None and alike and self._column(name) == self._column(other):
@@ -134,6 +148,9 @@ class Text(Format[TextOptions, TextKeys]):
                     )
 
     def blocks(self, advance: Advance) -> Iterator[Block]:
+        if self._run:
+            yield from self._passages(*self._run, advance)
+            return
         self._check_columns()
         lines = text_lines(self.path, advance, self.encoding)
         columns = [self._column(name) for name in self.names]
@@ -147,7 +164,18 @@ class Text(Format[TextOptions, TextKeys]):
                 self._add(block, name, group)
             yield block
 
+    def _passages(self, tokenizer: str, length: int, advance: Advance) -> Iterator[Block]:
+        found = passages(self.path, self.encoding, tokenizer, length, advance)
+        while group := list(islice(found, BLOCK_BYTES // (8 * length) + 1)):
+            block = Block(np.array([line for line, _ in group]))
+            for name in self.names:
+                block.columns[name] = Column(self.vocabularies[name].verbatim(t for _, t in group))
+            yield block
+
     def _add(self, block: Block, name: str, group: list[Sentence]) -> None:
+        if name in self.chosen:
+            block.columns[name] = Column(self.vocabularies[name].verbatim(s.text for s in group))
+            return
         keys, column = self.streams[self._leader(name)], self._column(name)
         sentences = [sentence.columns[column] for sentence in group]
         if keys.lowercase:
@@ -161,10 +189,7 @@ class Text(Format[TextOptions, TextKeys]):
             )
             sentences = [_marked(words, begin, end, self._in_columns)[steps] for words in sentences]
         words, vocabulary = chain.from_iterable(sentences), self.vocabularies[name]
-        if keys.categorical:
-            codes = vocabulary.codes(words)
-        else:
-            codes = np.fromiter(map(vocabulary.__getitem__, words), np.int32)
+        codes = vocabulary.codes(words) if keys.categorical else vocabulary.verbatim(words)
         block.add_codes(name, codes, offsets_of(np.array([len(words) for words in sentences])))
 
     def shape(self, name: str) -> Shape | None:
@@ -174,7 +199,22 @@ class Text(Format[TextOptions, TextKeys]):
         return "classes" if self.streams[name].categorical else "words"
 
     def encoder_keys(self, name: str) -> StreamKeys:
-        return super().encoder_keys(self._leader(name))
+        return super().encoder_keys(name if name in self.chosen else self._leader(name))
+
+    def stored(self) -> dict[str, Stream]:
+        """A stream that asks for an encoder has one text for each record."""
+        return super().stored() | {name: Stream(None) for name in self.names if name in self.chosen}
+
+    def outline(self, name: str) -> Stream:
+        keys = {each: self.encoder_keys(each) for each in self.streams}
+        encoding = framing(name, keys, self.options, run=self._run is not None)
+        return replace(super().outline(name), encoding=encoding)
+
+    def finish(self, view: View) -> View:
+        if self._run is None:
+            return view
+        followers = [name for name in self.names if self.streams[name].next_of]
+        return in_blocks(view, self._run[1], self._shifted, followers, self.path)
 
     def samples(self, name: str, parsed: Parsed) -> Samples:
         return Sentences(**vars(super().samples(name, parsed)), marks=self._marks)

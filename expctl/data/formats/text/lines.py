@@ -26,6 +26,8 @@ class Sentence:
     columns: dict[int, list[str]]
     """The words of each column that was asked for; in plain text, of column 0."""
     fault: tuple[int, str] | None = None
+    text: str = ""
+    """In plain text, the line without its end."""
 
 
 def text_lines(path: str, advance: Advance | None, encoding: str) -> Iterator[str]:
@@ -39,7 +41,7 @@ def text_lines(path: str, advance: Advance | None, encoding: str) -> Iterator[st
 def plain_sentences(lines: Iterable[str]) -> Iterator[Sentence]:
     for number, line in enumerate(lines, 1):
         if words := line.split():
-            yield Sentence(number, {0: words})
+            yield Sentence(number, {0: words}, text=line.rstrip("\r\n"))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Free text as sequences of one-hot tokens."""

@@ -1,0 +1,101 @@
+"""The tokenizers of pretrained models, which the `tokenizers` library runs."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+
+from expctl.core.errors import ExpctlError, MalformedData
+from expctl.core.extras import require
+from expctl.data.encoders.tokens.base import Tokenizer
+from expctl.data.encoders.tokens.keys import HUB, LEARNED
+from expctl.data.opening import read_document
+
+_FILE = "tokenizer.json"
+_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[SEP]")
+_UNKNOWN = ("<unk>", "[UNK]")
+
+
+class Pretrained(Tokenizer):
+    """Neither pads nor truncates as its file may say to."""
+
+    def __init__(self, definition: str) -> None:
+        require("tokenizers", "text", "a pretrained tokenizer")
+        import tokenizers
+
+        self._own = tokenizers.Tokenizer.from_str(definition).compile()
+        self.blank = self._first_of([*_UNKNOWN, *_ENDS]) or 0
+
+    def _first_of(self, tokens: Sequence[str]) -> int | None:
+        return next((n for n in map(self._own.token_to_id, tokens) if n is not None), None)
+
+    def labels(self) -> list[str | None]:
+        """The token of each number, if it has one."""
+        tokens = {number: token for token, number in self._own.get_vocab().items()}
+        return [tokens.get(number) for number in range(max(tokens, default=-1) + 1)]
+
+    def usual_marks(self) -> list[str]:
+        """The tokens that begin and end a text for its language model, if it is plain which."""
+        if (end := self._first_of(_ENDS)) is None:
+            return []
+        before, _ = self._added()
+        return self._own.decode_tokens([before[0] if before else end, end])
+
+    def _added(self) -> tuple[list[int], list[int]]:
+        """What the tokenizer puts before and after every text."""
+        bare = self.encode(["a"])[0]
+        whole = self._own.encode("a", padding=None, truncation=None).ids
+        start = next(at for at in range(len(whole) + 1) if whole[at : at + len(bare)] == bare)
+        return whole[:start], whole[start + len(bare) :]
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        try:
+            encodings = self._own.encode_batch(
+                list(texts), add_special_tokens=False, padding=None, truncation=None
+            )
+        except Exception as error:  # The library raises no narrower type.
+            raise ExpctlError(f"the tokenizer cannot read this text: {error}") from error
+        return [encoding.ids for encoding in encodings]
+
+    def encode_sentences(self, texts: Sequence[str], most: int | None) -> list[list[int]]:
+        before, after = self._added()
+        room = None if most is None else max(0, most - len(before) - len(after))
+        return [[*before, *numbers[:room], *after][:most] for numbers in self.encode(texts)]
+
+    def decode(self, numbers: Sequence[int]) -> str:
+        return self._own.decode(list(numbers), skip_special_tokens=False)
+
+
+compiled = lru_cache(4)(Pretrained)
+
+
+def local_file(tokenizer: str) -> str | None:
+    """The file that a stream's `tokenizer` names, itself or by its folder."""
+    if tokenizer in LEARNED or tokenizer.startswith(HUB):
+        return None
+    return str(Path(tokenizer, _FILE)) if Path(tokenizer).is_dir() else tokenizer
+
+
+def definition_of(tokenizer: str) -> str:
+    """The text of a tokenizer.json, from a path or from the hub."""
+    path = local_file(tokenizer) or _downloaded(tokenizer.removeprefix(HUB))
+    definition = read_document(path)
+    try:
+        compiled(definition)
+    except ExpctlError:
+        raise
+    except Exception as error:  # The library raises no narrower type.
+        raise MalformedData(f"{path} is no {_FILE}: {error}") from error
+    return definition
+
+
+@cache
+def _downloaded(name: str) -> str:
+    require("huggingface_hub", "text", f"{HUB}{name}")
+    from huggingface_hub import hf_hub_download
+
+    repository, _, revision = name.partition("@")
+    try:
+        return hf_hub_download(repository, _FILE, revision=revision or None)
+    except Exception as error:  # It may be any of the HTTP client's.
+        reason = str(error).strip().partition("\n")[0]
+        raise ExpctlError(f"cannot get the {_FILE} of {HUB}{name}: {reason}") from error
