@@ -1,5 +1,6 @@
 """Neural-network experiments from one YAML file."""
 
+import os
 import sys
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
         load_run,
         run,
     )
+    from expctl.plugin_files import load_plugin
 
 __all__ = [
     "Epoch",
@@ -24,6 +26,7 @@ __all__ = [
     "Result",
     "Run",
     "load_model",
+    "load_plugin",
     "load_run",
     "run",
 ]
@@ -38,9 +41,26 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module 'expctl' has no attribute {name!r}")
         if sys.platform == "win32":
             raise ImportError(_USE_WSL2)
+        if name == "load_plugin":  # It comes before the API, whose import fixes the config's keys.
+            from expctl.plugin_files import load_plugin
+
+            return load_plugin
         from expctl import api
 
         return getattr(api, name)
 
     def __dir__() -> list[str]:
         return __all__
+
+
+def _load_inherited_plugins() -> None:
+    """A rank or a sweep's worker loads the plugin files of the process that started it."""
+    if inherited := os.environ.pop("EXPCTL_INHERITED_PLUGINS", None):
+        import json
+
+        from expctl.plugin_files import load_as_before
+
+        load_as_before(json.loads(inherited))
+
+
+_load_inherited_plugins()

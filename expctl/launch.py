@@ -20,6 +20,7 @@ from typing import Any
 from expctl.config.yaml_files import dump_yaml, read_yaml
 from expctl.core.errors import ExpctlError, Problem, Refusal
 from expctl.core.files import write_file
+from expctl.core.plugins import plugin_environment
 from expctl.core.signals import Interrupted, StopRequest, passing_on_signals, stop_signals
 from expctl.parallel.communicator import Communicator
 from expctl.parallel.launcher import join, launched_as, mpiexec, mpiexec_environment
@@ -28,6 +29,7 @@ from expctl.runner import run_plan
 from expctl.runs.display.log import early_warnings
 from expctl.runs.monitor import Result
 from expctl.runs.records.folder import to_json
+from expctl.runs.records.trials import is_completed_trial
 
 _ORDER, _CONFIG, _OUTCOME = "order.json", "config.yaml", "outcome.json"
 
@@ -53,6 +55,7 @@ class RunOrder:
 
 def launch(plan: Plan, *, quiet: bool = False, earlier: Sequence[Result] | None = None) -> Path:
     """Run a plan on its ranks, and give its folder. A launcher's other ranks may `follow`."""
+    _refuse_retraining_a_trial(plan, earlier or ())
     ranks, count = join(), plan.settings.ranks or 1
     places = plan.config_dir, str(plan.run_dir), str(Path.cwd())
     order = RunOrder(plan.config, *places, plan.settings.cpu_threads, quiet, earlier)
@@ -65,6 +68,17 @@ def launch(plan: Plan, *, quiet: bool = False, earlier: Sequence[Result] | None 
     else:
         run_plan(plan, quiet=quiet, earlier=earlier)
     return Path(order.run_dir)
+
+
+def _refuse_retraining_a_trial(plan: Plan, earlier: Sequence[Result]) -> None:
+    """A sweep's ranking and best.yaml describe each completed trial's model, which must stay."""
+    done = sum(entry.get("status") == "completed" for entry in earlier)
+    for command in plan.commands[done:]:
+        folder = Path(command.model_path or "").resolve().parent
+        if command.trains and any(folder.glob("*.safetensors")) and is_completed_trial(folder):
+            advice = f"copy the folder out of {folder.parent}, and train the copy"
+            message = f"{folder} is a completed trial, whose score its sweep has ranked"
+            raise Refusal.of(f"{command.name}.model_path", f"{message}; {advice}")
 
 
 def follow(ranks: Communicator) -> None:
@@ -103,7 +117,7 @@ def _start_ranks(order: RunOrder, count: int) -> None:
             command,
             bufsize=0,
             stdin=subprocess.PIPE,
-            env=mpiexec_environment(),
+            env=mpiexec_environment() | plugin_environment(),
             start_new_session=True,
         ) as ranks:
 

@@ -13,6 +13,7 @@ from expctl.actions.base import Command
 from expctl.actions.context.job import Job
 from expctl.config.yaml_files import dump_yaml
 from expctl.core.errors import Problem, Refusal
+from expctl.core.plugins import naming_plugins, plugins_in_use
 from expctl.core.signals import stop_signals
 from expctl.core.timing import spending, take_profile
 from expctl.parallel.communicator import Communicator
@@ -66,7 +67,7 @@ def run_plan(
         ending = RunEnding(settings, began, records, screen)
         tracer = markers.ProgressTracer(run.count) if shown and settings.progress_tracing else None
         watchers = [records.recorder, screen.monitor, tracer, monitor] if records else []
-        with ending.recorded(), ranks.sharing_faults():
+        with ending.recorded(), ranks.sharing_faults(), naming_plugins():
             run.walk(records, Monitors(ending, run.count, *watchers))
     return run.results
 
@@ -172,7 +173,14 @@ class _Run:
         if any(command.action.computes for command in self.commands):
             hardware |= asdict(backends.start(self.plan.settings, self.ranks))
             versions["tensorflow"] = hardware.pop("tensorflow")
-        return {"versions": versions, "hardware": hardware, "ranks": self.ranks.size}
+        platform = {"versions": versions, "hardware": hardware, "ranks": self.ranks.size}
+        plugins = {
+            plugin.name: {
+                key: fact for key, fact in asdict(plugin).items() if fact and key != "name"
+            }
+            for plugin in plugins_in_use()
+        }
+        return platform | {"plugins": plugins} if plugins else platform
 
     def _describe(self, platform: dict[str, Any], began: float) -> RunStart:
         plan = self.plan

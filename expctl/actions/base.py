@@ -1,15 +1,22 @@
-"""An action is its options class, which declares what it needs and makes, and does the work."""
+"""An action is its options class, which declares what it needs and makes, and does the work.
+
+A plugin imports this module before the config's sections are made, so it must not import them.
+"""
+
+from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from expctl.actions.context.command import CommandSpec, Declaration
-from expctl.actions.context.job import Job
-from expctl.actions.context.preview import Preview
 from expctl.actions.context.results import ActionResult
 from expctl.core.options import Options
 from expctl.runs.monitor import Result
+
+if TYPE_CHECKING:
+    from expctl.actions.context.job import Job
+    from expctl.actions.context.preview import Preview
 
 
 class Action(Options):

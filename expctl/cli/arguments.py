@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
-from expctl.cli.flags import Arguments, Flag, Operand
+from expctl.cli.flags import Arguments, Flag, Operand, WithPlugins
 from expctl.runs.compare.listing import FACTS
 from expctl.runs.records.folder import REPORT
 from expctl.starters.request import READER_KEYS, Task
@@ -31,7 +31,7 @@ _Info = Literal["all", "config", "defaults", "defaults-tree", "plugins", "search
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExperimentArguments(Arguments):
+class ExperimentArguments(WithPlugins):
     """What names an experiment: a file, overrides, and Hydra's flags for finding it."""
 
     words: Annotated[list[str], Operand(SUPPRESS, completes="experiment")]
@@ -104,7 +104,7 @@ class InitArguments(Arguments):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ResumeArguments(Arguments):
+class ResumeArguments(WithPlugins):
     """Continue a run or a sweep from its checkpoints, skipping what has finished."""
 
     subcommand = "resume"
@@ -120,7 +120,7 @@ class ResumeArguments(Arguments):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RerunArguments(Arguments):
+class RerunArguments(WithPlugins):
     """Repeat a run from the start in a new folder, and compare the two."""
 
     subcommand = "rerun"
@@ -168,7 +168,7 @@ class RunsArguments(Arguments):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareArguments(Arguments):
+class CompareArguments(WithPlugins):
     """Show how runs differ in config, scores and models, and whether that is beyond noise."""
 
     subcommand = "compare"
@@ -182,7 +182,7 @@ class CompareArguments(Arguments):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReportArguments(Arguments):
+class ReportArguments(WithPlugins):
     """Write an HTML report that works offline."""
 
     subcommand = "report"
@@ -236,7 +236,7 @@ class CacheArguments(Arguments):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SchemaArguments(Arguments):
+class SchemaArguments(WithPlugins):
     """Print the JSON Schema of experiment files. Save it as expctl.schema.json, and begin a file
     with: # yaml-language-server: $schema=expctl.schema.json
     """

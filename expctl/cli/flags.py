@@ -10,7 +10,17 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, dataclass, fields
 from types import NoneType, UnionType
-from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Literal,
+    Self,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 
 @dataclass(frozen=True)
@@ -133,3 +143,13 @@ class Arguments:
     def parse(cls, words: Sequence[str]) -> Self:
         """Exits with argparse's message if the words do not fit."""
         return cls(**vars(cls.parser().parse_intermixed_args(words)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithPlugins(Arguments):
+    """The arguments of a subcommand that reads experiments or models, and so may need plugins."""
+
+    plugins: Annotated[
+        list[str],
+        Flag("--plugin", "a Python file with ops, formats or actions of your own", metavar="FILE"),
+    ]

@@ -7,10 +7,14 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from expctl.cli.arguments import SUBCOMMANDS, split_subcommand
-from expctl.core.errors import ExpctlError, Refusal
+from expctl.cli.flags import Arguments, WithPlugins
+from expctl.core.errors import ExpctlError, Problem, Refusal
+from expctl.core.plugins import naming_plugins, plugin_hashes
 from expctl.core.signals import Interrupted
+from expctl.parallel.communicator import Communicator
 from expctl.parallel.launcher import join, launched_as
 from expctl.runs.display.log import early_warnings
 
@@ -23,8 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with early_warnings():
-            status = _dispatch(words) if launched_as() is None else _on_a_rank(words)
+        with early_warnings(), naming_plugins():
+            status = _dispatch(_parsed(words)) if launched_as() is None else _on_a_rank(words)
         sys.stdout.flush()
     except Refusal as refusal:
         print(describe(refusal, _subject(words)), file=sys.stderr)
@@ -51,23 +55,57 @@ def _on_a_rank(words: list[str]) -> int:
     """Rank 0 reads the command line, reports and gives the status. The others follow its orders."""
     ranks = join()
     if not ranks.is_main:
-        from expctl.launch import follow
+        if (files := ranks.broadcast(None)) is not None:
+            with suppress(ExpctlError):
+                _share_plugins(ranks, files)
+                from expctl.launch import follow
 
-        follow(ranks)
+                follow(ranks)
         return 0
+    files = None
     try:
-        return _dispatch(words)
+        arguments = _parsed(words)
+        files = plugin_hashes()
+    finally:
+        ranks.broadcast(files)
+    _share_plugins(ranks, files)
+    try:
+        return _dispatch(arguments)
     finally:
         ranks.broadcast(None)
 
 
-def _dispatch(words: list[str]) -> int:
-    """Imports only the subcommand that is called, so that quick ones stay quick."""
-    arguments, words = split_subcommand(words)
-    parsed = arguments.parse(words)
+def _share_plugins(ranks: Communicator, files: dict[str, str]) -> None:
+    """Load rank 0's plugin files on every rank, or refuse on all."""
+    if not files:
+        return
+    from expctl.plugin_files import load_as_before
+
+    problems: tuple[Problem, ...] = ()
+    try:
+        load_as_before(files)
+    except Refusal as refusal:
+        problems = refusal.problems
+    if found := [problem for own in ranks.gather_all(problems) for problem in own]:
+        raise Refusal(found)
+
+
+def _parsed(words: list[str]) -> Arguments:
+    """The command line's arguments, with its plugins loaded."""
+    kind, words = split_subcommand(words)
+    arguments = kind.parse(words)
+    for path in arguments.plugins if isinstance(arguments, WithPlugins) else ():
+        from expctl.plugin_files import load_plugin
+
+        load_plugin(path)
+    return arguments
+
+
+def _dispatch(arguments: Arguments) -> int:
+    """Run a subcommand. Only that one is imported, so that quick ones stay quick."""
     name = arguments.subcommand or "run"
     module = importlib.import_module(f"expctl.cli.commands.{name}{'_' * keyword.iskeyword(name)}")
-    status: int = module.main(parsed)
+    status: int = module.main(arguments)
     return status
 
 
@@ -87,7 +125,7 @@ def describe(refusal: Refusal, subject: str) -> str:
     """All problems in one table."""
     problems = refusal.problems
     shown = problems[:_SHOWN_PROBLEMS]
-    if len(problems) == 1 and (not subject or problems[0].key.startswith(subject)):
+    if len(problems) == 1 and (not subject or problems[0].key.startswith((subject, "--plugin"))):
         return f"expctl: {refusal}"
     width = max((len(p.key) for p in shown if len(p.key) <= _KEY_COLUMN), default=0)
     count = f"{len(problems)} problem{'' if len(problems) == 1 else 's'}"

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from expctl.core.errors import ExpctlError, MalformedData
+from expctl.core.plugins import code_hash
 from expctl.core.progress import bar
 from expctl.core.streams import Array
 from expctl.data.format import Format
@@ -37,7 +38,8 @@ class DataFile:
         self._inputs = file.inputs()
         self._stamp = Stamp.of(self._inputs)
         self.content = content_hash(self._inputs, self._stamp)
-        self.key = hash_of([type(file).__name__, self.content, file.real, file.recipe()])
+        parser = type(file).__name__ + (code_hash(type(file).__module__) or "")
+        self.key = hash_of([parser, self.content, file.real, file.recipe()])
 
     @cached_property
     def parsed(self) -> Parsed:

@@ -10,8 +10,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.lineage import Origin, TrainedOn
+from expctl.core.plugins import provider
 from expctl.core.streams import Array, Stream
 from expctl.core.tensor_files import DamagedFile, read_header, read_tensors, write_tensors
+from expctl.graph.functions import Misuse, find_op
 from expctl.graph.graph import Graph
 from expctl.graph.node import Node
 from expctl.graph.traits import Direction
@@ -65,11 +67,14 @@ class _Description(BaseModel):
     # Format 1 has neither.
     origin: Origin = "unknown"
     trained_on: tuple[TrainedOn, ...] = (TrainedOn(None),)
+    plugins: dict[str, str] = {}
+    """For each op that is not built in, the plugin that defined it."""
 
 
 def describe(model: Model) -> dict[str, Any]:
     """All of a model but its values, ready for JSON."""
     graph = model.graph
+    plugins = {op: name for op in sorted({n.op for n in graph}) if (name := _plugin_of(op))}
     return {
         "nodes": [
             {"name": n.name, "op": n.op, "inputs": n.inputs, "attrs": n.attrs, "source": n.source}
@@ -82,7 +87,22 @@ def describe(model: Model) -> dict[str, Any]:
         "streams": {name: vars(model.streams[name]) for name in sorted(model.streams)},
         "origin": model.origin,
         "trained_on": [vars(training) for training in model.trained_on],
-    }
+    } | ({"plugins": plugins} if plugins else {})
+
+
+def _plugin_of(op: str) -> str | None:
+    try:
+        return provider(find_op(op).body.__module__)
+    except Misuse:
+        return None
+
+
+def _require_plugins(path: str | Path, plugins: Mapping[str, str]) -> None:
+    """Refuse a model whose op is missing, even if a built-in one has the same name."""
+    for op, name in plugins.items():
+        if _plugin_of(op) is None:
+            advice = f"add --plugin {name}" if name.endswith(".py") else "install or import that"
+            raise ExpctlError(f"{path} needs the op {op} of the plugin {name}; {advice}")
 
 
 def save_model(path: str | Path, model: Model) -> None:
@@ -95,6 +115,7 @@ def read_outline(path: str | Path) -> Model:
     content, shapes = read_header(path, _KIND, FORMAT)
     try:
         stored = _Description.model_validate(content)
+        _require_plugins(path, stored.plugins)
         if any("pending" in node.attrs for node in stored.nodes):
             raise DamagedFile(path, _KIND, "a node has no shape")
         nodes = [Node(**vars(node)) for node in stored.nodes]

@@ -13,6 +13,7 @@ from expctl.config.schema import DEFAULT_MODEL_PATH, SECTIONS
 from expctl.config.tree import Config
 from expctl.config.validation import validate
 from expctl.core.errors import Problem, Refusal
+from expctl.core.plugins import naming_plugins
 from expctl.core.settings import Settings
 from expctl.plan.blocks import Blocks
 from expctl.plan.objective import objective_problems
@@ -59,6 +60,7 @@ class Plan:
         return replace(self, settings=settings, commands=commands)
 
 
+@naming_plugins()
 def make_plan(
     config: Mapping[str, Any],
     config_dir: str | Path,

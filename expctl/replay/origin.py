@@ -26,7 +26,7 @@ def names_path(key: Sequence[str]) -> bool:
 
 
 def near(folder: Path, home: Path) -> Path:
-    """Relative, if that is right both here and in `home`, where the user is."""
+    """The folder as a relative path, if that is right both here and in the user's `home`."""
     return folder.relative_to(home) if home == Path.cwd() and home in folder.parents else folder
 
 
@@ -73,13 +73,19 @@ def at_origin(run: StoredRun, plan_in: Callable[[Path], Plan]) -> Iterator[Plan]
     raise min(refusals, key=lambda each: each[:2])[2]
 
 
-def as_placed(plan: Plan, run: StoredRun) -> Plan:
-    """On as many ranks as before, and on a like host with as many threads, for both change bits."""
+def as_placed(plan: Plan, run: StoredRun, overrides: Sequence[str]) -> Plan:
+    """The plan on as many ranks as before, and on a like host with as many threads.
+
+    Both change bits. The config's `ranks` may have lost to a launcher's, so only a change counts.
+    """
     facts = run.latest
     ranks, hardware = facts.get("ranks", 1), facts["hardware"]
     changes = {}
-    now = place[1] if (place := launched_as()) else plan.settings.ranks or ranks
-    if now > 1:
+    asked = any(parse_override(text).path == ("ranks",) for text in overrides)
+    asked = asked or plan.config.get("ranks") != run.provenance["config"].get("ranks")
+    own = (plan.settings.ranks or 1) if asked else ranks
+    now = place[1] if (place := launched_as()) else own
+    if now != (plan.settings.ranks or 1):
         changes["ranks"] = now
     alike = now == ranks and hardware.get("cores") == machine()["cores"]
     if alike and "cpu_threads" not in plan.config and hardware.get("threads"):

@@ -10,6 +10,7 @@ from expctl.config.tree import Config, KeyPath
 from expctl.core.errors import Problem, Refusal
 from expctl.plan.plan import Plan, choose_run_dir, make_plan, resolved_config
 from expctl.replay.origin import as_placed, at_origin, names_path, near, stored_config
+from expctl.replay.plugins import recorded_plugins, require_plugins
 from expctl.runs.records.stored import StoredRun
 from expctl.training.checkpoints.model_files import saved_epochs, split_epoch
 
@@ -26,24 +27,25 @@ def rerun_folder(run: StoredRun, overrides: Sequence[str]) -> Path:
 
 @contextmanager
 def rerunning(run: StoredRun, folder: Path, overrides: Sequence[str] = ()) -> Iterator[Plan]:
-    """Within the block, run this plan. It can change no file outside of `folder`."""
+    """The plan to run within the block, which can change no file outside of `folder`."""
+    require_plugins(recorded_plugins(run))
     config = stored_config(run, overrides)
     config.pop("run_dir", None)
     old, home = run.folder.resolve(), Path.cwd()
     afresh = {**config, "make_mode": False}
     with at_origin(run, lambda place: make_plan(afresh, place, old, to_run=False)) as original:
-        moves = _Moves(original, folder)
+        relocation = _Relocation(original, folder)
         try:
-            moves.copy_inputs()
-            plan = make_plan(moves.applied_to(config), original.config_dir, near(folder, home))
+            relocation.copy_inputs()
+            plan = make_plan(relocation.applied_to(config), original.config_dir, near(folder, home))
             _refuse_strays(plan, folder)
-            yield as_placed(plan, run)
+            yield as_placed(plan, run, overrides)
         except Refusal:
             shutil.rmtree(folder, ignore_errors=True)
             raise
 
 
-class _Moves:
+class _Relocation:
     """Where each file that a plan writes goes instead: to `outputs/<n>/` for its nth folder."""
 
     def __init__(self, plan: Plan, folder: Path) -> None:
@@ -71,7 +73,7 @@ class _Moves:
         return value
 
     def _target(self, path: Path) -> Path | None:
-        """Within the new folder; None for a file that is only read, and stays where it is."""
+        """A file's path within the new folder; None for one that is only read, and stays."""
         if path.is_relative_to(self._plan.run_dir):
             return path.relative_to(self._plan.run_dir)
         model, _ = split_epoch(path) or (path, 0)
@@ -86,7 +88,7 @@ class _Moves:
         return Path("outputs", str(number), path.name)
 
     def copy_inputs(self) -> None:
-        """What the run read from its own folder, or read and then replaced, it finds again."""
+        """Copy what the run read from its own folder, or read and then replaced."""
         for read in self._plan.reads.values():
             path = Path(read).resolve()
             for source in (path, *saved_epochs(path).values()):

@@ -1,5 +1,6 @@
 """What is left of a run that was stopped."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,25 +10,30 @@ from expctl.actions.base import Command
 from expctl.core.errors import Refusal
 from expctl.plan.plan import Plan, make_plan
 from expctl.replay.origin import as_placed, at_origin, near, stored_config, up_to_date
+from expctl.replay.plugins import recorded_plugins, require_plugins
 from expctl.runs.monitor import Result
 from expctl.runs.records.stored import StoredRun
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
 def resuming(run: StoredRun, overrides: Sequence[str] = ()) -> Iterator[tuple[Plan, list[Result]]]:
-    """Within the block, give `run_plan` this plan, and these results as `earlier`."""
+    """The run's plan, and the results to give `run_plan` as `earlier` within the block."""
     if run.status == "running":
         raise Refusal.of(str(run.folder), "is in use by a run that is still going")
     if any(text.startswith("run_dir=") for text in overrides):
         raise Refusal.of("run_dir", "a run resumes in its own folder; move the folder first")
+    for plugin in require_plugins(recorded_plugins(run)):
+        log.warning("%s has changed since this run began; provenance.json has both", plugin.name)
     config, folder, home = stored_config(run, overrides), run.folder.resolve(), Path.cwd()
     with at_origin(run, lambda place: make_plan(config, place, near(folder, home))) as plan:
         results = run.results_in(plan.run_dir)
-        yield as_placed(plan, run), _still_valid(results, plan, run)
+        yield as_placed(plan, run, overrides), _still_valid(results, plan, run)
 
 
 def _still_valid(results: list[Result], plan: Plan, run: StoredRun) -> list[Result]:
-    """A command that the config now describes otherwise is not finished, nor is any after it."""
+    """The results up to the first command that the config now describes otherwise."""
     before = plan.commands
     if plan.config != (stored := up_to_date(run, run.provenance["config"])):
         try:

@@ -16,11 +16,11 @@ from expctl.runs.records.folder import REPORT, read_record, to_json, write_recor
 from expctl.runs.records.history import archive
 from expctl.runs.records.results import flatten
 from expctl.runs.records.stored import is_run
+from expctl.runs.records.trials import JOURNAL
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import Trial, own_run, scored
 
 SWEEP = "sweep.json"
-JOURNAL = "trials.jsonl"
 SUMMARY = "summary.json"
 TABLE = "summary.csv"
 BEST = "best.yaml"
@@ -94,6 +94,7 @@ def _identity(sweep: Sweep) -> dict[str, Any]:
     facts["options"]["maximize"] = sweep.maximize
     identity = {key: facts[key] for key in ("objective", "config_dir", "working_dir", "done_file")}
     identity["what is swept"] = facts["axes"]
+    identity["--plugin"] = sorted(plugin.sha256 for plugin in sweep.plugins)
     for key, value in facts["options"].items():
         if key not in (*_OPTIONS_THAT_MAY_CHANGE, "params"):
             identity[f"sweep.{key}"] = value

@@ -1,18 +1,22 @@
 """Continuing a sweep from its folder alone."""
 
 from contextlib import chdir, suppress
+from dataclasses import asdict
 from pathlib import Path
 
 from expctl.config.hydra.keys import hydra_problems
 from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.plugins import plugin_files
 from expctl.replay.origin import near
-from expctl.runs.records.folder import is_live, locked
+from expctl.replay.plugins import require_plugins
+from expctl.runs.records.folder import is_live, locked, read_record, write_record
 from expctl.runs.records.stored import origins
 from expctl.sweeps.checks import fresh_plan
-from expctl.sweeps.folder import read_sweep, read_trials
+from expctl.sweeps.folder import SWEEP, read_sweep, read_trials
 from expctl.sweeps.run import make_workers, run_trials
 from expctl.sweeps.space import Values
 from expctl.sweeps.sweep import Sweep
+from expctl.sweeps.trials import FINISHED, Trial
 
 
 def resume_sweep(folder: str | Path) -> None:
@@ -32,6 +36,7 @@ def resume_sweep(folder: str | Path) -> None:
         raise Refusal.of(unsafe.key, f"could run code, and is not taken from a file; {advice}")
     with locked(folder):
         trials = read_trials(folder, sweep)
+        _check_plugins(folder, sweep, trials)
         if live := [trial.number for trial in trials if is_live(folder / str(trial.number))]:
             raise Refusal.of(str(folder), f"trial {live[0]} is still running; wait for it to end")
         working_dir, config_dir = _origin(
@@ -40,6 +45,21 @@ def resume_sweep(folder: str | Path) -> None:
         sweep = sweep.model_copy(update={"config_dir": str(config_dir)})
         with chdir(working_dir):
             run_trials(sweep, near(folder, home), make_workers(sweep, folder))
+
+
+def _check_plugins(folder: Path, sweep: Sweep, trials: list[Trial]) -> None:
+    """Refuse other plugins than the sweep's, unless no trial has finished with those."""
+    require_plugins(sweep.plugins)
+    before, now = (
+        {plugin.sha256: plugin for plugin in each} for each in (sweep.plugins, plugin_files())
+    )
+    if (other := now.keys() - before.keys()) and any(t.status in FINISHED for t in trials):
+        change = f"{now[min(other)].name} is not what the finished trials ran with"
+        advice = "restore it, or start the sweep afresh with make_mode=false"
+        raise Refusal.of("--plugin", f"{change}, so scores would not compare; {advice}")
+    if other:
+        record = read_record(folder / SWEEP) | {"plugins": [asdict(p) for p in now.values()]}
+        write_record(folder / SWEEP, record)
 
 
 def _origin(sweep: Sweep, folder: Path, values: Values) -> tuple[Path, Path]:

@@ -11,6 +11,7 @@ from expctl.config.overrides import Override, apply_overrides
 from expctl.config.sweep_options import SweepOptions
 from expctl.config.tree import Config
 from expctl.core.options import Options
+from expctl.core.plugins import Plugin, plugin_files
 from expctl.replay.migration import migrated
 from expctl.runs.records.folder import FORMAT
 from expctl.sweeps.space import Axis, Values, grid
@@ -58,6 +59,8 @@ class Sweep(Options):
     """The done file that all trials would share, which the sweep writes in their place."""
     launcher: LauncherChoice | None = None
     """The plugin that submits trials as jobs; None for workers on this machine."""
+    plugins: list[Plugin] = Field(default_factory=plugin_files)
+    """The plugin files that were loaded when the sweep began."""
     config_format: int = FORMAT
     """The format in which the sweep began, and whose meaning its drafts have."""
 

@@ -1,8 +1,10 @@
 """The package of docs/extending.md adds an op, a layer, a format, an encoder and an action."""
 
+import hashlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -13,7 +15,9 @@ import pytest
 from safetensors.numpy import load_file
 from sklearn.decomposition import PCA
 
+from expctl.core.errors import ExpctlError
 from expctl.core.tensor_files import read_header
+from expctl.graph.model import read_outline
 from tests.actions.tools import experiment, results, sigmoid
 
 PAGE = Path(__file__).parents[2] / "docs" / "extending.md"
@@ -25,7 +29,7 @@ EXPERIMENT = """
     network:
       nodes:
         z: highway(x, snake(dense(x, 2), frequency=2))
-        loss: squared_error(y, z)
+        loss: charbonnier(y, z)
       criterion: loss
       outputs: [z]
     sgd: {max_epochs: 3, minibatch_size: 8, learning_rate: 0.1}
@@ -72,9 +76,23 @@ def test_a_separate_package_extends_expctl(expctl, cli):
     assert "Weights nearer to zero" in schema and "the field that holds the stream" in schema
 
     refusal = expctl(file, "prune.treshold=1", "reader.format=ctf", status=2)
-    assert "threshold" in refusal and "does nothing for ctf; it is for jsonl" in refusal
+    assert "threshold" in refusal and "does nothing for ctf; it is for json_lines" in refusal
     assert "frequency cannot be -1" in expctl(file, "network.nodes.z=snake(x, -1)", status=2)
     expctl(file)
+
+    installed = json.loads(Path("out/provenance.json").read_text())["plugins"]["lab"]
+    sources = b"".join(path.read_bytes() for path in sorted(Path("site/lab").glob("*.py")))
+    assert installed == {"version": "1.0", "sha256": hashlib.sha256(sources).hexdigest()}
+    with pytest.raises(ExpctlError, match="needs the op charbonnier of the plugin lab; install"):
+        read_outline("out/model.safetensors")
+
+    Path("lab.py").write_text(
+        "\n".join(p.read_text() for p in sorted(Path("site/lab").glob("*.py")))
+    )
+    shutil.rmtree("site")
+    expctl(file, "--plugin", "lab.py", "run_dir=again", "command=train")
+    again = load_file("again/model.safetensors")
+    assert all((again[k] == v).all() for k, v in load_file("out/model.safetensors").items())
 
     learned = read_header("out/model.safetensors", "model", 2)[0]["streams"]["y"]["encoding"]
     peer = PCA(2).fit(x[:, ::-1])

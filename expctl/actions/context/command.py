@@ -1,17 +1,25 @@
-"""A command's sections, and its declaration of what it needs and makes."""
+"""A command's sections, and its declaration of what it needs and makes.
+
+The sections' keys are fixed when their classes are imported, which must wait for the plugins.
+"""
+
+from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from expctl.core.settings import Settings
-from expctl.data.options import ReaderOptions
-from expctl.data.source import Source
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.graph.options import NetworkOptions
-from expctl.training.options import SgdOptions
+
+if TYPE_CHECKING:
+    from expctl.data.options import ReaderOptions
+    from expctl.data.source import Source
+    from expctl.training.options import SgdOptions
 
 Roots = Callable[[Graph], Iterable[str]]
 """Picks the nodes that an action computes, once the graph is known."""
@@ -77,6 +85,8 @@ class CommandSpec(ABC):
 
     def new_source(self) -> Source:
         """The command's data sets, with no file opened yet."""
+        from expctl.data.source import Source
+
         return Source(self.reader, self.settings.precision)
 
     def default_path(self, suffix: str = "") -> str:

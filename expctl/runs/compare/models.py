@@ -81,6 +81,8 @@ def circumstances(run: StoredRun) -> dict[str, Any]:
 
 def _circumstances(facts: Mapping[str, Any]) -> dict[str, Any]:
     found = flatten({key: facts[key] for key in ("versions", "hardware", "ranks") if key in facts})
+    for name, plugin in facts.get("plugins", {}).items():
+        found[f"plugin {name}"] = plugin["sha256"][:12]
     if git := facts.get("git"):
         found["git.commit"] = git["commit"][:12]
     for key, file in facts.get("inputs", {}).items():

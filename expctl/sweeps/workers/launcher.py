@@ -1,11 +1,13 @@
 """Trials as jobs of a Hydra launcher plugin, such as submitit's for Slurm."""
 
+import os
 from functools import partial
 from pathlib import Path
 
 from expctl.config.compose import Composition
 from expctl.config.hydra.launchers import HydraLauncher
 from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.plugins import INHERITED, plugin_environment, plugin_hashes
 from expctl.sweeps.sweep import LauncherChoice
 from expctl.sweeps.trials import Outcome
 from expctl.sweeps.workers.base import Tell, TrialTask
@@ -27,10 +29,11 @@ class LauncherWorker:
             raise Refusal.of("run_dir", "holds a line break or another control character")
         self._launcher = HydraLauncher(choice.plugin, choice.keys)
         self._launcher.prepare(name, folder)
+        os.environ.update(plugin_environment())  # A job gets the environment that submits it.
 
     def run(self, task: TrialTask, tell: Tell) -> Outcome:
         try:
-            return self._launcher.call(partial(_job, task), task.number)
+            return self._launcher.call(partial(_job, task, plugin_hashes()), task.number)
         except ExpctlError as error:
             return Outcome("failed", error=f"its job failed: {error}")
 
@@ -38,10 +41,13 @@ class LauncherWorker:
         return False
 
     def close(self) -> None:
-        """Nothing is freed, for jobs belong to the scheduler."""
+        """Jobs belong to the scheduler, and go on."""
+        os.environ.pop(INHERITED, None)
 
 
-def _job(task: TrialTask) -> Outcome:
+def _job(task: TrialTask, plugins: dict[str, str]) -> Outcome:
     from expctl.sweeps.workers.task import run_trial
 
+    if plugin_hashes() != plugins:
+        return Outcome("failed", error=f"its job did not get the plugins; export {INHERITED} to it")
     return run_trial(task)

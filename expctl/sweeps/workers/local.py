@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from expctl.core.plugins import plugin_environment
 from expctl.sweeps.trials import Outcome
 from expctl.sweeps.workers.base import Progress, Tell, TrialTask
 
@@ -32,7 +33,7 @@ class _Process:
             stdin=subprocess.PIPE,
             stderr=self.errors,
             pass_fds=[writing],
-            env={**os.environ, **({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})},
+            env=os.environ | plugin_environment() | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}),
             process_group=0,  # Ctrl-C goes to the sweep, which passes it on once.
             text=True,
         )
