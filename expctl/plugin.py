@@ -1,4 +1,4 @@
-"""All that a plugin imports: what it defines ops, metrics, formats and actions with.
+"""All that a plugin imports: for ops, metrics, optimisers, formats, encoders and actions.
 
 Importing this module loads no TensorFlow. Importing `lowering` or `tf` from it does.
 """
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from expctl.actions.base import Action
 from expctl.actions.context.command import Declaration
 from expctl.core.errors import ExpctlError
-from expctl.core.options import FilePath, Options
+from expctl.core.options import FilePath, Fraction, Options
 from expctl.core.streams import Shape, Stream
 from expctl.data.blocks import Block
 from expctl.data.columns import Column, SparseRows
@@ -24,6 +24,7 @@ from expctl.graph.symbols import Scope, Symbol
 from expctl.metrics.base import Metric
 from expctl.metrics.kept import WholeSetMetric
 from expctl.metrics.summed import SummedMetric
+from expctl.optim.base import Optimizer
 
 __all__ = [
     "Action",
@@ -34,11 +35,13 @@ __all__ = [
     "ExpctlError",
     "FilePath",
     "Format",
+    "Fraction",
     "Initializer",
     "Metric",
     "Misuse",
     "Model",
     "Operand",
+    "Optimizer",
     "Options",
     "Scope",
     "Shape",

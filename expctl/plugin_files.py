@@ -3,27 +3,28 @@
 import hashlib
 import inspect
 import os
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 
-from pydantic.alias_generators import to_snake
-
 from expctl.core import plugins
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.plugins import Plugin
-from expctl.plugin import Action, Encoder, Format, Metric
+from expctl.plugin import Action, Encoder, Format, Metric, Optimizer
 
 _FLAG = "--plugin"
+_WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _GROUPS: dict[type, str] = {
     Action: "expctl.actions",
     Encoder: "expctl.encoders",
     Format: "expctl.formats",
     Metric: "expctl.metrics",
+    Optimizer: "expctl.optimizers",
 }
 """The entry-point group of each kind of class. Ops, layers and lowerings register themselves."""
-_WITH_KEYS = (Encoder, Format)
+_WITH_KEYS = (Encoder, Format, Optimizer)
 """The kinds whose keys become part of a config's sections, when those are first imported."""
 
 
@@ -82,4 +83,4 @@ def _add_classes(module: ModuleType, plugin: Plugin) -> None:
             if kind in _WITH_KEYS and plugins.is_listed(group):
                 hint = "load it before any other use of expctl, and import only expctl.plugin in it"
                 raise ExpctlError(f"{plugin.name} is too late to add {name}; {hint}")
-            plugins.add(group, to_snake(name), defined)
+            plugins.add(group, _WORD_BREAK.sub("_", name).lower(), defined)

@@ -49,7 +49,7 @@ def test_each_dependency_has_one_place_for_its_private_names():
 def test_importing_what_plugins_need_loads_no_tensorflow_and_fixes_no_keys():
     code = (
         "import sys, expctl.cli.main, expctl.plugin_files; from expctl.plugin import *;"
-        "print(sorted({'tensorflow', 'expctl.data.options', 'expctl.training.options'}"
+        "print(sorted({'tensorflow', 'expctl.data.options', 'expctl.optim.options'}"
         "& sys.modules.keys()))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

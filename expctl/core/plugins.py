@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
@@ -57,11 +57,15 @@ class Registry(Mapping[str, T]):
             name: metadata.EntryPoint(name, target, group) for name, target in built_in.items()
         }
 
+    @cached_property
+    def _installed(self) -> dict[str, metadata.EntryPoint]:
+        return {entry.name: entry for entry in metadata.entry_points(group=self._group)}
+
     def __getitem__(self, name: str) -> T:
         found: T
         if name in _ADDED[self._group]:
             found = _ADDED[self._group][name]
-        elif entry := _installed(self._group).get(name):
+        elif entry := self._installed.get(name):
             found = _load(entry)
         else:
             found = self._built_in[name].load()
@@ -79,19 +83,7 @@ class Registry(Mapping[str, T]):
 
     def _names(self) -> dict[str, Any]:
         """The plugins' names come first, so that a plugin's format keeps its suffixes."""
-        return {**_ADDED[self._group], **_installed(self._group), **self._built_in}
-
-
-@cache
-def _entry_points() -> list[metadata.EntryPoint]:
-    """The entry points of all of expctl's groups, from one pass over the installed packages."""
-    entries = (entry for package in metadata.distributions() for entry in package.entry_points)
-    return [entry for entry in entries if entry.group.startswith("expctl.")]
-
-
-@cache
-def _installed(group: str) -> dict[str, metadata.EntryPoint]:
-    return {entry.name: entry for entry in reversed(_entry_points()) if entry.group == group}
+        return {**_ADDED[self._group], **self._installed, **self._built_in}
 
 
 def _load(entry: metadata.EntryPoint) -> Any:
@@ -168,8 +160,7 @@ def code_hash(module: str) -> str | None:
 
 
 def is_installed(package: str) -> bool:
-    """Whether a package of this name has entry points for expctl."""
-    return any(entry.dist and entry.dist.name == package for entry in _entry_points())
+    return any(True for _ in metadata.distributions(name=package))
 
 
 @contextmanager

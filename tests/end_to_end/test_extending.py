@@ -32,7 +32,7 @@ EXPERIMENT = """
         loss: charbonnier(y, z)
       criterion: loss
       outputs: [z]
-    sgd: {max_epochs: 3, minibatch_size: 8, learning_rate: 0.1}
+    sgd: {max_epochs: 3, minibatch_size: 8, optimizer: lion, learning_rate: 0.07}
     prune: {threshold: 0.2, output_model_path: pruned.safetensors}
     write: {model_path: pruned.safetensors}
 """

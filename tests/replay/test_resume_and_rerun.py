@@ -1,3 +1,4 @@
+import json
 import shutil
 import signal
 from pathlib import Path
@@ -10,8 +11,11 @@ from expctl.cli.main import main
 from expctl.config.compose import compose
 from expctl.core.signals import Interrupted
 from expctl.plan.plan import make_plan
+from expctl.replay.rerun import rerunning
+from expctl.replay.resume import resuming
 from expctl.runner import run_plan
 from expctl.runs.monitor import Monitor
+from expctl.runs.records.stored import open_run
 from tests.runs.support import figures, read_json, write_data, write_experiment
 
 
@@ -156,3 +160,16 @@ def test_tensorboard_reads_the_graph_and_the_hyperparameters(lab):
     hparams = HParamsPluginData.FromString(content).session_start_info.hparams
     assert hparams["sgd.learning_rate"].number_value == 0.3
     assert [event.step for event in events.Tensors("train/validation/err")] == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("overrides", "ranks"), [([], 3), (["ranks=2"], 2), (["ranks=1"], 1)])
+def test_a_replay_has_the_ranks_that_ran_and_not_those_of_the_config(tiny, overrides, ranks):
+    plan = make_plan(compose(tiny(), ["ranks=2", "run_dir=out"]), ".")
+    run_plan(plan, quiet=True)
+    Path("out/provenance.json").write_text(
+        json.dumps(read_json("out/provenance.json") | {"ranks": 3})
+    )
+    with resuming(open_run("out"), overrides) as (resumed, _):
+        assert resumed.settings.ranks == ranks
+    with rerunning(open_run("out"), Path("again").absolute(), overrides) as again:
+        assert again.settings.ranks == ranks

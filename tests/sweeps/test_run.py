@@ -181,3 +181,18 @@ def test_hydras_submitit_launcher(cli, tiny, summary):
     assert list(Path("out/.submitit").glob("*/*_log.out"))
     cli("tiny.yaml", "seed=7", "run_dir=alone")
     assert model("alone") == model("out/0")
+
+
+def test_a_completed_trial_is_trained_further_only_as_a_copy(cli, tiny, workers):
+    workers()
+    cli("-m", tiny(), "seed=1,2", "run_dir=out")
+    model = Path("out/1/model.safetensors").read_bytes()
+    for line in (
+        ("resume", "out/1", "sgd.max_epochs=9"),
+        (tiny(), "run_dir=out/1", "make_mode=false"),
+    ):
+        assert "is a completed trial" in cli(*line, status=2).err
+    assert Path("out/1/model.safetensors").read_bytes() == model
+    assert "nothing to resume" in cli("resume", "out/1").out
+    shutil.copytree("out/1", "longer")
+    assert "completed" in cli("resume", "longer", "sgd.max_epochs=9").err

@@ -3,7 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from hydra._internal.defaults_list import DefaultsList, create_defaults_list
+from hydra._internal.defaults_list import (
+    DefaultsList,
+    Overrides,
+    _create_defaults_list,
+    create_defaults_list,
+)
 from hydra.core.default_element import DefaultsTreeNode, GroupDefault, InputDefault
 from hydra.core.override_parser import types as grammar
 from hydra.errors import HydraException, MissingConfigException
@@ -22,6 +27,8 @@ _LAUNCHERS = "hydra/launcher/"
 
 @dataclass(frozen=True)
 class Selection:
+    """The files of one composition."""
+
     layers: list[Config]
     """Each file's keys in their package, lowest precedence first."""
     options: dict[str, str | None]
@@ -33,7 +40,7 @@ class Selection:
 
 
 def select(repository: Repository, primary: str, choices: Sequence[Override]) -> Selection:
-    """A choice replaces the file's own for that group, or else is added to its defaults.
+    """The files that take part. A choice replaces the file's own for its group, or is added.
 
     Chosen groups rank above the file, and whole experiments are the lowest among them.
     """
@@ -57,8 +64,10 @@ def select(repository: Repository, primary: str, choices: Sequence[Override]) ->
 def _resolved(
     repository: Repository, primary: str, choices: Sequence[Override]
 ) -> tuple[DefaultsList, Sequence[Override]]:
-    """The list, and the choices with `+` where Hydra needs it."""
+    """The defaults list, and the choices with `+` for each group that the files do not list."""
     try:
+        while unlisted := _first_unlisted(repository, primary, choices):
+            choices = [Override(c.key, c.value, "+") if c.key == unlisted else c for c in choices]
         listed = [_for_hydra(choice) for choice in choices]
         defaults = create_defaults_list(
             repository, primary, listed, prepend_hydra=True, skip_missing=False
@@ -66,12 +75,21 @@ def _resolved(
     except RecursionError:
         raise Refusal.of("defaults", "the files include each other in a circle") from None
     except (HydraException, OmegaConfBaseException, ValueError) as error:
-        unused = (c for c in choices if str(error).startswith(f"Could not override '{c.key}'"))
-        if not (new := [choice for choice in unused if choice.prefix != "+"]):
-            raise Refusal.of("defaults", _brief(error)) from None
-        choices = [Override(c.key, c.value, "+") if c in new else c for c in choices]
-        return _resolved(repository, primary, choices)
+        raise Refusal.of("defaults", _brief(error)) from None
     return defaults, choices
+
+
+def _first_unlisted(
+    repository: Repository, primary: str, choices: Sequence[Override]
+) -> str | None:
+    """The first chosen group that replaces nothing. Adding it may bring in the later ones."""
+    if not (replacing := [choice.key for choice in choices if choice.prefix not in _KINDS]):
+        return None
+    overrides = Overrides(repository, [_for_hydra(choice) for choice in choices])
+    _create_defaults_list(repository, primary, overrides, prepend_hydra=True, skip_missing=False)
+    repository.requests = 0
+    unused = {key for key, facts in overrides.override_metadata.items() if not facts.used}
+    return next((key for key in replacing if key in unused), None)
 
 
 def _ranks(
