@@ -26,7 +26,7 @@ def take_census(data: DataFile, records: Array | None, facts: Facts | None) -> C
     """Of these records (None for all) of a file, which has `facts` if it is divided."""
     count = data.parsed.notes.records if records is None else len(records)
     classes = groups = None
-    if facts and (facts.groups or facts.classes):
+    if facts and records is not None and (facts.groups or facts.classes):
         places = np.searchsorted(np.flatnonzero(facts.usable), records)
         groups = len(np.unique(facts.groups.codes[places])) if facts.groups else None
         if facts.classes and len(facts.classes) <= _MOST_CLASSES:

@@ -58,7 +58,7 @@ def _in_common(source: Source, data_set: str, data: DataSet, training: str) -> d
             f"{found['duplicates']:,} of the {len(data):,} records of {data_set} are equal to one "
             f"of {training}; if they are copies, the scores are too good"
         )
-    ours, theirs = (each.membership and each.membership.group_marks() for each in (data, seen))
+    ours, theirs = (d.membership.group_marks() if d.membership else None for d in (data, seen))
     if ours is not None and theirs is not None:
         found["shared_groups"] = len(np.intersect1d(ours, theirs))
         if found["shared_groups"]:
