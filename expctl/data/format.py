@@ -39,7 +39,11 @@ class MissingStream(ExpctlError):
             f"{path} has no {what} {wanted!r} for {key}; "
             f"its {what}s are: {listing}{suggestion(wanted, names)}"
         )
-        self.key = key
+        self.key, self._lack = key, (path, what, wanted, names)
+
+    def for_key(self, key: str) -> "MissingStream":
+        """The same lack, where another key asks."""
+        return MissingStream(key, *self._lack)
 
 
 @dataclass(frozen=True)

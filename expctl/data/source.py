@@ -29,7 +29,7 @@ from expctl.data.splits import leaks
 from expctl.data.splits.census import Census, take_census
 from expctl.data.splits.columns.reading import SplitColumns
 from expctl.data.splits.divider import Divider
-from expctl.data.splits.doubts import doubts
+from expctl.data.splits.doubts import doubts, unused_keys
 from expctl.data.splits.marks import sample_marks, share_found
 
 log = logging.getLogger(__name__)
@@ -158,11 +158,8 @@ class Source(Declarations):
 
     def check_split(self, data_set: str, streams: Mapping[str, Stream]) -> list[Problem]:
         """Raise an `ExpctlError` if `split` cannot give the data set. Returns what to warn of."""
-        reader, found = self.reader, []
-        if data_set == "test" and reader.split.folds and "test" in reader.files:
-            found.append(
-                Problem("reader.files.test", "is not read: each fold of train is the test")
-            )
+        reader = self.reader
+        found = list(unused_keys(reader, data_set))
         if not reader.is_part(data_set) and data_set != "train":
             return found
         divider = self._divider(data_set, self._read(self._file(data_set, streams, streams)))

@@ -5,12 +5,25 @@ from collections.abc import Iterator
 import numpy as np
 
 from expctl.core.errors import Problem
+from expctl.data.options import ReaderOptions
 from expctl.data.splits.facts import Labels
 from expctl.data.splits.split import Division
 
 _NAMED = 5
 _TOO_LARGE = 1.25
 """A group of so many times a data set's share cannot be held out without distorting it."""
+
+
+def unused_keys(reader: ReaderOptions, data_set: str) -> Iterator[Problem]:
+    """Those that a config may well inherit, and that its other keys leave without effect."""
+    keys = reader.split
+    if data_set == "test" and keys.folds and "test" in reader.files:
+        yield Problem("reader.files.test", "is not read: each fold of train is the test")
+    if keys.seed is not None and (keys.time is not None or keys.names_data_sets):
+        yield Problem("reader.split.seed", "does nothing, since this split draws nothing")
+    if data_set == "train" and not reader.is_part("train"):
+        for key in keys.model_dump(include={"stratify", "gap"}, exclude_defaults=True):
+            yield Problem(f"reader.split.{key}", "does nothing, since nothing is held out of train")
 
 
 def doubts(division: Division) -> Iterator[Problem]:

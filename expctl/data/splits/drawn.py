@@ -86,5 +86,7 @@ def _quotas(sizes: Array, taken: Array, fractions: Sequence[float], due: int, ti
     may_rise = np.flatnonzero((high > low) & (taken + low + 1 < sizes))  # One stays for training.
     behind = (together - taken - low)[may_rise]
     low[may_rise[np.lexsort((ties[may_rise], -behind))[: max(due - low.sum(), 0)]]] += 1
+    if not low.any() and (left := sizes - taken).max() > 1:  # Of very few records, one is due.
+        low[left.argmax()] = 1
     quotas: Array = low
     return quotas

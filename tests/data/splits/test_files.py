@@ -210,6 +210,18 @@ def test_records_without_a_time_are_skipped_as_malformed_ones_are():
     assert "line 3: t has no value" in warnings(file, {"time": "t"}, {"test": 0.25}, **keys)
 
 
+def test_a_missing_array_is_named_with_the_key_that_wants_it():
+    np.savez("d.npz", x=np.arange(4))
+    with pytest.raises(ExpctlError, match=r"no array 'who' for reader\.split\.group"):
+        warnings("d.npz", {"group": "who"}, {"test": 0.5})
+
+
+def test_a_key_without_effect_is_named():
+    file = table(y=list("abab"))
+    assert "draws nothing" in warnings(file, {"time": True, "seed": 2}, {"test": 0.5})
+    assert "nothing is held out" in warnings(file, {"stratify": "y"}, {})
+
+
 def test_a_rare_class_and_a_large_group_are_named():
     file = table(y=["lynx", *["cat"] * 36, *["owl"] * 3], who=[*["big"] * 25, *range(15)])
     found = warnings(file, {"stratify": "y"}, {"test": 0.25})

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from expctl.core.errors import Refusal
@@ -98,6 +99,12 @@ def test_copies_and_groups_are_counted_across_files(caplog):
     assert "2 of the 4 records of test are equal to one of train" in caplog.text
     Path("d.csv").unlink()
     assert describe()["sets"] == {"test": {"records": 4, "classes": {"a": 3, "b": 1}}}
+
+
+def test_wide_records_that_differ_in_one_value_are_no_copies():
+    np.savez("a.npz", x=np.eye(100, dtype=np.uint8)[:60], y=np.zeros(60))
+    np.savez("b.npz", x=np.eye(100)[53:], y=np.zeros(47))
+    assert described({}, {"train": "a.npz", "test": "b.npz"}, {})()["duplicates"] == 7
 
 
 def test_sequences_are_equal_only_in_the_same_order():

@@ -109,6 +109,11 @@ def test_folds_hold_each_record_once_and_keep_the_shares(stratified):
             assert_shares(sets, known, {"test": 1 / folds, "validation": 0.15})
 
 
+def test_of_very_few_records_each_data_set_gets_one():
+    sets = divided({"validation": 0.1}, 5, folds=2, fold=0)
+    assert [len(records) for records in sets.values()] == [3, 1, 1]
+
+
 def test_groups_stay_whole_in_data_sets_and_folds():
     random = np.random.default_rng(3)
     for seed in range(6):

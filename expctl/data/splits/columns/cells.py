@@ -12,6 +12,7 @@ from expctl.core.progress import Advance
 from expctl.core.streams import Array
 from expctl.data.columns import Column, SparseRows, owners
 from expctl.data.data_file import DataFile
+from expctl.data.format import MissingStream
 from expctl.data.formats.table.base import Table
 from expctl.data.formats.table.layout import Numbers
 from expctl.data.labels import classes_of, spelled_as
@@ -54,7 +55,10 @@ def stream_cells(data: DataFile, name: str, key: str) -> Chunks:
     """A sample is its label, its one number, or the place of its 1."""
 
     def chunks(_advance: Advance) -> Iterator[Cells]:
-        parsed = data.parsed
+        try:
+            parsed = data.parsed
+        except MissingStream as missing:
+            raise missing.for_key(key) from None
         found = parsed.notes.vocabularies.get(name)
         labels = None if found is None else pa.array(spelled_as(classes_of(found), found))
         faulty = np.array([record for record, _, _ in parsed.notes.faults], np.int64)
