@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from expctl.actions.context.baseline import with_baseline
 from expctl.actions.context.best import directions_for
 from expctl.actions.context.command import CommandSpec, Declaration
 from expctl.actions.context.job import Job
@@ -32,6 +33,7 @@ class TestResult(ResultFields):
     metrics: dict[str, float]
     intervals: dict[str, list[float]]
     directions: dict[str, Direction]
+    baseline: dict[str, float] | None = None
     split: dict[str, Any] | None = None
     predictions: str | None = None
     confusion: dict[str, Any] | None = None
@@ -79,7 +81,8 @@ class Test(ScoringAction):
                     trace(name, kind, part.values[name])
         known = directions_for(job.command, model.graph)
         diagnosis = Diagnosis(model, self.scored(model.graph), known) if data else None
-        scores = self.score(job, model, data, resampled=True, diagnosis=diagnosis)
+        twinned, twins = with_baseline(job, model, self.scored(model.graph))
+        scores = self.score(job, twinned, data, resampled=True, twins=twins, diagnosis=diagnosis)
         intervals = {name: estimate.interval() for name, estimate in scores.estimates.items()}
         node = self.confusion and comparing_node(
             model.graph, self.confusion, self.scored(model.graph)
@@ -98,6 +101,7 @@ class Test(ScoringAction):
             metrics=scores.values,
             intervals={name: list(ends) for name, ends in intervals.items() if ends},
             directions={name: known[name] for name in scores.values if name in known},
+            baseline=dict(scores.baseline) or None,
             split=split,
             predictions=predictions,
             confusion=matrix,

@@ -1,7 +1,7 @@
 """A data set: records that can be fetched in any order."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -68,6 +68,11 @@ class DataSet:
         """Each record's `split.group`, as numbers from 0. None if there are no groups."""
         marks = self.membership.group_marks() if self.membership else None
         return None if marks is None else np.unique(marks, return_inverse=True)[1]
+
+    def only(self, names: Sequence[str]) -> "DataSet":
+        """The same records, of which `take` need give only these streams."""
+        columns = {name: self.columns[name] for name in names if name in self.columns}
+        return replace(self, streams={name: self.streams[name] for name in names}, columns=columns)
 
     def take(self, records: Array, variation: Variation | None = None) -> Batch:
         """These records of every stream, each time with the same types. Safe in any thread."""

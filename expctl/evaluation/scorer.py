@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -58,26 +58,30 @@ class Scorer:
         names: Sequence[str],
         resampling: Resampling | None,
         diagnosis: Diagnosis | None = None,
+        twins: Mapping[str, str] | None = None,
     ) -> None:
         if problems := list(metric_problems(model, names)):
             raise Refusal(problems)
         graph, self._names, self._resampling = model.graph, names, resampling
-        averaged = [name for name in names if not graph.is_whole_set(name)]
-        tallied = [name for name in names if resampling or name not in averaged]
+        self._twins = twins or {}
+        scored = [*names, *self._twins.values()]
+        averaged = [name for name in scored if not graph.is_whole_set(name)]
+        resampled = [name for name in names if resampling and name in averaged]
+        tallied = [name for name in scored if name in resampled or name not in averaged]
         self._tallies = {name: Tally(name, _metric(graph[name])) for name in tallied}
         self._inputs = {name: graph[name].inputs for name in tallied if name not in averaged}
         self._class_names = {name: labels_of(model, x[0]) for name, x in self._inputs.items()}
-        reducing = [
-            Node(f"{name}~reduced", op, graph[name].inputs)
+        reducing = {
+            name: Node(f"{name}~reduced", op, graph[name].inputs)
             for name, tally in self._tallies.items()
             if (op := tally.metric.reduced_by)
-        ]
-        self._inputs |= {node.owner: (node.name,) for node in reducing}
-        self.graph = graph.with_nodes([*graph, *reducing]) if reducing else graph
+        }
+        self._inputs |= {name: (node.name,) for name, node in reducing.items()}
+        self.graph = graph.with_nodes([*graph, *reducing.values()]) if reducing else graph
         arguments = dict.fromkeys(x for inputs in self._inputs.values() for x in inputs)
         self._diagnosis = diagnosis
         arguments |= dict.fromkeys(diagnosis.nodes if diagnosis else ())
-        self.wanted = Wanted((*averaged,), (*averaged,) if resampling else (), (*arguments,))
+        self.wanted = Wanted((*averaged,), (*resampled,), (*arguments,))
 
     def update(self, records: Array, measures: Measures) -> None:
         """Add a minibatch."""
@@ -98,7 +102,7 @@ class Scorer:
     def scores(self, means: Scores, communicator: Communicator) -> Scores:
         """The scores of all nodes, given those of the averaged ones. The same on every rank."""
         if not self._tallies:
-            return means
+            return self.without_twins(means)
         with spending("communicating"):
             by_rank = communicator.gather_all([tally.seen for tally in self._tallies.values()])
         found = None
@@ -107,7 +111,15 @@ class Scorer:
                 for tally, seen in zip(self._tallies.values(), others, strict=True):
                     tally.merge(seen)
             found = self._results(means)
-        return Scores(means.graph, *communicator.broadcast(found) or ())
+        return self.without_twins(Scores(means.graph, *communicator.broadcast(found) or ()))
+
+    def without_twins(self, scores: Scores) -> Scores:
+        """The scores of the nodes that were asked for, in order, with the twins' as baseline."""
+        counts = {name: scores.counts[name] for name in self._names if name in scores.counts}
+        values = {name: scores.values[name] for name in counts if counts[name]}
+        twins = {name: scores.values.get(twin, math.nan) for name, twin in self._twins.items()}
+        baseline = {name: value for name, value in twins.items() if math.isfinite(value)}
+        return replace(scores, values=values, counts=counts, baseline=baseline)
 
     def _results(
         self, means: Scores
@@ -116,19 +128,19 @@ class Scorer:
         estimates = {}
         bounds = node_bounds(self.graph) if self._resampling else {}
         for name, tally in self._tallies.items():
-            estimate = self._resampling and tally.estimate(self._resampling)
+            asked = name in self._names
+            estimate = tally.estimate(self._resampling) if self._resampling and asked else None
             if name in self._inputs:
                 counts[name] = tally.seen.samples
                 values[name] = estimate.value if estimate else tally.result()
-                if math.isnan(values[name]):
+                if asked and math.isnan(values[name]):
                     logger.warning("%s is undefined, since %s.", name, tally.why_undefined)
             if estimate and name in values:
                 moved = estimate.resampled + (values[name] - estimate.value)
                 estimates[name] = replace(
                     estimate, value=values[name], resampled=moved, bounds=bounds[name]
                 )
-        values = {name: values[name] for name in self._names if counts[name]}
-        return values, {name: counts[name] for name in self._names}, estimates
+        return values, counts, estimates
 
 
 def _samples(columns: Sequence[Column], record_blocks: Array, block_count: int) -> Samples:

@@ -16,6 +16,8 @@ class Scores:
     """Each node's samples."""
     estimates: Mapping[str, Estimate] = field(default_factory=dict)
     """Where the data was resampled: of each score that is a number and can be."""
+    baseline: Mapping[str, float] = field(default_factory=dict)
+    """Of each node that had a twin, the twin's score, if it is a number."""
 
     @property
     def samples(self) -> int:

@@ -134,30 +134,30 @@ class Evaluation:
         minibatch_size: int | None = None,
         epoch_size: int = 0,
         resampled: bool = False,
-        groups: Array | None = None,
+        twins: Mapping[str, str] | None = None,
         diagnosis: Diagnosis | None = None,
         spans: Spans | None = None,
         heading: str = "",
     ) -> Scores:
         """The nodes' scores on a data set, which are also logged.
 
-        With `resampled` they have estimates. `groups` then gives each of the data set's records
-        a value, and records with one value are resampled together.
+        With `resampled` they have estimates, from the data's groups or else its records.
+        `twins` are the nodes that give some of them a baseline.
         """
         minibatches = resampling = None
         if data is not None:
             minibatches = in_file_order(model, data, nodes, minibatch_size, epoch_size)
             if resampled:
-                count = len(minibatches.records)
+                count, groups = len(minibatches.records), data.groups()
                 resampling = Resampling.of(count, None if groups is None else groups[:count])
-        scorer = Scorer(model, nodes, resampling, diagnosis=diagnosis)
+        scorer = Scorer(model, nodes, resampling, diagnosis, twins)
         sums = self._minibatch_sums(scorer, replace(model, graph=scorer.graph), data, minibatches)
 
         def means(table: Array) -> Scores:
             return Totals(model.graph, scorer.wanted.totals, table).scores
 
         for first, last, table in spans.add(0, sums) if spans and scorer.wanted.totals else ():
-            cntk_log.scored_span(first, last, means(table))
+            cntk_log.scored_span(first, last, scorer.without_twins(means(table)))
         table = added_up(np.zeros(sums.shape[1:]), sums)[-1]
         scores = scorer.scores(means(table), self.communicator)
         cntk_log.scored(heading, len(sums), scores)

@@ -103,7 +103,9 @@ def test_a_sweeps_models_are_one_model_that_is_never_scored_on_their_records(cli
         for x in (*paths, "out/ensemble.safetensors")
     ]
     assert z[2] == pytest.approx((z[0] + z[1]) / 2, abs=1e-6)
-    assert {"ce", "err"} == results()["test"]["metrics"].keys()
+    assert (
+        {"ce", "err"} == results()["test"]["metrics"].keys() == results()["test"]["baseline"].keys()
+    )
 
     cli(config, "command=train", "reader.split.seed=2", "run_dir=other")
     shutil.copy("other/model.safetensors", "stranger.safetensors")

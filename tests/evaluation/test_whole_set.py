@@ -139,7 +139,7 @@ def test_arguments_of_other_axes_and_shapes_are_aligned_with_the_samples():
     assert scores.counts == {"a": 8, "b": 4}
 
 
-def test_means_and_whole_set_metrics_are_resampled_by_record_or_group():
+def test_means_and_whole_set_metrics_are_resampled_by_record():
     wrong = np.arange(60) % 5 == 0
     labels, z = np.eye(2)[[0] * 60], np.eye(2)[wrong * 1]
     nodes = {"err": "classification_error(labels, z)", "hits": "accuracy(labels, z)"}
@@ -153,8 +153,6 @@ def test_means_and_whole_set_metrics_are_resampled_by_record_or_group():
     wilson = stats.binomtest(12, 60).proportion_ci(method="wilson")
     assert alone == pytest.approx(np.array([wilson, 1 - np.array(wilson)[::-1]]), abs=0.01)
     tripled = {"labels": labels.repeat(3, 0), "z": z.repeat(3, 0)}
-    grouped = data_set(**{name: per_record(x) for name, x in tripled.items()})
-    assert intervals(grouped, groups=np.arange(180) // 3, minibatch_size=7) == pytest.approx(alone)
     sequences = data_set(**{name: per_step(np.split(x, 60)) for name, x in tripled.items()})
     assert intervals(sequences, minibatch_size=20) == pytest.approx(alone)
 
