@@ -22,7 +22,7 @@ from expctl.graph.analysis.roles import downstream
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.graph.node import Node
-from expctl.graph.ops import criteria, elementwise
+from expctl.graph.ops import elementwise
 from expctl.metrics.base import Metric
 from expctl.metrics.classes import ClassMetric
 from expctl.parallel.communicator import Communicator
@@ -32,13 +32,6 @@ MOST_CLASSES = 100
 MOST_ELEMENTS = 4
 MOST_POINTS = 1000
 MOST_RECORDS = 10
-
-_SCALES: dict[object, Scale | None] = {
-    criteria.binary_cross_entropy: "probabilities",
-    criteria.squared_error: None,
-    elementwise.subtract: None,
-}
-"""What the second input is, of the ops that compare and do not classify. None is plain numbers."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +55,10 @@ def _compared(graph: Graph, node: Node, learned: set[str]) -> Predicted | None:
     op = node.definition
     if op.classifies or (op.metric and issubclass(op.metric, ClassMetric)):
         scale: Scale | None = "logits" if node.attrs.get("multilabel") else "softmax"
-    elif op in _SCALES or (op.metric and op.metric.arguments == Metric.arguments):
-        scale = _SCALES.get(op)
+    elif op.compares:
+        scale = None if op.compares == "numbers" else op.compares
+    elif op is elementwise.subtract or (op.metric and op.metric.arguments == Metric.arguments):
+        scale = None
     else:
         return None
     a, b = (graph[name] for name in node.inputs[:2])

@@ -10,8 +10,6 @@ from expctl.graph.functions import RECORD, Misuse, Operand, broadcast, op, seque
 from expctl.graph.symbols import Scope, Symbol
 from expctl.graph.traits import NOT_NEGATIVE
 
-CROSS_ENTROPIES = ("cross_entropy_with_softmax", "class_based_cross_entropy")
-
 
 def _alike(a: Operand, b: Operand) -> bool:
     return [n for n in a.shape if n != 1] == [n for n in b.shape if n != 1]
@@ -47,13 +45,13 @@ def classification_error(labels: Operand, z: Operand, top_n: PositiveInt = 1) ->
     return _classes(labels, z)
 
 
-@op(direction="lower", bounds=NOT_NEGATIVE)
+@op(direction="lower", bounds=NOT_NEGATIVE, compares="numbers")
 def squared_error(a: Operand, b: Operand) -> Shape:
     """Σ (a − b)²."""
     return _paired(a, b)
 
 
-@op(direction="lower", bounds=NOT_NEGATIVE)
+@op(direction="lower", bounds=NOT_NEGATIVE, compares="probabilities")
 def binary_cross_entropy(labels: Operand, p: Operand) -> Shape:
     """−Σ labels · log(p) + (1 − labels) · log(1 − p), for probabilities p."""
     return _paired(labels, p)
@@ -66,7 +64,7 @@ def _in_one_shape(a: Symbol, b: Symbol, rule: Callable[..., Shape] = _paired) ->
     return a.apply("reshape", b.shape) if first.dim == second.dim else a
 
 
-@op(direction="lower", bounds=NOT_NEGATIVE)
+@op(direction="lower", bounds=NOT_NEGATIVE, compares="numbers")
 def huber(net: Scope, a: Symbol, b: Symbol, delta: PositiveFloat = 1) -> Symbol:
     """The sum of d²/2 for each difference d up to `delta`, and of a straight line beyond it."""
     distance = (_in_one_shape(a, b) - b).apply("abs")
@@ -74,7 +72,7 @@ def huber(net: Scope, a: Symbol, b: Symbol, delta: PositiveFloat = 1) -> Symbol:
     return (near * (distance - near / 2)).apply("reduce_sum")
 
 
-@op(direction="lower", bounds=NOT_NEGATIVE)
+@op(direction="lower", bounds=NOT_NEGATIVE, compares="logits")
 def sigmoid_cross_entropy(net: Scope, labels: Symbol, z: Symbol) -> Symbol:
     """binary_cross_entropy(labels, sigmoid(z)), exact for logits z of any size."""
     yes = _in_one_shape(labels, z)
