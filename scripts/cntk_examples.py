@@ -19,7 +19,7 @@ from expctl.core.errors import ExpctlError, Refusal
 from expctl.data.source import Source
 from expctl.graph.language.builder import build_graph
 from expctl.importers.cntk.configs import import_config
-from expctl.plan.blocks import Blocks
+from expctl.plan.blocks import BlockReader
 from expctl.plan.plan import make_plan, resolved_config
 
 BUILDER = re.compile(r"^[^#\n]*(Simple|NDL|BrainScript)NetworkBuilder", re.MULTILINE)
@@ -57,7 +57,7 @@ def count_parameters(target: Path, missing: list[str]) -> int:
     except Refusal as refusal:
         if problems := [p for p in refusal.problems if not NO_FILE.search(p.message)]:
             raise Refusal(problems) from None
-    blocks = Blocks(resolved_config(config, target.parent))
+    blocks = BlockReader(resolved_config(config, target.parent))
     graphs = [
         build_graph(command.network, Source(command.reader, "float").declared())
         for command in blocks.commands

@@ -9,13 +9,13 @@ from expctl.actions.context.job import Job
 from expctl.actions.context.preview import Preview
 from expctl.actions.train.base import TrainingAction, refuse_own_input
 from expctl.actions.train.checks import training_streams
+from expctl.actions.train.results import FirstValues
 from expctl.core.options import FilePath
 from expctl.core.streams import Stream
 from expctl.graph.decomposition import passed_through
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.graph.node import Node
-from expctl.runs.monitor import Result
 
 _COPY = "original/"
 
@@ -42,11 +42,11 @@ class Adapt(TrainingAction):
                 preview.problem("reference_node", misfit)
         return model
 
-    def first_model(self, job: Job, known: Mapping[str, Stream]) -> tuple[Model, Result]:
+    def first_model(self, job: Job, known: Mapping[str, Stream]) -> tuple[Model, FirstValues]:
         path = job.resolve(self.original_model_path)
         saved = job.saved_model(path)
         model = job.with_learned_streams(saved, self.data, training_streams(saved), known)
-        return model, {"original_model": path}
+        return model, FirstValues(original_model=path)
 
     def trained_model(self, model: Model) -> Model:
         if not self.kl_weight or self.reference_node is None:

@@ -30,15 +30,17 @@ from expctl.core.errors import Problem, Refusal, suggestion
 
 @dataclass(frozen=True)
 class Composition:
+    """An experiment's files and overrides, merged into one config."""
+
     draft: Config
-    """With keys that still refer to each other, so that a sweep can change them."""
+    """The config with keys that still refer to each other, so that a sweep can change them."""
     hydra: Config
     """The `hydra.*` keys that were set."""
     selection: Selection
 
     @cached_property
     def config(self) -> Config:
-        """Frozen: what `make_plan` takes and a run's folder keeps."""
+        """The frozen config, which `make_plan` takes and a run's folder keeps."""
         return freeze(self.draft)
 
     @property

@@ -34,6 +34,8 @@ class _Unresolved(Exception):
 
 
 class _Resolver:
+    """Evaluates the interpolations of one config, each once."""
+
     def __init__(self, config: Mapping[str, Any], folders: Mapping[str, str] | None) -> None:
         """Without `folders`, whatever needs them or the environment stays unresolved."""
         self._config = config
@@ -185,7 +187,7 @@ def resolve(
 
 
 def _with_defaults(config: Mapping[str, Any]) -> Config:
-    """`${seed}` and the like work whether or not the key is set."""
+    """The config with the top-level defaults, so that `${seed}` works even if it is not set."""
     fields = Experiment.model_fields.items()
     simple = {key: f.default for key, f in fields if isinstance(f.default, int | str)}
     return {**simple, **config}

@@ -33,7 +33,7 @@ class _Generator(GenerateJsonSchema):
         return {**super().str_schema(schema), "type": ["string", "number"]}
 
     def function_before_schema(self, schema: Any) -> JsonSchemaValue:
-        """A list that is read by a function may be written as its only item."""
+        """The schema of a key that a function reads; a list may be written as its only item."""
         listed = super().function_before_schema(schema)
         return {"anyOf": [listed, listed["items"]]} if "items" in listed else listed
 

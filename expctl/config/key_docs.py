@@ -15,6 +15,8 @@ _TYPE_NAMES = {int: "integer", float: "number", str: "text", tuple: "list", list
 
 
 class KeyDoc(NamedTuple):
+    """One key, as the help and the reference describe it."""
+
     key: str
     values: str
     default: str

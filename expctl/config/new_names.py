@@ -14,11 +14,11 @@ _SECTIONS = {
     ("reader", "files"): ("train", "validation", "test"),
     ("reader", "holdout"): ("validation", "test"),
 }
-"""Each with the names that are used without being mentioned."""
+"""The mappings of the user's names, each with those that are used without being mentioned."""
 
 
 def mistyped_vars(old: Config, new: Config, paths: Sequence[KeyPath]) -> Iterator[Problem]:
-    """`hiden=512` changes nothing."""
+    """New vars that resemble old ones and that nothing uses, such as `hiden=512`."""
     for path in paths:
         if path[-2:-1] == ("vars",) and path[-1] not in (known := _siblings(old, path)):
             hint = suggestion(path[-1], known, 0.7)
@@ -57,6 +57,6 @@ def _is_in_a_value(config: Config, path: KeyPath) -> bool:
 
 
 def _is_another_key(config: Config, path: KeyPath) -> bool:
-    """As a node is in `trace_nodes`."""
+    """Whether the last name of the path is a key elsewhere, as a node is in `trace_nodes`."""
     places = (place for place, _ in tree.leaves(config) if place[: len(path)] != path)
     return any(path[-1] in place[1:] for place in places)

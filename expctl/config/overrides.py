@@ -77,7 +77,7 @@ def is_sweep(argument: str) -> bool:
 
 
 def _may_hold_commas(key: str, text: str) -> bool:
-    """A name or a path may; a list of numbers is a sweep for which `-m` was forgotten."""
+    """Whether commas are part of a value, as of a path. Between numbers they mean a sweep."""
     parts = split_outside_brackets(text)
     numbers = all(isinstance(parse_value(key, part), int | float | Literal) for part in parts)
     return len(parts) > 1 and not numbers

@@ -36,7 +36,7 @@ Names = Annotated[
 """A list of names, which may also be written `a:b`."""
 
 
-class Outline(Settings):
+class TopLevelKeys(Settings):
     """The top-level keys that no block can set."""
 
     command: Names = ("train",)
@@ -48,6 +48,8 @@ class Outline(Settings):
 
 
 class ModelKey(Options):
+    """The key that names a block's model."""
+
     model_path: FilePath | None = DEFAULT_MODEL_PATH
     """The model to train or use. `best:<command>` is that command's best; null builds `network`."""
 
@@ -64,6 +66,8 @@ class Sections(ModelKey):
 
 
 class ActionKey(Options):
+    """The key that names a block's actions."""
+
     action: Names
     """The action, or several to run in order. Default: the block's name."""
 
@@ -72,7 +76,7 @@ class Block(Sections, ActionKey):
     """A command block, without its actions' own keys."""
 
 
-class Experiment(Sections, Outline):
+class Experiment(Sections, TopLevelKeys):
     """Every top-level key that is not a command block."""
 
 

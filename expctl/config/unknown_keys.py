@@ -21,13 +21,15 @@ COMMA_IN_BRACES = "is what is left of a value cut at a comma; inside {...}, put 
 
 
 class Advice(NamedTuple):
+    """What to tell the user about an unknown key."""
+
     message: str
     meant: str | None = None
     """The valid key of the same mapping that was probably meant."""
 
 
 def advise(key: str, value: Any, parent: KeyPath, valid: Collection[str]) -> Advice:
-    """`valid` are the keys of the mapping at `parent`."""
+    """Advice on a key that is not among `valid`, the keys of the mapping at `parent`."""
     if value is None and key.endswith((")", "]")):
         return Advice(COMMA_IN_BRACES)
     if value is None and key.isdigit():

@@ -35,6 +35,8 @@ _HINTS = {
 
 
 class _Loader(yaml.CSafeLoader):
+    """Reads YAML 1.2's plain values, and no tag that could make an object."""
+
     yaml_implicit_resolvers: dict[Any, Any] = {}
     yaml_constructors = {
         tag: construct
@@ -43,7 +45,7 @@ class _Loader(yaml.CSafeLoader):
     }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        """A key is always the text that was typed."""
+        """A mapping whose keys are the texts that were typed."""
         self.flatten_mapping(node)
         return {key.value: self.construct_object(value, deep) for key, value in node.value}
 
@@ -52,6 +54,8 @@ class _Loader(yaml.CSafeLoader):
 
 
 class _LiteralLoader(_Loader):
+    """Also keeps the text of each number and truth value."""
+
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         value = super().construct_object(node, deep)
         return literal(node.value, value) if isinstance(node, yaml.ScalarNode) else value

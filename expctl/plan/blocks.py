@@ -7,7 +7,7 @@ from expctl.actions import ACTIONS, ALIASES
 from expctl.actions.base import Action, Command
 from expctl.config import legacy, tree
 from expctl.config.merge import merged
-from expctl.config.schema import SECTIONS, ActionKey, Block, Experiment, ModelKey, Outline
+from expctl.config.schema import SECTIONS, ActionKey, Block, Experiment, ModelKey, TopLevelKeys
 from expctl.config.tree import ABSENT, Config, KeyPath
 from expctl.config.unknown_keys import advise, home_of
 from expctl.config.validation import Fault, shown, validate
@@ -20,24 +20,24 @@ def is_action(name: str) -> bool:
     return name in ALIASES or name in ACTIONS
 
 
-class Blocks:
+class BlockReader:
     """Reads the commands of a config, and collects every problem on the way."""
 
     def __init__(self, config: Config) -> None:
         self.problems: list[Problem] = []
         self.commands: list[Command] = []
-        """As far as the first one that is too wrong to be made."""
+        """The commands, as far as the first that is too wrong to be made."""
         self._top: Config = {}
         self._blocks: dict[str, Any] = {}
         self._broken = False
         self._sort_keys(with_makers_networks(config))
-        self.outline = self._read_outline()
+        self.top_level = self._read_top_level()
         self.settings = Settings(
-            **{key: getattr(self.outline, key) for key in Settings.model_fields}
+            **{key: getattr(self.top_level, key) for key in Settings.model_fields}
         )
-        for name in self.outline.command:
+        for name in self.top_level.command:
             self._read_command(name)
-        self.unlisted = [name for name in self._blocks if name not in self.outline.command]
+        self.unlisted = [name for name in self._blocks if name not in self.top_level.command]
         for name in self.unlisted:
             self._read_block(name, listed=False)
         for section, options in SECTIONS.items():
@@ -69,13 +69,15 @@ class Blocks:
         if meant and (meant == "command" or (meant in SECTIONS and is_mapping)):
             self._top.setdefault(meant, value)
 
-    def _read_outline(self) -> Outline:
-        written = {key: value for key, value in self._top.items() if key in Outline.model_fields}
-        outline, faults = validate(Outline, written)
+    def _read_top_level(self) -> TopLevelKeys:
+        written = {
+            key: value for key, value in self._top.items() if key in TopLevelKeys.model_fields
+        }
+        top_level, faults = validate(TopLevelKeys, written)
         self._note((), faults)
         self._broken = any(fault.path[:1] == ("command",) for fault in faults)
-        outline = outline or Outline()
-        return outline.model_copy(update={"command": ()}) if self._broken else outline
+        top_level = top_level or TopLevelKeys()
+        return top_level.model_copy(update={"command": ()}) if self._broken else top_level
 
     def _read_command(self, name: str) -> None:
         if name in self._blocks or is_action(name):

@@ -26,6 +26,8 @@ _QUOTED = re.compile(r"""(["'])(.+?)\1""")
 
 @dataclass(frozen=True)
 class Input:
+    """A file that a key names for reading."""
+
     key: str
     path: str
     kind: Kind

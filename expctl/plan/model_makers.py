@@ -66,7 +66,7 @@ def _network_of(path: Any, blocks: Mapping[str, Config], config: Config, seen: s
 
 
 def _laid_over(base: Any, layer: Any) -> Any:
-    """Nulls stay, to remove what the top level has."""
+    """One section over another. Nulls stay, to remove what the top level has."""
     if not (isinstance(base, dict) and isinstance(layer, dict)):
         return base if layer is None else layer
     over = {k: v if v is None else _laid_over(base.get(k), v) for k, v in layer.items()}

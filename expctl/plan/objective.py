@@ -25,7 +25,7 @@ def default_objective(outlines: Sequence[Outline], *, folds: bool = False) -> st
 
 
 def objective_direction(objective: str, outlines: Sequence[Outline]) -> Direction | None:
-    """By the command that gives the score, or else by the latest before it that knows the node."""
+    """An objective's direction, by its command or else the latest before it that knows the node."""
     node = objective.partition(".")[2]
     direction = latest = None
     for outline in outlines:
@@ -53,7 +53,7 @@ def _by_suitability(outlines: Sequence[Outline]) -> list[tuple[int, str]]:
 
 
 def _scored(outline: Outline, *, in_steps: bool) -> list[str]:
-    """Training steps give no whole-set metric."""
+    """The nodes that a command scores. Training steps give no whole-set metric."""
     if chosen := getattr(outline.command.action, "eval_nodes", None):
         return list(chosen)
     network = outline.model.graph if outline.model else outline.command.network
@@ -64,7 +64,7 @@ def _scored(outline: Outline, *, in_steps: bool) -> list[str]:
 
 
 def objective_problems(objective: str | None, outlines: Sequence[Outline]) -> Iterator[Problem]:
-    """An objective may name a command that is left out this time, but no node that is unknown."""
+    """What is wrong with an objective. It may name a command that is left out this time."""
     if objective is None:
         return
     source, _, metric = objective.partition(".")

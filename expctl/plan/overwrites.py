@@ -30,10 +30,12 @@ _MAY_REMAKE = {
 
 @dataclass(frozen=True)
 class Output:
+    """A file that a run writes, and the key that names it."""
+
     key: str
     path: str
     command: Command | None = None
-    """None for what the run itself writes."""
+    """The command that writes it; None for the run's own records."""
 
     @property
     def field(self) -> str:
@@ -57,10 +59,10 @@ class Output:
 
 @dataclass(frozen=True)
 class Overwrites:
-    """Compares files, not names, so a link or another spelling of a path changes nothing."""
+    """Finds outputs that would replace an input or each other, by file and not by name."""
 
     config: Config
-    """Resolved."""
+    """The resolved config."""
     config_dir: str | Path
     settings: Settings
     commands: Sequence[Command]
@@ -69,7 +71,7 @@ class Overwrites:
     writes: Sequence[Output]
 
     def problems(self) -> list[Problem]:
-        """At most one for each key, the gravest."""
+        """The gravest problem of each key."""
         first: dict[str, Problem] = {}
         for problem in (*self._of_inputs(), *self._of_own_files(), *self._of_outputs()):
             first.setdefault(problem.key, problem)

@@ -15,7 +15,7 @@ from expctl.config.validation import validate
 from expctl.core.errors import Problem, Refusal
 from expctl.core.plugins import naming_plugins
 from expctl.core.settings import Settings
-from expctl.plan.blocks import Blocks
+from expctl.plan.blocks import BlockReader
 from expctl.plan.objective import objective_problems
 from expctl.plan.outlines import Outline, check_commands, files_read
 from expctl.plan.overwrites import Output, Overwrites
@@ -77,7 +77,7 @@ def make_plan(
     folder = choose_run_dir(config, config_dir) if run_dir is None else str(run_dir)
     written = {"model_path": DEFAULT_MODEL_PATH, **config, "run_dir": None}
     resolved, unresolved = resolve(written, {**known_folders(config_dir), "run_dir": folder})
-    blocks = Blocks({**resolved, "run_dir": folder})
+    blocks = BlockReader({**resolved, "run_dir": folder})
     outlines = check_commands(blocks.commands)
     reads = files_read(outlines)
     writes = [Output(key, path, o.command) for o in outlines for key, path in o.writes.items()]
@@ -148,7 +148,7 @@ def _by_key(writes: list[Output]) -> dict[str, str]:
     return paths
 
 
-def _problems_of(outlines: list[Outline], blocks: Blocks, config: Config) -> Iterator[Problem]:
+def _problems_of(outlines: list[Outline], blocks: BlockReader, config: Config) -> Iterator[Problem]:
     """What the commands find wrong, unless it only follows from a key that is refused already."""
     refused = {problem.key for problem in blocks.problems}
     for outline in outlines:

@@ -11,7 +11,7 @@ from expctl.config.schema import DEFAULT_MODEL_PATH
 from expctl.config.tree import Config
 from expctl.graph.analysis.counting import criterion_counts_apart
 from expctl.graph.model import Model
-from expctl.plan.blocks import Blocks
+from expctl.plan.blocks import BlockReader
 from expctl.plan.outlines import check_commands
 from expctl.plan.plan import known_folders
 from expctl.replay.directions import with_format1_directions
@@ -27,7 +27,7 @@ def migrated(config: Mapping[str, Any], config_dir: str | Path, run_dir: str | P
     config = with_format1_directions(config)
     written = {"model_path": DEFAULT_MODEL_PATH, **config, "run_dir": None, "make_mode": False}
     resolved, _ = resolve(written, {**known_folders(config_dir), "run_dir": str(run_dir)})
-    blocks = Blocks({**resolved, "run_dir": str(run_dir)})
+    blocks = BlockReader({**resolved, "run_dir": str(run_dir)})
     result: Config = dict(config)
     if any(c.reader.holdout and c.reader.split.seed is None for c in blocks.commands):
         result = merged(result, {"reader": {"split": {"seed": blocks.settings.seed}}})

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from expctl.replay.directions import with_format1_directions
+from expctl.runs.records.results import recorded_directions
 
 NODES = (
     "network.nodes.fit=-ce",
@@ -69,3 +70,15 @@ def test_a_config_of_format_1_goes_on_picking_the_lowest():
     assert migrated["sgd"]["early_stopping"] == {"metric": "hits", "maximize": False}
     assert migrated["network"]["minimize"] == ["top"]
     assert with_format1_directions(migrated) == migrated
+
+
+def test_results_of_format_1_have_the_directions_that_their_config_gave():
+    results = [
+        {"command": "fit", "epochs": [{"metrics": {"gain": 1, "err": 1}}]},
+        {"command": "pick", "models": [{"metrics": {"hits": 1, "err": 1}}]},
+    ]
+    keys = {"sgd.early_stopping.maximize": True, "pick.maximize": "hits"}
+    assert recorded_directions(results, keys) == {"gain": "higher", "hits": "higher"}
+    assert recorded_directions(results, keys | {"fit.sgd.early_stopping.maximize": False}) == {
+        "hits": "higher"
+    }

@@ -16,6 +16,8 @@ LINEAR_LAYER = "rbmisalinearbernoulli"
 
 @dataclass(frozen=True)
 class Layer:
+    """One dense layer of a DBN file."""
+
     kind: str
     weights: Array
     """[inputs, outputs]."""
@@ -28,12 +30,14 @@ class Layer:
 
 @dataclass(frozen=True)
 class Dbn:
+    """What a DBN file holds."""
+
     mean: Array
-    """Of one frame; the input is a whole number of frames."""
+    """The mean of one frame; the input is a whole number of frames."""
     deviation: Array
     layers: Sequence[Layer]
     priors: Array | None
-    """Of the classes, if the last layer is an output layer."""
+    """The classes' priors, if the last layer is an output layer."""
 
 
 def read_dbn(path: str) -> Dbn:
@@ -86,6 +90,8 @@ def _matrix(name: str, values: Array) -> bytes:
 
 
 class _Reader:
+    """Reads a DBN file's parts in order, and says where it is damaged."""
+
     def __init__(self, content: bytes, path: str) -> None:
         self._content, self._path = content, path
         self.offset = 0

@@ -24,6 +24,8 @@ _MOST_FRAMES = 51
 
 @dataclass(frozen=True)
 class _Dense:
+    """The nodes of one dense layer."""
+
     weights: Node
     bias: Node | None
     sigmoid: bool

@@ -11,7 +11,7 @@ from expctl.graph.options import NetworkOptions
 
 
 def model_of(dbn: Dbn, classes: int | None, seed: int, dtype: str) -> Model:
-    """With CNTK's names. With `classes`, a fresh output layer of that size goes on top."""
+    """A DBN's model, with CNTK's names. `classes` adds a fresh output layer of that size."""
     inputs = len(dbn.layers[0].weights)
     shapes = [layer.weights.shape for layer in dbn.layers]
     shapes += [(shapes[-1][1], classes)] if classes else []

@@ -1,6 +1,5 @@
 """`train`: fit `network`, or a saved model, to a data set."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -9,6 +8,7 @@ from expctl.actions.context.networks import declared_outline
 from expctl.actions.context.preview import Preview
 from expctl.actions.train.base import TrainingAction, refuse_own_input
 from expctl.actions.train.checks import training_streams
+from expctl.actions.train.results import FirstValues, LoadedValues
 from expctl.core.options import FilePath
 from expctl.core.streams import Stream
 from expctl.data.source import Source
@@ -17,9 +17,6 @@ from expctl.graph.model import Model
 from expctl.graph.node import Node
 from expctl.graph.options import NetworkOptions
 from expctl.graph.transforms.factoring import factor_names
-from expctl.runs.monitor import Result
-
-logger = logging.getLogger(__name__)
 
 
 class Train(TrainingAction):
@@ -68,9 +65,9 @@ class Train(TrainingAction):
             )
         return model
 
-    def first_model(self, job: Job, known: Mapping[str, Stream]) -> tuple[Model, Result]:
+    def first_model(self, job: Job, known: Mapping[str, Stream]) -> tuple[Model, FirstValues]:
         if self.init_from is None:
-            return job.network(None, known), {}
+            return job.network(None, known), FirstValues()
         path = job.resolve(self.init_from)
         saved = job.stored_model(path)
         if self._takes_graph(job.command.network, job.source, saved):
@@ -82,42 +79,18 @@ class Train(TrainingAction):
             for node in model.graph.stored
             if node.name in saved.tensors and saved.tensors[node.name].shape == node.shape
         }
-        origin = {
-            "path": path,
-            "loaded": list(fitting),
-            "not_loaded": [node.name for node in model.graph.stored if node.name not in fitting],
-            "unused": [name for name in saved.tensors if name not in fitting],
-            "relabelled": [
+        loaded = LoadedValues(
+            path=path,
+            loaded=list(fitting),
+            not_loaded=[node.name for node in model.graph.stored if node.name not in fitting],
+            unused=[name for name in saved.tensors if name not in fitting],
+            relabelled=[
                 name
                 for name, stream in model.streams.items()
                 if name in saved.streams and saved.streams[name].labels not in (None, stream.labels)
             ],
-        }
-        return replace(model, tensors={**model.tensors, **fitting}), {"init_from": origin}
-
-    def announce(self, origin: Result) -> None:
-        if (found := origin.get("init_from")) is None:
-            return
-        logger.info("Loaded from %s: %s", found["path"], ", ".join(found["loaded"]))
-        if found["not_loaded"]:
-            logger.info(
-                "Not loaded, since it has none of that name and shape: %s",
-                ", ".join(found["not_loaded"]),
-            )
-        if found["unused"]:
-            logger.warning(
-                "%s also holds %s, which the network does not use; "
-                "init_graph: true trains its own graph.",
-                found["path"],
-                ", ".join(found["unused"]),
-            )
-        if found["relabelled"]:
-            logger.warning(
-                "The classes or words of %s differ from those in %s; "
-                "where there are as many, those that both have keep their places.",
-                ", ".join(found["relabelled"]),
-                found["path"],
-            )
+        )
+        return replace(model, tensors={**model.tensors, **fitting}), FirstValues(loaded)
 
 
 def _differences(network: Graph, saved: Graph) -> list[str]:

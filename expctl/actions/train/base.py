@@ -14,12 +14,12 @@ from expctl.actions.context.networks import source_for
 from expctl.actions.context.preview import Preview
 from expctl.actions.train.checks import check_sgd, check_training, training_roots, training_streams
 from expctl.actions.train.continuation import Continuation
+from expctl.actions.train.results import FirstValues, TrainedModel
 from expctl.core.errors import ExpctlError, MalformedData
 from expctl.core.streams import VALIDATION, Stream
 from expctl.graph.analysis.directions import declared
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
-from expctl.runs.monitor import Result
 from expctl.training.checkpoints.files import Checkpoints
 from expctl.training.checkpoints.model_files import split_epoch
 from expctl.training.selection import direction_problems
@@ -27,6 +27,8 @@ from expctl.training.spec import TrainingSpec
 
 
 class TrainingAction(Action):
+    """An action that trains a model into `model_path`."""
+
     all_ranks = True
     trains = True
     computes = True
@@ -39,8 +41,8 @@ class TrainingAction(Action):
         """The outline of the model that training will save."""
 
     @abstractmethod
-    def first_model(self, job: Job, known: Mapping[str, Stream]) -> tuple[Model, Result]:
-        """The model with its first values, and what the result says of where they came from.
+    def first_model(self, job: Job, known: Mapping[str, Stream]) -> tuple[Model, FirstValues]:
+        """The model with its first values, and where they came from.
 
         `known` are the streams of a training that goes on.
         """
@@ -97,7 +99,7 @@ class TrainingAction(Action):
                 return replace(model, trained_on=(*model.trained_on, training))
         return model
 
-    def _spec(self, job: Job) -> tuple[TrainingSpec, Result]:
+    def _spec(self, job: Job) -> tuple[TrainingSpec, FirstValues]:
         command, begun = job.command, Continuation.of(job, self.data)
         job = begun.job
         first, origin = self.first_model(job, begun.streams)
@@ -124,15 +126,13 @@ class TrainingAction(Action):
         )
         return spec, origin
 
-    def run(self, job: Job) -> Result:
+    def run(self, job: Job) -> TrainedModel:
         from expctl.training.loop import Trainer
 
         spec, origin = self._spec(job)
-        self.announce(origin)
-        return origin | Trainer(spec, job.communicator, job.monitor).train().as_json()
-
-    def announce(self, origin: Result) -> None:
-        """Log where the first values came from."""
+        if origin.init_from:
+            origin.init_from.announce()
+        return TrainedModel(origin, Trainer(spec, job.communicator, job.monitor).train())
 
 
 def _validation_streams(model: Model) -> list[str]:

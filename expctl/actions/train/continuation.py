@@ -23,12 +23,14 @@ from expctl.training.spec import TrainingSpec
 
 @dataclass(frozen=True)
 class Continuation:
+    """What a training takes over from the checkpoint beside its `model_path`, if there is one."""
+
     job: Job
     data_set: str
     latest: Model | None = None
     """The model of the last epoch that ended."""
     streams: Mapping[str, Stream] = field(default_factory=dict)
-    """Its streams, unless the data is no longer the same."""
+    """That model's streams, unless the data is no longer the same."""
 
     @classmethod
     def of(cls, job: Job, data_set: str) -> "Continuation":

@@ -19,7 +19,7 @@ from expctl.core.errors import Refusal
 
 @contextmanager
 def keeping_hydra_version() -> Iterator[None]:
-    """For a caller that is a Hydra application itself, whose `version_base` composing changes."""
+    """Put back Hydra's `version_base`, for a caller that is a Hydra application itself."""
     base = version.VersionBase.instance()
     before = base.version_base
     try:
@@ -29,7 +29,7 @@ def keeping_hydra_version() -> Iterator[None]:
 
 
 def hydra_application(composer: Composer) -> Hydra:
-    """It sees the defaults lists of the user's files, and none of their keys."""
+    """Hydra's application, which sees the defaults lists of the user's files but not their keys."""
     return Hydra("expctl", ConfigLoaderImpl(composer.repository.search_path))
 
 

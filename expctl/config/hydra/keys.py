@@ -42,7 +42,7 @@ def hydra_problems(hydra: Config, *, typed: bool) -> Iterator[Problem]:
 
 
 def hydra_group_problems(choices: Mapping[str, str | None]) -> Iterator[Problem]:
-    """Of Hydra's own groups, only the launcher can be chosen."""
+    """The choices among Hydra's own groups that are refused: all but the launcher."""
     for group, option in choices.items():
         owner, _, name = group.partition("/")
         if owner == "hydra" and name not in ("", "launcher") and option not in _NO_CHANGE:

@@ -29,12 +29,14 @@ _PACKAGE = re.compile(r"^\s*#\s*@package\s+(\S+)", re.MULTILINE)
 
 @dataclass
 class FileResult(ConfigResult):
-    """Hydra gets a file's defaults list. The rest, which could make it run code, is kept here."""
+    """A config file. Hydra gets only its defaults list, for the rest could make it run code."""
 
     content: Config = field(default_factory=dict)
 
 
 class FolderSource(ConfigSource):
+    """A folder of config files, as a place where Hydra looks."""
+
     @staticmethod
     def scheme() -> str:
         return "folder"
@@ -79,7 +81,7 @@ class FolderSource(ConfigSource):
 
 
 def _with_self(defaults: Any) -> list[Any]:
-    """A file wins over its defaults unless it places `_self_` itself."""
+    """A defaults list with `_self_` last, so that the file wins, unless it is placed already."""
     if not isinstance(defaults, list | None):
         raise Refusal.of("defaults", "must be a list, such as [{sgd: adam}, _self_]")
     if len(defaults := defaults or []) > MAX_INCLUDES:

@@ -97,7 +97,7 @@ def score_directions(run: StoredRun) -> dict[str, str]:
     from expctl.graph.analysis.directions import directions
 
     nodes = {name: name.partition(".")[2] for name in run.scores}
-    known = recorded_directions(run.results)
+    known = recorded_directions(run.results, run.keys)
     if not known.keys() >= set(nodes.values()):
         for graph in reversed(run.graphs.values()):
             known = {**directions(graph), **known}

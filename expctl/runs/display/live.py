@@ -31,6 +31,8 @@ BAR_WIDTH = 30
 
 @dataclass(eq=False)
 class _Bar:
+    """One progress bar."""
+
     description: str
     total: float
     done: float = 0

@@ -1,6 +1,6 @@
 """Reading the entries of results.json."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from expctl.runs.monitor import Result
@@ -43,20 +43,29 @@ def best_models(entry: Result) -> dict[str, tuple[float, int]]:
     return {node: (best["value"], best["epoch"]) for node, best in entry.get("best", {}).items()}
 
 
-def recorded_directions(results: Sequence[Result]) -> dict[str, str]:
-    """By node, whether the commands took `lower` or `higher` values to be the better ones."""
+def recorded_directions(results: Sequence[Result], keys: Mapping[str, Any]) -> dict[str, str]:
+    """By node, whether the commands took `lower` or `higher` values to be the better ones.
+
+    `keys` are the run's config by dotted keys.
+    """
     found: dict[str, str] = {}
     for entry in results:
-        found |= entry.get("directions") or dict.fromkeys(_maximised_in_format1(entry), "higher")
+        maximised = dict.fromkeys(_maximised_in_format1(entry, keys), "higher")
+        found |= entry.get("directions", maximised)
     return found
 
 
-def _maximised_in_format1(entry: Result) -> Iterator[str]:
-    """Format 1 has no directions, but a best value that is not the lowest shows one."""
-    rows = [row.get("validation") or row.get("metrics") or {} for row in scored_rows(entry)]
-    for node, (best, _) in best_models(entry).items():
-        if any(row[node] < best for row in rows if row.get(node) is not None):
-            yield node
+def _maximised_in_format1(entry: Result, keys: Mapping[str, Any]) -> list[str]:
+    """The nodes that a command was told to maximise, for format 1 has no directions."""
+
+    def stopping(key: str) -> Any:
+        key = f"sgd.early_stopping.{key}"
+        return keys.get(f"{entry['command']}.{key}", keys.get(key))
+
+    if entry.get("epochs") and stopping("maximize") is True:
+        return [stopping("metric")] if stopping("metric") else [*entry["epochs"][0]["metrics"]][:1]
+    named = keys.get(f"{entry['command']}.maximize") or []
+    return [named] if isinstance(named, str) else list(named)
 
 
 def scores(results: Sequence[Result]) -> dict[str, float]:
