@@ -66,26 +66,24 @@ class Difference:
         return f"{word}, beyond noise"
 
     @property
-    def basis(self) -> str:
-        """What was paired, and which noise that leaves uncounted."""
+    def method(self) -> str:
+        """How the interval was found, as a paper would say."""
+        over = [f"{self.seeds} seeds"] * (self.seeds > 1) + ["the scored records"] * self.resampled
         if self.splits > 1:
-            return (
-                f"The intervals are 95%, paired over {self.splits} folds or splits, and widened "
-                "for the training records that those share."
-            )
-        if self.seeds > 1 and self.resampled:
-            return f"The intervals are 95%, paired over {self.seeds} seeds and the scored records."
-        if self.seeds > 1:
-            return (
-                f"The intervals are 95%, paired over {self.seeds} seeds. They leave out the noise "
-                "of which records were held out, which reader.split.folds=5 counts."
-            )
+            over = [f"{self.splits} splits of the data (Nadeau and Bengio's corrected t)"]
+        return f"Intervals are 95%, paired over {' and '.join(over)}."
+
+    @property
+    def basis(self) -> str:
+        """The method, and which noise that leaves uncounted."""
+        if self.interval is None:
+            return "One run each cannot tell a difference from noise; sweep seeds or folds."
+        if self.splits > 1 or (self.seeds > 1 and self.resampled):
+            return self.method
         if self.resampled:
-            return (
-                "The intervals are 95%, paired over the scored records. They are of these trained "
-                "models, and leave out the noise of training, which seed=1,2,3 counts."
-            )
-        return "One run each cannot tell a difference from noise; sweep seed=1,2,3 or use folds."
+            return f"{self.method} They leave out the noise of training, which seed=1,2,3 counts."
+        missing = "which records were held out, which reader.split.folds=5 counts"
+        return f"{self.method} They leave out the noise of {missing}."
 
 
 def compare(first: Group, second: Group, score: str) -> Difference | None:

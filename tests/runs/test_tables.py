@@ -69,7 +69,9 @@ def test_text_stays_text_in_latex():
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_latex_sets_a_wide_table_within_the_text():
     table = latex(table_of({"x" * 43: [-1234.5, 1e10], AWKWARD: [1, 2]}))
-    preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
+    preamble = (
+        r"\documentclass[twocolumn]{article}\usepackage{array,booktabs,graphicx}\begin{document}"
+    )
     Path("paper.tex").write_text(f"{preamble}\n{table}\\end{{document}}")
     done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

@@ -51,7 +51,7 @@ def test_leaders_are_judged_by_paired_seeds():
         "Rank 2 is worse than the first in test.err, beyond noise. Rank 3 is within noise"
     )
     grid = found.table.grid()
-    assert grid.header == ["k", "n", "test.err", "test.Δ", "test.other"]
+    assert grid.header == ["k", "n", "test.err", "Δ", "test.other"]
     assert grid.rows[1] == ("b", "3", "5.2 ± 4.0", "+0.200 [+0.175, +0.225]", "52 ± 40")
     assert "cannot tell" in findings(trials(a=[1], b=[2])).note
     assert findings([]).note is None

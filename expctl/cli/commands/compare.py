@@ -53,11 +53,18 @@ def _sides(word: str) -> list[tuple[Path, Group]]:
     sides = []
     groups = grouped(runs_under([word]))
     for group in groups:
-        trials = sorted((run.folder.name for run in group.runs), key=lambda name: (len(name), name))
-        sides.append((folder / ",".join(trials) if len(groups) > 1 else folder, group))
+        sides.append((folder / _trials(group) if len(groups) > 1 else folder, group))
     if not sides:
         raise Refusal.of(word, "this sweep has no completed trial")
     return sides
+
+
+def _trials(group: Group) -> str:
+    """The names of a group's folders, as `0-4` or `0,2,4`."""
+    names = sorted((run.folder.name for run in group.runs), key=lambda name: (len(name), name))
+    first = int(names[0]) if names[0].isdecimal() else 0
+    is_range = len(names) > 2 and names == [str(first + n) for n in range(len(names))]
+    return f"{names[0]}-{names[-1]}" if is_range else ",".join(names)
 
 
 def _side_by_side(names: Sequence[str], groups: Sequence[Group]) -> Grid:

@@ -5,9 +5,11 @@ import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from expctl.runs.compare.models import circumstances
+from expctl.runs.records.results import scores
 from expctl.runs.records.stored import StoredRun
 
 _WITHOUT_EFFECT = {"make_mode", "done_file", "stderr", "cpu_threads", "objective", "sweep"}
@@ -55,7 +57,7 @@ class Group:
     """What sets it apart from the other groups."""
     repeats: Sequence[Repeat]
 
-    @property
+    @cached_property
     def spreads(self) -> dict[str, Spread]:
         """Each score over the runs in which it is a number."""
         found: dict[str, list[float]] = {}
@@ -118,6 +120,24 @@ def repetitions(groups: Sequence[Group]) -> str:
         if any(len({str(r.draw.get(word)) for r in group.repeats}) > 1 for group in groups)
     ]
     return " and ".join(words)
+
+
+def baselines(groups: Sequence[Group]) -> dict[str, Spread]:
+    """The scores of always predicting one constant, where all groups have the same."""
+    found = [
+        Group({}, [Repeat({}, _baseline(run)) for run in group.runs]).spreads for group in groups
+    ]
+    return {
+        name: spread
+        for name, spread in (found[0] if found else {}).items()
+        if all(
+            name in own and math.isclose(own[name].mean, spread.mean, rel_tol=1e-5) for own in found
+        )
+    }
+
+
+def _baseline(run: StoredRun) -> dict[str, float]:
+    return scores([{"command": e["command"], "metrics": e.get("baseline")} for e in run.results])
 
 
 def held_out_scores(groups: Sequence[Group]) -> list[str]:

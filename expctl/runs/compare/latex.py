@@ -1,7 +1,8 @@
 """A table of scores as LaTeX."""
 
 import re
-from itertools import groupby
+from collections.abc import Sequence
+from itertools import accumulate, groupby
 
 from expctl.runs.compare.table import Figure, ScoreColumn, ScoreTable
 
@@ -30,7 +31,7 @@ _WRAPPED_FROM = 44
 def latex(table: ScoreTable) -> str:
     """A float with booktabs' rules, which shrinks if it is wider than the text."""
     kinds = [
-        "l" if max(map(len, values)) < _WRAPPED_FROM else r"p{0.45\linewidth}"
+        "l" if max(map(len, values)) < _WRAPPED_FROM else r">{\raggedright}p{0.45\linewidth}"
         for values in table.keys.values()
     ]
     columns = [
@@ -39,7 +40,7 @@ def latex(table: ScoreTable) -> str:
         *([_figure(figure) for figure in column.figures] for column in table.columns),
     ]
     lines = [
-        r"% Needs \usepackage{booktabs} and \usepackage{graphicx}.",
+        r"% Needs \usepackage{array,booktabs,graphicx}.",
         r"\begin{table}[tbp]",
         r"\centering",
         rf"\caption{{{_text(table.caption)}}}",
@@ -49,7 +50,8 @@ def latex(table: ScoreTable) -> str:
         r"\toprule",
         *_header(table),
         r"\midrule",
-        *(_row(list(cells)) for cells in zip(*columns, strict=True)),
+        *(_row(cells) for cells in zip(*columns, strict=True)),
+        *(line for row in table.baseline_rows(_figure) for line in (r"\midrule", _row(row))),
         r"\bottomrule",
         r"\end{tabular}}",
         r"\end{table}",
@@ -60,7 +62,9 @@ def latex(table: ScoreTable) -> str:
 def _header(table: ScoreTable) -> list[str]:
     """Two rows: what was scored, such as `test`, above the names of its nodes."""
     above, rules, place = [""] * (len(table.keys) + 1), [], len(table.keys) + 2
-    for source, columns in groupby(table.columns, lambda column: column.name.partition(".")[0]):
+    # A column that is no score of its own, such as a difference, belongs to the one before.
+    sources = (c.name.partition(".")[0] if "." in c.name else "" for c in table.columns)
+    for source, columns in groupby(accumulate(sources, lambda before, own: own or before)):
         count = len(list(columns))
         above.append(rf"\multicolumn{{{count}}}{{c}}{{{_text(source)}}}")
         rules.append(rf"\cmidrule(lr){{{place}-{place + count - 1}}}")
@@ -70,11 +74,11 @@ def _header(table: ScoreTable) -> list[str]:
 
 
 def _title(column: ScoreColumn) -> str:
-    node = column.name.partition(".")[2].replace("_", " ")
+    node = column.name.split(".", 1)[-1].replace("_", " ")
     return _text(node) + _ARROWS.get(column.direction or "", "")
 
 
-def _row(cells: list[str]) -> str:
+def _row(cells: Sequence[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 

@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
-from expctl.runs.compare.groups import Group, Spread, repetitions
+from expctl.runs.compare.groups import Group, Spread, baselines, repetitions
 from expctl.runs.display.summary import Grid, setting
 
 LONGEST_VALUE = 40
@@ -42,6 +42,7 @@ class ScoreColumn:
     name: str
     figures: Sequence[Figure | None]
     direction: str | None = None
+    baseline: Figure | None = None
 
     @property
     def title(self) -> str:
@@ -64,17 +65,30 @@ class ScoreTable:
         names = dict.fromkeys(key for group in groups for key in group.values)
         keys = {key: [spelled(group.values.get(key)) for group in groups] for key in names}
         counts, spreads = [len(g.repeats) for g in groups], [g.spreads for g in groups]
+        constant = baselines(groups)
         columns = [
-            _column(name, [found.get(name) for found in spreads], counts, directions.get(name))
+            _column(
+                name,
+                [s.get(name) for s in spreads],
+                counts,
+                directions.get(name),
+                constant.get(name),
+            )
             for name in scores
         ]
-        words = repetitions(groups)
-        caption = f"Mean ± standard deviation over n {words}." if words else "One run each."
-        if " and " in words:
-            caption = f"Mean ± standard deviation over n runs, which differ in their {words}."
+        words, count = repetitions(groups), counts[0] if len(set(counts)) == 1 else "n"
+        words = f"runs with different {words}" if " and " in words else words
+        caption = f"Mean ± standard deviation over {count} {words}." if words else "One run each."
+        if any(column.baseline for column in columns):
+            caption += " The baseline always predicts what fits the training labels best."
         if any(figure and figure.is_best for column in columns for figure in column.figures):
             caption += " The best of each column is in bold."
         return cls(keys, counts, columns, caption)
+
+    def baseline_rows(self, spell: Callable[[Figure | None], str]) -> list[Sequence[str]]:
+        """The row that ends the table, if any score has a baseline."""
+        row = ["baseline", *[""] * len(self.keys), *(spell(c.baseline) for c in self.columns)]
+        return [row] if any(column.baseline for column in self.columns) else []
 
     def grid(self) -> Grid:
         """For a terminal, where a long value is cut to what tells it from the others."""
@@ -84,7 +98,8 @@ class ScoreTable:
             *([str(figure or "") for figure in column.figures] for column in self.columns),
         ]
         header = [*self.keys, "n", *(column.name for column in self.columns)]
-        return Grid(header, list(zip(*columns, strict=True)), len(self.keys))
+        rows = [*zip(*columns, strict=True), *self.baseline_rows(lambda figure: str(figure or ""))]
+        return Grid(header, rows, len(self.keys))
 
     def markdown(self) -> str:
         def cell(figure: Figure | None) -> str:
@@ -97,7 +112,9 @@ class ScoreTable:
         ]
         rule = [":--"] * len(self.keys) + ["--:"] * (1 + len(self.columns))
         header, *rows = zip(*columns, strict=True)
-        lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
+        lines = [
+            f"| {' | '.join(row)} |" for row in (header, rule, *rows, *self.baseline_rows(cell))
+        ]
         return "\n".join([*lines, "", _markdown(self.caption), ""])
 
 
@@ -129,7 +146,11 @@ def shortened(texts: Sequence[str], room: int) -> list[str]:
 
 
 def _column(
-    name: str, spreads: Sequence[Spread | None], counts: Sequence[int], direction: str | None
+    name: str,
+    spreads: Sequence[Spread | None],
+    counts: Sequence[int],
+    direction: str | None,
+    baseline: Spread | None,
 ) -> ScoreColumn:
     known = [spread for spread in spreads if spread]
     places = decimals([s.mean for s in known], [s.deviation or 0 for s in known])
@@ -143,7 +164,7 @@ def _column(
     if direction and len(shown := {f.text: f.value for f in figures if f}) > 1:
         best = (min if direction == "lower" else max)(shown, key=shown.__getitem__)
         figures = [f and replace(f, is_best=f.text == best) for f in figures]
-    return ScoreColumn(name, figures, direction)
+    return ScoreColumn(name, figures, direction, figure(baseline, 0) if baseline else None)
 
 
 def decimals(values: Sequence[float], errors: Sequence[float]) -> int:

@@ -57,7 +57,7 @@ class Axis:
         step = max(step, 1) if whole else step
         low, high = low - spread / 20, high + spread / 20
         marks = [step * n for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
-        return cls(low, high, [(mark, f"{mark:,.8g}") for mark in marks])
+        return cls(low, high, _labelled(marks))
 
     @classmethod
     def of_names(cls, names: Sequence[str]) -> "Axis":
@@ -75,6 +75,13 @@ class Axis:
 
 
 SHARES = Axis(-0.02, 1.02, [(mark / 5, f"{mark / 5:g}") for mark in range(6)])
+
+
+def _labelled(marks: Sequence[float]) -> list[tuple[float, str]]:
+    """Large ticks are in thousands or millions, so that they fit beside the chart."""
+    largest = max(map(abs, marks), default=0)
+    unit, letter = (1e6, "M") if largest >= 1e6 else (1e3, "k") if largest >= 1e5 else (1, "")
+    return [(mark, f"{mark / unit:,.8g}{letter if mark else ''}") for mark in marks]
 
 
 def _letters(number: int) -> str:

@@ -50,8 +50,15 @@ def facts(pairs: Iterable[tuple[str, Content]]) -> Html:
     return tag("dl", ((tag("dt", name), tag("dd", value)) for name, value in pairs if value))
 
 
-def table(grid: Grid, values: Sequence[Sequence[object]] | None = None) -> Html:
-    """A table. With `values`, one for each cell, a click on a heading sorts the rows by them."""
+def table(
+    grid: Grid,
+    values: Sequence[Sequence[object]] | None = None,
+    below: Sequence[Sequence[str]] = (),
+) -> Html:
+    """A table. With `values`, one for each cell, a click on a heading sorts the rows by them.
+
+    The rows `below` stay at its end.
+    """
     kinds = ["" if index < grid.text_columns else ".number" for index in range(len(grid.header))]
     head = [
         tag(f"th{kind}", tag("button", title) if values else title)
@@ -67,7 +74,9 @@ def table(grid: Grid, values: Sequence[Sequence[object]] | None = None) -> Html:
             tag("tr", (tag(f"td{kind}", text, data_value=key) for kind, text, key in cells))
         )
     name = "table.sortable" if values else "table"
-    return tag("div.wide", tag(name, tag("thead", tag("tr", head)), tag("tbody", rows)))
+    last = [tag("tr", map(tag, (f"td{kind}" for kind in kinds), row)) for row in below]
+    parts = tag("thead", tag("tr", head)), tag("tbody", rows), tag("tfoot", last) if last else None
+    return tag("div.wide", tag(name, parts))
 
 
 def document(title: str, *body: Content) -> str:

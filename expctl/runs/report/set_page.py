@@ -1,6 +1,7 @@
 """The report of a sweep, or of any set of runs."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,7 +18,7 @@ from expctl.runs.records.folder import REPORT
 from expctl.runs.records.results import titles
 from expctl.runs.report.charts import COLOURS, Axis, Series, chart, drawable
 from expctl.runs.report.markup import Content, Html, document, folded, section, table, tag
-from expctl.runs.report.predictions import compared_curves
+from expctl.runs.report.predictions import MOST_GROUPS, compared_curves
 from expctl.runs.report.run_page import Tile, curve, details, gallery, tiles
 from expctl.runs.report.run_set import Member, RunSet
 
@@ -47,9 +48,11 @@ def set_page(runs: RunSet, folder: Path) -> str:
         tiles(_headlines(runs, members[0], keys)) if members else None,
         tag("p.remark", runs.remark) if runs.remark else None,
         section("Ranking" if len(runs.groups) != 1 else "Scores", ranking),
-        section(f"{runs.objective} by key", gallery(_against(members, key) for key in charted)),
+        section(
+            f"{runs.objective} by key", gallery(_against(runs, members, key) for key in charted)
+        ),
         section("Test curves", compared_curves(runs.groups)),
-        section("Learning curves", gallery(_curves(members))),
+        section("Learning curves", gallery(_curves(runs, members))),
         section("Not completed", _causes(members)),
         details(shown.run, f" ({shown.title})") if shown and shown.run else None,
     )
@@ -67,8 +70,12 @@ def _headlines(runs: RunSet, best: Member, keys: Sequence[str]) -> list[Tile]:
         chosen = [Tile(key, spelled(best.keys.get(key))) for key in keys[:3]]
         objective = Tile(f"best {runs.objective}", figure(best.value))
         return [] if best.value is None else [objective, *chosen]
-    found, over = runs.table, f"mean ± deviation of {runs.table.counts[0]} runs"
-    scores = [Tile(c.name, str(c.figures[0]), over) for c in found.columns if c.figures[0]]
+    found, over = runs.table, f"over {runs.table.counts[0]} runs"
+    scores = [
+        Tile(c.name, str(c.figures[0]), over + (f"\nbaseline: {c.baseline}" if c.baseline else ""))
+        for c in found.columns
+        if c.figures[0]
+    ]
     if len(runs.groups) == 1 or not scores:
         return scores[:MOST_SCORES]
     chosen = [Tile(key, values[0]) for key, values in found.keys.items()]
@@ -97,16 +104,22 @@ def _groups(found: ScoreTable) -> Content:
     ]
     header, cells, values = zip(*columns, strict=True)
     grid = Grid(header, list(zip(*cells, strict=True)), 1 + len(scores[:1]) + len(found.keys))
+    below = [
+        ["", row[len(found.keys) + 1], *row[: len(found.keys) + 1], *row[len(found.keys) + 2 :]]
+        for row in found.baseline_rows(cell)
+    ]
     return (
-        table(grid, list(zip(*values, strict=True))),
+        table(grid, list(zip(*values, strict=True)), below),
         tag("p.note.caption", found.caption),
         folded("As LaTeX", tag("pre", latex(found))),
     )
 
 
 def _value(text: str) -> Html:
-    """A key's value, whole. A long one wraps."""
-    return tag("span.long" if len(text) > 20 else "span", text)
+    """A key's value, whole. A long one wraps, also after a bracket."""
+    if len(text) <= 20:
+        return tag("span", text)
+    return tag("span.long", ((part, Html("<wbr>")) for part in re.split(r"(?<=[(/])", text)))
 
 
 def _causes(members: Sequence[Member]) -> Html | None:
@@ -145,7 +158,7 @@ def _link(member: Member, folder: Path) -> str:
     return tag("a", member.label, href=quote(os.fsencode(os.path.relpath(report, folder))))
 
 
-def _against(members: Sequence[Member], key: str) -> Html:
+def _against(runs: RunSet, members: Sequence[Member], key: str) -> Html:
     """Each run's objective by one key, and the mean wherever runs share a value of it."""
     scored = [(m, m.value) for m in members if m.value is not None and drawable(m.value)]
     given: list[Any] = [member.keys.get(key) for member, _ in scored]
@@ -165,24 +178,29 @@ def _against(members: Sequence[Member], key: str) -> Html:
         shared[x].append(value)
     means = sorted((x, fmean(values)) for x, values in shared.items())
     series = [
-        Series("best run", points[:1], 1, line=False, notes=notes[:1]),
+        Series("best run", [] if runs.table else points[:1], 1, line=False, notes=notes[:1]),
         Series("mean", means if 2 * len(means) <= len(points) else [], 2, line=numbers),
         Series("runs", points, 0, line=False, notes=notes),
     ]
     return chart(key, "", series, axis)
 
 
-def _curves(members: Sequence[Member]) -> Iterator[Content]:
+def _curves(runs: RunSet, members: Sequence[Member]) -> Iterator[Content]:
     """The leaders in colour over the others in grey; validation's curve where there is one."""
     charts: defaultdict[str, list[Series]] = defaultdict(list)
+    ranks = {run.folder: n for n, group in enumerate(runs.groups) for run in group.runs}
     for place, member in enumerate(members[:MOST_CURVES]):
+        label, colour = member.title, place if place < 3 or len(members) <= COLOURS else None
+        if runs.table and len(runs.groups) > 1:
+            rank = ranks.get(member.run.folder) if member.run else None
+            is_leading = rank is not None and rank < MOST_GROUPS
+            label, colour = (f"rank {(rank or 0) + 1}", rank) if is_leading else (label, None)
         results = member.run.results if member.run else []
         for title, entry in zip(titles(results), results, strict=True):
             epochs = entry.get("epochs") or [{}]
             key = "validation" if epochs[0].get("validation") else "metrics"
             for node in epochs[0].get(key, ()):
                 name = f"{title}: {'validation ' if key == 'validation' else ''}{node}"
-                colour = place if place < 3 or len(members) <= COLOURS else None
-                charts[name].append(Series(member.title, curve(epochs, key, node), colour))
+                charts[name].append(Series(label, curve(epochs, key, node), colour))
     for name, series in charts.items():
         yield chart(name, "epoch", series)

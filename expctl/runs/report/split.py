@@ -32,14 +32,16 @@ def split(found: Mapping[str, Any]) -> Content:
     if found.get("duplicates") == 0:
         notes.append("No scored record is equal to a training record.")
     overlaps = {
-        "duplicates": "Scored records that are equal to a training record",
-        "shared_groups": "Scored groups that are in the training data too",
+        "duplicates": "Scored records that are equal to a training record: {:,}. "
+        "If they are copies, the scores are too good.",
+        "shared_groups": "Scored groups that are in the training data too: {:,}. "
+        "The scores are not those for new groups.",
     }
     return (
         table(Grid(["data set", *sizes, *(f"class {label}" for label in shown)], rows)),
         tag("p.note.caption", " ".join(notes)),
         [
-            tag("p.remark", f"{what}: {found[key]:,}. They can make the scores look better.")
+            tag("p.remark", what.format(found[key]))
             for key, what in overlaps.items()
             if found.get(key)
         ],

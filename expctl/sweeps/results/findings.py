@@ -82,10 +82,10 @@ class Findings:
             return table
         figures = [None, *(found.figure if found else None for found in self.differences)]
         figures += [None] * (len(self.groups) - len(figures))
-        gaps = ScoreColumn(f"{objective.partition('.')[0]}.Δ", figures)
+        gaps = ScoreColumn("Δ", figures)
         first, *others = table.columns
         caption = f"{table.caption} Δ is the difference in {objective} from the first row."
-        caption += f" {judged[0].basis.partition(', which')[0].rstrip('.')}."
+        caption += f" {judged[0].method}"
         return replace(table, columns=[first, gaps, *others], caption=caption)
 
     @cached_property

@@ -133,7 +133,8 @@ class SweepView:
             lines.append(f"The table is in {folder / LATEX} and {MARKDOWN}")
         # The best of one experiment's seeds or folds is only the luckiest.
         if ranking and ranking[0].values:
-            lines.append(f"The best trial's files are in {folder / str(ranking[0].trials[0])}")
+            if not self._sweep.folds:
+                lines.append(f"The best trial's files are in {folder / str(ranking[0].trials[0])}")
             lines.append(f"Run the best again with: expctl {shlex.quote(str(folder / BEST))}")
         write_line(sys.stdout, "\n".join(lines))
 
@@ -143,17 +144,18 @@ def _results(findings: Findings) -> list[str]:
     groups, ranking = findings.groups, findings.ranking
     if len(groups) == 1 and not groups[0].values:
         table = ScoreTable.of(groups, list(groups[0].spreads), {})
-        rows = [[column.name, str(column.figures[0])] for column in table.columns]
-        title = f"mean ± deviation, n = {table.counts[0]}"
-        return [Grid(["score", title], rows, text_columns=2).plain()]
+        header = ["score", f"mean ± deviation, n = {table.counts[0]}", "baseline"]
+        rows = [[c.name, str(c.figures[0]), str(c.baseline or "")] for c in table.columns]
+        width = 3 if any(column.baseline for column in table.columns) else 2
+        return [Grid(header[:width], [row[:width] for row in rows], width).plain()]
     grid = findings.table.grid()
+    shown, last = grid.rows[: min(len(groups), _RANKED_ROWS)], grid.rows[len(groups) :]
+    grid = replace(grid, rows=[*shown, *last])
     if ranking:
-        rows = [
-            [str(place), *row, standing.folders]
-            for place, (row, standing) in enumerate(zip(grid.rows, ranking, strict=True), 1)
-        ]
+        rows = [[str(n + 1), *row, ranking[n].folders] for n, row in enumerate(shown)]
+        rows += [["", *row, ""] for row in last]
         grid = Grid(["rank", *grid.header, "folders"], rows, grid.text_columns + 1)
-    lines = [replace(grid, rows=grid.rows[:_RANKED_ROWS]).plain()]
+    lines = [grid.plain()]
     if len(groups) > _RANKED_ROWS:
         lines.append(f"and {len(groups) - _RANKED_ROWS} more, in {TABLE}")
     return lines + (["", textwrap.fill(findings.note, 100)] if findings.note else [])

@@ -54,6 +54,36 @@ def test_a_runs_report_has_its_parts_and_keeps_text_as_text():
     assert not any("src" in found or "href" in found for _, found in page.tags)
 
 
+def test_a_report_shows_intervals_baselines_and_the_split():
+    sets = {
+        "train": {"records": 1200, "classes": {"cat": 900, MARKUP: 300}},
+        "test": {"records": 7, "classes": {"cat": 7}},
+    }
+    more = {"intervals": {"err": [0.02, 0.07]}, "baseline": {"err": 0.25}}
+    more["split"] = {"options": {"stratify": MARKUP}, "sets": sets, "duplicates": 3}
+    for seed, err in enumerate([0.04, 0.06]):
+        run_plan(
+            plan_of({"test": scoring(more, err=err)}, run_dir=f"runs/{seed}", config={"seed": seed})
+        )
+    page = Page(Path("runs/0/report.html").read_text())
+    assert {"95%: [0.020, 0.070]\nbaseline: 0.25", "300 (25.0%)", "0 (0.0%)"} <= {*page.texts}
+    assert any("equal to a training record: 3." in text for text in page.texts)
+    assert not page.all("img")
+    assert main(["report", "runs", "-o", "all.html"]) == 0
+    texts = Page(Path("all.html").read_text()).texts
+    assert texts[texts.index("baseline") - 1] == "0.250 ± 0.000" and "0.050 ± 0.014" in texts
+
+
+def test_long_values_are_whole_and_stand_after_the_score():
+    values = [f"dense(relu(dense(relu(dense(features, 512)), 512)), {n})" for n in (1, 2)]
+    for n, value in enumerate(values):
+        stored_run(f"runs/{n}", 0.1 + n, {"z": value})
+    assert main(["report", "runs", "-o", "all.html"]) == 0
+    html = Path("all.html").read_text().replace("<wbr>", "")
+    assert re.findall("<button>(.*?)<", html)[:4] == ["#", "run", "test.err", "z"]
+    assert all(f">{value}</span>" in html and f"<dd>{value}<" in html for value in values)
+
+
 def test_a_long_curve_is_thinned_and_keeps_its_spike():
     points = [(n, 50.0 if n == 7777 else 1.0) for n in range(1, 10_001)]
     (line,) = Page(charts.chart("ce", "epoch", [charts.Series("x", points)])).all("polyline")
