@@ -53,7 +53,12 @@ class Divider:
 
     def division(self, split: Split | None = None) -> Division:
         """By the reader's split, or by another."""
-        split = split or self.split
+        try:
+            return self._division(split or self.split)
+        except MissingStream as missing:
+            raise Refusal.of(missing.key, str(missing)) from None
+
+    def _division(self, split: Split) -> Division:
         recipe = self.columns.recipe(split.keys) or self.count
         key = hash_of(
             [self.path, self.reader.max_errors, dict(split.fractions), split.given, recipe]

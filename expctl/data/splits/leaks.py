@@ -86,7 +86,7 @@ def _refuse_overlap(training: TrainedOn, file: Divider, data_set: str) -> None:
         raise Refusal.of(_key(file, data_set), message)
     fractions = ", ".join(f"{name}: {share}" for name, share in then.fractions.items())
     had = [f"holdout {{{fractions}}}"] * bool(fractions)
-    had += [f"split.{key} {value}" for key, value in then.given.items()]
+    had.append(", ".join(f"split.{key} {value}" for key, value in then.given.items()))
     changed = [key for key in then.given | now.given if then.given.get(key) != now.given.get(key)]
     raise Refusal.of(
         f"reader.split.{changed[0]}" if changed else _key(file, data_set),

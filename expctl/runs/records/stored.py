@@ -94,7 +94,9 @@ class StoredRun:
                 return {name: moved(item, name) for name, item in value.items()}
             if isinstance(value, list):
                 return [moved(item, key) for item in value]
-            if isinstance(value, str) and key.endswith(("path", "model", "files", "from")):
+            if isinstance(value, str) and key.endswith(
+                ("path", "model", "files", "from", "predictions")
+            ):
                 path = Path(os.path.normpath(Path(work, value)))
                 return str(folder / path.relative_to(was)) if path.is_relative_to(was) else value
             return value
