@@ -187,7 +187,7 @@ class Model:
         data = data_set_of(inputs, streams) if streams else None
         with borrowed_process():
             backends.start(self._settings, Communicator())
-            predict = Evaluation(self._settings.precision).predict
+            predict = Evaluation(self._settings.precision, seed=self._settings.seed).predict
             found = list(predict(self._stored, data, names, minibatch_size=minibatch_size))
         return {name: self._joined(name, [part.values[name] for part in found]) for name in names}
 

@@ -23,7 +23,7 @@ from expctl.evaluation.scorer import Scorer
 from expctl.evaluation.scores import Scores
 from expctl.evaluation.totals import Spans, Totals, added_up
 from expctl.graph.model import Model
-from expctl.graph.node import DELAYS
+from expctl.graph.ops.stateful import mean
 from expctl.parallel.communicator import Communicator
 from expctl.runs.display import cntk_log
 
@@ -35,9 +35,6 @@ T = TypeVar("T")
 _ELEMENTS_AT_ONCE = 2**22
 """Sizes a minibatch where its size is free: large products, and values that stay in the cache."""
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 32, 4096
-_PAIRING_STEPS = {"attend", "ctc", "edit_distance_error"}
-"""Their memory grows with the square of a sequence's length."""
-_LOOKING_UP = ("matmul", "class_based_cross_entropy")
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ class Prediction:
 def _widest(model: Model, data: DataSet, nodes: Sequence[str]) -> int:
     """The most elements in a sample of any value. A sparse stream may only be looked up."""
     needed = [node for node in model.graph.needed(nodes) if node.axis or node.name in nodes]
-    whole = {*nodes, *(x for node in needed if node.op not in _LOOKING_UP for x in node.inputs)}
+    whole = {*nodes, *(x for node in needed if not node.definition.looks_up for x in node.inputs)}
     widths = {name: data.width(name) for name in data.streams if name not in whole}
     return max(widths.get(node.name) or node.size for node in needed)
 
@@ -63,8 +60,9 @@ def in_file_order(
 ) -> Minibatches:
     """The first `epoch_size` samples, or all. Without a size, one that suits the network."""
     order, most = Order(data), _MOST_AT_ONCE
-    ops = {node.op for node in model.graph.needed(nodes)}
-    if ops & {*DELAYS} and not ops & _PAIRING_STEPS:  # A loop over one sequence is all overhead.
+    ops = [node.definition for node in model.graph.needed(nodes)]
+    # A loop over one sequence is all overhead.
+    if any(op.delay for op in ops) and not any(op.pairs_steps for op in ops):
         most = max(most, _FEWEST_AT_ONCE * order.pass_samples // len(data))
     size = size or min(max(_ELEMENTS_AT_ONCE // _widest(model, data, nodes), _FEWEST_AT_ONCE), most)
     return replace(order, epoch_size=min(epoch_size, order.pass_samples)).epoch(0, constant(size))
@@ -76,11 +74,13 @@ class Evaluation:
 
     precision: Precision = "float"
     communicator: Communicator = field(default_factory=Communicator)
+    seed: int = 0
+    """What random ops draw by, together with a record's number."""
 
     def evaluator(self, model: Model, data: DataSet | None, nodes: Sequence[str]) -> "Evaluator":
         from expctl.backends.tf.evaluator import Evaluator
 
-        return Evaluator(model, nodes, data, self.precision)
+        return Evaluator(model, nodes, data, self.precision, seed=self.seed)
 
     def predict(
         self,
@@ -118,7 +118,8 @@ class Evaluation:
         """Each minibatch's number, and what is computed from its tensors."""
 
         def read(number: int) -> Any:
-            return evaluator.tensors_of(data.take(minibatches[number : number + 1].records))
+            records = minibatches[number : number + 1].records
+            return evaluator.tensors_of(data.take(records), records)
 
         rank, ranks = (self.communicator.rank, self.communicator.size) if shared else (0, 1)
         numbers = range(rank, len(minibatches), ranks)
@@ -215,7 +216,7 @@ class Evaluation:
                 found = moments[missing.pop(node.name).inputs[0]]
                 # A kernel may round equal inputs differently, by their place in the minibatch.
                 rounding = 0 if graph[node.inputs[0]].is_input else 2 * float(limits.eps)
-                value = found.mean if node.op == "mean" else found.inverse_deviation(rounding)
+                value = found.mean if node.is_a(mean) else found.inverse_deviation(rounding)
                 value = np.minimum(value, limits.max).astype(limits.dtype)
                 tensors[node.name] = value.reshape(node.known_shape)
         return replace(model, tensors=tensors)

@@ -10,11 +10,6 @@ from expctl.graph.functions import RECORD, Op, Operand, find_op
 from expctl.graph.initializers import Initializer
 from expctl.graph.traits import Direction
 
-DELAYS = ("past_value", "future_value")
-PRECOMPUTED = ("mean", "inv_std")
-STORED = ("parameter", "buffer", *PRECOMPUTED)
-"""The ops whose values a model file holds."""
-
 
 @dataclass(frozen=True)
 class Node:

@@ -35,7 +35,8 @@ class Job(Context):
     @cached_property
     def evaluation(self) -> Evaluation:
         """Scores and predicts with this job's precision and ranks."""
-        return Evaluation(self.command.settings.precision, self.communicator)
+        settings = self.command.settings
+        return Evaluation(settings.precision, self.communicator, settings.seed)
 
     def stored_model(self, path: str, key: str = "model_path") -> Model:
         return stored_model(self.resolve(path), self.source)
