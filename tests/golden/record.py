@@ -11,7 +11,6 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from expctl.cli.main import main
 from tests.parallel.support import EXPCTL, finished
 
 STORED = Path(__file__).with_name("curves.json")
@@ -34,12 +33,9 @@ def machine():
 
 
 def outcome(name, folder):
-    arguments = [*RUNS[name], *SHORT, f"run_dir={folder}/run"]
-    if "ranks=2" in arguments:
-        done = finished([*EXPCTL, *arguments], folder)
-        assert done.returncode == 0, done.stderr
-    else:
-        assert main(arguments) in (0, None)
+    """From a new process, whose thread pools no other test has set."""
+    done = finished([*EXPCTL, *RUNS[name], *SHORT, f"run_dir={folder}/run"], folder)
+    assert done.returncode == 0, done.stderr
     train, test = json.loads(Path(folder, "run/results.json").read_text())["results"]
     curve = [epoch[part]["ce"] for epoch in train["epochs"] for part in ("metrics", "validation")]
     model = Path(folder, "run/model.safetensors").read_bytes()
