@@ -32,7 +32,7 @@ class Trainer:
         self.step = TrainingStep(spec.model.graph, spec.data, spec.recipe)
         self.methods = MethodByEpoch(spec, ChunkReader(spec, self.planner, self.step), ranks)
         self.controller = Controller.of(spec, Trials(self.planner, self.methods).criterion)
-        self.evaluation = Evaluation(spec.settings.precision, ranks)
+        self.evaluation = Evaluation(spec.settings.precision, ranks, spec.settings.seed)
         self.saver = Saver(spec, ranks, self.methods.own_parts)
 
     def train(self) -> TrainingResult:
