@@ -1,30 +1,31 @@
-"""Reads the facts of a split from a file, a chunk at a time, and keeps them in the cache."""
+"""Reads the facts of a split from a file, a chunk at a time, and keeps them in the cache.
+
+The modules that need Arrow are imported only when a key names a column.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 
 from expctl.core.errors import Refusal
 from expctl.core.progress import bar
-from expctl.core.randomness import key as hashed
 from expctl.core.streams import Array
 from expctl.data.blocks import Block
-from expctl.data.columns import Column, owners
 from expctl.data.data_file import DataFile
 from expctl.data.format import MissingStream
 from expctl.data.formats.table.base import Table
-from expctl.data.labels import plain
 from expctl.data.parsing import cache
 from expctl.data.parsing.contents import Stamp, hash_of
 from expctl.data.parsing.parsed import Collector, Notes, Parsed, Sink
-from expctl.data.splits.columns.cells import Cells, Chunks, column_cells, stream_cells
-from expctl.data.splits.columns.moments import readings, settled_reading
 from expctl.data.splits.facts import Facts, Labels
 from expctl.data.splits.options import SplitOptions
+
+if TYPE_CHECKING:
+    from expctl.data.splits.columns.cells import Chunks
 
 _KEYS = ("stratify", "group", "column", "time")
 _MALFORMED = ""
@@ -78,8 +79,10 @@ class SplitColumns:
             hint = f"reader.max_errors={self.max_errors} allows no more such records"
             raise Refusal.of(f"reader.split.{key}", f"{skipped[-1]} ({hint})")
 
-    def _find(self, key: str, name: str | int) -> tuple[list[object], Chunks]:
+    def _find(self, key: str, name: str | int) -> tuple[list[object], "Chunks"]:
         """The cells that a key names, and what tells them from all others."""
+        from expctl.data.splits.columns.cells import column_cells, stream_cells
+
         file, full_key = self.data.file, f"reader.split.{key}"
         declared = file.streams.get(str(name)) if key == "stratify" else None
         if isinstance(file, Table) and not (declared and declared.categorical):
@@ -95,6 +98,8 @@ class SplitColumns:
         return [key, data.key], stream_cells(data, str(name), full_key)
 
     def _parsed(self, key: str, name: str | int) -> Parsed:
+        from expctl.data.splits.columns.blocks import add_labels, add_times
+
         (identity, chunks), file = self._find(key, name), self.data.file
         size = Stamp.of(file.inputs()).size
 
@@ -105,7 +110,10 @@ class SplitColumns:
                     block = Block(cells.places)
                     for record in cells.malformed:
                         block.fault(record, _MALFORMED)
-                    (_add_times if key == "time" else _add_labels)(block, cells, key, name)
+                    if key == "time":
+                        add_times(block, cells, name)
+                    else:
+                        add_labels(block, cells, key, name)
                     collector.add(block)
             if not collector.notes.records:
                 raise Refusal.of(f"reader.split.{key}", f"{file.path} holds no records")
@@ -114,6 +122,8 @@ class SplitColumns:
         return cache.fetch(hash_of(["split", name, *identity]), file.path, size, parse)
 
     def _times(self, parsed: Parsed, usable: Array) -> tuple[Array, Array]:
+        from expctl.data.splits.columns.moments import settled_reading
+
         records, texts = np.flatnonzero(usable), parsed.keys
         assert texts is not None
 
@@ -141,44 +151,3 @@ def _labels(parsed: Parsed | None, usable: Array) -> Labels | None:
     _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
     examples = np.flatnonzero(usable)[firsts]
     return Labels(codes.astype(np.int32), lambda code: str(texts[examples[code]]))
-
-
-def _firsts(cells: Cells) -> Array:
-    """Each record's first cell; for one that has none, any other."""
-    return np.minimum(cells.offsets[:-1], len(cells.values) - 1)
-
-
-def _add_labels(block: Block, cells: Cells, key: str, name: str | int) -> None:
-    """A record of several rows has its value on the first, and may repeat it."""
-    encoded = cells.values.cast(pa.string()).fill_null("").dictionary_encode()
-    labels = [plain(label) for label in encoded.dictionary.to_pylist()]
-    alike = labels if key == "stratify" else map(str.casefold, labels)
-    codes, firsts = encoded.indices.to_numpy(), _firsts(cells)
-    values = np.array([hashed(label) for label in alike], np.uint64)[codes]
-    empty = values == np.uint64(hashed(""))
-    if key != "stratify":  # There, no value is a class of its own.
-        for record in np.flatnonzero(empty[firsts]).tolist():
-            block.fault(record, f"{name} has no value")
-    changes = (values != np.repeat(values[firsts], np.diff(cells.offsets))) & ~empty
-    for record in np.unique(owners(cells.offsets, np.flatnonzero(changes))).tolist():
-        block.fault(record, f"{name} changes within one sequence")
-    block.columns["value"] = Column(values[firsts])
-    block.keys = [labels[code] for code in codes[firsts].tolist()]
-
-
-def _add_times(block: Block, cells: Cells, _key: str, name: str | int) -> None:
-    """A record of several rows lasts from the earliest to the latest that has a time."""
-    values, firsts = readings(cells.values, cells.numbers), _firsts(cells)
-    texts = cells.values.cast(pa.string()).fill_null("")
-    unread = np.isnan(values).all(axis=1)
-    for row in np.flatnonzero(unread).tolist():
-        record, text = int(owners(cells.offsets, np.asarray(row))), texts[row].as_py().strip()
-        if text or row == firsts[record]:
-            found = f"is {text[:40]!r}, which is no date or number" if text else "has no value"
-            block.fault(record, f"{name} {found}")
-    if cells.is_sequence:
-        values[unread] = np.repeat(values[firsts], np.diff(cells.offsets), axis=0)[unread]
-        block.columns["end"] = Column(np.maximum.reduceat(values, firsts))
-        values = np.minimum.reduceat(values, firsts)
-    block.columns["start"] = Column(values)
-    block.keys = texts.take(firsts).to_pylist()
