@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow
 
 from expctl import backends
 from expctl.backends.process import borrowed_process
@@ -15,17 +16,17 @@ from expctl.config.compose import compose, config_dir_of
 from expctl.config.hydra.context import keeping_hydra_version
 from expctl.config.overrides import Override
 from expctl.config.tree import copied
-from expctl.core.errors import ExpctlError, Refusal, suggestion
-from expctl.core.settings import Precision, Settings
+from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.settings import Settings
 from expctl.core.signals import Interrupted
 from expctl.core.streams import Array, Shape
 from expctl.data.batching.in_memory import data_set_of
 from expctl.evaluation.scoring import Evaluation
 from expctl.graph import model as model_files
-from expctl.graph.inference import only_reported
 from expctl.launch import launch
 from expctl.parallel.communicator import Communicator
 from expctl.plan.plan import make_plan
+from expctl.predicting import Predictions, load_for_predicting, requested_nodes
 from expctl.runs.records.results import kept_row
 from expctl.runs.records.stored import open_run
 
@@ -170,14 +171,7 @@ class Model:
         arrays. One-hot samples can be given as indices or labels. Results have the same forms.
         """
         graph = self._stored.graph
-        names = [nodes] if isinstance(nodes, str) else list(nodes or graph.outputs)
-        if not names:
-            raise ExpctlError("the model has no outputs; name the nodes")
-        for name in names:
-            if name not in graph:
-                raise ExpctlError(f"there is no node {name}{suggestion(name, graph.names)}")
-            if graph.is_whole_set(name):
-                raise ExpctlError(only_reported(graph[name]))
+        names = requested_nodes(graph, nodes)
         if minibatch_size < 1:
             raise ExpctlError("minibatch_size must be at least 1")
         streams = {
@@ -190,6 +184,17 @@ class Model:
             predict = Evaluation(self._settings.precision, seed=self._settings.seed).predict
             found = list(predict(self._stored, data, names, minibatch_size=minibatch_size))
         return {name: self._joined(name, [part.values[name] for part in found]) for name in names}
+
+    def predict_records(self, data: Any, nodes: Sequence[str] = ()) -> pyarrow.Table:
+        """The answers for raw records, which are read and encoded as they were in training.
+
+        `data` is a path, a list of dicts, or a table with Arrow's stream interface. A node that
+        scores classes gives a column of their names and one of each one's probability.
+        """
+        names = requested_nodes(self._stored.graph, nodes)
+        predictions = Predictions(self._stored, names, self._settings, data)
+        with borrowed_process():
+            return predictions.table()
 
     def _joined(self, name: str, columns: Sequence[Any]) -> Array | list[Array]:
         node = self._stored.graph[name]
@@ -204,7 +209,4 @@ def load_model(
     path: str | os.PathLike[str], *, device: Literal["auto", "cpu"] | int = "auto"
 ) -> Model:
     """Read a model file. TensorFlow is loaded by the first `predict`."""
-    stored = model_files.load_model(Path(path).expanduser())
-    double = any(value.dtype == np.float64 for value in stored.tensors.values())
-    precision: Precision = "double" if double else "float"
-    return Model(stored, Settings(device=device, precision=precision))
+    return Model(*load_for_predicting(Path(path).expanduser(), device))

@@ -20,7 +20,7 @@ _BUILT_IN = {
     "export_dbn": "dbn.export:ExportDbn",
     "devtest": "devtest:DevTest",
     "bnstat": "bnstat:BnStat",
-    "export": "export:Export",
+    "export": "export.action:Export",
 }
 
 ACTIONS: Registry[type[Action]] = Registry(

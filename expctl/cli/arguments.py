@@ -104,6 +104,35 @@ class InitArguments(Arguments):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PredictArguments(WithPlugins):
+    """Write a model's answers for new data, which is read as its training data was."""
+
+    subcommand = "predict"
+    summary = "write a model's answers for new data; needs no experiment"
+
+    model: Annotated[str, Operand("a model file, or the folder of a run", metavar="MODEL")]
+    data: Annotated[str, Operand("a file or a folder; it needs no labels", metavar="DATA")]
+    settings: Annotated[
+        list[str],
+        Operand(
+            "where the file differs from that of training, as in reader.encoding=cp1252",
+            metavar="reader.KEY=VALUE",
+        ),
+    ]
+    output: Annotated[
+        str | None,
+        Flag(
+            "-o --output",
+            ".csv, .parquet or .npz (default: CSV on standard output)",
+            metavar="FILE",
+        ),
+    ]
+    nodes: Annotated[
+        list[str], Flag("--node", "a node to write (default: the outputs)", metavar="NAME")
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
 class ResumeArguments(WithPlugins):
     """Continue a run or a sweep from its checkpoints, skipping what has finished."""
 
@@ -250,6 +279,7 @@ SUBCOMMANDS: dict[str, type[Arguments]] = {
     for arguments in (
         CheckArguments,
         InitArguments,
+        PredictArguments,
         ResumeArguments,
         RerunArguments,
         RunsArguments,

@@ -34,4 +34,10 @@ class Stream:
     labels: tuple[str, ...] | None = None
     """The name of each element of a one-hot sample: classes, or a vocabulary."""
     encoding: Mapping[str, Any] = field(default_factory=dict)
-    """What else its format needs to read later data alike, as JSON. Stored in the model."""
+    """What else its encoder has learned, as JSON."""
+    read_as: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """How training read it, as JSON.
+
+    That is its `name` then, its `encoder`, the `reader`'s keys with no paths, the training file's
+    `suffix`, and any `plugins` and keys of other `files` that reading it needs.
+    """

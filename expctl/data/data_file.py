@@ -16,7 +16,7 @@ from expctl.core.streams import Array
 from expctl.data.format import Format
 from expctl.data.parsing import cache
 from expctl.data.parsing.contents import Stamp, content_hash, hash_of
-from expctl.data.parsing.parsed import Collector, Notes, Parsed, Sink
+from expctl.data.parsing.parsed import Collector, Memory, Notes, Parsed, Sink
 
 Fault = tuple[int, int, str]
 Findings = Iterable[tuple[int, str]]
@@ -37,12 +37,15 @@ class DataFile:
         self._warn = warn
         self._inputs = file.inputs()
         self._stamp = Stamp.of(self._inputs)
-        self.content = content_hash(self._inputs, self._stamp)
+        self.content = content_hash(self._inputs, self._stamp) if self._inputs else ""
         parser = type(file).__name__ + (code_hash(type(file).__module__) or "")
         self.key = hash_of([parser, self.content, file.real, file.recipe()])
 
     @cached_property
     def parsed(self) -> Parsed:
+        if not self._inputs:  # Records in memory have no content to be found by.
+            notes = self._parse(memory := Memory())
+            return Parsed(memory.arrays(), notes)
         return cache.fetch(self.key, self.file.path, self._stamp.size, self._parse)
 
     def sound_records(

@@ -1,15 +1,17 @@
 """What a `reader` section says, and what is wrong with it, before any file is opened."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from expctl.core.errors import Problem, Refusal, suggestion
 from expctl.core.options import Options
+from expctl.core.plugins import provider
 from expctl.core.streams import Role, Stream
-from expctl.data.encoders import optional_encoders
-from expctl.data.format import ChosenEncoder, Format
+from expctl.data.encoders import ENCODERS, optional_encoders
+from expctl.data.format import ChosenEncoder, Format, suffix_of
 from expctl.data.formats import FORMATS
 from expctl.data.options import ReaderOptions, StreamOptions
 
@@ -80,6 +82,34 @@ class Declarations:
             return None
         return None if file.location_problem() or not file.location else file.path
 
+    def assumed(self, name: str, stream: Stream) -> Stream:
+        """A stream that was stored without its reader's keys, given that this is the reader."""
+        origin = self._principal()
+        file, encoding = self._file(origin, [name]), dict(stream.encoding)
+        if "columns" in encoding:  # A table's header would tell, but the file may be gone.
+            plain = "classes" if stream.labels else "numbers"
+            encoder = "features" if "categories" in encoding else plain
+        else:
+            encoder = file.encoder_name(name)
+        files = set(file.side_files(name))
+        if "label_mapping_file" in files:
+            encoding["listed"] = True
+        read_as = self._read_as(origin, file, name, encoder)
+        read_as["files"] = sorted(files - {"label_mapping_file"})
+        return replace(stream, encoding=encoding, read_as=read_as)
+
+    def _read_as(self, origin: str, file: AnyFormat, name: str, encoder: str) -> dict[str, Any]:
+        """`Stream.read_as`. An encoder stores what it needs of the files that its keys name."""
+        reader = self.reader.model_dump(include={"encoding", "max_errors"}, exclude_defaults=True)
+        reader |= {"format": self._format_name(origin), **file.keys_for_model()}
+        files = sorted(
+            file.side_files(name).keys() - ENCODERS[encoder].stream_keys.model_fields.keys()
+        )
+        facts = {"name": name, "encoder": encoder, "reader": reader, "suffix": suffix_of(file.path)}
+        modules = (type(file).__module__, ENCODERS[encoder].__module__)
+        extras = {"files": files, "plugins": sorted({p for m in modules if (p := provider(m))})}
+        return facts | {key: value for key, value in extras.items() if value}
+
     def _principal(self) -> str:
         files = self.reader.files
         return "train" if "train" in files else next(iter(files), "train")
@@ -109,7 +139,8 @@ class Declarations:
         for name in reader.streams:
             keys = with_implied_keys(name, reader.streams)
             streams[name] = _own(kind.stream_keys, keys, f"reader.streams.{name}")
-            if encoder := _chosen_encoder(name, keys, format_name):
+            asked = _chosen_encoder(name, keys, format_name)
+            if encoder := _as_trained(name, asked, (known or {}).get(name), format_name):
                 encoded = {"shape": None, "sparse": False}
                 encoded |= {"sequence": False} if encoder.kind.makes_steps else {}
                 streams[name], chosen[name] = streams[name].model_copy(update=encoded), encoder
@@ -198,6 +229,34 @@ def _chosen_encoder(name: str, keys: StreamOptions, format_name: str) -> ChosenE
         givers = ", ".join(n for n in sorted(_KINDS) if kind.takes in _KINDS[n].gives)
         raise Refusal.of(f"{prefix}.{key}", f"does nothing for {format_name}; it is for {givers}")
     return ChosenEncoder(asked[key], _own(kind.stream_keys, keys, prefix))
+
+
+def plugin_needed(stream: Stream, what: str) -> str:
+    """What to say of a model's stream whose format or encoder is not there."""
+    plugins = " and ".join(stream.read_as.get("plugins", ())) or "its plugin"
+    advice = "add it with --plugin" if plugins.endswith(".py") else "install that"
+    return f"needs the {what}, of {plugins}; {advice}"
+
+
+def _as_trained(
+    name: str, asked: ChosenEncoder | None, stream: Stream | None, format_name: str
+) -> ChosenEncoder | None:
+    """A model's stream keeps the encoder that it chose, whether or not the config still asks."""
+    if stream is None or not stream.read_as:
+        return asked
+    prefix, trained = f"reader.streams.{name}", stream.read_as["encoder"]
+    if trained not in ENCODERS:
+        raise Refusal.of(prefix, plugin_needed(stream, f"encoder {trained}"))
+    if asked and asked.name != trained:
+        raise Refusal.of(f"{prefix}.{asked.kind.chosen_by}", "the model was trained without it")
+    if asked or not (kind := ENCODERS[trained]).chosen_by:
+        return asked
+    if kind.takes not in _KINDS[format_name].gives:
+        message = f"the model was trained with {kind.chosen_by}, which is not for {format_name}"
+        raise Refusal.of(prefix, message)
+    keys = stream.read_as["reader"]["streams"][stream.read_as["name"]]
+    own = {key: keys[key] for key in keys.keys() & kind.stream_keys.model_fields.keys()}
+    return ChosenEncoder(trained, kind.stream_keys.model_validate(own))
 
 
 def _own(kind: type[T], section: Options, prefix: str) -> T:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from pathlib import PurePath
 from typing import Any, ClassVar, Generic, TypeVar
 
 from expctl.core.errors import ExpctlError, Problem, suggestion
@@ -44,6 +45,11 @@ class MissingStream(ExpctlError):
     def for_key(self, key: str) -> "MissingStream":
         """The same lack, where another key asks."""
         return MissingStream(key, *self._lack)
+
+    @property
+    def for_a_model(self) -> str:
+        """The message for a user who has no config."""
+        return str(self).replace(f" for {self.key};", ", which the model needs;")
 
 
 @dataclass(frozen=True)
@@ -228,6 +234,20 @@ class Format(ABC, Generic[R, S]):
         kind, keys = ENCODERS[self.encoder_name(name)], self.encoder_keys(name)
         return kind(name, keys, stream, self.roles.get(name), self.real, self.encoding)
 
+    def keys_for_model(self) -> dict[str, Any]:
+        """The keys of `reader` by which later data gives the same samples: JSON, with no paths."""
+        own = self.options.model_dump(mode="json", exclude_defaults=True)
+        streams = {name: self.settings(name) for name in self.streams}
+        for name, chosen in self.chosen.items():  # Such a key may be the one that chooses.
+            streams[name] |= {
+                k: PurePath(p).name for k, p in chosen.kind.side_files(chosen.keys).items()
+            }
+        return own | {"streams": streams}
+
+    def parsing_steps(self, name: str) -> str | None:
+        """What parsing does to a record, for one who must do it in another program."""
+        return None
+
     def samples(self, name: str, parsed: Parsed) -> Samples:
         """A stream of all records of the file, as its encoder takes it."""
         return Samples(
@@ -254,3 +274,8 @@ class Format(ABC, Generic[R, S]):
 
 def _categorical(keys: StreamKeys) -> bool:
     return isinstance(keys, ClassKeys) and keys.categorical
+
+
+def suffix_of(path: str) -> str:
+    """A file's suffix in lower case, and without `.gz`."""
+    return PurePath(path.lower().removesuffix(".gz")).suffix

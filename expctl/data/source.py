@@ -251,7 +251,9 @@ class Source(Declarations):
         for name in names:
             outline = file.outline(name)
             fitted = file.encoder(name, outline).fit(TrainingData(file.path, partial(read, name)))
-            streams[name] = replace(fitted, encoding={**outline.encoding, **fitted.encoding})
+            encoding = {**outline.encoding, **fitted.encoding}
+            read_as = self._read_as(origin, file, name, file.encoder_name(name))
+            streams[name] = replace(fitted, encoding=encoding, read_as=read_as)
         return streams
 
     def _complete(self, data_set: str, streams: Mapping[str, Stream]) -> dict[str, Stream]:

@@ -9,7 +9,9 @@ from typing import Any
 from expctl.core.errors import ExpctlError
 from expctl.core.files import digest
 from expctl.core.lineage import Origin, TrainedOn
+from expctl.data.options import ReaderOptions
 from expctl.data.source import Source
+from expctl.data.trained_reader import with_changes
 from expctl.graph.model import Model, load_model, read_outline
 from expctl.graph.transforms.factoring import factor_names
 from expctl.runs.records.folder import PROVENANCE, RESULTS, portable, read_record
@@ -52,6 +54,29 @@ def _noting_edit(model: Model, path: Path, source: Source) -> Model:
     return model
 
 
+def with_reader_keys(model: Model, path: str | Path) -> Model:
+    """The model, with how training read each stream. Format 1 left that to its run's folder.
+
+    Without the folder, a table's streams are still known by their columns.
+    """
+    bare = {name: stream for name, stream in model.streams.items() if not stream.read_as}
+    if not bare:
+        return model
+    tabular = {
+        name: {"columns": "rest", "categorical": bool(stream.labels), "sparse": stream.sparse}
+        for name, stream in bare.items()
+        if "columns" in stream.encoding and stream.axis is None
+    }
+    reader: Any = {"files": {"train": "train.csv"}, "streams": tabular}
+    if run := run_that_made(Path(path)):
+        reader = run.reader()
+    streams = dict(model.streams)
+    for name, stream in bare.items():
+        with suppress(ExpctlError, ValueError):
+            streams[name] = Source(ReaderOptions(**reader), "float").assumed(name, stream)
+    return replace(model, streams=streams)
+
+
 @dataclass(frozen=True)
 class MakingRun:
     """The records of the run that wrote a model."""
@@ -65,6 +90,12 @@ class MakingRun:
         inputs = self.provenance["inputs"]
         read = {key: inputs.get(f"{self.command}.{key}", inputs.get(key)) for key in paths}
         return [k for k, was in read.items() if was and was["sha256"] != path_hash(paths[k])]
+
+    def reader(self) -> Any:
+        """The `reader` section of the command that wrote the model."""
+        config = self.provenance.get("config") or {}
+        own = (config.get(self.command) or {}).get("reader") or {}
+        return with_changes(config.get("reader") or {}, own)
 
     def origin(self) -> Origin:
         """A model that `train` made from nothing but the config has the graph of `network`."""

@@ -58,7 +58,13 @@ def _rows(samples: Array, stream: Stream) -> Array | SparseRows:
             f"the first axis counts {'steps' if stream.axis else 'records'}"
         )
     rows = samples.reshape(len(samples), *shape)
-    return rows if rows.dtype.kind == "f" else rows.astype(np.float64)
+    rows = rows if rows.dtype.kind == "f" else rows.astype(np.float64)
+    if len(wrong := np.argwhere(~np.isfinite(rows))):
+        raise ValueError(
+            f"sample {wrong[0, 0]} holds {rows[tuple(wrong[0])]}, and the network takes only "
+            "finite numbers; predict_records fills empty cells as training did"
+        )
+    return rows
 
 
 def _indices(samples: Array, labels: tuple[str, ...]) -> Array:

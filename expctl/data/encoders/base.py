@@ -11,6 +11,7 @@ from expctl.core.streams import DEFAULT_AXIS, Role, Shape, Stream
 from expctl.data.columns import Column
 from expctl.data.dataset import Variation
 from expctl.data.encoders.samples import Samples, TrainingData
+from expctl.data.encoders.translation import RawInputs
 from expctl.data.keys import StreamKeys
 
 K = TypeVar("K", bound=StreamKeys)
@@ -65,7 +66,7 @@ class Encoder(ABC, Generic[K, T]):
     @property
     def is_fitted(self) -> bool:
         """False if the stream lacks what `fit` learns, as that of an imported model does."""
-        return self.stream.shape is not None and bool(self.stream.labels or self.stream.encoding)
+        return self.stream.shape is not None and bool(self.stream.read_as)
 
     def prepare(self, samples: T) -> T:
         """All records of a data set, ready for `encode` and with their final numbers of steps.
@@ -77,6 +78,16 @@ class Encoder(ABC, Generic[K, T]):
     @abstractmethod
     def encode(self, samples: T, variation: Variation | None) -> Column:
         """Some prepared records as the network takes them. Called from any thread."""
+
+    def to_onnx(self, inputs: RawInputs) -> str | None:
+        """The encoded stream as an ONNX tensor made of raw inputs. None: ONNX cannot do that."""
+        return None
+
+    @property
+    def input_name(self) -> str:
+        """What an exported model calls the stream's one raw input: its column, if it has one."""
+        name: str = self.stream.encoding.get("columns", [self.name])[0]
+        return name
 
     def width(self, samples: T) -> int | None:
         """The most entries in one encoded sample, if `encode` gives sparse rows."""

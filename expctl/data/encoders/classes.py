@@ -1,6 +1,7 @@
 """Labels as one-hot samples."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -16,8 +17,11 @@ from expctl.data.columns import Column, SparseRows
 from expctl.data.dataset import Variation
 from expctl.data.encoders.base import Encoder
 from expctl.data.encoders.samples import Samples, Texts, TrainingData
+from expctl.data.encoders.translation import RawInputs
 from expctl.data.keys import ClassKeys
 from expctl.data.labels import (
+    BOOLEANS,
+    MISSING_LABELS,
     NO_LABEL,
     classes_of,
     doubt_about,
@@ -44,7 +48,8 @@ class Classes(Encoder[K, T]):
         labels = read_labels(mapping, self.text_encoding) if mapping else self.learn_labels(train)
         if not (self.takes_unseen and len(labels) < prod(self.stream.shape or (0,))):
             self.check_size(len(labels), "different labels", mapping or train.origin)
-        return replace(self.stream, shape=self.stream.shape or (len(labels),), labels=labels)
+        shape, encoding = self.stream.shape or (len(labels),), {"listed": True} if mapping else {}
+        return replace(self.stream, shape=shape, labels=labels, encoding=encoding)
 
     def learn_labels(self, train: TrainingData[T]) -> tuple[str, ...]:
         # A class to predict is one even if only held-out records have it.
@@ -74,7 +79,8 @@ class Classes(Encoder[K, T]):
     @property
     def takes_unseen(self) -> bool:
         """Whether the classes are only those that training met, so that others are all zeros."""
-        return self.role == "input" and not self.keys.label_mapping_file
+        listed = self.keys.label_mapping_file or self.stream.encoding.get("listed")
+        return self.role == "input" and not listed
 
     def places(self, texts: Texts) -> Array:
         """The class of each code, as `class_places` gives it."""
@@ -89,6 +95,15 @@ class Classes(Encoder[K, T]):
         values = (classes != NO_LABEL).astype(np.float32)
         hot = SparseRows(np.arange(len(classes) + 1), classes.clip(0), values, self.shape)
         return Column(hot, samples.column.offsets)
+
+    def to_onnx(self, inputs: RawInputs) -> str | None:
+        known = dict.fromkeys(["", *sorted(MISSING_LABELS)], NO_LABEL) | spellings(self.labels)
+        size = prod(self.shape)  # As a place, it is all zeros.
+        places = inputs.places(
+            inputs.text(self.input_name), known, size if self.takes_unseen else NO_LABEL
+        )
+        inputs.refuse(inputs("Equal", places, NO_LABEL))
+        return inputs.shaped(inputs.one_hot(places, size), self.shape)
 
     def width(self, samples: T) -> int | None:
         return 1
@@ -125,6 +140,18 @@ def exact_places(found: Sequence[str], labels: Sequence[str]) -> Array:
 def class_places(found: Sequence[str], labels: Sequence[str]) -> Array:
     """`exact_places`, in which another spelling of a class is that class."""
     return exact_places(spelled_as(labels, found), [plain(label) for label in labels])
+
+
+def spellings(labels: Sequence[str]) -> dict[str, int]:
+    """The place of each label, also as programs write a whole number or a truth value."""
+    places = {}
+    for place, label in enumerate(labels):
+        if re.fullmatch(r"-?\d+", label):
+            places[f"{label}.0"] = place
+        elif label.lower() in BOOLEANS:
+            places |= dict.fromkeys([label.lower(), label.upper(), label.title()], place)
+        places[plain(label)] = place
+    return places | {label: place for place, label in enumerate(labels)}
 
 
 def unseen(codes: Array, places: Array) -> Array:

@@ -17,9 +17,10 @@ from expctl.core.streams import Array, Stream
 from expctl.data.columns import Column, SparseRows, offsets_of
 from expctl.data.dataset import Variation
 from expctl.data.encoders.base import Encoder
-from expctl.data.encoders.classes import class_places, unseen
+from expctl.data.encoders.classes import class_places, spellings, unseen
 from expctl.data.encoders.numbers import shaped
 from expctl.data.encoders.samples import Samples, Texts, TrainingData
+from expctl.data.encoders.translation import RawInputs
 from expctl.data.keys import StreamKeys
 from expctl.data.labels import NO_LABEL, classes_of, doubt_about
 
@@ -150,6 +151,28 @@ class Features(Encoder[FeatureKeys, Cells]):
             values[:, column] = found != NO_LABEL
         kept = values != 0
         return SparseRows(offsets_of(kept.sum(axis=1)), indices[kept], values[kept], self.shape)
+
+    def to_onnx(self, inputs: RawInputs) -> str | None:
+        encoding, parts = self.stream.encoding, []
+        fill = None if self.keys.missing == "error" else encoding["fill"]
+        for column, name in enumerate(encoding["columns"]):
+            if (values := encoding["categories"][column]) is None:
+                numbers = inputs("Unsqueeze", inputs.numbers(name), [-1])
+                if fill is not None:
+                    numbers = inputs(
+                        "Where", inputs("IsNaN", numbers), float(fill[column]), numbers
+                    )
+                parts.append(numbers)
+                continue
+            places = inputs.places(inputs.text(name), spellings(values), NO_LABEL)
+            if not self.takes_unseen:
+                inputs.refuse(inputs("Equal", places, NO_LABEL))
+            parts += [inputs.one_hot(places, len(values))] if values else []
+        rows = inputs("Concat", *parts, axis=-1)
+        inputs.refuse(inputs("Or", inputs("IsNaN", rows), inputs("IsInf", rows)))
+        if spare := prod(self.shape) - sum(_sizes(encoding["categories"])):
+            rows = inputs("Pad", rows, [0, spare], 0.0, [-1])
+        return inputs.shaped(rows, self.shape)
 
     def width(self, samples: Cells) -> int | None:
         return len(samples.names) if self.stream.sparse else None

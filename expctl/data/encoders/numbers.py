@@ -8,6 +8,7 @@ from expctl.data.columns import Column, SparseRows
 from expctl.data.dataset import Variation
 from expctl.data.encoders.base import Encoder
 from expctl.data.encoders.samples import Samples, TrainingData
+from expctl.data.encoders.translation import RawInputs
 from expctl.data.keys import StreamKeys
 
 
@@ -27,6 +28,11 @@ class PlainNumbers(Encoder[StreamKeys, Samples]):
 
     def encode(self, samples: Samples, variation: Variation | None) -> Column:
         return shaped(samples.column, self.stream)
+
+    def to_onnx(self, inputs: RawInputs) -> str | None:
+        values = inputs.numbers(self.input_name, self.shape)
+        inputs.refuse(inputs("Or", inputs("IsNaN", values), inputs("IsInf", values)))
+        return values
 
     def width(self, samples: Samples) -> int | None:
         return samples.widest if self.stream.sparse else None

@@ -9,6 +9,7 @@ from pydantic import PositiveInt
 from expctl.core.streams import Array
 from expctl.data.encoders.classes import Classes, exact_places
 from expctl.data.encoders.samples import Samples, Texts, TrainingData
+from expctl.data.encoders.translation import RawInputs
 from expctl.data.keys import ClassKeys
 from expctl.data.labels import NO_LABEL
 
@@ -57,3 +58,9 @@ class Words(Classes[WordKeys, Sentences]):
         if UNKNOWN in self.labels:
             places[places == NO_LABEL] = self.labels.index(UNKNOWN)
         return places
+
+    def to_onnx(self, inputs: RawInputs) -> str | None:
+        known = {word: place for place, word in enumerate(self.labels)}
+        places = inputs.places(inputs.text(self.name), known, known.get(UNKNOWN, NO_LABEL))
+        inputs.refuse(inputs("Equal", places, NO_LABEL))
+        return inputs.shaped(inputs.one_hot(places, prod(self.shape)), self.shape)

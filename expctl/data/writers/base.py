@@ -27,6 +27,8 @@ class Output:
     labels: Sequence[str] | None = None
     one_hot: bool = False
     """Whether it is a categorical stream, in which zeros stand for a class that is unknown."""
+    title: str | None = None
+    """What its columns in a table are named after. Default: its name."""
 
     @property
     def size(self) -> int:

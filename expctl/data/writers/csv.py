@@ -9,7 +9,7 @@ from expctl.data.writers.base import Output, Request
 from expctl.data.writers.numbers import row_texts
 from expctl.data.writers.samples import Rows, flat
 from expctl.data.writers.sinks import open_sink
-from expctl.data.writers.table import Cells, TableWriter, Values, category_cells, distinct
+from expctl.data.writers.table import Cells, TableWriter, Values, category_cells, distinct, titles
 
 _FORMULA = r"^\s*'*[=+\-@]"
 _NUMBER = r"^[-+]?[\d.,]+([eE][-+]?\d+)?%?$"
@@ -25,9 +25,9 @@ class CsvWriter(TableWriter):
     def write_rows(self, leading: Cells, values: Values, trailing: Cells) -> None:
         outputs = self.request.outputs
         if not self._begun:
-            titles = [title for out in outputs for title in _titles(out)]
-            titles = distinct([*leading, *titles, *trailing])
-            self._sink(",".join(_fields(pa.array(titles)).to_pylist()) + "\n")
+            names = [title for out in outputs for title in titles(out)]
+            names = distinct([*leading, *names, *trailing])
+            self._sink(",".join(_fields(pa.array(names)).to_pylist()) + "\n")
             self._begun = True
         fields = [_fields(cells.cast(pa.string())) for cells in leading.values()]
         fields += [self._cells(output, values[output.name]) for output in outputs]
@@ -39,14 +39,6 @@ class CsvWriter(TableWriter):
         if output.kind == "category":
             return category_cells(output, rows, self._labels.get(output.name)).cast(pa.string())
         return row_texts(flat(rows), self.request.format.precision, ",")
-
-
-def _titles(output: Output) -> list[str]:
-    if output.kind == "category" or output.size == 1:
-        return [output.name]
-    labels = output.labels or ()
-    parts = labels if len(labels) == output.size else range(output.size)
-    return [f"{output.name}.{part}" for part in parts]
 
 
 def _fields(cells: pa.Array) -> pa.Array:

@@ -82,6 +82,16 @@ def category_cells(output: Output, rows: Rows, labels: pa.Array | None) -> pa.Ar
     return pa.concat_arrays([labels, pa.array([""])]).take(label_places(output, rows))
 
 
+def titles(output: Output) -> list[str]:
+    """The names of an output's columns, where each element has one."""
+    title = output.title or output.name
+    if output.kind == "category" or output.size == 1:
+        return [title]
+    labels = output.labels or ()
+    parts = labels if len(labels) == output.size else range(output.size)
+    return [f"{title}.{part}" for part in parts]
+
+
 def distinct(names: list[str]) -> list[str]:
     seen: set[str] = set()
     for name in names:

@@ -1,10 +1,10 @@
 """Ops along an axis of the sample."""
 
+import math
 from typing import Any
 
 from expctl.core.streams import Shape
 from expctl.graph.functions import Misuse, Op, Operand, op_called
-from expctl.graph.traits import NOT_NEGATIVE
 
 Axes = int | tuple[int, ...] | None
 
@@ -44,14 +44,16 @@ def _reducing(name: str, result: str, **traits: Any) -> Op:
 
 
 softmax = op_called(
-    "softmax", "exp(x), scaled to sum to 1 along the axis.", _normaliser, bounds=NOT_NEGATIVE
+    "softmax", "exp(x), scaled to sum to 1 along the axis.", _normaliser, bounds=(0, 1)
 )
-log_softmax = op_called("log_softmax", "log(softmax(x)), without overflow.", _normaliser)
+log_softmax = op_called(
+    "log_softmax", "log(softmax(x)), without overflow.", _normaliser, bounds=(-math.inf, 0)
+)
 hardmax = op_called(
     "hardmax",
     "1 at the first largest element along the axis, else 0.",
     _normaliser,
-    bounds=NOT_NEGATIVE,
+    bounds=(0, 1),
     differentiable=False,
 )
 

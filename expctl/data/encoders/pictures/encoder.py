@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from math import prod
 
@@ -16,6 +16,7 @@ from expctl.data.dataset import Variation
 from expctl.data.encoders.base import Encoder
 from expctl.data.encoders.pictures.keys import Frame, PictureKeys
 from expctl.data.encoders.samples import Samples, TrainingData
+from expctl.data.encoders.translation import RawInputs
 from expctl.data.opening import open_text, reading_errors
 from expctl.data.parsing.threads import in_threads
 
@@ -38,7 +39,11 @@ class Pictures(Encoder[PictureKeys, DecodedPictures]):
     stream_keys = PictureKeys
 
     def fit(self, train: TrainingData[DecodedPictures]) -> Stream:
-        return self.stream
+        if self.keys.mean_file is None:
+            return self.stream
+        mean = self._mean(self.keys.frame(self.stream.shape) or train.layout.frame)
+        assert mean is not None
+        return replace(self.stream, encoding={"mean": mean.tolist()})
 
     @property
     def is_fitted(self) -> bool:
@@ -48,7 +53,8 @@ class Pictures(Encoder[PictureKeys, DecodedPictures]):
     def _mean(self) -> Callable[[Frame], Array | None]:
         def mean(frame: Frame) -> Array | None:
             values = _mean(self.name, self.keys, frame)
-            return None if values is None else values.astype(self.real)
+            values = self.stream.encoding.get("mean") if values is None else values
+            return None if values is None else np.array(values, self.real)
 
         return cache(mean)
 
@@ -71,6 +77,18 @@ class Pictures(Encoder[PictureKeys, DecodedPictures]):
 
         list(in_threads(fill, range(0, len(rows), step)))
         return Column(result)
+
+    def to_onnx(self, inputs: RawInputs) -> str | None:
+        if (frame := self.keys.frame(self.keys.shape or self.shape)) is None:
+            return None
+        pictures = inputs.numbers(self.name, frame)
+        if self.keys.bgr:
+            pictures = inputs("Gather", pictures, list(reversed(range(frame[2]))), axis=3)
+        if (mean := self._mean(frame)) is not None:
+            pictures = inputs("Sub", pictures, mean)
+        if self.keys.channels_first:
+            pictures = inputs("Transpose", pictures, perm=[0, 3, 1, 2])
+        return inputs.shaped(pictures, self.shape)
 
     def _changed(self, pictures: Array, draws: Array | None, mean: Array | None) -> Array:
         keys = self.keys

@@ -18,7 +18,7 @@ from expctl.data.batching.view import View
 from expctl.data.blocks import BLOCK_BYTES, Block
 from expctl.data.columns import Column, offsets_of
 from expctl.data.encoders.pictures.encoder import DecodedPictures
-from expctl.data.encoders.pictures.keys import Frame
+from expctl.data.encoders.pictures.keys import Frame, bounds
 from expctl.data.encoders.samples import Samples
 from expctl.data.format import Format
 from expctl.data.formats.image.folders import data_set_folders, doubt_about_classes, tree_of
@@ -218,6 +218,26 @@ class Images(Format[Options, ImageKeys]):
 
     def default_encoder(self, name: str) -> str:
         return "classes" if self.streams[name].categorical else "pictures"
+
+    def parsing_steps(self, name: str) -> str | None:
+        keys = self.streams[name]
+        if keys.categorical or (frame := keys.frame(self.shape(name))) is None:
+            return None
+        colours = "grey" if frame[2] == 1 else "RGB"
+        steps = [f"decode the picture to {colours} from 0 to 255, upright by its EXIF tag"]
+        if ratio := keys.side_ratio or keys.area_ratio:
+            whole = "its short side" if keys.side_ratio else "its area"
+            steps.append(f"cut out a square at its centre, of {bounds(ratio)[1]:g} times {whole}")
+        how = {
+            "fill": "stretching it",
+            "crop": "cutting its long side",
+            "pad": "repeating its edge",
+        }
+        steps.append(
+            f"scale it to a height of {frame[0]} and a width of {frame[1]} by "
+            f"{how[keys.scale_mode]}, with Pillow's {keys.interpolation} filter"
+        )
+        return ", then ".join(steps)
 
     def samples(self, name: str, parsed: Parsed) -> Samples:
         samples = super().samples(name, parsed)

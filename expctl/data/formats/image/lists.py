@@ -30,7 +30,7 @@ UNREAD_SUFFIXES = (
 )
 """Pictures all the same: each is a malformed record, so that none is left out unnoticed."""
 
-_SUFFIXES = (*" ".join(FORMATS.values()).split(), *UNREAD_SUFFIXES)
+PICTURE_SUFFIXES = (*" ".join(FORMATS.values()).split(), *UNREAD_SUFFIXES)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ class Entry:
 
 
 def _is_picture(name: str) -> bool:
-    return name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+    return name.lower().removesuffix(".gz").endswith(PICTURE_SUFFIXES)
 
 
 def _holds_picture(path: str) -> bool:

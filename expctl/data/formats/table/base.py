@@ -165,6 +165,17 @@ class Table(Format[R, TableKeys]):
             return super().default_encoder(name)
         return "features"
 
+    def keys_for_model(self) -> dict[str, Any]:
+        """Later files have each stream's columns by the names that its `encoding` has."""
+        keys = super().keys_for_model()
+        for own in keys["streams"].values():
+            own["columns"] = "rest"
+            for key in ("exclude", "text_columns"):
+                own.pop(key, None)
+        if not self.grouped:
+            keys.pop("key_column", None)
+        return keys
+
     def samples(self, name: str, parsed: Parsed) -> Samples:
         samples, layout = super().samples(name, parsed), self.layouts[name]
         if self.encoder_name(name) != "features":

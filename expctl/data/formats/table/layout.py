@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import combinations
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StrictInt, StrictStr
+from pydantic import Field, StrictFloat, StrictInt, StrictStr
 
 from expctl.core.errors import ExpctlError
 from expctl.core.options import OneOrMore
@@ -28,6 +28,13 @@ ColumnList = Annotated[OneOrMore[ColumnName], Field(min_length=1)]
 class TableOptions(MarkOptions):
     key_column: ColumnName | None = None
     """Tables: the column that names each record. A sequence is the adjacent rows of one key."""
+    missing_values: OneOrMore[StrictStr | StrictInt | StrictFloat] = ()
+    """Tables: what else than `NA` and its like is an empty numeric cell: `[unknown, -999]`."""
+
+    @property
+    def missing_marks(self) -> tuple[str, ...]:
+        """`missing_values` as cells are compared with them."""
+        return tuple(str(value).strip().lower() for value in self.missing_values)
 
 
 class TableKeys(FeatureKeys, ClassKeys):

@@ -1,5 +1,7 @@
 """Numbers as spreadsheets and people write them in cells."""
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -9,26 +11,36 @@ import pyarrow.compute as pc
 from expctl.core.streams import Array
 from expctl.data.formats.table.cell_kinds import MISSING
 from expctl.data.formats.table.layout import Numbers
-from expctl.data.formats.tokens import to_floats
+from expctl.data.formats.tokens import NUMBER, to_floats
 from expctl.data.labels import BOOLEANS
+
+_NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
 
 
 def read_numbers(cells: pa.Array, style: Numbers) -> tuple[Array, Array]:
     """The values, with NaN for an empty cell, and the cells that are not numbers."""
     sound = np.zeros(0, np.int64)
-    if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
-        return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), sound
-    if style.decimal == "." and not style.missing and (values := plain_numbers(cells)) is not None:
-        return values, sound
+    if any(test(cells.type) for test in _NUMERIC):
+        values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        marks = marks_as_numbers(style.missing)
+        return np.where(np.isin(values, marks), np.nan, values) if marks else values, sound
+    cells = cells.cast(pa.string())
+    if style.decimal == "." and not style.missing and (found := plain_numbers(cells)) is not None:
+        return found, sound
     cells = pc.utf8_trim_whitespace(cells)
     lower = pc.utf8_lower(cells)
     cells = pc.if_else(pc.is_in(lower, pa.array([*MISSING, *style.missing])), None, cells)
     if style.booleans:
         cells = pc.coalesce(pc.index_in(lower, pa.array(BOOLEANS)).cast(cells.type), cells)
-    if (values := plain_numbers(_with_point(cells, style))) is not None:
-        return values, sound
+    if (found := plain_numbers(_with_point(cells, style))) is not None:
+        return found, sound
     values = _decorated(cells, style)
     return values, np.flatnonzero(np.isnan(values) & cells.is_valid().to_numpy(False))
+
+
+def marks_as_numbers(marks: Sequence[str]) -> list[float]:
+    """Those marks of an empty cell that are numbers, such as -999."""
+    return [float(mark) for mark in marks if re.match(NUMBER, mark)]
 
 
 def plain_numbers(cells: pa.Array) -> Array | None:

@@ -147,16 +147,17 @@ class Text(Format[MarkOptions, TextKeys]):
                         f"for the words, set reader.streams.{name}.column to 1"
                     )
 
+    def sentences(self, advance: Advance) -> Iterator[Sentence]:
+        self._check_columns()
+        lines = text_lines(self.path, advance, self.encoding)
+        columns = [self._column(name) for name in self.names]
+        return self._layout.read(lines, columns) if self._in_columns else plain_sentences(lines)
+
     def blocks(self, advance: Advance) -> Iterator[Block]:
         if self._run:
             yield from self._passages(*self._run, advance)
             return
-        self._check_columns()
-        lines = text_lines(self.path, advance, self.encoding)
-        columns = [self._column(name) for name in self.names]
-        sentences = (
-            self._layout.read(lines, columns) if self._in_columns else plain_sentences(lines)
-        )
+        sentences = self.sentences(advance)
         while group := list(islice(sentences, _SENTENCES_PER_BLOCK)):
             block = Block(np.array([sentence.line for sentence in group]))
             block.faults = {n: s.fault for n, s in enumerate(group) if s.fault}
@@ -215,6 +216,19 @@ class Text(Format[MarkOptions, TextKeys]):
             return view
         followers = [name for name in self.names if self.streams[name].next_of]
         return in_blocks(view, self._run[1], self._shifted, followers, self.path)
+
+    def parsing_steps(self, name: str) -> str | None:
+        if name in self.chosen:
+            return None
+        steps = ["split the sentence at white space"]
+        if self.streams[self._leader(name)].lowercase:
+            steps.append("put its words in lower case")
+        if self._marks:
+            begin, end = self._marks
+            steps += [] if self.streams[name].next_of else [f"put {begin} before them"]
+            last = self.streams[name].next_of or not self._shifted
+            steps += [f"put {end} after them"] if last else []
+        return ", then ".join(steps)
 
     def samples(self, name: str, parsed: Parsed) -> Samples:
         return Sentences(**vars(super().samples(name, parsed)), marks=self._marks)

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from pydantic import Field, StrictFloat, StrictInt, StrictStr
+from pydantic import Field
 
 from expctl.core.errors import Problem
-from expctl.core.options import OneOrMore
 from expctl.core.progress import Advance
 from expctl.data.formats.table.base import Table
 from expctl.data.formats.table.delimited.dialect import (
@@ -40,8 +39,6 @@ class CsvOptions(TableOptions):
     """csv, uci: whether a row names the columns. Default: in csv, unless it looks like data."""
     quotes: bool | None = None
     """csv, uci: whether `"` encloses cells. Default: it does, but may not enclose whole rows."""
-    missing_values: OneOrMore[StrictStr | StrictInt | StrictFloat] = ()
-    """csv, uci: what else than `NA` and its like is an empty numeric cell: `[unknown, -999]`."""
     keep_totals: bool = False
     """csv, uci: read a row that looks like the total of others as data, and not as malformed."""
 
@@ -81,8 +78,7 @@ class Csv(Table[CsvOptions]):
     def _survey(self) -> Contents:
         from expctl.data.formats.table.delimited.survey import survey
 
-        missing = tuple(str(value).strip().lower() for value in self.options.missing_values)
-        return survey(self.dialect, self.options.decimal, missing)
+        return survey(self.dialect, self.options.decimal, self.options.missing_marks)
 
     def recipe(self) -> Any:
         dialect = self.dialect

@@ -14,7 +14,7 @@ from expctl.core.errors import MalformedData
 from expctl.core.progress import Advance
 from expctl.data.blocks import BLOCK_BYTES
 from expctl.data.formats.table.base import Table
-from expctl.data.formats.table.layout import Contents, Header, TableOptions
+from expctl.data.formats.table.layout import Contents, Header, Numbers, TableOptions
 from expctl.data.formats.table.parquet.parts import Part, holds_parts, list_parts
 from expctl.data.opening import open_bytes
 
@@ -89,7 +89,8 @@ class Parquet(Table[TableOptions]):
         numbers = {at for at, kind in kinds.items() if any(test(kind) for test in numeric)}
         # pandas stores an index that has no name under one like this.
         names = tuple("" if name.startswith("__index_level_") else name for name in schema.names)
-        contents = Contents(frozenset(kinds.keys() - numbers - nested))
+        style = Numbers(missing=self.options.missing_marks)
+        contents = Contents(frozenset(kinds.keys() - numbers - nested), dict.fromkeys(kinds, style))
         return Header(self.path, names, lambda: contents, nested)
 
     def rows(self, positions: Sequence[int], advance: Advance | None) -> Iterator[Rows]:

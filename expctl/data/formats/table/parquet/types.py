@@ -17,7 +17,7 @@ def ordinary(cells: pa.Array) -> pa.Array:
         return ordinary(cells.storage)
     if pa.types.is_dictionary(cells.type):
         return ordinary(cells.dictionary_decode())
-    if pa.types.is_string_view(cells.type):
+    if pa.types.is_string_view(cells.type) or pa.types.is_null(cells.type):
         return cells.cast(pa.large_string())
     if pa.types.is_binary_view(cells.type):
         return cells.cast(pa.large_binary())

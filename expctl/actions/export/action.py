@@ -39,6 +39,8 @@ class Export(Action):
     """Default: saved_model if `output_path` has no suffix, else onnx."""
     output_nodes: OneOrMore[str] = ()
     """The nodes to export. Default: the network's `outputs`."""
+    inputs: Literal["streams", "raw"] = "streams"
+    """raw: the ONNX file takes a table's columns, words or pixels, and encodes them itself."""
 
     @model_validator(mode="after")
     def _suffix_fits(self) -> Self:
@@ -47,6 +49,8 @@ class Export(Action):
             raise ValueError(f"{suffix} is not .onnx; end output_path in that, or give the format")
         if self.format == "saved_model" and suffix == ".onnx":
             raise ValueError("output_path ends in .onnx, but the format is saved_model")
+        if self.inputs == "raw" and not self._is_onnx:
+            raise ValueError("inputs: raw is for ONNX; end output_path in .onnx")
         return self
 
     @property
@@ -58,6 +62,8 @@ class Export(Action):
     def declare(self, command: CommandSpec) -> Declaration:
         path = self.output_path or command.default_path(".onnx" if self._is_onnx else "")
         writes = {"output_path": path}
+        if self.inputs == "raw":
+            writes["inputs"] = str(Path(path).with_suffix(".inputs.json"))
         return Declaration(nodes=self._nodes, writes=writes, writes_folders=not self._is_onnx)
 
     def check(self, preview: Preview) -> None:
@@ -86,6 +92,10 @@ class Export(Action):
         for node in model.graph.needed(nodes):
             if node.is_stored and node.name not in model.tensors:
                 raise ExpctlError(f"{node.owner} has no statistics yet; train the model first")
+        if self.inputs == "raw":
+            from expctl.actions.export.raw import export_raw
+
+            return export_raw(job, model, nodes)
         if self._is_onnx:
             from expctl.backends.onnx.export import to_onnx
 

@@ -1,0 +1,48 @@
+"""`expctl predict MODEL DATA`: a model's answers for a file, with no experiment."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from expctl.cli.arguments import PredictArguments
+from expctl.cli.stored_runs import named_run
+from expctl.config.literals import interpreted
+from expctl.config.merge import merged, nested
+from expctl.config.overrides import parse_override
+from expctl.core.errors import Refusal
+from expctl.data.writers.base import STANDARD_OUTPUT
+from expctl.predicting import Predictions, check_output_file, load_for_predicting, requested_nodes
+
+
+def main(arguments: PredictArguments) -> int:
+    path, data = _model_file(arguments.model), Path(arguments.data).expanduser()
+    output = str(Path(arguments.output or STANDARD_OUTPUT).expanduser())
+    check_output_file(output, [path, data])
+    changes = _reader_changes(arguments.settings)
+    model, settings = load_for_predicting(path)
+    nodes = requested_nodes(model.graph, arguments.nodes)
+    Predictions(model, nodes, settings, data, changes).save(output)
+    return 0
+
+
+def _model_file(name: str) -> Path:
+    """The file itself, or the last model that a run wrote."""
+    path = Path(name).expanduser()
+    if not path.exists():
+        raise Refusal.of(name, "there is no such model file or folder of a run")
+    if not path.is_dir():
+        return path
+    if not (models := named_run(path).models()):
+        raise Refusal.of(name, "this run has left no model")
+    return next(reversed(models.values()))
+
+
+def _reader_changes(words: Sequence[str]) -> dict[str, Any]:
+    config: dict[str, Any] = {"reader": {}}
+    for word in words:
+        if not word.startswith("reader.") or "=" not in word:
+            raise Refusal.of(word, "after one model and one DATA, give only reader.KEY=VALUE")
+        override = parse_override(word)
+        config = merged(config, nested(override.path, override.value))
+    changes: dict[str, Any] = interpreted(config)["reader"]
+    return changes
