@@ -6,6 +6,7 @@ from math import prod
 
 from expctl.core.errors import Refusal
 from expctl.core.streams import Role, Stream
+from expctl.data.encoders import ENCODERS
 
 
 def inherited(
@@ -33,7 +34,17 @@ def inherited(
                 streams[name] = replace(new, labels=labels)
         elif "categories" in new.encoding and "categories" in old.encoding:
             streams[name] = _columns(name, new, old, resizable)
+        elif not new.labels and _same_chosen_encoder(new, old):
+            streams[name] = replace(old, read_as=new.read_as)
     return streams
+
+
+def _same_chosen_encoder(new: Stream, old: Stream) -> bool:
+    """Whether both ask alike for an encoder. The saved values fit only what it learned then."""
+    if not (new.read_as and old.read_as and ENCODERS[new.read_as["encoder"]].chosen_by):
+        return False
+    now, then = (s.read_as["reader"]["streams"][s.read_as["name"]] for s in (new, old))
+    return bool(now == then and new.encoding.get("columns") == old.encoding.get("columns"))
 
 
 def _in_places(labels: Sequence[str], places: Sequence[str], size: int) -> tuple[str, ...]:

@@ -23,7 +23,7 @@ from expctl.data.parsing.parsed import Memory, Notes, Origin, Parsed, Sink
 
 log = logging.getLogger(__name__)
 
-VERSION = 5
+VERSION = 6
 """Raise it when the layout or any parser's result changes. Each version has its own folder."""
 SMALL = 1 << 20
 """Files of fewer bytes are kept in memory only."""

@@ -19,12 +19,18 @@ _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.t
 
 def read_numbers(cells: pa.Array, style: Numbers) -> tuple[Array, Array]:
     """The values, with NaN for an empty cell, and the cells that are not numbers."""
-    sound = np.zeros(0, np.int64)
     if any(test(cells.type) for test in _NUMERIC):
         values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        marks = marks_as_numbers(style.missing)
-        return np.where(np.isin(values, marks), np.nan, values) if marks else values, sound
-    cells = cells.cast(pa.string())
+        wrong = np.zeros(0, np.int64)
+    else:
+        values, wrong = _spelled(cells.cast(pa.string()), style)
+    if marks := marks_as_numbers(style.missing):  # However they are written, such as -999.0.
+        values = np.where(np.isin(values, marks), np.nan, values)
+    return values, wrong
+
+
+def _spelled(cells: pa.Array, style: Numbers) -> tuple[Array, Array]:
+    sound = np.zeros(0, np.int64)
     if style.decimal == "." and not style.missing and (found := plain_numbers(cells)) is not None:
         return found, sound
     cells = pc.utf8_trim_whitespace(cells)
