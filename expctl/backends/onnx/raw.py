@@ -14,6 +14,7 @@ from expctl.core.streams import Shape
 from expctl.data.encoders.base import Encoder
 
 _ML_DOMAIN, _ML_OPSET = "ai.onnx.ml", 2
+_TYPE_NAMES: dict[int, str] = {FLOAT: "float32", INT64: "int64", TensorProto.STRING: "string"}
 
 
 @dataclass
@@ -62,7 +63,7 @@ def described(values: Iterable[ValueInfoProto]) -> dict[str, str]:
     found = {}
     for value in values:
         tensor = value.type.tensor_type
-        kind = {FLOAT: "float32", INT64: "int64", TensorProto.STRING: "string"}[tensor.elem_type]
+        kind = _TYPE_NAMES[tensor.elem_type]
         sizes = (str(dim.dim_param or dim.dim_value or "batch") for dim in tensor.shape.dim)
         found[value.name] = f"{kind} [{', '.join(sizes)}]"
     return found
