@@ -18,12 +18,14 @@ from expctl.data.dataset import DataSet
 from expctl.evaluation.diagnosis import Diagnosis
 from expctl.evaluation.intervals import Resampling
 from expctl.evaluation.moments import Moments
+from expctl.evaluation.quantiles import quantiles_of
 from expctl.evaluation.read_ahead import read_ahead, side_by_side
 from expctl.evaluation.scorer import Scorer
 from expctl.evaluation.scores import Scores
 from expctl.evaluation.totals import Spans, Totals, added_up
 from expctl.graph.model import Model
-from expctl.graph.ops.stateful import mean
+from expctl.graph.node import Node
+from expctl.graph.ops.stateful import mean, quantiles
 from expctl.parallel.communicator import Communicator
 from expctl.runs.display import cntk_log
 
@@ -197,6 +199,16 @@ class Evaluation:
             first, *others = self.communicator.gather_all(found)
         return {name: sum((other[name] for other in others), first[name]) for name in sizes}
 
+    def _quantiles(self, model: Model, data: DataSet, node: Node) -> Array:
+        (name,), bins = node.inputs, node.attrs["bins"]
+
+        def passes() -> Iterator[tuple[Array, Column]]:
+            for found in self.predict(model, data, [name], shared=True):
+                yield found.records, found.values[name]
+
+        size, samples = model.graph[name].size, Order(data).pass_samples
+        return quantiles_of(passes, size, bins, samples, self.communicator)
+
     def precomputed(self, model: Model, data: DataSet, names: Sequence[str]) -> Model:
         """The model with the values of these statistics, where it has none yet."""
         graph, tensors = model.graph, dict(model.tensors)
@@ -210,13 +222,19 @@ class Evaluation:
                 for node in missing.values()
                 if not any(other.name in missing for other in graph.needed(node.inputs))
             ]
-            sizes = {node.inputs[0]: node.size for node in ready}
-            moments = self.moments(replace(model, tensors=tensors), data, sizes)
+            sizes = {node.inputs[0]: node.size for node in ready if not node.is_a(quantiles)}
+            known = replace(model, tensors=tensors)
+            moments = self.moments(known, data, sizes) if sizes else {}
             for node in ready:
-                found = moments[missing.pop(node.name).inputs[0]]
-                # A kernel may round equal inputs differently, by their place in the minibatch.
-                rounding = 0 if graph[node.inputs[0]].is_input else 2 * float(limits.eps)
-                value = found.mean if node.is_a(mean) else found.inverse_deviation(rounding)
+                (source,) = missing.pop(node.name).inputs
+                if node.is_a(quantiles):
+                    value = self._quantiles(known, data, node)
+                elif node.is_a(mean):
+                    value = moments[source].mean
+                else:
+                    # A kernel may round equal inputs differently, by their place in the minibatch.
+                    rounding = 0 if graph[source].is_input else 2 * float(limits.eps)
+                    value = moments[source].inverse_deviation(rounding)
                 value = np.minimum(value, limits.max).astype(limits.dtype)
                 tensors[node.name] = value.reshape(node.known_shape)
         return replace(model, tensors=tensors)

@@ -76,6 +76,13 @@ class Symbol:
     def apply(self, op: str, *others: Any, **attrs: Any) -> "Symbol":
         return self.scope.op(op, self, *others, **attrs)
 
+    def along(self, axis: int, start: int | None, stop: int | None, step: int = 1) -> "Symbol":
+        """A slice of one axis."""
+        if self.shape is None:
+            return self.apply("slice", bounds=UNKNOWN)
+        before = [(None, None, None)] * (axis % len(self.shape))
+        return self.apply("slice", bounds=[*before, (start, stop, step)])
+
     def __add__(self, other: Any) -> "Symbol":
         return self.apply("add", other)
 

@@ -26,6 +26,7 @@ FLAT = [
     "leaky_relu(-h) + clip(h, 0, 0.5) + where(h > 0, p, h) + dropout(h, 0.3) + normalize(v)[0]",
     "transpose(pad(reshape(concat([h, p]), [2, 4]), [[0, 1], [1, 0]]))",
     "squeeze(expand_dims(h, 0)) + gather(h, argmax(p)) + one_hot(argmin(p), 4)",
+    "einsum('fb,fbd->fd', piecewise_linear(v, 2), parameter([3, 2, 4])) * linear(h, 4)",
     "batch_norm(h) * layer_norm(h) + embedding(word, 4)",
     "cross_entropy_with_softmax(y, h) + classification_error(y, h, top_n=2)",
     "squared_error(y, h) + binary_cross_entropy(y, p) + cosine_similarity(p, h)",

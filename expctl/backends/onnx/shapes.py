@@ -8,6 +8,7 @@ from expctl.backends.onnx.writer import INT64
 from expctl.core.streams import Shape
 from expctl.graph.ops import axes as ops
 from expctl.graph.ops.axes import Axes
+from expctl.graph.ops.contraction import LEADING, spelled_out
 from expctl.graph.ops.shapes import Bounds
 
 _NORMALISERS = {ops.softmax: "Softmax", ops.log_softmax: "LogSoftmax", ops.hardmax: "Hardmax"}
@@ -35,6 +36,14 @@ def matmul(site: Site, a: Tensor, b: Tensor) -> str:
         return _result(site, site.write("MatMul", a.name, right.name), (*a.shape[:-1], columns))
     sides = (site.aligned(x, 2) for x in (site.shaped(a, (rows, inner)), right))
     return _result(site, site.write("MatMul", *sides), (rows, columns))
+
+
+@translates()
+def einsum(site: Site, *xs: Tensor, equation: str) -> str:
+    terms, result = spelled_out(equation, [x.operand for x in site.inputs])
+    lead = LEADING[: site.lead]
+    left = ",".join(lead[: x.lead] + term for x, term in zip(xs, terms, strict=True))
+    return site.write("Einsum", *(x.name for x in xs), equation=f"{left}->{lead}{result}")
 
 
 @translates("reshape", "flatten", "squeeze", "expand_dims")

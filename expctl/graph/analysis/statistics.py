@@ -34,9 +34,9 @@ def stale_statistics(
     for owner, name in moving.items():
         yield Problem(
             f"network.nodes.{owner}",
-            "mean, inv_std and normalize are measured once, before training, but here of a "
-            f"value that changes with {name}. Every metric is already averaged over the data; "
-            "within a sample use reduce_mean, and for a hidden layer batch_norm",
+            "mean, inv_std, normalize and piecewise_linear are measured once, before training, "
+            f"but here of a value that changes with {name}. Every metric is already averaged "
+            "over the data; within a sample use reduce_mean, and for a hidden layer batch_norm",
         )
 
 

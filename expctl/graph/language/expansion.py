@@ -22,7 +22,6 @@ _ELSEWHERE = {
     "sum": "reduce_sum, or sequence_sum over steps",
     "max": "reduce_max, or maximum of two",
     "min": "reduce_min, or minimum of two",
-    "linear": "dense",
     "matmul": "a @ b",
     "dot": "a @ b",
     "cat": "concat",

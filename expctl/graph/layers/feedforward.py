@@ -41,6 +41,27 @@ def dense(
 
 
 @layer()
+def linear(
+    net: Scope,
+    x: Symbol,
+    dim: PositiveInt,
+    bias: bool = True,
+    activation: Activation | None = None,
+    init: Init = "glorot_uniform",
+    scale: float = 1,
+) -> Symbol:
+    """x @ W + b on the last axis alone, so each token or pixel gets the same weights."""
+    weights = net.parameter("W", [x.channels, dim], Initializer(init, scale))
+    return _finish(net, x @ weights, dim, bias, activation)
+
+
+@layer(owns=False)
+def einsum(net: Scope, equation: str, a: Symbol, b: Symbol | None = None) -> Symbol:
+    """NumPy's `einsum` within a sample, as in `einsum('hqd,hkd->hqk', a, b)`."""
+    return net.op("einsum", [a] if b is None else [a, b], equation)
+
+
+@layer()
 def embedding(
     net: Scope, x: Symbol, dim: PositiveInt, init: Init = "glorot_uniform", scale: float = 1
 ) -> Symbol:

@@ -1,6 +1,6 @@
 """Normalisation by the training data, by the minibatch and by the sample."""
 
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, PositiveInt
 
 from expctl.graph.functions import layer
 from expctl.graph.initializers import Initializer
@@ -19,6 +19,15 @@ def normalize(net: Scope, x: Symbol) -> Symbol:
 def log_prior(net: Scope, labels: Symbol) -> Symbol:
     """The logarithm of each class's share of the training data."""
     return labels.apply("mean").apply("maximum", _SMALLEST_PRIOR).apply("log")
+
+
+@layer(owns=False)
+def piecewise_linear(net: Scope, x: Symbol, bins: PositiveInt = 32) -> Symbol:
+    """Each number as its fill, from 0 to 1, of each bin between the training data's `quantiles`.
+
+    The bins are a new last axis. One of no width, as few-valued features have, is always 0.
+    """
+    return x.apply("bin_fills", x.apply("quantiles", bins=bins))
 
 
 @layer()

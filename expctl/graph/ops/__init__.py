@@ -2,6 +2,7 @@
 
 from expctl.graph.ops import (
     axes,
+    contraction,
     criteria,
     elementwise,
     images,
@@ -11,4 +12,14 @@ from expctl.graph.ops import (
     stateful,
 )
 
-__all__ = ["axes", "criteria", "elementwise", "images", "leaves", "sequences", "shapes", "stateful"]
+__all__ = [
+    "axes",
+    "contraction",
+    "criteria",
+    "elementwise",
+    "images",
+    "leaves",
+    "sequences",
+    "shapes",
+    "stateful",
+]

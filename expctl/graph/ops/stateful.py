@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, PositiveInt
 
 from expctl.core.options import Fraction
 from expctl.core.streams import Shape
 from expctl.graph.functions import Misuse, Operand, common_axis, op
 from expctl.graph.symbols import Scope, Symbol
 from expctl.graph.traits import NOT_NEGATIVE
+
+_NARROWEST_BIN = 1e-30
 
 
 def _of_data(inputs: Sequence[Operand], _attrs: object) -> None:
@@ -36,6 +38,25 @@ def mean(x: Operand) -> Shape:
 def inv_std(x: Operand) -> Shape:
     """1 / the deviation of x over the training data. For an element that is constant, 1."""
     return x.shape
+
+
+@op(axis=_of_data, source="statistic")
+def quantiles(x: Operand, bins: PositiveInt = 32) -> Shape:
+    """A new last axis with the edges of bins that hold equal shares of the training data.
+
+    They go from each element's least value to its largest. Beyond 131,072 samples, the inner
+    edges are those of so many random ones.
+    """
+    return (*x.shape, bins + 1)
+
+
+@op(internal=True, bounds=(0, 1))
+def bin_fills(_net: Scope, x: Symbol, edges: Symbol) -> Symbol:
+    """How far each number reaches into each bin between its edges."""
+    low, high = edges.along(-1, None, -1), edges.along(-1, 1, None)
+    width = high - low
+    slope = (width > _NARROWEST_BIN) / width.apply("maximum", _NARROWEST_BIN)
+    return ((x.apply("expand_dims", -1) - low) * slope).apply("clip", 0, 1)
 
 
 @op(random=True, training_only=True)

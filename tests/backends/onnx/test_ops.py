@@ -43,6 +43,9 @@ FAMILIES = {
     "shapes": [
         "m @ parameter([4, 2, 3])",
         "s @ transpose(m)",
+        "einsum('ij,j->ji', m, s) + einsum('ii', m[:, 1:])",
+        "einsum('a,bac->ca', v, parameter([2, 4, 3]))",
+        "linear(frames, 5)",
         "parameter([2, 3]) @ m + s @ v",
         "reshape(frames, [-1, 4]) + flatten(squeeze(expand_dims(s, 0)))",
         "transpose(frames, [2, 0, -2])",

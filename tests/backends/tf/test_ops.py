@@ -71,6 +71,8 @@ UNARY = {
     "a[-1]": lambda a: a[-1],
     "a[..., ::-2]": lambda a: a[..., ::-2],
     "pad(a, [[1, 0], [0, 2]])": lambda a: np.pad(a, [(1, 0), (0, 2)]),
+    "einsum('ij->j', a)": lambda a: a.sum(0),
+    "einsum('ii', a[:, 1:])": lambda a: np.trace(a[:, 1:]),
     "one_hot(argmax(a), 6)": lambda a: np.eye(6)[a.argmax()],
     "one_hot(argmax(a, axis=1), 3)": lambda a: np.eye(3)[a.argmax(1)],
 }
@@ -92,6 +94,11 @@ BINARY = {
     "flatten(a) @ flatten(b)": np.vdot,
     "a[0, :2] @ b": lambda a, b: a[0, :2] @ b,
     "a @ reshape(b, [3, 1, 2])": lambda a, b: np.tensordot(a, b.reshape(3, 1, 2), 1),
+    "einsum('qD, kD -> kq', a, b)": lambda a, b: b @ a.T,
+    "einsum('...j,j', a, b[0])": lambda a, b: a @ b[0],
+    "einsum('fb,fbd->fd', a, einsum('fb,d->fbd', b, b[0]))": lambda a, b: np.outer(
+        (a * b).sum(1), b[0]
+    ),
     "concat([a, b, a], axis=0)": lambda a, b: np.concatenate([a, b, a]),
     "concat([a[0], [1, 2], b[1]])": lambda a, b: np.concatenate([a[0], [1, 2], b[1]]),
     "gather(a, argmax(b, axis=0))": lambda a, b: a[b.argmax(0)],

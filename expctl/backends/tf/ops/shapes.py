@@ -13,6 +13,7 @@ from expctl.backends.tf.ops import fused
 from expctl.backends.tf.ops.axes import row_axis
 from expctl.backends.tf.values import Sparse, Value, dense, row_count, shaped, take
 from expctl.core.streams import Shape
+from expctl.graph.ops.contraction import LEADING, spelled_out
 from expctl.graph.ops.shapes import Bounds
 
 _DENSE_BELOW = 64
@@ -59,6 +60,19 @@ def _looked_up(a: Sparse, table: tf.Tensor) -> tf.Tensor:
     used = tf.where(tf.not_equal(a.values, 0))
     terms = tf.gather(table, tf.gather_nd(a.indices, used)) * tf.gather_nd(a.values, used)[:, None]
     return tf.math.unsorted_segment_sum(terms, used[:, 0], row_count(a))
+
+
+@lowering()
+def einsum(site: Site, *xs: tf.Tensor, equation: str) -> tf.Tensor:
+    terms, result = spelled_out(equation, [x.operand for x in site.inputs])
+    row, operands = LEADING[0], list(xs)
+    for index, x in enumerate(site.inputs):
+        if x.axis is None and site.node.axis:
+            operands[index] = tf.reshape(xs[index], x.known_shape)
+        else:
+            terms[index] = row + terms[index]
+    summed = partial(tf.einsum, f"{','.join(terms)}->{row}{result}")
+    return site.frame.numerics.product(summed, *operands) if len(xs) == 2 else summed(*operands)
 
 
 @lowering()
