@@ -15,6 +15,8 @@ OPTIMIZERS: Registry[type[Optimizer]] = Registry(
         "rmsprop": "expctl.optim.rmsprop:RmsProp",
         "fsadagrad": "expctl.optim.fsadagrad:FsAdagrad",
         "adam": "expctl.optim.adam:Adam",
+        "adamw": "expctl.optim.adam:AdamW",
+        "muon": "expctl.optim.muon:Muon",
         "adadelta": "expctl.optim.adadelta:Adadelta",
     },
 )

@@ -1,6 +1,6 @@
-"""Kingma and Ba's Adam."""
+"""Kingma and Ba's Adam, and Loshchilov and Hutter's AdamW."""
 
-from pydantic import PositiveFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 
 from expctl.core.options import Fraction
 from expctl.optim.base import Maths, Optimizer, State, Tensor, Update
@@ -29,3 +29,14 @@ class Adam(Optimizer):
         deviation = xp.sqrt(a) * xp.rsqrt(1 - self.beta2**t) + self.epsilon
         step = update.step_size / (1 - self.beta1**t) * m / deviation
         return step, {"count": t, "velocity": m, "squares": a}
+
+
+class AdamW(Adam):
+    """w *= 1 − α · `weight_decay`, and then Adam's step."""
+
+    weight_decay: NonNegativeFloat = 0.01
+    """Decays the weights unless this is 0."""
+
+    def step(self, update: Update, xp: Maths) -> tuple[Tensor, State]:
+        step, state = super().step(update, xp)
+        return step + update.step_size * self.weight_decay * update.weight, state
