@@ -112,6 +112,7 @@ def test_rows_from_any_source_get_the_answers_of_write(cli):
         for name, kind in kinds.items()
     }
     assert session.run(["z"], feed)[0] == pytest.approx(z, abs=1e-5)
+    assert session.run(["z"], feed | {"town": " " + feed["town"]})[0] == pytest.approx(z, abs=1e-5)
     feed["dose"], feed["site"] = np.float32([np.nan, 0.5, 2]), np.array(["north", "south", ""])
     assert np.isnan(session.run(["z"], feed)[0]).all(axis=1).tolist() == [True, False, True]
 
@@ -129,6 +130,7 @@ def test_what_cannot_be_answered_is_named(cli):
     with pytest.raises(expctl.ExpctlError, match="input dose: sample 1 holds nan"):
         model.predict({"x": np.zeros((2, 7)), "site": ["north"] * 2, "dose": [1, np.nan]})
     assert "would overwrite" in cli("predict", "out", "new.csv", "-o", "new.csv", status=2).err
+    assert "encoding" in cli("predict", "out", "new.csv", "reader.encodng=x", status=2).err
     np.savez("new.npz", x=np.zeros((1, 7)))
     assert "trained on csv data" in cli("predict", "out", "new.npz", status=1).err
 

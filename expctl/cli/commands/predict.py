@@ -4,14 +4,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from expctl import backends
 from expctl.cli.arguments import PredictArguments
 from expctl.cli.stored_runs import named_run
 from expctl.config.literals import interpreted
 from expctl.config.merge import merged, nested
 from expctl.config.overrides import parse_override
-from expctl.core.errors import Refusal
+from expctl.config.tree import dotted
+from expctl.config.validation import validate
+from expctl.core.errors import Problem, Refusal
+from expctl.data.options import ReaderOptions
 from expctl.data.writers.base import STANDARD_OUTPUT
+from expctl.parallel.communicator import Communicator
 from expctl.predicting import Predictions, check_output_file, load_for_predicting, requested_nodes
+from expctl.runs.display.log import native_output_dropped
 
 
 def main(arguments: PredictArguments) -> int:
@@ -21,7 +27,10 @@ def main(arguments: PredictArguments) -> int:
     changes = _reader_changes(arguments.settings)
     model, settings = load_for_predicting(path)
     nodes = requested_nodes(model.graph, arguments.nodes)
-    Predictions(model, nodes, settings, data, changes).save(output)
+    predictions = Predictions(model, nodes, settings, data, changes)
+    with native_output_dropped():
+        backends.start(settings, Communicator())
+    predictions.save(output)
     return 0
 
 
@@ -45,4 +54,7 @@ def _reader_changes(words: Sequence[str]) -> dict[str, Any]:
         override = parse_override(word)
         config = merged(config, nested(override.path, override.value))
     changes: dict[str, Any] = interpreted(config)["reader"]
+    _, faults = validate(ReaderOptions, changes, ("reader",))
+    if faults:
+        raise Refusal(Problem(dotted(("reader", *f.path)), f.message) for f in faults)
     return changes

@@ -143,7 +143,7 @@ def class_places(found: Sequence[str], labels: Sequence[str]) -> Array:
 
 
 def spellings(labels: Sequence[str]) -> dict[str, int]:
-    """The place of each label, also as programs write a whole number or a truth value."""
+    """The place of each label, also beside a space and as programs write numbers or truths."""
     places = {}
     for place, label in enumerate(labels):
         if re.fullmatch(r"-?\d+", label):
@@ -151,7 +151,9 @@ def spellings(labels: Sequence[str]) -> dict[str, int]:
         elif label.lower() in BOOLEANS:
             places |= dict.fromkeys([label.lower(), label.upper(), label.title()], place)
         places[plain(label)] = place
-    return places | {label: place for place, label in enumerate(labels)}
+    places |= {label: place for place, label in enumerate(labels)}
+    spaced = {form.format(text): at for form in (" {}", "{} ") for text, at in places.items()}
+    return spaced | places
 
 
 def unseen(codes: Array, places: Array) -> Array:

@@ -144,6 +144,14 @@ def run_log(*, timestamping: bool, verbose: bool) -> Iterator[RunLog]:
 
 
 @contextmanager
+def native_output_dropped() -> Iterator[None]:
+    """Within the block, what goes to descriptor 2 is lost, such as TensorFlow's greetings."""
+    with _original_stderr(), Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        yield
+
+
+@contextmanager
 def _original_stderr() -> Iterator[TextIO]:
     """A stream that still leads where standard error did, which is put back afterwards."""
     write_line(sys.stderr, None)
