@@ -66,6 +66,8 @@ def _compared(graph: Graph, node: Node, learned: set[str]) -> Predicted | None:
         a, b = b, a
     if not scale and (a.name in learned or b.name not in learned):
         return None
+    if not scale and a.size > 1 and {*graph.inputs([a.name])} & {*graph.inputs([b.name])}:
+        return None  # As in an autoencoder, the targets are the records' inputs.
     is_vector = b.size == math.prod(b.known_shape[-1:])
     fits = a.axis and a.axis == b.axis and a.size == b.size <= MOST_CLASSES and is_vector
     return Predicted(a.name, b.name, scale) if fits else None

@@ -83,6 +83,20 @@ def test_a_regression_keeps_one_sample_of_its_predictions_at_any_minibatch_size(
     assert second["name"] == "1399"
 
 
+def test_an_autoencoder_keeps_none_of_its_inputs():
+    found = diagnosed({"loss": "squared_error(x, dense(x, 3))"}, {"x": per_record(np.eye(3))})
+    assert found.keys() == {"worst"} and found["worst"]["records"][0].keys() == {"name", "score"}
+
+
+@pytest.mark.parametrize(
+    "loss", ["sigmoid_cross_entropy(y, x)", "binary_cross_entropy(y, sigmoid(x))"]
+)
+def test_a_yes_or_no_is_told_as_a_probability(loss):
+    found = diagnosed({"loss": loss}, {"x": per_record([[2], [-1]]), "y": per_record([[0], [1]])})
+    assert found["worst"]["records"][0]["prediction"] == pytest.approx(special.expit(2))
+    assert found["classes"]["curves"][0]["roc"] == [[0, 0], [1, 0], [1, 1]]
+
+
 def test_sequences_are_judged_by_their_mean():
     columns = {"x": per_step([[[1], [1], [4]], [[3]], [[0]]])}
     worst = diagnosed({"loss": "square(x)"}, columns)["worst"]["records"]

@@ -49,7 +49,7 @@ def test_a_column_has_the_digits_that_its_deviations_support(scores, expected):
 
 def test_the_best_is_bold_by_the_direction():
     scores = {"a": [0.70, 0.74], "b": [0.4, 0.6]}
-    assert r"a & 2 & $\mathbf{0.720} \pm 0.028$ \\" in latex(table_of(scores))
+    assert r"a & 2 & $\mathbf{0.720}\,{\scriptstyle\pm\,0.028}$ \\" in latex(table_of(scores))
     assert "| b | 2 | **0.500 ± 0.141** |" in table_of(scores, "lower").markdown()
     assert "mathbf" not in latex(table_of(scores, None))
 
@@ -68,13 +68,13 @@ def test_text_stays_text_in_latex():
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_latex_sets_a_wide_table_within_the_text():
-    table = latex(table_of({"x" * 43: [-1234.5, 1e10], AWKWARD: [1, 2]}))
+    table = latex(table_of({"x" * 31: [-1234.5, 1e10], AWKWARD: [1, 2]}))
     preamble = (
         r"\documentclass[twocolumn]{article}\usepackage{array,booktabs,graphicx}\begin{document}"
     )
     Path("paper.tex").write_text(f"{preamble}\n{table}\\end{{document}}")
     done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
+    assert done.returncode == 0 and "Overfull" not in done.stdout, done.stdout
 
 
 @given(st.lists(st.text("ab", max_size=30), max_size=5))
@@ -109,6 +109,6 @@ def test_runs_are_grouped_by_all_but_seed_and_fold(capsys):
     main(["runs", "rate=0.2", "--format", "markdown"])
     assert "| experiment | 3 | 0.120 ± 0.026 |" in capsys.readouterr().out
     main(["runs", "--format", "latex"])
-    assert r"0.2 & 3 & $\mathbf{0.120} \pm 0.026$" in capsys.readouterr().out
+    assert r"0.2 & 3 & $\mathbf{0.120}\,{\scriptstyle\pm\,0.026}$" in capsys.readouterr().out
     assert main(["report", "outputs", "-o", "all.html"]) == 0
     assert "0.300 ± 0.040" in Path("all.html").read_text()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import accumulate, groupby
+from itertools import groupby
 
 from expctl.runs.compare.table import Figure, ScoreColumn, ScoreTable
 
@@ -24,18 +24,19 @@ _SPECIAL = {
     "±": r"$\pm$",
     "Δ": r"$\Delta$",
 }
-_WRAPPED_FROM = 44
+_ENDS = r",\,"
+_WRAPPED_FROM = 32
 """The length of a value from which its column is a paragraph."""
 
 
 def latex(table: ScoreTable) -> str:
     """A float with booktabs' rules, which shrinks if it is wider than the text."""
     kinds = [
-        "l" if max(map(len, values)) < _WRAPPED_FROM else r">{\raggedright}p{0.45\linewidth}"
+        "l" if max(map(len, values)) < _WRAPPED_FROM else r">{\raggedright}p{0.32\linewidth}"
         for values in table.keys.values()
     ]
     columns = [
-        *([_text(text) for text in values] for values in table.keys.values()),
+        *([_breakable(text) for text in values] for values in table.keys.values()),
         [str(count) for count in table.counts],
         *([_figure(figure) for figure in column.figures] for column in table.columns),
     ]
@@ -45,6 +46,7 @@ def latex(table: ScoreTable) -> str:
         r"\centering",
         rf"\caption{{{_text(table.caption)}}}",
         r"\smallskip",
+        r"\setlength{\tabcolsep}{4pt}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{''.join(kinds)}r{'c' * len(table.columns)}}}",
         r"\toprule",
@@ -63,8 +65,10 @@ def _header(table: ScoreTable) -> list[str]:
     """Two rows: what was scored, such as `test`, above the names of its nodes."""
     above, rules, place = [""] * (len(table.keys) + 1), [], len(table.keys) + 2
     # A column that is no score of its own, such as a difference, belongs to the one before.
-    sources = (c.name.partition(".")[0] if "." in c.name else "" for c in table.columns)
-    for source, columns in groupby(accumulate(sources, lambda before, own: own or before)):
+    sources: list[str] = []
+    for column in table.columns:
+        sources += [column.name.partition(".")[0]] if "." in column.name else sources[-1:]
+    for source, columns in groupby(sources):
         count = len(list(columns))
         above.append(rf"\multicolumn{{{count}}}{{c}}{{{_text(source)}}}")
         rules.append(rf"\cmidrule(lr){{{place}-{place + count - 1}}}")
@@ -87,14 +91,20 @@ def _text(text: str) -> str:
     return re.sub("-(?=-)", "-{}", "".join(_SPECIAL.get(each, each) for each in printable))
 
 
+def _breakable(value: str) -> str:
+    """A long expression or path may have no space at which to wrap."""
+    text = _text(value)
+    return text if len(value) < _WRAPPED_FROM else re.sub("[(/]", r"\g<0>\\allowbreak{}", text)
+
+
 def _figure(figure: Figure | None) -> str:
     if figure is None:
         return "--"
     text = rf"\mathbf{{{_number(figure.text)}}}" if figure.is_best else _number(figure.text)
     if figure.deviation:
-        text += rf" \pm {_number(figure.deviation)}"
+        text += rf"\,{{\scriptstyle\pm\,{_number(figure.deviation)}}}"
     if figure.interval:
-        text += rf"\;[{', '.join(map(_number, figure.interval))}]"
+        text += rf"\,{{\scriptstyle[{_ENDS.join(map(_number, figure.interval))}]}}"
     return f"${text}$" + (f" ($n = {figure.n}$)" if figure.n else "")
 
 

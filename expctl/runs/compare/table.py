@@ -10,7 +10,7 @@ from typing import Any
 from expctl.runs.compare.groups import Group, Spread, baselines, repetitions
 from expctl.runs.display.summary import Grid, setting
 
-LONGEST_VALUE = 40
+LONGEST_VALUE = 48
 ARROWS = {"lower": "↓", "higher": "↑"}
 _MOST_DECIMALS = 6
 

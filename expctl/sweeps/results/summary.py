@@ -79,7 +79,8 @@ def _is_fold(key: str) -> bool:
 def _best(folder: Path, sweep: Sweep, trial: Trial) -> str:
     values = {key: value for key, value in trial.values.items() if not _is_fold(key)}
     config = _anchored(sweep.config(values, folder / str(trial.number)), sweep.config_dir)
-    return f"# Trial {trial.number}, the best of its sweep.\n{dump_yaml(config)}"
+    best = f"Trial {trial.number}," if values == trial.values else "With all its folds,"
+    return f"# {best} the best of its sweep.\n{dump_yaml(config)}"
 
 
 def _anchored(value: Any, config_dir: str) -> Any:
