@@ -70,7 +70,7 @@ class Difference:
         """How the interval was found, as a paper would say."""
         over = [f"{self.seeds} seeds"] * (self.seeds > 1) + ["the scored records"] * self.resampled
         if self.splits > 1:
-            over = [f"{self.splits} splits of the data (Nadeau and Bengio's corrected t)"]
+            over = [f"{self.splits} splits of the data (corrected t of Nadeau and Bengio)"]
         return f"Intervals are 95%, paired over {' and '.join(over)}."
 
     @property

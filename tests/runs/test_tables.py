@@ -67,8 +67,9 @@ def test_text_stays_text_in_latex():
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
-def test_latex_sets_a_wide_table_within_the_text():
-    table = latex(table_of({"x" * 31: [-1234.5, 1e10], AWKWARD: [1, 2]}))
+@pytest.mark.parametrize("value", ["x" * 60, "dense(relu(" * 9])
+def test_latex_sets_a_wide_table_within_the_text(value):
+    table = latex(table_of({value: [-1234.5, 1e10], AWKWARD: [1, 2]}))
     preamble = (
         r"\documentclass[twocolumn]{article}\usepackage{array,booktabs,graphicx}\begin{document}"
     )

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -5,6 +6,8 @@ import pytest
 
 from expctl.sweeps.results.findings import Findings
 from expctl.sweeps.results.ranking import rank
+from expctl.sweeps.results.summary import write_summary
+from expctl.sweeps.results.view import SweepView
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import Trial, scored
 
@@ -62,6 +65,19 @@ def test_trials_with_other_held_out_records_are_not_paired():
     for trial in some:
         trial.values["reader.holdout.test"] = {"a": 0.1, "b": 0.3}[trial.values["k"]]
     assert "Rank 2 is scored on other records" in findings(some).note
+
+
+def test_one_experiment_shows_every_score_and_no_best_fold(capsys):
+    scores = [{"train.ce": 1 + n, "test.ce": 2 + 2 * n} for n in range(3)]
+    folds = [
+        Trial(n, {"reader.split.fold": n}, "completed", n, scores=s) for n, s in enumerate(scores)
+    ]
+    found = replace(findings([], "test.ce"), trials=folds)
+    write_summary(found, "completed")
+    SweepView(found.sweep, folds).conclude(found)
+    out = capsys.readouterr().out
+    assert "train.ce  2.0 ± 1.0" in out and "test.ce   4.0 ± 2.0" in out and "best" not in out
+    assert "over 3 folds" in Path("summary.md").read_text() and not Path("best.yaml").exists()
 
 
 def test_seeds_have_a_table_without_an_objective():

@@ -27,14 +27,12 @@ _SPECIAL = {
 _ENDS = r",\,"
 _WRAPPED_FROM = 32
 """The length of a value from which its column is a paragraph."""
+_LONGEST_WORD = 18
 
 
 def latex(table: ScoreTable) -> str:
     """A float with booktabs' rules, which shrinks if it is wider than the text."""
-    kinds = [
-        "l" if max(map(len, values)) < _WRAPPED_FROM else r">{\raggedright}p{0.32\linewidth}"
-        for values in table.keys.values()
-    ]
+    kinds = [_column_kind(values) for values in table.keys.values()]
     columns = [
         *([_breakable(text) for text in values] for values in table.keys.values()),
         [str(count) for count in table.counts],
@@ -59,6 +57,13 @@ def latex(table: ScoreTable) -> str:
         r"\end{table}",
     ]
     return "\n".join([*lines, ""])
+
+
+def _column_kind(values: Sequence[str]) -> str:
+    """A paragraph for long values, unless a part that cannot wrap would stick out of it."""
+    parts = (part for value in values for part in re.split(r"[\s(/]", value))
+    wraps = max(map(len, values)) >= _WRAPPED_FROM and max(map(len, parts)) <= _LONGEST_WORD
+    return r">{\raggedright}p{11em}" if wraps else "l"
 
 
 def _header(table: ScoreTable) -> list[str]:
@@ -94,7 +99,7 @@ def _text(text: str) -> str:
 def _breakable(value: str) -> str:
     """A long expression or path may have no space at which to wrap."""
     text = _text(value)
-    return text if len(value) < _WRAPPED_FROM else re.sub("[(/]", r"\g<0>\\allowbreak{}", text)
+    return text if len(value) <= _LONGEST_WORD else re.sub("[(/]", r"\g<0>\\allowbreak{}", text)
 
 
 def _figure(figure: Figure | None) -> str:

@@ -30,11 +30,16 @@ def _classifier(found: Details) -> Content:
     named = _curve_charts([(colour, curve) for colour, curve in curves], NARROW)
     points = [(mean, rate) for mean, rate, _ in calibration]
     notes = [f"{rate:.1%} of {count:,} at {mean:.1%}" for mean, rate, count in calibration]
+    tint = 0 if len(curves) == 1 else None
     is_top = found["calibrated"] == "largest"
     reliability = chart(
         "Calibration",
         "largest probability" if is_top else "predicted probability",
-        [Series("", points, 0, notes=notes), _DIAGONAL],
+        [
+            Series("", points, tint, line=False, notes=notes),
+            Series("", points, tint, style="fine"),
+            _DIAGONAL,
+        ],
         SHARES,
         y_axis=SHARES,
         y_name="share that is right" if is_top else "share that is positive",
