@@ -53,9 +53,10 @@ class Resampling:
 
 @lru_cache(maxsize=1)
 def _weights(blocks: int) -> Array:
-    draws = generator(_SEED, "resamples").integers(blocks, size=(RESAMPLES, blocks))
-    draws += blocks * np.arange(RESAMPLES)[:, None]
-    weights = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)
+    random, weights = generator(_SEED, "resamples"), np.empty((RESAMPLES, blocks))
+    for part in np.array_split(weights, 40):  # Small parts stay in the processor's cache.
+        draws = random.integers(blocks, size=part.shape) + blocks * np.arange(len(part))[:, None]
+        part[:] = np.bincount(draws.ravel(), minlength=part.size).reshape(part.shape)
     weights.flags.writeable = False
     return weights
 
@@ -124,9 +125,11 @@ class Estimate:
 
     def _of_number(self, widening: float) -> tuple[float, float]:
         """Efron's BCa interval. Each block's influence is read from the resamples themselves."""
-        defined = np.flatnonzero(np.isfinite(self.resampled))
+        defined = np.isfinite(self.resampled)
         changes = self.resampled[defined] - self.value
-        influence = (changes - changes.mean()) @ _weights(min(self.units, MOST_BLOCKS))[defined]
+        centred = np.where(defined, self.resampled - self.value - changes.mean(), 0)
+        weights = _weights(min(self.units, MOST_BLOCKS))[: len(centred)]
+        influence = np.einsum("r,rb->b", centred, weights)
         if not (size := np.linalg.norm(influence)):
             return self.value, self.value
         acceleration = float(np.sum((influence / size) ** 3)) / 6

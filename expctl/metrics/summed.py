@@ -9,6 +9,8 @@ from expctl.core.streams import Array
 from expctl.metrics.base import Metric, Samples
 
 _SUMS_AT_ONCE = 2**22
+_FEW_SUMS = 4
+"""For so few, waking the threads of a matrix product costs more than the product."""
 
 
 class SummedMetric(Metric[Array]):
@@ -32,6 +34,8 @@ class SummedMetric(Metric[Array]):
         return float(self.score(state.sum(0, keepdims=True))[0])
 
     def resampled(self, state: Array, weights: Array) -> Array:
+        if state[0].size <= _FEW_SUMS:
+            return self.score(np.einsum("rb,b...->r...", weights, state))
         parts = np.array_split(weights, 1 + len(weights) * state[0].size // _SUMS_AT_ONCE)
         return np.concatenate([self.score(np.tensordot(part, state, 1)) for part in parts])
 

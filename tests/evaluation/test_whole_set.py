@@ -214,3 +214,11 @@ def test_a_users_names_hide_built_ins(install):
     )
     wanted = 3 * np.tanh(np.tanh((2 * (X[:, 0] + 1)) ** 2)).mean()
     assert Evaluation("double").score(model, data, ["y"]).values == pytest.approx({"y": wanted})
+
+
+def test_steps_that_a_node_does_not_count_stay_out_of_its_resamples():
+    labels = per_step([np.eye(3)[[0, 1] + [2] * ignored] for ignored in range(6)])
+    data = data_set(labels=labels, z=per_step([np.eye(3)[[0, 0]]] * 6, "frames"))
+    model = model_of({"edits": "edit_distance_error(labels, z, ignore=2)"}, data.streams)
+    scores = Evaluation("double").score(model, data, ["edits"], resampled=True)
+    assert scores.estimates["edits"].interval() == pytest.approx((0.5, 0.5))

@@ -91,8 +91,13 @@ class Evaluator:
 
     def measures(self, chunk: Tensors, wanted: Wanted) -> Measures:
         """What scoring needs of some roots."""
-        totals, terms, values = self._call(self._measures, chunk, wanted)
-        return Measures(np.asarray(totals), self._columns(terms), self._columns(values))
+        totals, values, counted = self._call(self._measures, chunk, wanted)
+        columns, terms = self._columns(values), {}
+        for name in wanted.terms:
+            x = columns[name].dense().ravel().astype(np.float64)
+            counts = counted[name].numpy() if name in counted else np.ones_like(x)
+            terms[name] = Column(np.stack([x * counts, counts], 1), columns[name].offsets)
+        return Measures(np.asarray(totals), terms, {name: columns[name] for name in wanted.values})
 
     def values(self, chunk: Tensors) -> dict[str, Column]:
         return self._columns(self._call(self._values, chunk))
@@ -127,18 +132,11 @@ class Evaluator:
     def _measures(self, wanted: Wanted, tensors: Tensors, chunk: Tensors) -> Any:
         frame, inputs = self._open(chunk)
         values, nodes = lower(self._stages, self._roots, frame, inputs, tensors), self._nodes
-        precise = {
-            x: tf.cast(dense(values[x]), tf.float64) for x in (*wanted.totals, *wanted.terms)
-        }
-        totals = [frame.total(nodes[name], precise[name]) for name in wanted.totals]
-        terms = {}
-        for name in wanted.terms:
-            x = tf.reshape(precise[name], [-1])
-            counted = tf.cast(frame.counted.get(name, tf.ones_like(x)), x.dtype)
-            terms[name] = tf.stack([x * counted, counted], 1)
-        asked = {name: values[name] for name in wanted.values}
-        table = tf.reshape(tf.stack(totals), [len(totals), 2])
-        return table, self._flat(frame, terms), self._flat(frame, asked)
+        precise = {name: tf.cast(dense(values[name]), tf.float64) for name in wanted.totals}
+        totals = [frame.total(nodes[name], x) for name, x in precise.items()]
+        asked = {name: values[name] for name in (*wanted.terms, *wanted.values)}
+        counted = {name: frame.counted[name] for name in wanted.terms if name in frame.counted}
+        return tf.reshape(tf.stack(totals), [len(totals), 2]), self._flat(frame, asked), counted
 
     def _values(self, tensors: Tensors, chunk: Tensors) -> dict[str, Tensors]:
         frame, inputs = self._open(chunk)
