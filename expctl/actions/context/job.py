@@ -12,6 +12,7 @@ from expctl.actions.context.networks import (
     source_for,
 )
 from expctl.actions.context.stored_models import stored_model
+from expctl.core.errors import ExpctlError
 from expctl.core.settings import stored_type
 from expctl.core.streams import Stream
 from expctl.core.timing import spending
@@ -69,6 +70,9 @@ class Job(Context):
         ]
         if not needed:
             return model
+        if not self.source.data_sets:
+            owner = model.graph[needed[0]].owner
+            raise ExpctlError(f"{owner} has no statistics yet; train the model first")
         data_set = "train" if "train" in self.source.data_sets else self.data_set
         model, data = self.open(data_set, model, model.graph.inputs(needed, precomputed=False))
         assert data is not None
