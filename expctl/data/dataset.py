@@ -83,7 +83,7 @@ class DataSet:
 
         A column has offsets where a record is several rows of the table.
         """
-        raise ExpctlError("only csv, uci and parquet data has columns to pass through")
+        raise ExpctlError("only a table has columns to pass through")
 
     def table_rows(self) -> tuple[Column, int] | None:
         """Each record's data rows, from 1, and how many its table has. None: it is of no table."""

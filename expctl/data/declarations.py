@@ -13,6 +13,7 @@ from expctl.core.streams import Role, Stream
 from expctl.data.encoders import ENCODERS, optional_encoders
 from expctl.data.format import ChosenEncoder, Format, suffix_of
 from expctl.data.formats import FORMATS
+from expctl.data.formats.table.base import Table
 from expctl.data.options import ReaderOptions, StreamOptions
 
 T = TypeVar("T", bound=Options)
@@ -102,6 +103,8 @@ class Declarations:
         """`Stream.read_as`. An encoder stores what it needs of the files that its keys name."""
         reader = self.reader.model_dump(include={"encoding", "max_errors"}, exclude_defaults=True)
         reader |= {"format": self._format_name(origin), **file.keys_for_model()}
+        if (time := self.reader.window_time) is not None and isinstance(file, Table):
+            reader["split"] = {"time": file.column_name(time)}
         files = sorted(
             file.side_files(name).keys() - ENCODERS[encoder].stream_keys.model_fields.keys()
         )
@@ -162,6 +165,9 @@ class Declarations:
         for name in reader.fractions.keys() & reader.files.keys():
             message = f"reader.files has {name} too; set one of them to null"
             yield Problem(f"reader.holdout.{name}", message)
+        if dict(reader)["window"] and reader.split.stratify is not None and not reader.split.group:
+            message = "would put overlapping windows in different data sets; split by time or group"
+            yield Problem("reader.split.stratify", message)
         if folds and reader.split.fold is None:
             yield Problem(
                 "reader.split.folds",

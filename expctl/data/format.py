@@ -234,6 +234,10 @@ class Format(ABC, Generic[R, S]):
         kind, keys = ENCODERS[self.encoder_name(name)], self.encoder_keys(name)
         return kind(name, keys, stream, self.roles.get(name), self.real, self.encoding)
 
+    def learned(self, name: str, fitted: Stream) -> Stream:
+        """The stream that the network takes, given what its encoder's `fit` gave."""
+        return fitted
+
     def keys_for_model(self) -> dict[str, Any]:
         """The keys of `reader` by which later data gives the same samples: JSON, with no paths."""
         own = self.options.model_dump(mode="json", exclude_defaults=True)

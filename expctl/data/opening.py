@@ -44,11 +44,11 @@ def reading_errors(path: str) -> Iterator[None]:
         raise ExpctlError(f"cannot read {path}: {error.strerror or error}") from error
 
 
-def check_expansion(what: str, packed: int, unpacked: int) -> None:
+def check_expansion(what: str, packed: int, unpacked: int, most: int = MOST_EXPANSION) -> None:
     """Refuse compressed bytes that give far more than real data does."""
-    if unpacked > max(FREELY_UNPACKED, MOST_EXPANSION * packed):
+    if unpacked > max(FREELY_UNPACKED, most * packed):
         raise MalformedData(
-            f"{what} unpacks to over {FREELY_UNPACKED >> 20} MiB and {MOST_EXPANSION} times its "
+            f"{what} unpacks to over {FREELY_UNPACKED >> 20} MiB and {most} times its "
             "size, which is the limit; if it is meant to, store it without compression"
         )
 

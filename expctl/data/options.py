@@ -53,7 +53,10 @@ class ReaderOptions(_ReaderKeys):
     """Where the data is and how to read it."""
 
     format: str | None = Field(default=None, json_schema_extra={"examples": list(FORMATS)})
-    """ctf, csv, parquet, npz, idx, image, text, uci, cbf or htk. Default: by each file's suffix."""
+    """csv, parquet, json, excel, npz, idx, image, audio, text, uci, ctf, cbf or htk.
+
+    Default: by each file's suffix.
+    """
     files: dict[str, Location] = {}
     """Named data sets, such as `train`, `validation` and `test`."""
     encoding: str = "utf-8"
@@ -95,9 +98,15 @@ class ReaderOptions(_ReaderKeys):
         divided = bool(self.held_out) or self.split.names_data_sets
         return divided and self.origin(data_set) == "train"
 
+    @property
+    def window_time(self) -> str | int | None:
+        """The column by which the rows of windows are ordered."""
+        time = self.split.time
+        return None if time is True or dict(self)["window"] is None else time
+
     def undivided(self) -> Self:
         """The same reader, with all of its file in `train`."""
-        whole = SplitOptions(group=self.split.group)
+        whole = SplitOptions(group=self.split.group, time=self.window_time)
         return self.model_copy(update={"holdout": {}, "split": whole})
 
     @field_validator("files", "holdout", "split", "streams", mode="before")

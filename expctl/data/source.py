@@ -31,6 +31,8 @@ from expctl.data.splits.columns.reading import SplitColumns
 from expctl.data.splits.divider import Divider
 from expctl.data.splits.doubts import doubts, unused_keys
 from expctl.data.splits.marks import sample_marks, share_found
+from expctl.data.windows.cutting import windows_of
+from expctl.data.windows.records import WindowRecords, sound_windows
 
 log = logging.getLogger(__name__)
 
@@ -91,20 +93,25 @@ class Source(Declarations):
                 ],
                 [encoders[name].warnings(samples[name]) for name in streams],
             )
-            records = self._part(data_set, reading, sound)
+            records, divider = (
+                self._part(data_set, reading, sound),
+                self._divider(data_set, reading),
+            )
             view = View(
                 streams,
                 {name: samples[name].column for name in streams},
                 self._fingerprint(data_set, reading),
                 parsed.keys,
-                self._divider(data_set, reading).membership(records),
-                records=records,
+                divider.membership(records),
+                records=None if divider.windows else records,
                 encoders=encoders,
                 samples=samples,
                 watch=watch,
                 file_cells=file.cells,
                 file_rows=parsed.table_rows,
             )
+            if divider.windows and records is not None:
+                return WindowRecords.of(view, divider.windows, records, file.streams)
             return file.finish(view)
 
     def content(self, data_set: str, names: Iterable[str]) -> str:
@@ -122,7 +129,7 @@ class Source(Declarations):
         if data is None:
             return training
         marked = self._marked(streams)
-        count, marks = reading.parsed.notes.records, sample_marks(data, marked)
+        count, marks = self._divider(data_set, reading).count, sample_marks(data, marked)
         return replace(training, records=count, streams=marked, marks=marks)
 
     def _marked(self, streams: Iterable[str]) -> tuple[str, ...]:
@@ -183,8 +190,11 @@ class Source(Declarations):
             data = self._read(self._checked_file(data_set, streams, streams))
             records = self._part(data_set, data, data.sound_records())
             divided = self.reader.is_part(data_set)
-            facts = self._divider(data_set, data).division().facts if divided else None
-            return take_census(data, records, facts)
+            divider, labelled = self._divider(data_set, data), records
+            facts = divider.division().facts if divided else None
+            if (windows := divider.windows) and records is not None:
+                labelled = windows.rows(records, windows.steps("future")[:1] or range(1)).ravel()
+            return take_census(data, records, facts, labelled)
 
     def check_streams(self, data_set: str, streams: Mapping[str, Stream]) -> None:
         """Raise `MissingStream` if the data set plainly lacks one of these. Parses no records."""
@@ -241,7 +251,9 @@ class Source(Declarations):
         @cache
         def split() -> tuple[DataFile, Array | None]:
             reading = self._read(file)
-            return reading, self._part(origin, reading, reading.sound_records())
+            records = self._part(origin, reading, reading.sound_records())
+            windows = self._divider(origin, reading).windows
+            return reading, windows.covered(records) if windows and records is not None else records
 
         def read(name: str) -> tuple[Samples, Array | None]:
             reading, training = split()
@@ -251,6 +263,7 @@ class Source(Declarations):
         for name in names:
             outline = file.outline(name)
             fitted = file.encoder(name, outline).fit(TrainingData(file.path, partial(read, name)))
+            fitted = file.learned(name, fitted)
             encoding = {**outline.encoding, **fitted.encoding}
             read_as = self._read_as(origin, file, name, file.encoder_name(name))
             streams[name] = replace(fitted, encoding=encoding, read_as=read_as)
@@ -284,7 +297,8 @@ class Source(Declarations):
     def _divider(self, data_set: str, data: DataFile) -> Divider:
         columns = SplitColumns(data, partial(self._one_stream, data_set), self.reader.max_errors)
         content = self._split_content(data) if self.reader.is_part(data_set) else data.content
-        return Divider(self.reader, data, content, columns, self._trained_on)
+        windows = windows_of(self.reader, data_set, columns)
+        return Divider(self.reader, data, content, columns, self._trained_on, windows)
 
     def _split_content(self, data: DataFile) -> str:
         """The hash of `train` as the model's training had it, if a command leaves a file unread."""
@@ -311,9 +325,10 @@ class Source(Declarations):
 
     def _part(self, data_set: str, data: DataFile, sound: Array | None) -> Array | None:
         """Those of a file's sound records that belong to a data set."""
-        if not self.reader.is_part(data_set):
-            return sound
-        return self._divider(data_set, data).records(data_set, sound)
+        divider = self._divider(data_set, data)
+        if divider.windows:
+            sound = sound_windows(divider.windows, data, sound, self._warn)
+        return divider.records(data_set, sound) if self.reader.is_part(data_set) else sound
 
     def _fingerprint(self, data_set: str, reading: DataFile) -> str:
         """Of what the user gave, and not of what this version's parsers make of it."""
@@ -323,6 +338,8 @@ class Source(Declarations):
         for name in file.names:
             sides = list(file.side_files(name).values())
             facts += [name, file.settings(name), sides and content_hash(sides, Stamp.of(sides))]
+        if (time := self.reader.window_time) is not None:
+            facts.append(time)
         if self.reader.is_part(data_set):
             split = self._divider(data_set, reading).remembered(data_set)
             facts += [data_set, {"fractions": split.holdout, **split.split}]

@@ -95,7 +95,8 @@ class TrainedReader(Source):
         """That of training, unless the data's name or type tells another."""
         trained: str = self._trained["format"]
         if self._path is None:
-            return trained if self._data is None or trained in ("text", "image") else "parquet"
+            kept = self._data is None or trained in ("text", "image", "audio")
+            return trained if kept else "parquet"
         if suffix_of(self._path) == self._suffix and not Path(self._path).is_dir():
             return trained
         kinds = {trained: FORMATS[trained], **FORMATS}

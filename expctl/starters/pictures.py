@@ -9,15 +9,16 @@ from statistics import median_low
 
 from expctl.core.errors import ExpctlError, MalformedData
 from expctl.data.encoders.pictures.keys import Frame
-from expctl.data.formats.image.folders import (
+from expctl.data.formats.image.format import UnknownRange
+from expctl.data.formats.image.kinds import PICTURES
+from expctl.data.formats.image.pixels import Loader
+from expctl.data.formats.media.folders import (
     Tree,
     data_set_folders,
     doubt_about_classes,
     tree_of,
 )
-from expctl.data.formats.image.format import UnknownRange
-from expctl.data.formats.image.lists import Entry, list_folder, read_map
-from expctl.data.formats.image.pixels import Loader
+from expctl.data.formats.media.lists import Entry, list_folder, read_map
 from expctl.starters.dry_read import DryRead, Findings
 from expctl.starters.experiment import (
     AS_CLASS,
@@ -144,7 +145,7 @@ def _parts(path: Path) -> tuple[dict[str, Path], list[str]]:
 
 def _unwrapped(path: Path) -> tuple[Path, Tree]:
     """Goes into a folder that only holds the rest, as unpacking an archive makes one."""
-    keys = [entry.key for entry in list_folder(str(path))]
+    keys = [entry.key for entry in list_folder(str(path), PICTURES)]
     while len(tree := tree_of(keys)) == 1 and all("/" in key for key in keys):
         ((top, inner),) = tree.items()
         if "" in inner and top != path.name:
@@ -154,7 +155,9 @@ def _unwrapped(path: Path) -> tuple[Path, Tree]:
 
 
 def _entries(path: Path, encoding: str) -> list[Entry]:
-    return list_folder(str(path)) if path.is_dir() else read_map(str(path), encoding)
+    if path.is_dir():
+        return list_folder(str(path), PICTURES)
+    return read_map(str(path), encoding, PICTURES)
 
 
 def _shape(entries: Sequence[Entry]) -> Frame:

@@ -42,7 +42,8 @@ def with_raw_inputs(
     inputs, still_encoded = {}, []
     for node in signature.inputs:
         stream = _StreamInputs(front, node.axis if node.is_sequence else None)
-        if (encoded := encoders[node.name].to_onnx(stream)) is None:
+        several_rows = "horizon" in encoders[node.name].stream.encoding
+        if several_rows or (encoded := encoders[node.name].to_onnx(stream)) is None:
             encoded = stream.declare(node.name, FLOAT, node.known_shape)
             still_encoded.append(node.name)
         front.name(encoded, inner[node.name])

@@ -17,6 +17,8 @@ ENCODERS: Registry[type[Encoder[Any, Any]]] = Registry(
         "words": "expctl.data.encoders.words:Words",
         "tokens": "expctl.data.encoders.tokens.encoder:Tokens",
         "features": "expctl.data.encoders.features:Features",
+        "dated_features": "expctl.data.encoders.dated_features:DatedFeatures",
+        "sound": "expctl.data.encoders.sound.encoder:Sound",
         "pictures": "expctl.data.encoders.pictures.encoder:Pictures",
         "frame_context": "expctl.data.encoders.frame_context:FrameContext",
     },

@@ -102,14 +102,16 @@ class Features(Encoder[FeatureKeys, Cells]):
         if looks_measured(values) and not meant:
             raise ExpctlError(
                 f"{found}, such as {values[0]!r}, which look like quantities or dates; make them "
-                f"plain numbers, or {advice}, or list it in text_columns if they are categories"
+                f"plain numbers, or list it in date_columns, or {advice}, or list it in "
+                "text_columns if they are categories"
             )
         if not values:
             log.warning(f"{path}: the text column {title} is empty in train")
         elif len(values) > 2 and all(map(_QUANTITY.match, values)) and not meant:
             log.warning(
                 f"{found}, such as {values[0]!r}, each an input of its own; if they are quantities "
-                "or dates, make them plain numbers, and if not, list the column in text_columns"
+                "or dates, make them plain numbers or list the column in date_columns, and if not, "
+                "list the column in text_columns"
             )
         elif len(values) > max(20, records / 2):
             log.warning(f"{found}, each an input of its own; if it is an id, {advice}")

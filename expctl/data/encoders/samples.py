@@ -94,10 +94,19 @@ T = TypeVar("T", bound=Samples)
 class TrainingData(Generic[T]):
     """The samples that an encoder is fitted on. Nothing is parsed until they are asked for."""
 
-    def __init__(self, origin: str, read: Callable[[], tuple[T, Array | None]]) -> None:
+    def __init__(
+        self,
+        origin: str,
+        read: Callable[[], tuple[T, Array | None]],
+        change: Callable[[T], T] = lambda samples: samples,
+    ) -> None:
         """`read` gives all samples of a file, and the records that are `train` (None: all)."""
         self.origin = origin
-        self._read = read
+        self._read, self._change = read, change
+
+    def mapped(self, change: Callable[[T], T]) -> "TrainingData[T]":
+        """The same records, with each piece changed as it is asked for."""
+        return TrainingData(self.origin, lambda: self._split, change)
 
     @cached_property
     def _split(self) -> tuple[T, Array | None]:
@@ -111,7 +120,7 @@ class TrainingData(Generic[T]):
     def layout(self) -> T:
         """Samples of no record, which tell the shape and kind of all."""
         samples, _ = self._split
-        return samples.holding(samples.column.take(np.zeros(0, np.int64)))
+        return self._change(samples.holding(samples.column.take(np.zeros(0, np.int64))))
 
     def pieces(self, *, held_out_too: bool = False) -> Iterator[T]:
         """The records, a bounded number at a time.
@@ -119,7 +128,8 @@ class TrainingData(Generic[T]):
         Only the classes of a label that is predicted may be learned from held-out records.
         """
         samples, records = self._split
-        return (piece for _, piece in samples.pieces(None if held_out_too else records))
+        pieces = samples.pieces(None if held_out_too else records)
+        return (self._change(piece) for _, piece in pieces)
 
     def derived(self, recipe: Any, make: Callable[[Sink], Notes]) -> Parsed:
         """`Samples.derived`, for what is learned from these records."""

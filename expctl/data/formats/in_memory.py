@@ -1,4 +1,4 @@
-"""Records that a Python caller holds, read as a table, as sentences or as a list of pictures.
+"""Records that a Python caller holds, read as a table, as sentences or as a list of files.
 
 Each class is a format whose records come from elsewhere than its usual file.
 """
@@ -15,8 +15,10 @@ import pyarrow as pa
 from expctl.core.errors import ExpctlError
 from expctl.core.progress import Advance
 from expctl.data.format import Format, MissingStream, suffix_of
+from expctl.data.formats.audio.format import Audio
 from expctl.data.formats.image.format import Images
-from expctl.data.formats.image.lists import PICTURE_SUFFIXES, Entry
+from expctl.data.formats.media.format import ListedFiles
+from expctl.data.formats.media.lists import Entry
 from expctl.data.formats.table.base import Table
 from expctl.data.formats.table.layout import Contents, Header, Numbers, TableOptions
 from expctl.data.formats.table.parquet.types import ordinary, stored_type
@@ -58,25 +60,25 @@ def _text(value: Any) -> str:
 
 
 def for_records(file: Format[Any, Any], table: pa.Table, decimal: str) -> Format[Any, Any]:
-    """The file's streams, of these records. Sentences and pictures go by their stream's name."""
+    """The file's streams, of these records. Sentences and files go by their stream's name."""
     if isinstance(file, Text):
         if any(keys.block for keys in file.streams.values()):
             raise ExpctlError("the model reads a whole text in blocks, so give it a file's path")
         return _SentenceList(**_fields(file), table=table)
-    if isinstance(file, Images):
+    if isinstance(file, ListedFiles):
         paths = [str(path) for path in _column(file, table, file.names[0])] if file.names else []
-        return _PictureList(**_fields(file), pictures=paths)
+        return _listed(file, paths)
     return _ArrowTable(**_fields(file), table=table, decimal=decimal)
 
 
 def for_path(file: Format[Any, Any], trained_on: str | None) -> Format[Any, Any]:
-    """The file, also if it is one picture, or plain sentences for a model of tagged tokens.
+    """The file, also if it is one picture or sound, or sentences for a model of tagged tokens.
 
     `trained_on` is the suffix of the training file.
     """
     suffix = suffix_of(file.path)
-    if isinstance(file, Images) and suffix in PICTURE_SUFFIXES:
-        return _PictureList(**_fields(file), pictures=[file.path])
+    if isinstance(file, ListedFiles) and suffix in file.media.suffixes:
+        return _listed(file, [file.path])
     if isinstance(file, Text) and suffix != trained_on and not Text.claims(file.path):
         tagged = any(keys.column is not None for keys in file.streams.values())
         if tagged or trained_on in Text.suffixes:
@@ -84,6 +86,10 @@ def for_path(file: Format[Any, Any], trained_on: str | None) -> Format[Any, Any]
             in_columns = layout.tabs or layout.ud or 1 < layout.sentences <= layout.tokens / 2
             return (_Tokens if in_columns else _Lines)(**_fields(file))
     return file
+
+
+def _listed(file: ListedFiles[Any], files: Sequence[str]) -> Format[Any, Any]:
+    return (_SoundList if isinstance(file, Audio) else _PictureList)(**_fields(file), files=files)
 
 
 def _fields(file: Format[Any, Any]) -> dict[str, Any]:
@@ -126,8 +132,8 @@ class _ArrowTable(Table[TableOptions]):
 
 
 @dataclass(kw_only=True)
-class _PictureList(Images):
-    pictures: Sequence[str]
+class _FileList(ListedFiles[Any]):
+    files: Sequence[str]
 
     @cached_property
     def _in_folder(self) -> bool:
@@ -135,7 +141,15 @@ class _PictureList(Images):
 
     @cached_property
     def _entries(self) -> list[Entry]:
-        return [Entry(number, path, path, None) for number, path in enumerate(self.pictures)]
+        return [Entry(number, path, path, None) for number, path in enumerate(self.files)]
+
+
+class _PictureList(_FileList, Images):
+    pass
+
+
+class _SoundList(_FileList, Audio):
+    pass
 
 
 class _Tokens(Text):

@@ -22,8 +22,13 @@ class Census:
     groups: int | None = None
 
 
-def take_census(data: DataFile, records: Array | None, facts: Facts | None) -> Census:
-    """Of these records (None for all) of a file, which has `facts` if it is divided."""
+def take_census(
+    data: DataFile, records: Array | None, facts: Facts | None, labelled: Array | None
+) -> Census:
+    """Of these records (None for all) of a file, which has `facts` if it is divided.
+
+    Their labels are in the parsed records `labelled`, which differ for windows.
+    """
     count = data.parsed.notes.records if records is None else len(records)
     classes = groups = None
     if facts and records is not None and (facts.groups or facts.classes):
@@ -33,7 +38,7 @@ def take_census(data: DataFile, records: Array | None, facts: Facts | None) -> C
             counts = np.bincount(facts.classes.codes[places], minlength=len(facts.classes))
             found = {facts.classes.name(code): n for code, n in enumerate(counts.tolist())}
             classes = {label: found[label] for label in sorted_labels(found)}
-    return Census(count, classes or _of_target(data, records), groups)
+    return Census(count, classes or _of_target(data, labelled), groups)
 
 
 def _of_target(data: DataFile, records: Array | None) -> dict[str, int] | None:

@@ -17,6 +17,7 @@ from expctl.data.options import ReaderOptions
 from expctl.data.parsing.contents import hash_of
 from expctl.data.splits.columns.reading import SplitColumns
 from expctl.data.splits.split import Division, Split, divide, records_hash
+from expctl.data.windows.cutting import Windows
 
 _MOST_KEPT = 2
 _recent: OrderedDict[str, Division] = OrderedDict()
@@ -33,6 +34,8 @@ class Divider:
     """The hash by which a model's training knows the file."""
     columns: SplitColumns
     trained_on: Sequence[TrainedOn]
+    windows: Windows | None = None
+    """The records, if they are not those of `data`."""
 
     @property
     def path(self) -> str:
@@ -40,7 +43,7 @@ class Divider:
 
     @property
     def count(self) -> int:
-        return self.data.parsed.notes.records
+        return len(self.windows) if self.windows else self.data.parsed.notes.records
 
     @cached_property
     def split(self) -> Split:
@@ -59,12 +62,14 @@ class Divider:
             raise Refusal.of(missing.key, str(missing)) from None
 
     def _division(self, split: Split) -> Division:
-        recipe = self.columns.recipe(split.keys) or self.count
+        recipe = self.columns.recipe(split.keys) or self.count, self.windows and self.windows.key
         key = hash_of(
             [self.path, self.reader.max_errors, dict(split.fractions), split.given, recipe]
         )
         if key not in _recent:
-            _recent[key] = divide(split, self.columns.facts(split.keys, lambda: self.count))
+            facts = self.columns.facts(split.keys, lambda: self.data.parsed.notes.records)
+            facts = self.windows.facts(facts, split.keys) if self.windows else facts
+            _recent[key] = divide(split, facts)
             if len(_recent) > _MOST_KEPT:
                 _recent.popitem(last=False)
         return _recent[key]
@@ -115,6 +120,7 @@ class Divider:
                 marks = self.columns.group_marks(group)
             except MissingStream:  # A file of its own need not have the column.
                 return None
+            marks = marks[self.windows.present] if self.windows else marks
             return marks if records is None else marks[records]
 
         return Membership(identity, group_marks)

@@ -91,6 +91,6 @@ def test_a_format_and_an_encoder_are_one_file_each():
     assert values == {"t": [[[0], [2], [-1]], [[1], [0]]]}
     assert refused == [
         "does nothing without letters",
-        "does nothing for npz; it is for columns, csv, parquet, text, uci",
+        "does nothing for npz; it is for columns, csv, excel, json, parquet, text, uci",
         "give letters or categorical, not both",
     ]

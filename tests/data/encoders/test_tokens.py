@@ -229,7 +229,7 @@ def test_a_second_run_neither_learns_nor_tokenizes(monkeypatch):
     ("streams", "reader", "message"),
     [
         ({"x": {"tokenizer": "bpe", "label_mapping_file": "m"}}, {}, "label_mapping_file does no"),
-        ({"x": {"max_length": 3}}, {}, "does nothing without tokenizer"),
+        ({"x": {"max_length": 3}}, {}, "or a stream with tokenizer"),
         ({"x": {"block": 3, "max_length": 3}}, {}, "does nothing with block"),
         ({"x": {"block": 3}, "y": {"block": 4}}, {}, "takes one stream"),
         ({"x": {"block": 3}, "y": {"next_of": "x", "shape": 4}}, {}, "give it to x"),

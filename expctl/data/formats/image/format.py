@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -11,19 +10,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from expctl.core.errors import ExpctlError, MalformedData, Problem
-from expctl.core.options import Options
 from expctl.core.progress import Advance
-from expctl.core.streams import Array, Shape, Stream
-from expctl.data.batching.view import View
+from expctl.core.streams import Array, Shape
 from expctl.data.blocks import BLOCK_BYTES, Block
 from expctl.data.columns import Column, offsets_of
 from expctl.data.encoders.pictures.encoder import DecodedPictures
 from expctl.data.encoders.pictures.keys import Frame, bounds
 from expctl.data.encoders.samples import Samples
-from expctl.data.format import Format
-from expctl.data.formats.image.folders import data_set_folders, doubt_about_classes, tree_of
 from expctl.data.formats.image.keys import ImageKeys
-from expctl.data.formats.image.lists import Entry, list_folder, read_map
+from expctl.data.formats.image.kinds import PICTURES
+from expctl.data.formats.media.format import ListedFiles
+from expctl.data.formats.media.lists import Contents
 from expctl.data.parsing.contents import hash_of
 from expctl.data.parsing.parsed import Parsed
 from expctl.data.parsing.threads import in_threads
@@ -48,10 +45,10 @@ class UnknownRange(ExpctlError):
         self.path, self.levels = path, levels
 
 
-class Images(Format[Options, ImageKeys]):
+class Images(ListedFiles[ImageKeys]):
     suffixes = (".map", "/")
     stream_keys = ImageKeys
-    gives = ()
+    media = PICTURES
 
     @classmethod
     def claims(cls, location: str | Mapping[str, str]) -> bool:
@@ -60,20 +57,6 @@ class Images(Format[Options, ImageKeys]):
     def stream_problems(self, name: str, keys: ImageKeys) -> Iterator[Problem]:
         yield from super().stream_problems(name, keys)
         yield from keys.problems()
-        for other in self.names:
-            same = (self.streams[other].folder_level or 1) == (keys.folder_level or 1)
-            if other < name and same and keys.categorical and self.streams[other].categorical:
-                yield Problem("categorical", f"would get the same label as {other}")
-        if keys.folder_level and self.path.lower().endswith(".map"):
-            yield Problem("folder_level", "only for a folder; a map file gives the labels itself")
-
-    @cached_property
-    def _in_folder(self) -> bool:
-        return Path(self.path).is_dir()
-
-    @cached_property
-    def _entries(self) -> list[Entry]:
-        return list_folder(self.path) if self._in_folder else read_map(self.path, self.encoding)
 
     @cached_property
     def _frames(self) -> dict[str, Frame]:
@@ -86,17 +69,13 @@ class Images(Format[Options, ImageKeys]):
         }
 
     def _first_frame(self) -> Frame:
-        from expctl.data.formats.image.pixels import Loader
+        from expctl.data.formats.image.pixels import frame_of
 
-        loader = Loader()
+        contents = Contents()
         for entry in self._entries:
             with suppress(MalformedData):
-                return loader.frame(entry)
+                return frame_of(entry, contents.of(entry))
         return 1, 1, 1  # Parsing says what is wrong with each.
-
-    def inputs(self) -> list[str]:
-        listed = list(dict.fromkeys(entry.path for entry in self._entries))
-        return listed if self._in_folder else [self.path, *listed]
 
     def recipe(self) -> Any:
         streams = {
@@ -110,40 +89,17 @@ class Images(Format[Options, ImageKeys]):
             self.encoding,
         ]
 
-    def finish(self, view: View) -> View:
-        """A picture's folder is its label, so moving it changes the data."""
-        if not self._in_folder:
-            return view
-        folders = [entry.key.rpartition("/")[0] for entry in self._entries]
-        return replace(view, fingerprint=hash_of([view.fingerprint, folders]))
-
-    def where(self, place: int) -> str:
-        return self._entries[place].path if self._in_folder else super().where(place)
-
     def blocks(self, advance: Advance) -> Iterator[Block]:
         entries, count = self._entries, 0
         size = sum(prod(frame) for frame in self._frames.values())
         step = min(_MOST_PER_BLOCK, BLOCK_BYTES // (size + 1) + 1)
         levels: dict[str, list[Levels]] = {name: [] for name in self._frames}
         for block, read in in_threads(self._decoding(step, levels), range(0, len(entries), step)):
-            for name in self.names:
-                if self.streams[name].categorical:
-                    self._add_labels(block, name, entries[count : count + len(block)])
+            self._add_labels(block, entries[count : count + len(block)])
             count += len(block)
             advance(read)
             yield block
         self._check_levels(levels)
-
-    def _add_labels(self, block: Block, name: str, entries: list[Entry]) -> None:
-        labels = [entry.label for entry in entries]
-        if self._in_folder and (level := self.streams[name].folder_level):
-            folders = (entry.key.split("/")[:-1] for entry in entries)
-            labels = [parts[level - 1] if level <= len(parts) else None for parts in folders]
-        block.add_codes(name, self.vocabularies[name].codes(labels))
-        for record, entry in enumerate(entries):
-            if entry.surplus:
-                found = f"{entry.surplus + 1} fields follow the picture"
-                block.fault(record, f"expected one label, but {found}")
 
     def _check_levels(self, levels: Mapping[str, list["Levels"]]) -> None:
         from expctl.data.formats.image.levels import Levels
@@ -161,9 +117,9 @@ class Images(Format[Options, ImageKeys]):
 
         It adds to `levels` those of each picture of more than 8 bits.
         """
-        from expctl.data.formats.image.pixels import Loader, to_store
+        from expctl.data.formats.image.pixels import to_store
 
-        loader = Loader()
+        contents = Contents()
 
         def decode(start: int) -> tuple[Block, int]:
             entries, read = self._entries[start : start + step], 0
@@ -172,12 +128,11 @@ class Images(Format[Options, ImageKeys]):
                 pictures = [np.zeros(frame, np.uint8)] * len(entries)
                 for record, entry in enumerate(entries):
                     try:
-                        read += len(content := loader.content(entry))
+                        read += len(content := contents.of(entry))
                         pictures[record], deep = to_store(entry, content, self.streams[name], frame)
                         levels[name].extend([deep] if deep else [])
                     except MalformedData as error:
-                        own = str(error).replace(f" {entry.path}:", " it:")
-                        block.fault(record, own if self._in_folder else str(error))
+                        self._fault(block, record, entry, error)
                 block.columns |= self._columns(name, start, pictures)
             return block, read
 
@@ -191,30 +146,11 @@ class Images(Format[Options, ImageKeys]):
         pixels = np.concatenate([picture.ravel() for picture in pictures])
         return {name: Column(sizes), _pixels_name(name): Column(pixels, offsets)}
 
-    def outline(self, name: str) -> Stream:
-        keys = self.streams[name]
-        said = keys.folder_level or keys.label_mapping_file
-        if keys.categorical and self._in_folder and not said:
-            self._check_subfolders(name)
-        return super().outline(name)
-
     def shape_in_header(self, name: str) -> Shape | None:
         if self.streams[name].categorical:
             return None
         height, width, channels = frame = self._frames[name]
         return (channels, height, width) if self.streams[name].channels_first else frame
-
-    def _check_subfolders(self, name: str) -> None:
-        tree = tree_of(entry.key for entry in self._entries)
-        key = f"reader.streams.{name}.folder_level"
-        if folders := data_set_folders(tree):
-            files = ", ".join(f"{kind}: {Path(self.path, top)}" for top, kind in folders.items())
-            raise ExpctlError(
-                f"the subfolders of {self.path} look like data sets, and not classes; write "
-                f"reader.files: {{{files}}}, or if they are the classes, set {key} to 1"
-            )
-        if doubt := doubt_about_classes(tree):
-            raise ExpctlError(f"in {self.path} {doubt}; set {key} to 1 or 2")
 
     def default_encoder(self, name: str) -> str:
         return "classes" if self.streams[name].categorical else "pictures"

@@ -3,19 +3,13 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from pydantic import PositiveInt
-
 from expctl.core.errors import Problem
 from expctl.data.encoders.pictures.keys import PictureKeys
-from expctl.data.keys import ClassKeys, one_error
+from expctl.data.formats.media.format import ListedKeys
+from expctl.data.keys import one_error
 
 
-class ImageKeys(PictureKeys, ClassKeys):
-    folder_level: PositiveInt | None = None
-    """image: which subfolders name the classes: 1 for the outermost, 2 for those within them.
-
-    Default: 1, unless they look like data sets or all hold the same folders.
-    """
+class ImageKeys(PictureKeys, ListedKeys):
     pixel_range: Annotated[tuple[float, float], one_error("[black, white]")] | None = None
     """image: the values of black and white in pictures of more than 8 bits, such as [0, 4095].
 
@@ -27,7 +21,7 @@ class ImageKeys(PictureKeys, ClassKeys):
         if self.sequence:
             yield Problem("sequence", "a record is one picture")
         if self.categorical:
-            for key in given.keys() - {*ClassKeys.model_fields, "folder_level"}:
+            for key in given.keys() - ListedKeys.model_fields.keys():
                 yield Problem(key, "only for pictures, not for their labels")
             return
         if self.folder_level:

@@ -2,11 +2,8 @@
 
 import io
 import struct
-import zipfile
 import zlib
-from functools import cache
 from math import ceil
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
@@ -16,6 +13,7 @@ from expctl.core.streams import Array
 from expctl.data.encoders.pictures.crops import cut, reduction, shrunk
 from expctl.data.encoders.pictures.keys import Frame
 from expctl.data.formats.image.keys import ImageKeys
+from expctl.data.formats.image.kinds import FORMATS, UNREAD_SUFFIXES
 from expctl.data.formats.image.levels import (
     Levels,
     grey_values,
@@ -23,33 +21,18 @@ from expctl.data.formats.image.levels import (
     in_eight_bits,
     take_low_bytes,
 )
-from expctl.data.formats.image.lists import FORMATS, UNREAD_SUFFIXES, Entry
+from expctl.data.formats.media.lists import Entry
 
 _ERRORS = (
     *(OSError, ValueError, SyntaxError, EOFError, KeyError, TypeError, RuntimeError),
-    *(struct.error, zlib.error, zipfile.BadZipFile, Image.DecompressionBombError),
+    *(struct.error, zlib.error, Image.DecompressionBombError),
 )
 
 
-class Loader:
-    """Decodes pictures, in any thread."""
-
-    def __init__(self) -> None:
-        self._archive = cache(zipfile.ZipFile)
-
-    def content(self, entry: Entry) -> bytes:
-        try:
-            if entry.member:
-                return self._archive(entry.path).read(entry.member)
-            return Path(entry.path).read_bytes()
-        except _ERRORS as error:
-            reason = getattr(error, "strerror", None) or error
-            raise MalformedData(f"cannot read {entry.path}: {reason}") from error
-
-    def frame(self, entry: Entry) -> Frame:
-        """The picture's own size and channels."""
-        picture, _ = _decode(entry, self.content(entry), None)
-        return picture.height, picture.width, 1 if picture.mode == "L" else 3
+def frame_of(entry: Entry, content: bytes) -> Frame:
+    """The picture's own size and channels."""
+    picture, _ = _decode(entry, content, None)
+    return picture.height, picture.width, 1 if picture.mode == "L" else 3
 
 
 def to_store(

@@ -1,4 +1,4 @@
-"""What the formats with named columns share: csv, uci and parquet."""
+"""What the formats with named columns share."""
 
 from __future__ import annotations
 
@@ -6,13 +6,16 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from math import prod
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from expctl.core.errors import ExpctlError, Problem
 from expctl.core.progress import Advance
-from expctl.core.streams import Stream
+from expctl.core.streams import DEFAULT_AXIS, Stream
 from expctl.data.blocks import Block
 from expctl.data.columns import Column
+from expctl.data.encoders.base import Encoder
+from expctl.data.encoders.dated_features import DatedCells
 from expctl.data.encoders.features import Cells
 from expctl.data.encoders.samples import Samples, Texts
 from expctl.data.encoders.tokens.keys import TokenKeys, framing
@@ -45,12 +48,26 @@ class Table(Format[R, TableKeys]):
     gives = ("numbers", "text")
 
     def __post_init__(self) -> None:
-        """A stream that is `next_of` another reads that one's column."""
+        """A stream that is `next_of` another reads its column, and windows are parsed by rows."""
         self.streams = streams = dict(self.streams)
+        self._axes = {name: keys.axis for name, keys in streams.items()}
+        for name, keys in streams.items() if self.options.window else ():
+            streams[name] = keys.model_copy(update={"sequence": False})
         for name, chosen in self.chosen.items():
             if isinstance(chosen.keys, TokenKeys) and (leader := chosen.keys.next_of) in streams:
                 columns = streams[leader].columns or (leader,)
                 streams[name] = streams[name].model_copy(update={"columns": columns})
+
+    def declared(self, name: str) -> Stream:
+        stream = super().declared(name)
+        if self.options.window is None or self.streams[name].part == "future":
+            return stream
+        return replace(stream, axis=self._axes[name] or DEFAULT_AXIS)
+
+    def _horizon(self, name: str) -> int:
+        """How many rows make one sample of a stream."""
+        window = self.options.window
+        return window.horizon if window and self.streams[name].part == "future" else 1
 
     @abstractmethod
     def read_header(self) -> Header: ...
@@ -63,18 +80,28 @@ class Table(Format[R, TableKeys]):
     def header(self) -> Header:
         return self.read_header()
 
+    @property
+    def wanted_columns(self) -> list[str]:
+        """The names that the config or the model asks for, by which a header is known."""
+        asked = [c for name, keys in self.streams.items() for c in named_columns(name, keys)]
+        asked += [c for stream in self.known.values() for c in stream.encoding.get("columns", ())]
+        return [column for column in asked if isinstance(column, str)]
+
     def stream_problems(self, name: str, keys: TableKeys) -> Iterator[Problem]:
         yield from super().stream_problems(name, keys)
         if keys.exclude and keys.columns != "rest":
             yield Problem("exclude", "only for columns: rest")
+        if keys.date_order and not keys.date_columns and name not in self.known:
+            yield Problem("date_order", "does nothing without date_columns")
+        yield from self._window_problems(name, keys)
         if keys.categorical:
             if isinstance(keys.columns, tuple) and len(keys.columns) > 1:
                 yield Problem("columns", "a categorical stream takes one column")
-            for key in ("text_columns", "missing"):
+            for key in ("text_columns", "date_columns", "missing"):
                 if getattr(keys, key):
                     yield Problem(key, "does nothing for a categorical stream")
         if chosen := self.chosen.get(name):
-            for key in ("text_columns", "missing"):
+            for key in ("text_columns", "date_columns", "missing"):
                 if getattr(keys, key):
                     yield Problem(key, f"does nothing with {chosen.kind.chosen_by}")
             if isinstance(own := chosen.keys, TokenKeys) and own.next_of not in (
@@ -83,7 +110,22 @@ class Table(Format[R, TableKeys]):
             ):
                 yield Problem("next_of", "must name a stream that has a tokenizer")
 
+    def _window_problems(self, name: str, keys: TableKeys) -> Iterator[Problem]:
+        if self.options.window is None:
+            if keys.part:
+                yield Problem("part", "does nothing without reader.window")
+            return
+        if name in self.chosen and self.chosen[name].kind.makes_steps:
+            yield Problem(self.chosen[name].kind.chosen_by or "", "a window's steps are its rows")
+        if keys.part == "future" and self._axes[name]:
+            yield Problem("sequence", "a window's future is one sample")
+        if keys.categorical and self._horizon(name) > 1:
+            yield Problem("categorical", "is one label, so reader.window.horizon must be 1")
+
     def reader_problems(self) -> Iterator[Problem]:
+        window, parts = self.options.window, {keys.part for keys in self.streams.values()}
+        if window and window.horizon > 1 and "future" not in parts:
+            yield Problem("window.horizon", "does nothing without a stream of part: future")
         tokens = any(isinstance(chosen.keys, TokenKeys) for chosen in self.chosen.values())
         if self.options.sentence_marks and not tokens:
             yield Problem("sentence_marks", "does nothing without a stream that has a tokenizer")
@@ -98,7 +140,8 @@ class Table(Format[R, TableKeys]):
 
     def _layout(self, name: str, encoding: Mapping[str, Any]) -> Layout:
         role = self.roles.get(name)
-        apart = [c for c in (*self.reserved, self.options.key_column) if c is not None]
+        series = self.options.window and self.options.window.series
+        apart = [c for c in (*self.reserved, self.options.key_column, series) if c is not None]
         raw = self.chosen[name].kind.takes if name in self.chosen else None
         return lay_out(name, self.streams, apart, self.header, encoding, role, raw)
 
@@ -163,27 +206,62 @@ class Table(Format[R, TableKeys]):
     def default_encoder(self, name: str) -> str:
         if self.streams[name].categorical or self.layouts[name].nested:
             return super().default_encoder(name)
-        return "features"
+        return "dated_features" if self.layouts[name].dates else "features"
+
+    def encoder(self, name: str, stream: Stream) -> Encoder[Any, Any]:
+        """That of a window's future encodes a row at a time."""
+        horizon, trained = self._horizon(name), stream.encoding.get("horizon", 1)
+        if stream.read_as and horizon != trained:
+            raise ExpctlError(f"the model takes {name} with reader.window.horizon {trained}")
+        if stream.shape and horizon > 1:
+            if prod(stream.shape) % horizon:
+                raise ExpctlError(
+                    f"reader.streams.{name} has shape {list(stream.shape)}, "
+                    f"which does not hold {horizon} equal rows"
+                )
+            stream = replace(stream, shape=(prod(stream.shape) // horizon,))
+        return super().encoder(name, stream)
+
+    def learned(self, name: str, fitted: Stream) -> Stream:
+        if (horizon := self._horizon(name)) == 1:
+            return fitted
+        shape = self.outline(name).shape or (horizon * prod(fitted.shape or ()),)
+        return replace(fitted, shape=shape, encoding={**fitted.encoding, "horizon": horizon})
+
+    def column_name(self, column: str | int) -> str | int:
+        """A column of this file, as another is to be asked for it."""
+        return column if isinstance(column, str) else self.header.names[column] or column
+
+    def parsing_steps(self, name: str) -> str | None:
+        if (window := self.options.window) is None:
+            return None
+        if self.streams[name].part == "future":
+            return f"give the {window.horizon} rows of a series that follow its past, as one sample"
+        return f"give the last {window.length} rows of a series as a sequence, earliest first"
 
     def keys_for_model(self) -> dict[str, Any]:
         """Later files have each stream's columns by the names that its `encoding` has."""
         keys = super().keys_for_model()
         for own in keys["streams"].values():
             own["columns"] = "rest"
-            for key in ("exclude", "text_columns"):
+            for key in ("exclude", "text_columns", "date_columns"):
                 own.pop(key, None)
+        if (window := self.options.window) and window.series is not None:
+            keys["window"]["series"] = self.column_name(window.series)
+        for name, axis in self._axes.items() if window else ():
+            keys["streams"][name] |= {"sequence": axis} if axis else {}
         if not self.grouped:
             keys.pop("key_column", None)
         return keys
 
     def samples(self, name: str, parsed: Parsed) -> Samples:
         samples, layout = super().samples(name, parsed), self.layouts[name]
-        if self.encoder_name(name) != "features":
+        if self.encoder_name(name) not in ("features", "dated_features"):
             return samples
         listed = set(
             self.header.positions(self.streams[name].text_columns, f"reader.streams.{name}")
         )
-        return Cells(
+        cells = Cells(
             **vars(samples),
             names=layout.names,
             column_texts={
@@ -197,6 +275,7 @@ class Table(Format[R, TableKeys]):
             fills_gaps=layout.gaps,
             has_gaps=f"gaps {name}" in parsed.notes.warnings,
         )
+        return DatedCells(**vars(cells), dates=layout.dates) if layout.dates else cells
 
     def check_cells(self, columns: Sequence[str | int]) -> None:
         self.header.positions(columns, "passing through")

@@ -102,6 +102,8 @@ class _Builder:
     def _note_gaps(self, name: str, empty: Array) -> None:
         layout, block = self._table.layouts[name], self._block
         block.gapped.add(name)
+        if layout.may_lack:
+            return
         for row in np.flatnonzero(empty.any(axis=0)).tolist():
             found = f"the column {layout.names[empty[:, row].argmax()]} has no value"
             setting = f"reader.streams.{name}.missing"

@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, StrictFloat, StrictInt, StrictStr
 
 from expctl.core.errors import ExpctlError
-from expctl.core.options import OneOrMore
+from expctl.core.options import OneOrMore, Options
 from expctl.core.streams import Role, Shape
 from expctl.data.encoders.base import SampleKind
-from expctl.data.encoders.features import FeatureKeys
+from expctl.data.encoders.dated_features import DateKeys
 from expctl.data.encoders.tokens.keys import MarkOptions
 from expctl.data.format import MissingStream
 from expctl.data.keys import ClassKeys, one_error
@@ -25,9 +25,27 @@ ColumnName = Annotated[
 ColumnList = Annotated[OneOrMore[ColumnName], Field(min_length=1)]
 
 
+_Rows = Annotated[StrictInt, Field(ge=1, le=1 << 24)]
+
+
+class WindowOptions(Options):
+    """How a table's rows make windows."""
+
+    length: _Rows
+    """The rows of a window's past."""
+    horizon: _Rows = 1
+    """The rows of its future, which follow them."""
+    stride: _Rows = 1
+    """The rows from one window's start to the next one's."""
+    series: ColumnName | None = None
+    """The column that tells which rows are one series. Default: all are."""
+
+
 class TableOptions(MarkOptions):
     key_column: ColumnName | None = None
     """Tables: the column that names each record. A sequence is the adjacent rows of one key."""
+    window: WindowOptions | None = None
+    """Tables: each record is a window of rows, in the order of `split.time` or of the file."""
     missing_values: OneOrMore[StrictStr | StrictInt | StrictFloat] = ()
     """Tables: what else than `NA` and its like is an empty numeric cell: `[unknown, -999]`."""
 
@@ -37,7 +55,23 @@ class TableOptions(MarkOptions):
         return tuple(str(value).strip().lower() for value in self.missing_values)
 
 
-class TableKeys(FeatureKeys, ClassKeys):
+class WrittenOptions(TableOptions):
+    """Of the tables whose numbers may be text."""
+
+    decimal: Literal[".", ","] | None = None
+    """csv, uci, json, excel: the decimal mark. The other groups thousands. Default: as found."""
+
+
+class SheetOptions(WrittenOptions):
+    """Of the tables that people lay out."""
+
+    header: bool | None = None
+    """csv, uci, excel: whether a row names the columns. Default: unless it is uci or like data."""
+    keep_totals: bool = False
+    """csv, uci, excel: read a row that looks like the total of others as data."""
+
+
+class TableKeys(DateKeys, ClassKeys):
     columns: Annotated[
         Annotated[Literal["rest"] | ColumnList, Field(union_mode="left_to_right")] | None,
         one_error("a list of names or of positions from 0, or rest"),
@@ -50,6 +84,10 @@ class TableKeys(FeatureKeys, ClassKeys):
     """Tables: columns that `rest` leaves out, such as an id."""
     text_columns: OneOrMore[ColumnName] = ()
     """Tables: columns to make one-hot although most of their cells are numbers."""
+    date_columns: OneOrMore[ColumnName] = ()
+    """Tables: columns of dates, which become calendar features. `columns` need not list them."""
+    part: Literal["past", "future"] | None = None
+    """With `reader.window`: its `length` rows as a sequence (default), or the next `horizon`."""
 
 
 @dataclass(frozen=True)
@@ -148,6 +186,10 @@ class Layout:
     """Whether each text cell must hold a known value, as in a target."""
     raw: SampleKind | None = None
     """What the cells are read as, if the stream asks for an encoder of its own."""
+    dates: tuple[int, ...] = ()
+    """Which of the columns hold dates."""
+    may_lack: bool = False
+    """Whether an empty cell is no fault, but leaves out the windows that would predict it."""
 
 
 @dataclass(frozen=True)
@@ -173,7 +215,11 @@ def vocabulary_name(stream: str, column: int) -> str:
 
 
 def named_columns(name: str, keys: TableKeys) -> tuple[str | int, ...]:
-    return () if keys.columns == "rest" else keys.columns or (name,)
+    if keys.columns == "rest":
+        return ()
+    listed = keys.columns or ()
+    spelled = {loose(str(column)) for column in listed}
+    return (*listed, *(c for c in keys.date_columns if loose(str(c)) not in spelled)) or (name,)
 
 
 def lay_out(
@@ -195,6 +241,12 @@ def lay_out(
         positions = _rest(streams, apart, header, header.positions(keys.exclude, key))
     elif positions is None:
         positions = header.positions(named_columns(name, keys), key)
+    if "categories" in encoding:
+        dates = [date["column"] for date in encoding.get("dates", ())]
+    else:
+        dated = list(dict.fromkeys(header.positions(keys.date_columns, key)))
+        positions += [position for position in dated if position not in positions]
+        dates = sorted(map(positions.index, dated))
     names = tuple(header.names[position] or str(position) for position in positions)
     nested = header.nested.intersection(positions)
     if not positions or ((keys.categorical or nested or raw == "text") and len(positions) > 1):
@@ -207,11 +259,12 @@ def lay_out(
     if raw:
         text, gaps = [False] * len(positions), False
     elif "categories" in encoding:
-        text = [values is not None for values in encoding["categories"]]
+        own = encoding["categories"][: len(encoding["columns"])]
+        text = [values is not None or column in dates for column, values in enumerate(own)]
         gaps = keys.missing != "error" and encoding["fill"] is not None
     else:
         chosen = header.text.union(header.positions(keys.text_columns, key))
-        text = [position in chosen for position in positions]
+        text = [position in chosen or at in dates for at, position in enumerate(positions)]
         gaps = keys.missing != "error" if keys.missing else len(named_columns(name, keys)) != 1
     if complete := role == "target" and keys.missing is None:
         gaps = False
@@ -219,7 +272,9 @@ def lay_out(
         raise ExpctlError(f"{key} has {len(positions)} columns, but had {len(text)} in training")
     if keys.categorical:
         text, gaps = [True], False
-    return Layout(tuple(positions), names, tuple(text), gaps, bool(nested), complete, raw)
+    may_lack = keys.part == "future" and not (gaps or keys.missing or any(text) or raw or nested)
+    facts = gaps, bool(nested), complete, raw, tuple(dates), may_lack
+    return Layout(tuple(positions), names, tuple(text), *facts)
 
 
 def check_apart(
@@ -234,6 +289,8 @@ def check_apart(
     `trained` has the names of each stream's columns in training, if that is past.
     """
     for pair in combinations(layouts, 2):
+        if len({streams[name].part == "future" for name in pair}) > 1:
+            continue  # They get different rows.
         positions = [layouts[name].positions for name in pair]
         if not (shared := sorted(set(positions[0]).intersection(positions[1]))):
             continue

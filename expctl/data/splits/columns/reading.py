@@ -88,7 +88,8 @@ class SplitColumns:
         if isinstance(file, Table) and not (declared and declared.categorical):
             try:
                 position = file.header.position(name, full_key)
-                how = file.options.model_dump(mode="json"), file.encoding, file.grouped
+                sheet = file.header.path.removeprefix(file.path)
+                how = file.options.model_dump(mode="json"), file.encoding, file.grouped, sheet
                 identity = [key, type(file).__name__, self.data.content, position, how]
                 return identity, column_cells(file, position, full_key)
             except MissingStream:
@@ -119,6 +120,8 @@ class SplitColumns:
                 raise Refusal.of(f"reader.split.{key}", f"{file.path} holds no records")
             return collector.notes
 
+        if not file.inputs():  # Records in memory have no content to be found by.
+            return cache.derived(None, None, parse)
         return cache.fetch(hash_of(["split", name, *identity]), file.path, size, parse)
 
     def _times(self, parsed: Parsed, usable: Array) -> tuple[Array, Array]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
@@ -21,8 +21,8 @@ from expctl.data.formats.table.delimited.dialect import (
 from expctl.data.formats.table.layout import (
     Contents,
     Header,
+    SheetOptions,
     TableKeys,
-    TableOptions,
     named_columns,
 )
 
@@ -30,17 +30,11 @@ if TYPE_CHECKING:
     from expctl.data.formats.table.rows import Rows
 
 
-class CsvOptions(TableOptions):
+class CsvOptions(SheetOptions):
     separator: str | None = Field(default=None, pattern=r"^[\t !#-~]$")
     """csv, uci: the character between fields; a space is any white space. Default: as found."""
-    decimal: Literal[".", ","] | None = None
-    """csv, uci: the decimal mark. The other then groups thousands. Default: as found."""
-    header: bool | None = None
-    """csv, uci: whether a row names the columns. Default: in csv, unless it looks like data."""
     quotes: bool | None = None
     """csv, uci: whether `"` encloses cells. Default: it does, but may not enclose whole rows."""
-    keep_totals: bool = False
-    """csv, uci: read a row that looks like the total of others as data, and not as malformed."""
 
 
 class Csv(Table[CsvOptions]):
@@ -67,18 +61,20 @@ class Csv(Table[CsvOptions]):
         file = TextFile(self.path, self.encoding, separators, options.quotes)
         if not self.has_header:
             return without_header(file)
-        asked = [c for name, keys in self.streams.items() for c in named_columns(name, keys)]
-        asked += [c for stream in self.known.values() for c in stream.encoding.get("columns", ())]
-        names = [column for column in asked if isinstance(column, str)]
-        return with_header(file, names, certain=bool(options.header))
+        return with_header(file, self.wanted_columns, certain=bool(options.header))
 
     def read_header(self) -> Header:
         return Header(self.path, self.dialect.names, self._survey)
 
     def _survey(self) -> Contents:
-        from expctl.data.formats.table.delimited.survey import survey
+        from expctl.data.formats.table.delimited.rows import read_rows
+        from expctl.data.formats.table.delimited.survey import Spelling, survey
 
-        return survey(self.dialect, self.options.decimal, self.options.missing_marks)
+        dialect, options = self.dialect, self.options
+        width = len(dialect.names)
+        how = [self.encoding, options.quotes, dialect.lines_above, dialect.names]
+        spelling = Spelling(width, dialect.separator, options.decimal, options.missing_marks)
+        return survey(self.path, how, partial(read_rows, dialect, range(width)), spelling)
 
     def recipe(self) -> Any:
         dialect = self.dialect

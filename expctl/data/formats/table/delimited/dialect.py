@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice, pairwise
@@ -163,6 +163,23 @@ def with_header(file: TextFile, wanted: Collection[str], certain: bool) -> Diale
             "a table with no header is `format: uci`, and if this is one, set reader.header=true"
         )
     return Dialect(file, guess.separator, end, tuple(names), below)
+
+
+def header_among(
+    rows: list[tuple[int, list[str]]],
+    wanted: Collection[str],
+    certain: bool,
+    where: Callable[[int], str],
+) -> tuple[int, tuple[str, ...]]:
+    """As `with_header`, for rows that are already cells: the header's place, and its names."""
+    row, named = _Guess("", rows, len(rows[0][1]), ()).header_row(set(map(loose, wanted)))
+    (place, names), below = rows[row], [cells for _, cells in rows[row + 1 :]]
+    if not (named or certain) and (found := _sign_of_data(names, below)):
+        raise NoHeader(
+            f"{where(place)}: expected a header of column names, but found {found}; "
+            "set reader.header to false if there is none, and to true if this is one"
+        )
+    return place, tuple(names)
 
 
 def _sign_of_data(names: list[str], below: list[list[str]]) -> str | None:

@@ -19,6 +19,7 @@ from expctl.data.formats.table.delimited.dialect import SPACES, Dialect, long_ce
 from expctl.data.formats.table.rows import Rows
 from expctl.data.opening import open_text
 
+REPEATED_HEADER = "this row repeats the header"
 _TOTAL = (
     "this looks like a total of other rows; remove it, or let reader.max_errors skip it, "
     "or set reader.keep_totals=true if it is data"
@@ -32,7 +33,6 @@ def read_rows(
     totals: Collection[int] = (),
 ) -> Iterator[Rows]:
     """The rows on the lines `totals` get a fault."""
-    total_lines = np.array(list(totals), np.int64)
     with open_text(dialect.file.path, advance, dialect.file.encoding) as file:
         done, seen = sum(1 for _ in islice(file, dialect.lines_above)), 0
         while lines := file.readlines(BLOCK_BYTES):
@@ -44,10 +44,14 @@ def read_rows(
                         chain(lines, file), len(lines), done, seen, dialect, positions
                     )
             done, seen = done + lines_read, seen + rows_read
-            for row in np.flatnonzero(np.isin(rows.places, total_lines)).tolist():
-                rows.faults[row] = _TOTAL
+            mark_totals(rows, totals)
             if len(rows):
                 yield rows
+
+
+def mark_totals(rows: Rows, places: Collection[int]) -> None:
+    for row in np.flatnonzero(np.isin(rows.places, list(places))).tolist():
+        rows.faults[row] = _TOTAL
 
 
 def _regular(
@@ -127,7 +131,7 @@ def _irregular(
                     quote = "; is a quote not closed?" if end > count + 1 else ""
                     faults[len(table)] = f"expected {named} fields, but found {len(cells)}{quote}"
                 elif header and all(c.strip() == n for c, n in zip(cells, header, strict=False)):
-                    faults[len(table)] = "this row repeats the header"
+                    faults[len(table)] = REPEATED_HEADER
                 table.append(cells + [""] * (width - len(cells)))
                 places.append(done + count + 1)
                 numbers.append(seen + number)

@@ -1,21 +1,20 @@
-"""What the columns of a delimited file hold, judged by all its rows, whatever their order."""
+"""What the columns of a table of text hold, judged by all its rows, whatever their order."""
 
 import json
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from expctl.core.errors import ExpctlError
-from expctl.core.progress import bar
+from expctl.core.progress import Advance, bar
 from expctl.core.streams import Array
 from expctl.data.formats.table import cell_kinds
-from expctl.data.formats.table.delimited.dialect import Dialect
-from expctl.data.formats.table.delimited.rows import read_rows
 from expctl.data.formats.table.layout import Contents, Numbers
 from expctl.data.formats.table.numbers import plain_numbers, read_numbers
 from expctl.data.formats.table.rows import Rows
@@ -31,22 +30,34 @@ _MOST_REMEMBERED = 32
 _remembered: dict[str, Contents] = {}
 
 
-def survey(dialect: Dialect, decimal: str | None, missing: tuple[str, ...]) -> Contents:
-    """Reads the file only if no process has judged this content before."""
-    file = dialect.file
-    stamp = Stamp.of([file.path])
-    how = [file.encoding, file.quotes, dialect.separator, dialect.lines_above, dialect.names]
-    key = hash_of([content_hash([file.path], stamp), how, decimal, missing])
+class Spelling(NamedTuple):
+    """What is known beforehand of how a table's rows are written."""
+
+    width: int
+    separator: str
+    decimal: str | None
+    missing: tuple[str, ...]
+
+
+def survey(
+    path: str, how: Any, read: Callable[[Advance], Iterable[Rows]], spelling: Spelling
+) -> Contents:
+    """`read` gives all columns, which depend on the file and on `how`, a JSON value.
+
+    It is called only if no process has judged this content before.
+    """
+    stamp = Stamp.of([path])
+    key = hash_of([content_hash([path], stamp), how, spelling])
     worth_keeping = stamp.size >= cache.SMALL
     if contents := _remembered.get(key) or (_load(key) if worth_keeping else None):
         return contents
-    tally = _Tally(len(dialect.names), dialect.separator, decimal, missing)
-    with bar(f"looking through {Path(file.path).name}", stamp.size) as advance:
-        for rows in read_rows(dialect, range(len(dialect.names)), advance):
+    tally = _Tally(*spelling)
+    with bar(f"looking through {Path(path).name}", stamp.size) as advance:
+        for rows in read(advance):
             tally.add(rows)
     contents = tally.contents()
-    if Stamp.of([file.path]) != stamp:
-        raise ExpctlError(f"{file.path} changed while it was being read; run again")
+    if Stamp.of([path]) != stamp:
+        raise ExpctlError(f"{path} changed while it was being read; run again")
     if len(_remembered) >= _MOST_REMEMBERED:
         _remembered.clear()
     _remembered[key] = contents

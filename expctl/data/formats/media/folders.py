@@ -1,4 +1,4 @@
-"""Whether the subfolders of a folder of pictures are classes or data sets."""
+"""Whether the subfolders of a folder of pictures or sound are classes or data sets."""
 
 import re
 from collections import Counter
@@ -12,11 +12,11 @@ _DATA_SETS = {
 _ENDING = "s|sets?|data|images?|imgs?|split"
 
 Tree = dict[str, set[str]]
-"""The names of the folders within each subfolder; "" stands for pictures directly in it."""
+"""The names of the folders within each subfolder; "" stands for files directly in it."""
 
 
 def tree_of(keys: Iterable[str]) -> Tree:
-    """`keys` are the pictures' paths within the folder."""
+    """`keys` are the files' paths within the folder."""
     tree: Tree = {}
     for key in keys:
         top, *inner = key.split("/")

@@ -1,0 +1,211 @@
+"""Columns of which some hold dates, which become calendar features."""
+
+import heapq
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any, Literal
+
+import numpy as np
+
+from expctl.core.errors import ExpctlError
+from expctl.core.streams import Array, Stream
+from expctl.data.columns import Column
+from expctl.data.dataset import Variation
+from expctl.data.encoders.features import Cells, FeatureKeys, Features
+from expctl.data.encoders.samples import Texts, TrainingData
+from expctl.data.encoders.translation import RawInputs
+from expctl.data.labels import MISSING_LABELS
+
+CALENDAR = (
+    *("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"),
+    *(f"{wave} of {period}" for period in ("year", "month", "day") for wave in ("sine", "cosine")),
+)
+"""What each date adds to the end of a sample. In its column's own place is its time."""
+
+_EMPTY = {"", "-", "?", "nat", "none", "null", *map(str.lower, MISSING_LABELS)}
+_UNITS = {"seconds": (1e8, 1e10, 1e6), "milliseconds": (1e10, 1e13, 1e3)}
+"""Since 1970: between what the largest number of a column lies, and their microseconds."""
+_COUNT = re.compile(r"(?!(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d\d){0,2}$)-?\d{1,13}(\.\d+)?")
+"""A number that is not a date with its parts run together."""
+_ZONE = r"(?i)(:\d\d(?:[.,]\d+)?\s*(?:[ap]m)?)\s*(?:utc|gmt)?[+-]\d\d:?(?:\d\d)?"
+_SURE_OF_CENTURY = 50 * 365 * 86_400e6
+
+
+class DateKeys(FeatureKeys):
+    date_order: Literal["day_first", "month_first", "year_first"] | None = None
+    """Tables: how `date_columns` read 01/02/03. Default: as the column's other cells show."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatedCells(Cells):
+    dates: Sequence[int]
+    """The columns of text that hold dates."""
+
+
+def readings(texts: Sequence[str]) -> dict[str, Array]:
+    """Microseconds since 1970 on the local clock, by each way of reading. NaN: it is no date."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from expctl.data.dates import ORDERS, read_dates
+
+    moments = read_dates(pc.replace_substring_regex(pa.array(texts, pa.string()), _ZONE, r"\1"))
+    found = {order.replace(" ", "_"): moments[:, at] for at, order in enumerate(ORDERS)}
+    counts = np.array([float(t) if _COUNT.fullmatch(t) else np.nan for t in texts])
+    return found | {unit: counts * scale for unit, (_, _, scale) in _UNITS.items()}
+
+
+def likely_readings(found: Mapping[str, Array]) -> list[str]:
+    """Those that make dates of the most cells of a column."""
+    counts = {reading: int(np.isfinite(values).sum()) for reading, values in found.items()}
+    for unit, (low, high, scale) in _UNITS.items():
+        counts[unit] *= bool(low <= np.nanmax(np.abs(found[unit]), initial=0) / scale < high)
+    return [reading for reading, count in counts.items() if count == max(counts.values())]
+
+
+def calendar(moments: Array) -> Array:
+    """`CALENDAR` for each of these microseconds since 1970; NaN for NaN."""
+    times = np.nan_to_num(moments).astype(np.int64).astype("M8[us]")
+    weekdays = (times.astype("M8[D]").astype(np.int64) + 3) % 7
+    parts = [weekdays == day for day in range(7)]
+    for unit in "YMD":
+        period = times.astype(f"M8[{unit}]")
+        start, end = period.astype(times.dtype), (period + 1).astype(times.dtype)
+        angles = 2 * np.pi * ((times - start) / (end - start))
+        parts += [np.sin(angles), np.cos(angles)]
+    return np.where(np.isnan(moments)[:, None], np.nan, np.stack(parts, axis=1))
+
+
+class DatedFeatures(Features):
+    """Learns how each column of dates is written, and the period that training spans."""
+
+    stream_keys = DateKeys
+    keys: DateKeys
+
+    def fit(self, train: TrainingData[Cells]) -> Stream:
+        cells = train.layout
+        assert isinstance(cells, DatedCells)
+        dates = []
+        for column in cells.dates:
+            reading, moments = self._read(cells, column, self.keys.date_order)
+            used = np.zeros(len(moments), bool)
+            for piece in train.pieces():
+                used[piece.column.dense()[:, column].astype(np.int64)] = True
+            if not len(own := moments[used & np.isfinite(moments)]):
+                example = next(iter(cells.column_texts[column].by_code), "")
+                raise ExpctlError(
+                    f"{train.origin}: the column {cells.names[column]} has no date in any record "
+                    f"of train; its first cell is {example[:40]!r}"
+                )
+            dates.append({"column": column, "reading": reading, "span": [own.min(), own.max()]})
+            dates[-1]["span"] = list(map(float, dates[-1]["span"]))
+        dated = replace(self, stream=replace(self.stream, encoding={"dates": dates}))
+        fitted = super().fit(train.mapped(dated._expanded))
+        encoding = {**fitted.encoding, "columns": list(cells.names), "dates": dates}
+        return replace(fitted, encoding=encoding)
+
+    def _read(self, cells: Cells, column: int, reading: str | None) -> tuple[str | None, Array]:
+        """How the column is written, if that matters, and the moment of each of its codes."""
+        from expctl.data.dates import has_short_year
+
+        texts = [*cells.column_texts[column].by_code, ""]
+        found = readings(texts)
+        where = f"{cells.origin}: in the column {cells.names[column]}"
+        if reading is None:
+            reading, *others = likely_readings(found)
+            for other in others:
+                if len(at := np.flatnonzero(np.abs(found[reading] - found[other]) > 0)):
+                    raise ExpctlError(
+                        f"{where}, {texts[at[0]]!r} is ambiguous, and no other cell tells; set "
+                        f"reader.streams.{self.name}.date_order to {reading} or {other}"
+                    )
+            moments, reading = found[reading], None if others else reading
+        else:
+            moments = found[reading]
+        if reading in _UNITS:  # A later file may spell them out.
+            plain = found["day_first"] == found["month_first"]
+            return reading, np.where(np.isnan(moments) & plain, found["day_first"], moments)
+        if np.isfinite(moments).any():
+            last = texts[np.nanargmax(moments)]
+            if has_short_year(last) and np.nanmax(moments) - np.nanmin(moments) > _SURE_OF_CENTURY:
+                raise ExpctlError(f"{where}, the century of {last!r} is ambiguous; write it out")
+        return reading, moments
+
+    @property
+    def _dates(self) -> list[dict[str, Any]]:
+        dates: list[dict[str, Any]] = self.stream.encoding["dates"]
+        return dates
+
+    @cached_property
+    def _tables(self) -> dict[Texts, Array]:
+        return {}
+
+    def _moments(self, cells: Cells, date: Mapping[str, Any]) -> Array:
+        if (texts := cells.column_texts[date["column"]]) not in self._tables:
+            reading = self.keys.date_order or date["reading"]
+            self._tables[texts] = self._read(cells, date["column"], reading)[1]
+        return self._tables[texts]
+
+    def prepare(self, samples: Cells) -> Cells:
+        for date in self._dates:
+            self._moments(samples, date)
+        return samples
+
+    def _undated(self, cells: Cells) -> Cells:
+        dates = {date["column"] for date in self._dates}
+        others = {at: texts for at, texts in cells.column_texts.items() if at not in dates}
+        return replace(cells, column_texts=others)
+
+    def _expanded(self, cells: Cells) -> Cells:
+        """With numbers for the dates. Their time runs from -1 to 1 over the span of training."""
+        rows, more, names = cells.column.dense().copy(), [], list(cells.names)
+        for date in self._dates:
+            (first, last), column = date["span"], date["column"]
+            moments = self._moments(cells, date)[rows[:, column].astype(np.int64)]
+            rows[:, column] = (2 * moments - first - last) / (last - first or np.inf)
+            more.append(calendar(moments).astype(rows.dtype))
+            names += [f"{cells.names[column]} ({feature})" for feature in CALENDAR]
+        wide = Column(np.hstack([rows, *more]), cells.column.offsets)
+        return replace(self._undated(cells), column=wide, names=names, has_gaps=True)
+
+    def encode(self, samples: Cells, variation: Variation | None) -> Column:
+        return super().encode(self._expanded(samples), variation)
+
+    def to_onnx(self, inputs: RawInputs) -> None:
+        return None
+
+    def width(self, samples: Cells) -> int | None:
+        return (width := super().width(samples)) and width + len(CALENDAR) * len(self._dates)
+
+    @property
+    def _fills(self) -> bool:
+        return self.stream.encoding["fill"] is not None and self.keys.missing != "error"
+
+    def faults(self, samples: Cells) -> Iterator[tuple[int, str]]:
+        own = [self._unread(samples, date, filled=False) for date in self._dates]
+        return heapq.merge(super().faults(self._undated(samples)), *own)
+
+    def warnings(self, samples: Cells) -> Iterator[tuple[int, str]]:
+        yield from super().warnings(self._undated(samples))
+        for date in self._dates:
+            for record, message in islice(self._unread(samples, date, filled=True), 1):
+                yield record, f"{message}; this and any other such cell are filled"
+
+    def _unread(
+        self, cells: Cells, date: Mapping[str, Any], *, filled: bool
+    ) -> Iterator[tuple[int, str]]:
+        """The cells that are no dates: the empty ones that are `filled`, or else the others."""
+        column, marks = date["column"], np.isnan(self._moments(cells, date))
+        texts, title = [*cells.column_texts[column].by_code, ""], cells.names[column]
+        for code in np.flatnonzero(marks).tolist():
+            marks[code] = filled == (self._fills and texts[code].lower() in _EMPTY)
+        reading = self.keys.date_order or date["reading"]
+        expected = f"a date ({reading.replace('_', ' ')})" if reading else "a date"
+        for record, row in cells.where(lambda rows: marks[rows[:, column].astype(np.int64)]):
+            if (text := texts[int(row[column])]).lower() in _EMPTY:
+                yield record, f"the column {title} has no date"
+            else:
+                yield record, f"expected {expected} in the column {title}, but found {text[:40]!r}"

@@ -1,0 +1,1 @@
+"""Sound as its samples or its spectra."""

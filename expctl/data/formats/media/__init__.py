@@ -1,0 +1,1 @@
+"""What pictures and sound share: a file for each record, in folders or in a list."""

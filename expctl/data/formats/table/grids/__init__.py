@@ -1,0 +1,1 @@
+"""Tables whose cells have types, but whose columns have none: JSON and workbooks."""

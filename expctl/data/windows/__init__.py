@@ -1,0 +1,1 @@
+"""Windows of a table's rows as records, for forecasting."""
