@@ -34,7 +34,6 @@ from expctl.graph.model import Model, load_model
 from expctl.parallel.communicator import Communicator
 
 FILE_SUFFIXES = (".csv", ".parquet", ".npz")
-_MINIBATCH_SIZE = 2048
 _PROBABILITIES = "/probabilities"
 
 
@@ -116,7 +115,7 @@ class Predictions:
         named = data.record_keys is not None and (bool(self._axes) or not is_table)
         classified = [output.name for output in self._outputs if output.kind == "category"]
         predict = Evaluation(self._settings.precision).predict
-        for number, found in enumerate(predict(model, data, nodes, minibatch_size=_MINIBATCH_SIZE)):
+        for number, found in enumerate(predict(model, data, nodes)):
             values = {name: found.values[name] for name in nodes}
             for name in classified:
                 scores, (least, most) = flat(values[name].rows), bounds[name]

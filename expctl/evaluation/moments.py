@@ -1,11 +1,13 @@
 """Means and variances that are gathered piece by piece, without cancellation."""
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
 from expctl.core.streams import Array
 from expctl.data.columns import SparseRows
+from expctl.data.writers.samples import entries
 
 
 @dataclass(frozen=True)
@@ -25,22 +27,23 @@ class Moments:
         if not len(rows):
             return cls.of_nothing(size)
         if isinstance(rows, SparseRows):
-            if np.prod(rows.sample_shape) == size and np.diff(rows.offsets).max() <= 1:
-                return cls._of_single_entries(rows, size)
-            rows = rows.dense()
+            return cls._of_entries(rows, size)
         table = rows.reshape(-1, size)
         varies = (table != table[0]).any(0)
         mean = np.where(varies, table.mean(0, np.float64), table[0])
         return cls(len(table), mean, np.where(varies, table.var(0, np.float64), 0))
 
     @classmethod
-    def _of_single_entries(cls, rows: SparseRows, size: int) -> "Moments":
-        count, values = len(rows), rows.values.astype(np.float64)
-        zeros = count - np.bincount(rows.indices, minlength=size)
-        mean = np.bincount(rows.indices, values, size) / count
-        if not zeros.all() and (values == values[0]).all():
-            mean[rows.indices[0]] = values[0]
-        squares = np.bincount(rows.indices, (values - mean[rows.indices]) ** 2, size)
+    def _of_entries(cls, rows: SparseRows, size: int) -> "Moments":
+        """The work grows with the entries and the size, and not with rows times size."""
+        _, places, values = entries(rows)
+        count, places = len(rows) * prod(rows.sample_shape) // size, places % size
+        zeros = count - np.bincount(places, minlength=size)
+        origin = np.zeros(size)
+        origin[places] = values
+        origin[zeros > 0] = 0  # Of a constant it is the value, so that the mean is exact.
+        mean = origin + np.bincount(places, values - origin[places], size) / count
+        squares = np.bincount(places, (values - mean[places]) ** 2, size)
         return cls(count, mean, (squares + zeros * mean**2) / count)
 
     def inverse_deviation(self, rounding: float) -> Array:

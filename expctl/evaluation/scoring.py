@@ -57,6 +57,11 @@ def _widest(model: Model, data: DataSet, nodes: Sequence[str]) -> int:
     return max(widths.get(node.name) or node.size for node in needed)
 
 
+def samples_at_once(model: Model, data: DataSet, nodes: Sequence[str], most: int) -> int:
+    """A minibatch size that bounds the memory of the widest value."""
+    return min(max(_ELEMENTS_AT_ONCE // _widest(model, data, nodes), _FEWEST_AT_ONCE), most)
+
+
 def in_file_order(
     model: Model, data: DataSet, nodes: Sequence[str], size: int | None, epoch_size: int = 0
 ) -> Minibatches:
@@ -66,7 +71,7 @@ def in_file_order(
     # A loop over one sequence is all overhead.
     if any(op.delay for op in ops) and not any(op.pairs_steps for op in ops):
         most = max(most, _FEWEST_AT_ONCE * order.pass_samples // len(data))
-    size = size or min(max(_ELEMENTS_AT_ONCE // _widest(model, data, nodes), _FEWEST_AT_ONCE), most)
+    size = size or samples_at_once(model, data, nodes, most)
     return replace(order, epoch_size=min(epoch_size, order.pass_samples)).epoch(0, constant(size))
 
 
@@ -188,8 +193,10 @@ class Evaluation:
     ) -> dict[str, Moments]:
         """Each node's mean and variance, with its samples cut into rows of the given size."""
         found = {name: Moments.of_nothing(size) for name, size in sizes.items()}
-        one_hot = all(name in data.streams and data.width(name) == 1 for name in sizes)
-        at_once = _MOST_AT_ONCE if one_hot else None
+        widths = [(name in data.streams and data.width(name)) or 0 for name in sizes]
+        at_once = None
+        if all(widths):  # Sparse streams stay sparse, so only their entries count.
+            at_once = min(max(_ELEMENTS_AT_ONCE // sum(widths), _FEWEST_AT_ONCE), _MOST_AT_ONCE)
         for prediction in self.predict(
             model, data, list(sizes), minibatch_size=at_once, epoch_size=epoch_size, shared=True
         ):

@@ -225,3 +225,11 @@ def test_sequences_with_no_steps_have_no_rows(cli, file):
     assert pq.read_table("out/parquet.parquet")["key"].to_pylist() == [2]
     with np.load("out/npz.npz") as arrays:
         assert (arrays["y.lengths"].tolist(), arrays["y"].shape) == ([0, 0, 1], (1, 2))
+
+
+@pytest.mark.parametrize(("width", "minibatches"), [(3, 1), (50_000, 3)])
+def test_a_wide_node_is_computed_for_fewer_samples_at_a_time(cli, file, width, minibatches):
+    Path("data.ctf").write_text("|x 1 2\n" * 200)
+    layout = "write.format={type: category, sequence_prologue: '%n '}"
+    cli(file, f"network.nodes.y=dense(x, {width})", layout)
+    assert len(np.unique(np.loadtxt("out/write.y")[:, 0])) == minibatches

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from expctl.core.errors import ExpctlError
+from expctl.data.columns import SparseRows
 from expctl.evaluation.moments import Moments
 from expctl.evaluation.scoring import Evaluation
 from expctl.graph.model import load_model, save_model
@@ -60,11 +61,26 @@ def test_inv_std_is_1_for_a_constant_and_else_the_true_one(precision, sparse):
     assert_allclose(found["computed"], [1, 1, *0.5 / deviations], 1e-5)
 
 
-@pytest.mark.parametrize("rows", [[[0, 0.1]] * 7, [[0, 0.1], [3, 0], [0, 0], [0, 0.3]]])
-def test_moments_of_rows_with_one_entry(rows):
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [[0, 0.1]] * 7,
+        [[0, 0.1], [3, 0], [0, 0], [0, 0.3]],
+        [[0.7, 0.1, 0, 0.1], [0, 0.1, -2, 0.1], [5, 0.1, 0, 0.1]],
+    ],
+)
+def test_moments_of_sparse_rows(rows):
     found = Moments.of(per_record(rows, sparse=True)[1].rows, 2)
-    assert_allclose(found.mean, np.mean(rows, 0))
-    assert_allclose(found.variance, np.var(rows, 0).round(20))
+    assert_allclose(found.mean, np.reshape(rows, (-1, 2)).mean(0))
+    assert_allclose(found.variance, np.reshape(rows, (-1, 2)).var(0).round(20))
+
+
+def test_moments_of_sparse_rows_add_repeated_entries_and_are_never_dense():
+    offsets = np.minimum(np.arange(1_000_001) * 2, 2)
+    rows = SparseRows(offsets, np.array([7, 7]), np.array([1.0, 2.0]), (200_000,))
+    found = Moments.of(rows, 200_000)
+    assert np.flatnonzero(found.mean).tolist() == [7]
+    assert_allclose([found.mean[7], found.variance[7]], [3e-6, 9e-6 - 9e-12])
 
 
 @pytest.mark.parametrize(

@@ -20,10 +20,13 @@ from expctl.data.labels import read_labels
 from expctl.data.writers import WRITERS
 from expctl.data.writers.base import STANDARD_OUTPUT, Minibatch, Output
 from expctl.data.writers.sinks import writing
+from expctl.evaluation.scoring import samples_at_once
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 
 log = logging.getLogger(__name__)
+
+_USUAL_MINIBATCH = 2048
 
 
 @dataclass(frozen=True)
@@ -110,11 +113,14 @@ class Write(WriteKeys, Action):
         axes = {graph[name].axis for name in nodes if graph[name].is_sequence}
         rows = input_rows(data, axes, self.epoch_size) if data else None
         gradients = self._gradients(model, nodes)
+        size = self.minibatch_size
+        if data and not size:
+            size = samples_at_once(model, data, self._roots(graph), _USUAL_MINIBATCH)
         predictions = job.evaluation.predict(
             model,
             data,
             self._roots(graph),
-            minibatch_size=self.minibatch_size,
+            minibatch_size=size,
             epoch_size=self.epoch_size,
             gradients=self.gradients,
         )

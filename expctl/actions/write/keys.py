@@ -31,8 +31,8 @@ class WriteKeys(Options):
     """Also write what the data calls each record: as `%k`, a `key` column or a CTF id."""
     gradients: bool = False
     """Also write the gradient of the one output node's sum, to `<output_path>.<name>.grad`."""
-    minibatch_size: PositiveInt = 2048
-    """Samples to compute at a time."""
+    minibatch_size: PositiveInt | None = None
+    """Samples to compute at a time. Default: 2048, or fewer where a node is wide."""
     epoch_size: NonNegativeInt = 0
     """Stop after this many samples; 0 is all."""
     trace_nodes: TraceNodes = {}

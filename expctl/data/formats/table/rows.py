@@ -43,6 +43,14 @@ class Rows:
         )
 
 
+def block_scale(columns: int) -> int:
+    """How many times the usual bytes to read at once, so that a wide table has as many rows.
+
+    Each block costs something for each column: with a fixed size, time would go by their square.
+    """
+    return min(1 + columns // 2048, 32)
+
+
 def texts(cells: pa.Array) -> pa.Array:
     return cells.cast(pa.string()).fill_null("")
 

@@ -16,7 +16,7 @@ from expctl.core.progress import Advance
 from expctl.data.blocks import BLOCK_BYTES
 from expctl.data.formats.table.cell_kinds import is_number
 from expctl.data.formats.table.delimited.dialect import SPACES, Dialect, long_cells, records
-from expctl.data.formats.table.rows import Rows
+from expctl.data.formats.table.rows import Rows, block_scale
 from expctl.data.opening import open_text
 
 REPEATED_HEADER = "this row repeats the header"
@@ -35,7 +35,7 @@ def read_rows(
     """The rows on the lines `totals` get a fault."""
     with open_text(dialect.file.path, advance, dialect.file.encoding) as file:
         done, seen = sum(1 for _ in islice(file, dialect.lines_above)), 0
-        while lines := file.readlines(BLOCK_BYTES):
+        while lines := file.readlines(BLOCK_BYTES * block_scale(len(dialect.names))):
             rows = _regular(lines, done, seen, dialect, positions)
             lines_read = rows_read = len(lines)
             if rows is None:

@@ -132,6 +132,9 @@ def _opened(path: str, advance: Advance | None) -> Iterator[Any]:
 
 def _batches(file: Any, columns: list[str]) -> Iterator[Any]:
     """Sized by a first few rows: a damaged column's metadata would abort the process."""
+    from expctl.data.formats.table.rows import block_scale
+
     if first := next(file.iter_batches(16, columns=columns), None):
-        rows = BLOCK_BYTES * len(first) // (first.nbytes + 8 * len(first))
+        size = BLOCK_BYTES * block_scale(len(columns))
+        rows = size * len(first) // (first.nbytes + 8 * len(first))
         yield from file.iter_batches(max(1, rows), columns=columns)
