@@ -38,7 +38,7 @@ class TestResult(ResultFields):
     predictions: str | None = None
     confusion: dict[str, Any] | None = None
     details: dict[str, Any] | None = None
-    """For reports and comparisons. The run stores them apart, in details.json."""
+    """What reports and comparisons need. The run stores it apart, in details.json."""
 
 
 class Test(ScoringAction):

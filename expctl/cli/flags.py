@@ -28,7 +28,7 @@ class Flag:
     """An argument that is given by name."""
 
     spellings: str
-    """Parted by spaces, as in `-o --output`."""
+    """The flag's spellings, parted by spaces, as in `-o --output`."""
     help: str | None = None
     metavar: str | None = None
     """What stands for the value in the help."""

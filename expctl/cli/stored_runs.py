@@ -31,7 +31,7 @@ def runs_under(roots: Iterable[str]) -> list[StoredRun]:
 
 
 def print_grid(grid: Grid) -> None:
-    """Drawn on a terminal; in a pipe, one plain line for each row."""
+    """Print a grid: drawn on a terminal; in a pipe, one plain line for each row."""
     if not sys.stdout.isatty():
         print(grid.plain())
         return

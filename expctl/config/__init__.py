@@ -1,1 +1,1 @@
-"""From YAML files and overrides to a checked plan."""
+"""From YAML files and overrides to one frozen config, and the schema of its keys."""

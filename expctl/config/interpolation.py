@@ -37,7 +37,7 @@ class _Resolver:
     """Evaluates the interpolations of one config, each once."""
 
     def __init__(self, config: Mapping[str, Any], folders: Mapping[str, str] | None) -> None:
-        """Without `folders`, whatever needs them or the environment stays unresolved."""
+        """A value that needs `folders` or the environment stays unresolved if `folders` is None."""
         self._config = config
         self._folders = folders
         self._known: dict[KeyPath, Any] = {}

@@ -54,7 +54,7 @@ class _Loader(yaml.CSafeLoader):
 
 
 class _LiteralLoader(_Loader):
-    """Also keeps the text of each number and truth value."""
+    """A loader that also keeps the text of each number and truth value."""
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         value = super().construct_object(node, deep)

@@ -4,7 +4,7 @@ import os
 
 
 def usable_cores() -> set[int]:
-    """Their numbers. A launcher or a container may have left it only some of the host's."""
+    """The numbers of this process's cores. A launcher or a container may have left it only some."""
     if hasattr(os, "sched_getaffinity"):
         return os.sched_getaffinity(0)
     return set(range(os.cpu_count() or 1))

@@ -16,13 +16,13 @@ class TrainedOn:
     """The hash of the file. None if it is not known."""
     data_set: str = "train"
     holdout: Mapping[str, float] = field(default_factory=dict)
-    """Empty if the data set was the whole file."""
+    """The fractions that were held out; empty if the data set was the whole file."""
     split: Mapping[str, Any] = field(default_factory=dict)
     """The keys of `reader.split`."""
     records: int | None = None
-    """In the whole file."""
+    """The number of records in the whole file."""
     streams: tuple[str, ...] = ()
     marks: tuple[int, ...] = ()
     """Short hashes of those streams in some of the records, which tell other versions of a file."""
     file_name: str | None = None
-    """Only if the model's run tells it: for format 1, and for a file that was edited in place."""
+    """The file's name, if the model's run tells it: for format 1, or a file edited in place."""

@@ -13,7 +13,7 @@ VALIDATION = "validation"
 """The data set that training scores after each epoch."""
 
 MAX_ELEMENTS = 2**31 - 1
-"""In one sample."""
+"""The most elements in one sample."""
 
 DEFAULT_AXIS = "steps"
 """The sequence axis of streams that say `sequence: true`."""
@@ -27,7 +27,7 @@ class Stream:
     """One input of a network, with whatever was learned about it from the training data."""
 
     shape: Shape | None
-    """Of one sample; None until a reader has scanned its file."""
+    """The shape of one sample; None until a reader has scanned its file."""
     sparse: bool = False
     axis: str | None = None
     """The sequence axis, or None for one sample per record."""

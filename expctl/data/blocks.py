@@ -136,7 +136,7 @@ def index_fault(name: str, index: float, size: int) -> str:
 
 
 def _narrowed(column: Column, real: str) -> Column:
-    """In native byte order and no wider than the precision. Narrow types stay as they are."""
+    """The column in native byte order and no wider than the precision. Narrow types stay."""
 
     def narrow(values: Array) -> Array:
         kind = values.dtype

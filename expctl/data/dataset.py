@@ -61,7 +61,7 @@ class DataSet:
         return [str(record if names is None else names[record]) for record in records]
 
     def identity(self) -> str:
-        """Equal for the same records of the same file, whichever streams are read of them."""
+        """A hash that is equal for the same records of one file, whichever streams are read."""
         return self.membership.identity() if self.membership else self.fingerprint
 
     def groups(self) -> Array | None:

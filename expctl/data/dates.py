@@ -18,7 +18,7 @@ from expctl.core.streams import Array
 
 ORDERS = ("day first", "month first", "year first")
 DAY = 86_400e6
-"""In microseconds."""
+"""A day in microseconds."""
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _FIRST_SHORT_YEAR = 1969

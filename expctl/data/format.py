@@ -71,7 +71,7 @@ class Format(ABC, Generic[R, S]):
     suffixes: ClassVar[tuple[str, ...]] = ()
     """Endings of the file names that need no `format`, in lower case and without `.gz`."""
     reader_keys: ClassVar[type[Options]] = Options
-    """Its own keys under `reader`."""
+    """The format's own keys under `reader`."""
     stream_keys: ClassVar[type[StreamKeys]] = StreamKeys
     """The keys of its streams."""
     unit: ClassVar[str] = "line"
@@ -90,17 +90,17 @@ class Format(ABC, Generic[R, S]):
     real: str
     """The widest floating type to keep."""
     encoding: str = "utf-8"
-    """Of the text files that it reads."""
+    """The encoding of the text files that the format reads."""
     roles: Mapping[str, Role] = field(default_factory=dict)
     """What the network does with each stream, where that is known."""
     reserved: Sequence[str | int] = ()
     """The columns that divide the records, and so are no part of `rest`."""
     chosen: Mapping[str, ChosenEncoder] = field(default_factory=dict, kw_only=True)
-    """By stream. The `shape` and `sparse` of these are their encoder's, and not in `streams`."""
+    """The encoders that streams ask for. Their `shape` and `sparse` are not in `streams`."""
 
     @cached_property
     def vocabularies(self) -> Vocabularies:
-        """Filled by `blocks`, for each stream that it gives as codes."""
+        """The texts of each stream that `blocks` gives as codes. `blocks` fills it."""
         return Vocabularies(self.missing_labels)
 
     @abstractmethod
@@ -136,11 +136,11 @@ class Format(ABC, Generic[R, S]):
         return None if isinstance(self.location, str) else "give one path"
 
     def reader_problems(self) -> Iterator[Problem]:
-        """By keys relative to `reader`."""
+        """What is wrong with the reader's keys, each named relative to `reader`."""
         return iter(())
 
     def stream_problems(self, name: str, keys: S) -> Iterator[Problem]:
-        """By keys relative to the stream."""
+        """What is wrong with a stream's keys, each named relative to the stream."""
         has_labels = _categorical(keys) or (
             name in self.chosen and isinstance(self.chosen[name].keys, ClassKeys)
         )
@@ -200,15 +200,15 @@ class Format(ABC, Generic[R, S]):
         return f"{self.path}, {self.unit} {place}"
 
     def shape(self, name: str) -> Shape | None:
-        """Of a parsed sample, as far as the config or the model tells."""
+        """The shape of a parsed sample, as far as the config or the model tells."""
         return self.streams[name].shape or self.shape_in_model(name)
 
     def shape_in_model(self, name: str) -> Shape | None:
-        """Of a sample in training, unless an encoder of the stream's choice may have changed it."""
+        """The shape of a sample in training, unless a chosen encoder may have changed it."""
         return self.known[name].shape if name in self.known and name not in self.chosen else None
 
     def shape_in_header(self, name: str) -> Shape | None:
-        """Of a parsed sample, if the file tells it before it is parsed."""
+        """The shape of a parsed sample, if the file tells it before it is parsed."""
         return None
 
     # Handing over to the encoders.

@@ -17,7 +17,7 @@ NO_LABEL = -1
 MISSING_LABELS = frozenset(["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan"])
 """How R, pandas and spreadsheets write a label that is not there."""
 BOOLEANS = ("false", "true")
-"""In any letter case."""
+"""The spellings of truth values, in any letter case."""
 
 _THOUSANDS = re.compile(r"(-?[1-9]\d{0,2})[.,]000")
 """A whole number with three decimals, or so many thousands."""
@@ -101,7 +101,7 @@ def _shows_thousands(labels: Iterable[str]) -> bool:
 
 
 def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:
-    """In sorted order; by value if all are numbers."""
+    """The labels in sorted order; by value if all are numbers."""
     ordered = sorted(labels)
     if all(_NUMBER.fullmatch(label) for label in ordered):
         ordered.sort(key=float)
@@ -140,12 +140,12 @@ class Vocabulary(dict[str, int]):
         return code
 
     def codes(self, labels: Iterable[Any]) -> Array:
-        """For class names or numbers; None, empty text and missing labels are `NO_LABEL`."""
+        """The codes of class names or numbers. None, empty and missing labels are `NO_LABEL`."""
         names = (plain(_text(label)) for label in labels)
         return np.array([NO_LABEL if n in self._missing else self[n] for n in names], np.int32)
 
     def verbatim(self, texts: Iterable[str]) -> Array:
-        """For words and free text, of which each spelling counts and none is missing."""
+        """The codes of words and free text, where each spelling counts and none is missing."""
         return np.fromiter(map(self.__getitem__, texts), np.int32)
 
     def encode(self, values: Array) -> Array:

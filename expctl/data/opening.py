@@ -85,7 +85,7 @@ def _checked(file: BinaryIO, check: Callable[[bytes], None]) -> BinaryIO:
 
 
 def _unpacked(path: str, file: BinaryIO) -> BinaryIO:
-    """Its start is tried first, so that little is parsed of a file that will be refused."""
+    """A gzip file's content. Its start is tried first, so that a refusal comes early."""
     with Path(path).open("rb") as start, suppress(EOFError, zlib.error, gzip.BadGzipFile):
         packed = start.read(FREELY_UNPACKED // MOST_EXPANSION)
         trial = gzip.GzipFile(fileobj=io.BytesIO(packed))

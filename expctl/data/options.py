@@ -76,7 +76,7 @@ class ReaderOptions(_ReaderKeys):
 
     @property
     def fractions(self) -> dict[str, float]:
-        """Those of `holdout` that `split` does not replace."""
+        """The fractions of `holdout` that `split` does not replace."""
         if self.split.names_data_sets:
             return {}
         return {n: f for n, f in self.holdout.items() if n != "test" or not self.split.folds}

@@ -60,7 +60,7 @@ class Source(Declarations):
 
     @property
     def data_sets(self) -> tuple[str, ...]:
-        """With `split.column`, the file is read for them."""
+        """The names of the data sets. With `split.column`, the file is read for them."""
         named: Sequence[str] = ()
         if self.reader.split.names_data_sets:
             named = (VALIDATION, "test")  # if it is yet to be made, or `check_split` will refuse it
@@ -177,7 +177,7 @@ class Source(Declarations):
         return found
 
     def split_keys(self, data_set: str, streams: Mapping[str, Stream]) -> dict[str, Any]:
-        """Those of `split` that are set, with the seed in use if the data set is carved out."""
+        """The keys of `split` that are set, with the seed in use if the data set is carved out."""
         if not self.reader.is_part(data_set):
             return self.reader.split.model_dump(exclude_defaults=True)
         return self._divider(
@@ -324,14 +324,14 @@ class Source(Declarations):
         return alone._read(alone._file(data_set, [name]))
 
     def _part(self, data_set: str, data: DataFile, sound: Array | None) -> Array | None:
-        """Those of a file's sound records that belong to a data set."""
+        """The sound records of a file that belong to a data set."""
         divider = self._divider(data_set, data)
         if divider.windows:
             sound = sound_windows(divider.windows, data, sound, self._warn)
         return divider.records(data_set, sound) if self.reader.is_part(data_set) else sound
 
     def _fingerprint(self, data_set: str, reading: DataFile) -> str:
-        """Of what the user gave, and not of what this version's parsers make of it."""
+        """A hash of what the user gave, and not of what this version's parsers make of it."""
         file = reading.file
         keys = file.options.model_dump(mode="json", exclude_defaults=True)
         facts: list[object] = [reading.content, keys, self.reader.encoding]

@@ -92,7 +92,7 @@ class TrainedReader(Source):
             raise Refusal.of(key, first["msg"].removeprefix("Value error, ")) from None
 
     def _format(self) -> str:
-        """That of training, unless the data's name or type tells another."""
+        """The format of training, unless the data's name or type tells another."""
         trained: str = self._trained["format"]
         if self._path is None:
             kept = self._data is None or trained in ("text", "image", "audio")
@@ -104,7 +104,7 @@ class TrainedReader(Source):
 
     @property
     def _suffix(self) -> str | None:
-        """Of the training file."""
+        """The suffix of the training file."""
         return next(iter(self._streams.values())).read_as.get("suffix")
 
     def _file(

@@ -121,7 +121,7 @@ _FITS: Mapping[object, Fit] = {
 
 
 def _fit(graph: Graph, node: Node) -> Fit | None:
-    """That of a loss, or of what the criterion does to a difference."""
+    """How to fit a constant to a loss, or to what the criterion does to a difference."""
     if not node.is_a(elementwise.subtract):
         return _FITS.get(node.definition)
     for user in graph.needed(graph.reported[:1]):

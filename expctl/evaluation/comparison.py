@@ -25,7 +25,7 @@ class Scored:
     seed: int = 1
     estimate: Estimate | None = None
     share: float | None = None
-    """Of the file's records, the part that was held out and scored."""
+    """The share of the file's records that was held out and scored."""
 
 
 Pair = tuple[Scored, Scored]
@@ -121,7 +121,7 @@ def difference(first: Sequence[Scored], second: Sequence[Scored]) -> Difference 
 
 
 def _paired(first: Sequence[Scored], second: Sequence[Scored]) -> list[Pair]:
-    """Equal seeds with one another, and then the others in order."""
+    """The runs in pairs: equal seeds with one another, and then the others in order."""
     common = {each.seed for each in first} & {each.seed for each in second}
     a, b = (sorted(xs, key=lambda x: (x.seed not in common, x.seed)) for xs in (first, second))
     return list(zip(a, b, strict=False))

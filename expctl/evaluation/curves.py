@@ -21,7 +21,7 @@ Scale = Literal["softmax", "logits", "probabilities"]
 
 
 def probabilities(z: Array, scale: Scale) -> Array:
-    """From scores as [sample, class]."""
+    """The probabilities that scores stand for, as [sample, class]."""
     if scale == "softmax":
         found = exponentials(z)
         return np.asarray(found / found.sum(1, keepdims=True))

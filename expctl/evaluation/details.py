@@ -15,7 +15,7 @@ _STORED_TYPE = "<f4"
 
 
 def records_hash(data: DataSet, epoch_size: int) -> str:
-    """Equal for tests whose resamples can be paired: of the same records, in the same groups."""
+    """A hash that is equal for tests whose resamples pair: the same records in the same groups."""
     digest = hashlib.sha256(f"{data.identity()} {epoch_size}".encode())
     if (groups := data.groups()) is not None:
         digest.update(groups.astype("<i8").tobytes())

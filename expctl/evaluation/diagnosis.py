@@ -44,7 +44,7 @@ class Predicted:
 
 
 def predicted(graph: Graph, scored: Sequence[str]) -> Predicted | None:
-    """Of several pairs, the first whose target is a stream as it was read."""
+    """A target with its prediction: the first pair whose target is a stream as it was read."""
     learned = downstream(graph, {node.name for node in graph.parameters})
     nodes = [node for node in graph.needed(scored) if node.owner in scored and node.inputs[1:]]
     pairs = [pair for node in nodes if (pair := _compared(graph, node, learned))]

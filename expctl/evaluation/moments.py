@@ -15,7 +15,7 @@ class Moments:
     count: int
     mean: Array
     variance: Array
-    """Of the population: the mean squared distance from the mean. Exactly 0 for a constant."""
+    """The mean squared distance from the mean, exactly 0 for a constant."""
 
     @classmethod
     def of_nothing(cls, size: int) -> "Moments":
@@ -23,7 +23,7 @@ class Moments:
 
     @classmethod
     def of(cls, rows: Array | SparseRows, size: int) -> "Moments":
-        """Of values cut into rows of `size` elements."""
+        """The moments of values that are cut into rows of `size` elements."""
         if not len(rows):
             return cls.of_nothing(size)
         if isinstance(rows, SparseRows):

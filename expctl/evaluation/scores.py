@@ -11,13 +11,13 @@ from expctl.graph.graph import Graph
 class Scores:
     graph: Graph
     values: dict[str, float]
-    """Of each node that had any sample."""
+    """The score of each node that had any sample."""
     counts: Mapping[str, int]
     """Each node's samples."""
     estimates: Mapping[str, Estimate] = field(default_factory=dict)
     """Where the data was resampled: of each score that is a number and can be."""
     baseline: Mapping[str, float] = field(default_factory=dict)
-    """Of each node that had a twin, the twin's score, if it is a number."""
+    """For each node that had a twin, the twin's score, if it is a number."""
 
     @property
     def samples(self) -> int:

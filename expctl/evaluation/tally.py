@@ -18,7 +18,7 @@ class Seen:
     state: Any = None
     samples: int = 0
     has_nan: bool = False
-    """If so the score is NaN, where the largest of some NaNs would pass for the first class."""
+    """Whether a NaN was seen. The score is then NaN, or it would pass for the first class."""
 
 
 @dataclass

@@ -30,7 +30,7 @@ UNIFORM = ("uniform", "xavier", "glorot_uniform", "he_uniform")
 
 @dataclass(frozen=True)
 class Initializer:
-    """One of `init`, `value` and `file` is set."""
+    """Where a stored node's first value comes from. One of `init`, `value` and `file` is set."""
 
     init: Init | None = None
     scale: float = 1

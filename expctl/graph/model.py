@@ -32,7 +32,7 @@ class Model:
     origin: Origin = "other"
     """What made its graph."""
     trained_on: tuple[TrainedOn, ...] = ()
-    """Of each training that its values went through, in order."""
+    """The records of each training that the model's values went through, in order."""
 
     @classmethod
     def initial(cls, graph: Graph, streams: Mapping[str, Stream], seed: int, dtype: str) -> "Model":

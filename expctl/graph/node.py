@@ -26,7 +26,7 @@ class Node:
     shape: Shape | None = None
     """The shape of one sample, as `Graph.of` infers it. None while it depends on unread data."""
     axis: str | None = None
-    """Inferred too: None if the value is the same for all data, RECORD, or a sequence axis."""
+    """The inferred axis: None if the value is the same for all data, RECORD, or a sequence's."""
     direction: Direction | None = None
     """The direction that `network.maximize` or `network.minimize` declares."""
 

@@ -82,7 +82,7 @@ class Matthews(ClassCounts):
 
 
 class _Averaging(ClassCounts):
-    """It stands apart so that `average` comes before `multilabel` among the arguments."""
+    """The key `average`, apart so that it comes before `multilabel` among the arguments."""
 
     average: Literal["macro", "micro", "weighted", "binary"] = "macro"
     """`macro`: the mean over the classes that occur in labels or predictions. `micro`: of all

@@ -19,7 +19,7 @@ class Blocks:
 
     @property
     def size(self) -> int:
-        """In samples, over all ranks."""
+        """The samples of a block, over all ranks."""
         per_rank = self.options.block_size_per_rank or _DEFAULT_PER_RANK[self.options.method]
         return self.options.block_size or per_rank * self.ranks.size
 

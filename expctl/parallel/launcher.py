@@ -102,6 +102,6 @@ def mpiexec(ranks: int) -> list[str]:
 
 
 def mpiexec_environment() -> dict[str, str]:
-    """For that command line, whose ranks must not report to a launcher that started us."""
+    """The environment for `mpiexec`, whose ranks must not report to a launcher that started us."""
     own = {k: v for k, v in os.environ.items() if not re.match("PMIX?_(?!MCA_)", k)}
     return own | _THIS_HOST

@@ -15,7 +15,7 @@ from expctl.core.streams import Array, Shape
 from expctl.parallel.communicator import Communicator
 
 Residuals = tuple[Array, Array]
-"""Of this rank's gradient, and of the stripe of the total that this rank sums."""
+"""What was left out of this rank's gradient, and of the stripe of the total that it sums."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ class QuantisedSum:
 
 
 def _row_sums(*factors: Array) -> Array:
-    """Of their product, as a column. On short rows this is several times as fast as `sum`."""
+    """The row sums of a product, as a column. On short rows this is far faster than `sum`."""
     sums: Array = np.einsum(",".join(["ij"] * len(factors)) + "->i", *factors)
     return sums[:, None]
 

@@ -12,7 +12,7 @@ class EpochResult:
     """The scores of an epoch that has ended."""
 
     epoch: int
-    """Counted from 1."""
+    """The epoch's number, counted from 1."""
     samples: int
     seconds: float
     metrics: dict[str, float]

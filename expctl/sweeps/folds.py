@@ -88,7 +88,7 @@ def join_predictions(findings: Findings) -> Path | None:
 
 
 def _predictions(trial_folder: Path, trial: Trial) -> Path | None:
-    """Those of the trial's last `test`."""
+    """The file of predictions from the trial's last `test`."""
     run = own_run(trial_folder, trial.leftover)
     names = [entry["command"] for entry in (run.results if run else ()) if "predictions" in entry]
     return next((p for n in names[-1:] if (p := trial_folder / (n + SUFFIX)).is_file()), None)

@@ -31,7 +31,7 @@ def with_baseline(job: Job, model: Model, nodes: Sequence[str]) -> tuple[Model, 
 
 
 def _training_data(job: Job, model: Model) -> DataSet:
-    """With the streams that a training reads, so that the file's cache serves again."""
+    """The model's training data, with the streams that a training reads, so its cache serves."""
     source, training = source_for(job.source, model), next(reversed(model.trained_on), None)
     data_set = training.data_set if training else "train"
     names = model.graph.inputs(model.graph.reported[:1])

@@ -56,7 +56,7 @@ def with_network(saved: Model, network: Model, path: str) -> Model:
 
 
 def _refuse_unsized_changes(old: Graph, new: Graph, path: str) -> None:
-    """Without a file that gives a node its shape, no change can take effect."""
+    """Refuse changes that cannot take effect, since a file that gave a node its shape is gone."""
     files = (node.initial.file for node in new if node.initial and node.shape is None)
     gone = next((file for file in files if file and not Path(file).exists()), None)
     if gone is None or any(node.shape is None for node in old):
@@ -99,7 +99,7 @@ def _file_differs(node: Node, saved: Model) -> bool:
 
 
 def _value(node: Node, graph: Graph, changed: set[str], saved: Model) -> Array | None:
-    """None for a statistic that must be measured again."""
+    """A stored node's value in the changed graph; None if it must be measured again."""
     if not any(n.owner in changed for n in graph.needed([node.name], precomputed=False)):
         return saved.tensors.get(node.name)
     return _constant(node)

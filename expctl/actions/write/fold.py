@@ -19,7 +19,7 @@ SUFFIX = ".predictions.csv"
 
 
 def fold_predictions_path(command: CommandSpec, data_set: str) -> str | None:
-    """None unless the data set is a fold."""
+    """Where a fold's predictions go; None if the data set is no fold."""
     is_fold = command.reader.split.folds and data_set == "test"
     return command.default_path(SUFFIX) if is_fold else None
 

@@ -37,7 +37,7 @@ def describe_output(
     *,
     learned: bool,
 ) -> Output:
-    """With `learned`, the model's own labels stand in for a mapping."""
+    """What a writer knows of a node. With `learned`, the model's labels stand in for a mapping."""
     node = model.graph[name]
     own = labels_of(model, name)
     if mapping and own and set(mapping) == set(own) and list(mapping) != list(own):

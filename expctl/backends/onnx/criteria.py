@@ -11,7 +11,7 @@ _TINY = float(np.finfo(np.float32).tiny)
 
 
 def _paired(site: Site, a: Tensor, b: Tensor) -> tuple[str, str, Shape]:
-    """Both in one shape."""
+    """Two tensors brought to one shape, and that shape."""
     if prod(a.shape) == prod(b.shape):
         rank = len(b.shape)
         return site.aligned(site.shaped(a, b.shape), rank), site.aligned(b, rank), b.shape

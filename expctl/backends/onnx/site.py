@@ -52,7 +52,7 @@ class Site:
     """The number of records, as [1]."""
     timelines: dict[str | None, Timeline]
     step: Timeline | None = None
-    """In a loop, where a sequence is a single step and so has no time axis."""
+    """The timeline in a loop, where a sequence is a single step and so has no time axis."""
 
     @property
     def lead(self) -> int:

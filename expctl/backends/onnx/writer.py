@@ -34,7 +34,7 @@ class Writer:
         return outputs
 
     def fresh(self, kind: str) -> str:
-        """No node's name has a slash, so this is not that of an input or output."""
+        """A new name. It has a slash, as no node's has, so it is not that of an input or output."""
         return f"{self.owner}/{kind}_{next(self.numbers)}"
 
     def constant(self, value: Any, name: str | None = None) -> str:
@@ -47,7 +47,7 @@ class Writer:
         return name
 
     def inner(self) -> "Writer":
-        """For the body of a loop, which sees the names and constants outside it."""
+        """A writer for the body of a loop, which sees the names and constants outside it."""
         return Writer(self.owner, [], self.constants, self.numbers)
 
     def graph(

@@ -71,7 +71,7 @@ def on_gpu() -> bool:
 
 
 def device_name() -> str:
-    """Only the chosen GPU is visible, so it is always the first."""
+    """TensorFlow's name for the device. Only the chosen GPU is visible, so it is the first."""
     return "/GPU:0" if on_gpu() else "/CPU:0"
 
 

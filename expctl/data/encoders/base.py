@@ -31,7 +31,7 @@ class Encoder(ABC, Generic[K, T]):
     stream_keys: ClassVar[type[StreamKeys]] = StreamKeys
     """The keys of its streams."""
     chosen_by: ClassVar[str | None] = None
-    """The one of them that asks for this encoder. None: only a format picks it."""
+    """The stream key that asks for this encoder. None: only a format picks it."""
     takes: ClassVar[SampleKind] = "numbers"
     """What a format must parse for a stream that asks for it."""
     makes_steps: ClassVar[bool] = False
@@ -40,13 +40,13 @@ class Encoder(ABC, Generic[K, T]):
     name: str
     keys: K
     stream: Stream
-    """As `fit` gave it; before that, as far as the config and the file's header tell."""
+    """The stream as `fit` gave it; before that, as far as the config and the header tell."""
     role: Role | None = None
     """What the network does with the stream, if that is known."""
     real: str = "float32"
     """The widest floating type to give."""
     text_encoding: str = "utf-8"
-    """Of the text files that its keys name."""
+    """The encoding of the text files that the keys name."""
 
     @classmethod
     def declare(cls, keys: K) -> Stream:
@@ -65,7 +65,7 @@ class Encoder(ABC, Generic[K, T]):
 
     @property
     def is_fitted(self) -> bool:
-        """False if the stream lacks what `fit` learns, as that of an imported model does."""
+        """Whether the stream has what `fit` learns. That of an imported model does not."""
         return self.stream.shape is not None and bool(self.stream.read_as)
 
     def prepare(self, samples: T) -> T:
@@ -103,7 +103,7 @@ class Encoder(ABC, Generic[K, T]):
 
     @property
     def shape(self) -> Shape:
-        """Of one encoded sample, once the encoder is fitted."""
+        """The shape of one encoded sample, once the encoder is fitted."""
         assert self.stream.shape is not None
         return self.stream.shape
 

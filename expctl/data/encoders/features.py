@@ -27,7 +27,7 @@ from expctl.data.labels import NO_LABEL, classes_of, doubt_about
 log = logging.getLogger(__name__)
 
 MOST_CATEGORIES = 1000
-"""Of one text column in a stream that is not sparse."""
+"""The most values of one text column in a stream that is not sparse."""
 _MOST_BANDS = 20
 """Values such as `10-19` or `2nd` that a column may have and still be categories."""
 _QUANTITY = re.compile(r"\W*\d")
@@ -47,7 +47,7 @@ class Cells(Samples):
 
     names: Sequence[str]
     column_texts: Mapping[int, Texts]
-    """Of each column that holds text, by its place among `names`."""
+    """The texts of each column that holds any, by its place among `names`."""
     meant_as_text: Collection[int] = ()
     """The columns that the user has called text, however their values look."""
     fills_gaps: bool = True

@@ -146,7 +146,7 @@ class _Files:
 
 
 def _load(entry: Path) -> Parsed | None:
-    """None if the entry is missing or damaged."""
+    """What a cache entry holds; None if it is missing or damaged."""
     try:
         index = json.loads((entry / _INDEX).read_bytes())
         if index.pop("crc32") != _index_checksum(index):

@@ -42,7 +42,7 @@ def take_census(
 
 
 def _of_target(data: DataFile, records: Array | None) -> dict[str, int] | None:
-    """Of the first stream of labels that the network predicts."""
+    """The class counts of the first stream of labels that the network predicts."""
     file, vocabularies = data.file, data.parsed.notes.vocabularies
     for name in file.names:
         if (

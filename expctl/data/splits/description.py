@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 def describe_split(
     source: Source, data_set: str, data: DataSet, trained_on: Sequence[TrainedOn]
 ) -> dict[str, Any]:
-    """For `data`, which is open. Warns of records and groups that a training had too.
+    """Describe the split of `data`. Warns of records and groups that a training had too.
 
     Other files are read only where the model was trained on them, and they are still there.
     """

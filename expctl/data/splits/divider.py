@@ -47,7 +47,7 @@ class Divider:
 
     @cached_property
     def split(self) -> Split:
-        """That of the config, with the seed by which the model's training split this file."""
+        """The config's split, with the seed by which the model's training split this file."""
         keys, content = self.reader.split, self.content
         kept = [t.split["seed"] for t in self.trained_on if t.content == content and t.split]
         if keys.seed is None and kept:
@@ -55,7 +55,7 @@ class Divider:
         return Split(self.reader.fractions, keys)
 
     def division(self, split: Split | None = None) -> Division:
-        """By the reader's split, or by another."""
+        """The file's division by the reader's split, or by another."""
         try:
             return self._division(split or self.split)
         except MissingStream as missing:
@@ -75,7 +75,7 @@ class Divider:
         return _recent[key]
 
     def records(self, data_set: str, sound: Array | None) -> Array:
-        """Those of the file's sound records that belong to a data set."""
+        """The sound records of the file that belong to a data set."""
         division = self.division()
         if division.facts.count != self.count:
             raise ExpctlError(
@@ -107,7 +107,7 @@ class Divider:
         return TrainedOn(self.data.content, data_set, split.fractions, keys)
 
     def membership(self, records: Array | None) -> Membership:
-        """Of a data set with these records of the file; None stands for all."""
+        """The membership of a data set with these records of the file; None stands for all."""
 
         def identity() -> str:
             numbers = np.arange(self.count) if records is None else records

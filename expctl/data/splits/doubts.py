@@ -15,7 +15,7 @@ _TOO_LARGE = 1.25
 
 
 def unused_keys(reader: ReaderOptions, data_set: str) -> Iterator[Problem]:
-    """Those that a config may well inherit, and that its other keys leave without effect."""
+    """The keys that a config may well inherit, and that its other keys leave without effect."""
     keys = reader.split
     if data_set == "test" and keys.folds and "test" in reader.files:
         yield Problem("reader.files.test", "is not read: each fold of train is the test")

@@ -20,7 +20,10 @@ _GLANCE = 32
 
 
 def count_duplicates(held_out: DataSet, training: DataSet, path: str) -> int:
-    """Both have the same streams. `path` is the training's file, for the cache to list."""
+    """How many held-out records are copies of training records.
+
+    Both data sets have the same streams. `path` is the training's file, for the cache to list.
+    """
 
     def compute(sink: Sink) -> Notes:
         sink.append("hashes", _hashes(training, np.arange(len(training)), _GLANCE))
@@ -69,7 +72,7 @@ def _of_samples(rows: Array | SparseRows, most: int) -> Array:
 
 
 def _bits(values: Array) -> Array:
-    """In single precision, so that the type in which a file stores them does not matter."""
+    """The values' bits in single precision, so that their type in the file does not matter."""
     with np.errstate(over="ignore"):
         bits = np.add(values, 0, dtype=np.float32).view(np.uint32)  # The sum makes -0 into 0.
     folded: Array = bits ^ (bits >> 16)

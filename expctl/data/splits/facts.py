@@ -11,10 +11,10 @@ from expctl.core.streams import Array
 
 @dataclass(frozen=True)
 class Labels:
-    """One of some values for each record."""
+    """A label for each record, out of some values."""
 
     codes: Array
-    """From 0, with none unused."""
+    """Each record's code, from 0, with none unused."""
     name: Callable[[int], str]
     """A code's value, as the file spells it."""
 

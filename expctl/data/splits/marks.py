@@ -55,6 +55,6 @@ def record_marks(samples: Array, column: Column) -> Array:
 
 
 def run_sums(values: Array, offsets: Array) -> Array:
-    """Of each run, modulo 2⁶⁴."""
+    """The sum of each run, modulo 2⁶⁴."""
     totals = np.concatenate([np.zeros(1, np.uint64), np.cumsum(values, dtype=np.uint64)])
     return np.diff(totals[offsets])

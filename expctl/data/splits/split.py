@@ -23,7 +23,7 @@ class Split:
     """One way to divide a file."""
 
     fractions: Mapping[str, float]
-    """Those of `holdout` that no other key replaces."""
+    """The fractions of `holdout` that no other key replaces."""
     keys: SplitOptions
 
     @classmethod
@@ -64,7 +64,7 @@ class Division:
     """Each record's place in `names`, or -1 if it is in no data set."""
 
     def records(self, data_set: str) -> Array:
-        """Their numbers, in file order."""
+        """The numbers of a data set's records, in file order."""
         if data_set not in self.names:
             return np.zeros(0, np.int64)
         return np.flatnonzero(self.parts == self.names.index(data_set))

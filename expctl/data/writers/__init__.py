@@ -16,7 +16,7 @@ from expctl.data.writers.options import FormatOptions, Kind
 class WriterKind:
     implementation: str
     suffix: str | None
-    """Of its one file. None: it makes a file for each output."""
+    """The suffix of the writer's one file. None: it makes a file for each output."""
     format_keys: Sequence[str]
     """The keys of `format` that it follows, beside `type`."""
     kinds: Sequence[Kind] = ("real", "category", "sparse")

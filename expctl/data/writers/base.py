@@ -38,7 +38,7 @@ class Output:
 @dataclass(frozen=True)
 class Request:
     files: Sequence[str]
-    """One for all outputs, or one for each."""
+    """One file for all outputs, or one for each."""
     outputs: Sequence[Output]
     format: FormatOptions
 
@@ -46,9 +46,9 @@ class Request:
 @dataclass(frozen=True)
 class Minibatch:
     number: int
-    """From 0."""
+    """The minibatch's number, counted from 0."""
     values: Mapping[str, Column]
-    """By output. One that is the same for all data comes in the first minibatch only."""
+    """Each output's values. One that is the same for all data is in the first minibatch only."""
     keys: Sequence[str] | None = None
     """What the data calls each record, if that is to be written."""
     cells: Mapping[str, Column] = field(default_factory=dict)
@@ -74,4 +74,4 @@ class Writer(ABC):
     def write(self, minibatch: Minibatch) -> None: ...
 
     def finish(self) -> None:  # noqa: B027
-        """Called after the last minibatch, unless there was an error."""
+        """Complete the files. It is called after the last minibatch, unless there was an error."""

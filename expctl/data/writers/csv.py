@@ -42,7 +42,7 @@ class CsvWriter(TableWriter):
 
 
 def _fields(cells: pa.Array) -> pa.Array:
-    """Quoted where needed, and with an apostrophe before what a spreadsheet would run."""
+    """The texts as fields: quoted if need be, with an apostrophe before what would be a formula."""
     formula = pc.and_not(*(pc.match_substring_regex(cells, regex) for regex in (_FORMULA, _NUMBER)))
     cells = pc.if_else(formula, pc.binary_join_element_wise("'", cells, ""), cells)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")

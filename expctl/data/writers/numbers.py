@@ -8,7 +8,7 @@ from expctl.core.streams import Array
 
 
 def texts(values: Array, precision: str | None = None) -> pa.Array:
-    """With no precision, the shortest text that reads back as the same number."""
+    """The values as text: with no precision, the shortest that reads back as the same number."""
     flat = np.ravel(values + 0)  # −0 + 0 is 0
     if precision is None:
         return pa.array(flat).cast(pa.string())

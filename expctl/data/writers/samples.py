@@ -71,7 +71,7 @@ def entries(rows: Rows) -> tuple[Array, Array, Array]:
 
 
 def compressed(rows: Rows) -> SparseRows:
-    """With each sample's entries in order, and none repeated or zero."""
+    """The rows as sparse ones, with each sample's entries in order, and none repeated or zero."""
     samples, places, values = entries(rows)
     offsets = np.searchsorted(samples, np.arange(len(rows) + 1))
     return SparseRows(offsets, places, values, tuple(rows.shape[1:]))

@@ -49,7 +49,7 @@ def open_sink(path: str, stack: ExitStack, encoding: str = "utf-8") -> Sink:
 
 
 def write_in_pieces(sink: Sink, texts: Iterable[str]) -> None:
-    """Neither a system call for each text, nor all of them in memory."""
+    """Write texts with neither a system call for each, nor all of them in memory."""
     piece: list[str] = []
     size = 0
     for text in texts:

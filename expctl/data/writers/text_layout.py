@@ -122,5 +122,5 @@ class TextLayout:
 
 
 def _filled(text: str, codes: Mapping[str, str]) -> str:
-    """In one pass, so that a name or a key that looks like a code stays as it is."""
+    """The text with its codes replaced in one pass, so that a name like a code stays as it is."""
     return _CODE.sub(lambda code: codes.get(code[0], code[0]), text) if text else text

@@ -60,7 +60,7 @@ class Editor:
     def set_roles(
         self, criterion: str | None, metrics: Sequence[str] | None, outputs: Sequence[str] | None
     ) -> None:
-        """None leaves a role as it is."""
+        """Choose the criterion, the metrics and the outputs. None leaves a role as it is."""
         Graph.of(self.graph, criterion, metrics or (), outputs or ())
         self._roles = Graph(
             {},
@@ -121,7 +121,7 @@ class Editor:
         )
 
     def rewire(self, changes: Mapping[str, Mapping[str, str]]) -> None:
-        """By the nodes to change, then by the name or position of an input, the new input."""
+        """Give nodes new inputs. `changes` goes by node, then by an input's name or position."""
         nodes = dict(self.graph.nodes)
         for pattern, inputs in changes.items():
             nodes |= surgery.rewired(Graph(nodes), pattern, inputs)

@@ -26,7 +26,7 @@ def with_parts(graph: Graph, names: Iterable[str]) -> list[Node]:
 
 
 def outermost(names: Collection[str]) -> list[str]:
-    """Those that are not part of another."""
+    """The names of the nodes that are not part of another of these."""
     given = set(names)
     return [name for name in names if given.isdisjoint(islice(owners(name), 1, None))]
 

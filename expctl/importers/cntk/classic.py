@@ -62,7 +62,7 @@ class Value:
     home: Section
     used: bool = False
     parts: list[dict[str, Value]] | None = None
-    """Its sections' entries, once they have been asked for."""
+    """The entries of the value's sections, once they have been asked for."""
 
     @property
     def place(self) -> Place:
@@ -70,7 +70,7 @@ class Value:
 
     @property
     def raw(self) -> str:
-        """As written, less quotes."""
+        """The value as written, less quotes."""
         content = self.texts[-1].content.strip()
         return content if content.startswith(_OPENS) else content.replace('"', "")
 
@@ -90,7 +90,7 @@ class Value:
         return None
 
     def text(self, missing: Callable[[str], str] | None = None) -> str:
-        """With its variables substituted; `missing` stands in for undefined ones."""
+        """The value with its variables substituted; `missing` stands in for undefined ones."""
         text, room = self.raw, MAX_CHARACTERS
 
         def substitute(match: re.Match[str]) -> str:

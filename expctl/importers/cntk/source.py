@@ -72,7 +72,7 @@ class Sources:
     """Finds the files that a config names, and collects remarks on all of them."""
 
     folder: Path
-    """That of the config."""
+    """The folder of the config."""
     directory: Path = Path()
     """CNTK's working directory."""
     notes: dict[tuple[Place, str], None] = field(default_factory=dict)

@@ -41,13 +41,13 @@ class Repeat:
     """One completed run of a group."""
 
     keys: Mapping[str, Any]
-    """Of its config; at least those in which it differs from the others."""
+    """The keys of the run's config; at least those in which it differs from the others."""
     scores: Mapping[str, float]
     run: StoredRun | None = None
 
     @property
     def draw(self) -> dict[str, Any]:
-        """Its `seed`, `split` and `fold`, where they are set."""
+        """The run's `seed`, `split` and `fold`, where they are set."""
         return {word: value for key, value in self.keys.items() if (word := repetition(key))}
 
 

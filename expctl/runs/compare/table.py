@@ -24,7 +24,7 @@ class Figure:
     deviation: str = ""
     interval: tuple[str, str] | None = None
     n: int | None = None
-    """Only if fewer of the row's runs have this score."""
+    """How many runs have this score, if those are fewer than the row's."""
     is_best: bool = False
 
     def __str__(self) -> str:
@@ -91,7 +91,7 @@ class ScoreTable:
         return [row] if any(column.baseline for column in self.columns) else []
 
     def grid(self) -> Grid:
-        """For a terminal, where a long value is cut to what tells it from the others."""
+        """The table for a terminal, where a long value is cut to what tells it from the others."""
         columns = [
             *(shortened(values, LONGEST_VALUE) for values in self.keys.values()),
             [str(count) for count in self.counts],

@@ -28,7 +28,7 @@ class Scored(Protocol):
 
 
 def worded(scores: Scored, *, perplexity: bool = False) -> str:
-    """Such as `ce = 0.25000000 * 100; errs = 7.000% * 100`."""
+    """The scores in CNTK's words, such as `ce = 0.25000000 * 100; errs = 7.000% * 100`."""
     parts = []
     for name, value in scores.values.items():
         node = scores.graph[name]
@@ -67,7 +67,7 @@ class EpochLines:
     """The lines of one epoch of training. Rates are per sample."""
 
     epoch: int
-    """Counted from 1."""
+    """The epoch's number, counted from 1."""
     max_epochs: int
 
     @property

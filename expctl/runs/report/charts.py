@@ -78,7 +78,7 @@ SHARES = Axis(-0.02, 1.02, [(mark / 5, f"{mark / 5:g}") for mark in range(6)])
 
 
 def _labelled(marks: Sequence[float]) -> list[tuple[float, str]]:
-    """Large ticks are in thousands or millions, so that they fit beside the chart."""
+    """The ticks with labels. Large ones are in thousands or millions, to fit beside the chart."""
     largest = max(map(abs, marks), default=0)
     unit, letter = (1e6, "M") if largest >= 1e6 else (1e3, "k") if largest >= 1e5 else (1, "")
     return [(mark, f"{mark / unit:,.8g}{letter if mark else ''}") for mark in marks]

@@ -46,7 +46,7 @@ class RunSet:
     objective: str | None
     maximize: bool = False
     groups: Sequence[Group] = ()
-    """Its completed runs, with those that differ only in seed or fold together; best first."""
+    """The completed runs, with those that differ only in seed or fold together; best first."""
     table: ScoreTable | None = None
     """A row for each group, if any is of several runs."""
     remark: str | None = None

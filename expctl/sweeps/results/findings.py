@@ -32,7 +32,7 @@ class Findings:
 
     @cached_property
     def runs(self) -> dict[int, StoredRun | None]:
-        """By trial. None for one that left no folder that can be read."""
+        """Each trial's run. None for one that left no folder that can be read."""
         runs: dict[int, StoredRun | None] = dict.fromkeys(trial.number for trial in self.trials)
         for trial in self.trials:
             with suppress(ExpctlError):
@@ -41,7 +41,7 @@ class Findings:
 
     @cached_property
     def groups(self) -> list[Group]:
-        """In the order of the ranking, or without an objective in that of the trials."""
+        """The groups of trials as they are ranked, or without an objective as they are numbered."""
         members = [[self.trials[n] for n in sorted(s.trials)] for s in self.ranking]
         if self.sweep.objective is None:
             scored: dict[str, list[Trial]] = {}
@@ -66,7 +66,7 @@ class Findings:
 
     @cached_property
     def differences(self) -> list[Difference | None]:
-        """Of the objective: the second's, the third's and so on, minus the first's."""
+        """The second group's objective minus the first's, then the third's, and so on."""
         if not (objective := self.sweep.objective):
             return []
         return [compare(other, self.groups[0], objective) for other in self.groups[1:MOST_JUDGED]]

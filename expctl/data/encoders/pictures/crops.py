@@ -18,7 +18,7 @@ _FILTERS = {
 
 
 def _side(size: tuple[int, int], keys: PictureKeys, draw: float) -> float | None:
-    """Of the crop as a square, at a point from 0 to 1 in the range of ratios."""
+    """The side of the crop as a square, at a point from 0 to 1 in the range of ratios."""
     if (ratio := keys.side_ratio or keys.area_ratio) is None:
         return None
     low, high = bounds(ratio)

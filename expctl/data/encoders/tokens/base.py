@@ -12,12 +12,12 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        """With nothing added. A token that the vocabulary cannot give is `NO_LABEL`."""
+        """Each text's tokens, with nothing added. One that the vocabulary lacks is `NO_LABEL`."""
 
     @abstractmethod
     def decode(self, numbers: Sequence[int]) -> str:
         """The text that these tokens spell."""
 
     def encode_sentences(self, texts: Sequence[str], most: int | None) -> list[list[int]]:
-        """With any tokens that the tokenizer itself puts around a text, and `most` in all."""
+        """Each text's tokens, with any that the tokenizer puts around it, and `most` in all."""
         return [numbers[:most] for numbers in self.encode(texts)]

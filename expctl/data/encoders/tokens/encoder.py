@@ -31,7 +31,7 @@ _DEFAULT_MARK = "</s>"
 
 
 def tokenizer_of(stream: Stream) -> Tokenizer | None:
-    """That of a model's stream, if it has one. It needs nothing but the model."""
+    """The tokenizer of a model's stream, if it has one. It needs nothing but the model."""
     known, labels = stream.encoding, stream.labels or ()
     if (kind := known.get("tokenizer")) is None:
         return None

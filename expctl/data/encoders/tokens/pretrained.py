@@ -16,7 +16,7 @@ _UNKNOWN = ("<unk>", "[UNK]")
 
 
 class Pretrained(Tokenizer):
-    """Neither pads nor truncates as its file may say to."""
+    """A tokenizer from a file. It neither pads nor truncates, whatever the file says."""
 
     def __init__(self, definition: str) -> None:
         require("tokenizers", "text", "a pretrained tokenizer")

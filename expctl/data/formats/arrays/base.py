@@ -23,7 +23,7 @@ class StoredArray:
     """A row-major array whose file is at its next row."""
 
     title: str
-    """Its file, and its name there, for messages."""
+    """The array's file, and its name there, for messages."""
     file: BinaryIO
     dtype: np.dtype[Any]
     shape: Shape

@@ -29,7 +29,7 @@ class Utterance:
     line: int
     key: str
     path: str | None
-    """None if the line is malformed."""
+    """The utterance's file; None if the line is malformed."""
     span: tuple[int, int] | None = None
     """The first and last frame."""
 

@@ -81,7 +81,7 @@ def _raw_mode(args: str | tuple[object, ...] | None) -> str:
 
 
 def grey_values(picture: Image.Image) -> Array:
-    """Of a picture in one of Pillow's modes of 16 or 32 bits."""
+    """The grey values of a picture in one of Pillow's modes of 16 or 32 bits."""
     values = np.asarray(picture)
     if not np.isfinite(values).all():
         raise ValueError("some of its float pixels are NaN or infinite")
@@ -90,7 +90,7 @@ def grey_values(picture: Image.Image) -> Array:
 
 
 def in_eight_bits(values: Array, black: float, white: float) -> Array:
-    """In 256 equal steps, so that the range 0 to 65535 keeps each value's high byte."""
+    """The values in 256 equal steps, so that the range 0 to 65535 keeps each one's high byte."""
     span = white - black + (values.dtype.kind != "f" and white - black >= 255)
     steps = (values.astype(np.float64) - black) * 256 / span
     pixels: Array = steps.clip(0, 255).astype(np.uint8)

@@ -52,7 +52,7 @@ def to_store(
 def _decode(
     entry: Entry, content: bytes, use: tuple[ImageKeys, Frame] | None
 ) -> tuple[Image.Image, Levels | None]:
-    """Upright, in 8 bits of grey or RGB, with white behind what is transparent."""
+    """The picture upright, in 8 bits of grey or RGB, with white behind what is transparent."""
     name = entry.member or entry.path
     try:
         if name.lower().endswith(UNREAD_SUFFIXES):  # A camera's raw file would give its thumbnail.

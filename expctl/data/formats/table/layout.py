@@ -118,7 +118,7 @@ class Contents:
 class Header:
     path: str
     names: tuple[str, ...]
-    """Empty for a column with no name."""
+    """The columns' names; empty text for one that has none."""
     survey: Callable[[], Contents]
     """May read the whole file."""
     nested: frozenset[int] = frozenset()
@@ -200,7 +200,7 @@ class TableLayout:
     header: Header
     streams: Mapping[str, TableKeys]
     layouts: Mapping[str, Layout]
-    """Of the streams that are read."""
+    """The layout of each stream that is read."""
     key_position: int | None
     grouped: bool
     """Whether a record is a run of rows with one key."""

@@ -45,7 +45,7 @@ def _spelled(cells: pa.Array, style: Numbers) -> tuple[Array, Array]:
 
 
 def marks_as_numbers(marks: Sequence[str]) -> list[float]:
-    """Those marks of an empty cell that are numbers, such as -999."""
+    """The marks of an empty cell that are numbers, such as -999."""
     return [float(mark) for mark in marks if re.match(NUMBER, mark)]
 
 
@@ -64,7 +64,7 @@ def _with_point(cells: pa.Array, style: Numbers) -> pa.Array:
 
 
 def _decorated(cells: pa.Array, style: Numbers) -> Array:
-    """With a currency sign, a percent sign, an accountant's minus or groups of thousands."""
+    """Numbers that have a currency or percent sign, an accountant's minus or grouped thousands."""
     percent = pc.ends_with(cells, "%").fill_null(False).to_numpy(zero_copy_only=False)
     cells = pc.replace_substring(cells, "−", "-")
     cells = pc.replace_substring_regex(cells, r"^\((.+)\)$|^(.+)-$", r"-\1\2")

@@ -14,12 +14,12 @@ from expctl.core.streams import Array
 @dataclass(frozen=True)
 class Rows:
     columns: dict[int, pa.Array]
-    """By their position in the file. An empty cell may be null."""
+    """The columns by their position in the file. An empty cell may be null."""
     places: Array
     numbers: Array
     """Each row's number among the data rows, from 1. Empty rows count."""
     faults: dict[int, str] = field(default_factory=dict)
-    """By row."""
+    """What is wrong with each malformed row."""
     offsets: Array | None = None
     """Where each record starts, if that is not on every row."""
 

@@ -15,12 +15,12 @@ TOTAL_WORD = rf"^({_SUM}|{_MEAN})\b.{{0,20}}$|^.{{1,30}} total$"
 
 _LAST_ROWS = 3
 _FEWEST_TERMS = 8
-"""For a row to be a total by its numbers alone."""
+"""The fewest terms with which a row is a total by its numbers alone."""
 
 
 @dataclass(frozen=True)
 class _Sums:
-    """Of each column, over some rows."""
+    """The sum and the count of each column, over some rows."""
 
     values: Array
     counts: Array

@@ -55,10 +55,10 @@ class TokenLayout:
     ud: bool
     """Whether it is CoNLL-U, the format of Universal Dependencies."""
     tags: frozenset[str]
-    """Those seen in the last column."""
+    """The tags that were seen in the last column."""
     sentences: int
     tokens: int
-    """Of the first lines, as is `sentences`."""
+    """How many tokens the first lines have. `sentences` counts the same lines."""
 
     @classmethod
     def of(cls, path: str, encoding: str) -> "TokenLayout":

@@ -20,7 +20,7 @@ from expctl.data.labels import classes_of, spelled_as
 
 @dataclass(frozen=True)
 class Cells:
-    """Those of some consecutive records."""
+    """One column's cells for some consecutive records."""
 
     values: pa.Array
     offsets: Array

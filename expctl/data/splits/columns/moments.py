@@ -73,7 +73,7 @@ def settled_reading(values: Callable[[int], Array], cell: Callable[[int], tuple[
 def _mixed(
     values: Callable[[int], Array], record: int, cell: Callable[[int], tuple[str, str]]
 ) -> Refusal:
-    """For the record at which the last reading fails."""
+    """The refusal of a column of mixed times, for the record at which the last reading fails."""
     own = next(at for at in range(len(READINGS)) if not np.isnan(values(at)[record]))
     place, text = cell(record)
     other_place, other = cell(int(np.isnan(values(own)).argmax()))

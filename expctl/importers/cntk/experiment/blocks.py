@@ -33,11 +33,11 @@ class Block:
     kinds: list[Kind]
     keys: dict[str, Any] = field(default_factory=dict)
     network: Network | None = None
-    """The one that it builds or loads, if this config describes it."""
+    """The network that the block builds or loads, if this config describes it."""
     builds: bool = False
     model: Value | None = None
     readers: list[Reader] = field(default_factory=list)
-    """Its `reader`, and then its `cvReader`."""
+    """The block's `reader`, and then its `cvReader`."""
     sgd: Keys | None = None
 
     @property

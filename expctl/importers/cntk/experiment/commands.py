@@ -80,7 +80,7 @@ def _model_paths(blocks: list[Block], variables: Variables) -> list[tuple[Block,
 
 
 def _place(key: str, top: Config, values: list[tuple[Block, Any]]) -> None:
-    """At the top level if all blocks agree, and else in each."""
+    """Set a key at the top level if all blocks agree on its value, and else in each."""
     if values and all(value == values[0][1] for _, value in values):
         top[key] = values[0][1]
     else:

@@ -45,7 +45,7 @@ class Reader:
         return keys
 
     def add_file(self, key: str, stream: str, value: Value) -> None:
-        """For HTK. The first label file is `mlf`; others go by their stream."""
+        """Add a file of HTK's. The first label file is `mlf`; others go by their stream."""
         files = self.location = self.location if isinstance(self.location, dict) else {}
         path = self.variables.path(value)
         if key == "scp" and files.get(key, path) != path:
@@ -69,7 +69,7 @@ def _text_format(reader: Reader, section: Section) -> None:
 
 
 def _has_sequences(file: Value) -> bool:
-    """By the file's first lines, if it is at hand."""
+    """Whether the file's first lines show sequences, if it is at hand."""
     path = file.home.sources.locate(file.text(missing=lambda _: "."))
     ids = []
     if path:

@@ -37,7 +37,7 @@ CNTK_MINIBATCH = 256
 def convert_sgd(
     section: Section, variables: Variables, network: Network | None, *, parallel: bool
 ) -> Keys:
-    """Without `parallel`, CNTK ignores `ParallelTrain`."""
+    """The `sgd` keys of an `SGD` section. Without `parallel`, CNTK ignores `ParallelTrain`."""
     sgd = Keys(section, variables)
     section.need("maxEpochs")
     sgd.numbers(maxEpochs="max_epochs")

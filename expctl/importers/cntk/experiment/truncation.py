@@ -7,7 +7,10 @@ from expctl.importers.cntk.experiment.variables import schedule_of
 
 
 def truncate(sgd: Keys, reader: Reader) -> None:
-    """For the old readers, `minibatchSize` is the steps of each of so many parallel sequences."""
+    """Set the keys of truncation.
+
+    For the old readers, `minibatchSize` is the steps of each of so many parallel sequences.
+    """
     section = reader.section
     truncated = section.flag("truncated", False)
     if truncated and section.find("truncationLength"):

@@ -44,7 +44,10 @@ class Variables:
         return f"${{vars.{self._known[name.lower()]}}}"
 
     def interpolated(self, value: Value, *, is_text: bool = True) -> str:
-        """In text, a variable such as `007` is written out, since its number would be `7`."""
+        """The value with its variables as interpolations.
+
+        In text, a variable such as `007` is written out, since its number would be `7`.
+        """
         value.text(missing=lambda _: "?")  # Refuses circles and runaway growth.
 
         def substitute(match: re.Match[str]) -> str:
@@ -87,7 +90,7 @@ class Variables:
         return schedule_of(numbers)
 
     def resolved(self, written: Any) -> Any:
-        """With the variables filled in, to be checked."""
+        """What was written, with the variables filled in, to be checked."""
         if isinstance(written, Mapping):
             return {key: self.resolved(item) for key, item in written.items()}
         if isinstance(written, list):

@@ -104,7 +104,7 @@ def _member(owner: Any, name: str) -> Any:
 
 
 def _members(context: Context, scope: Scope) -> Iterator[tuple[Text, Syntax]]:
-    """Of `{ ... }` or `(new ComputationNetwork { ... })`. What is given later replaces a member."""
+    """The members of `{ ... }` or `(new ComputationNetwork { ... })`. A later one wins."""
     for given in context.key.meant().texts:
         text, body = expression_of(context.substituted(given), context)
         if body.data == "new" and body.children[0] == "ComputationNetwork":

@@ -71,7 +71,7 @@ def _convolution(
     upperPad: Const = ZERO,
     transpose: bool = False,
 ) -> Node:
-    """With a kernel's shape, or with its width and height, the filters and the two strides."""
+    """NDL's convolution: by a kernel's shape, or by width, height, filters and two strides."""
     if len(sizes) not in (1, 5) or transpose:
         raise Unsupported("only the forms with 3 and 7 arguments, not transposed, can be converted")
     kernel, layout = sizes[0], imageLayout or "CHW"
@@ -123,7 +123,7 @@ _FUNCTIONS = {name.lower(): function for name, function in _ALL.items()}
 
 
 def find_function(name: str, keywords: dict[str, Lazy], context: Context, place: Place) -> Function:
-    """Also respells the keywords for it. NDL ignores those that a function does not have."""
+    """The function of this name. Respells `keywords` for it; NDL ignores those that it lacks."""
     function = _FUNCTIONS.get(name.lower())
     if function is None:
         raise Unsupported(f"it is not defined, or cannot be converted{suggestion(name, _ALL)}")

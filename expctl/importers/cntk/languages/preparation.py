@@ -72,7 +72,7 @@ class Context:
         return VARIABLE.sub(substitute, line)
 
     def number(self, token: str) -> Const:
-        """Of a literal, or of a variable that `substituted` left."""
+        """The value of a literal, or of a variable that `substituted` left."""
         number = as_number(token)
         if token not in self._numbers and (number is None or abs(number) > 1e300):
             raise Unsupported(f"{token} is not a usable number")

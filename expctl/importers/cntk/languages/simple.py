@@ -98,7 +98,7 @@ class _Builder:
         return given.numbers() if given else []
 
     def rnn(self, x: Node, layer: int) -> Node:
-        """Only a first layer that is not recurrent has a bias, and that is drawn."""
+        """A layer of an RNN. Only a first one that is not recurrent has a bias, which is drawn."""
         size, now = self.sizes[layer + 1], self.dense(f"U{layer}", x, layer)
         if layer + 1 not in self.recurrent_layers():
             if layer > 0:

@@ -179,7 +179,7 @@ def batch_normalization(
 
 @define("LayerNormalizationLayer")
 def layer_normalization(*, initScale: Const = ONE, initBias: Const = ZERO) -> Builtin:
-    """Unlike our `layer_norm`, it has one gain and one bias for the whole sample."""
+    """CNTK's layer norm. Unlike ours, it has one gain and one bias for the whole sample."""
     gain, bias = tensor(ONE, initValue=initScale), tensor(ONE, initValue=initBias)
 
     def build(x: Node) -> Node:

@@ -96,7 +96,7 @@ def tensor(
 
 
 def _fill(own: Parameter, text: str) -> None:
-    """From a matrix with one row per line."""
+    """Set a parameter's first value from a matrix with one row per line."""
     try:
         with warnings.catch_warnings(action="error"):
             matrix = np.loadtxt(io.StringIO(text), ndmin=2)

@@ -85,7 +85,7 @@ class Function(ABC):
 
 
 def elements(value: Any) -> list[Any]:
-    """Anything but an array counts as an array of one."""
+    """The elements of an array. Anything else counts as an array of one."""
     if isinstance(value, Array):
         return [element.get() for element in value.elements]
     return list(value.items()) if isinstance(value, Const) else [value]
@@ -222,7 +222,7 @@ def stamped(value: Any, place: Place | None, construct: str) -> Any:
 
 
 LIBRARY: dict[str, Any] = {}
-"""By full name, such as `BS.Loop.Previous`."""
+"""The library's members by full name, such as `BS.Loop.Previous`."""
 
 
 def define(*names: str) -> Callable[[F], F]:

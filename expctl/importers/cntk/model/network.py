@@ -24,7 +24,7 @@ _OPS = """
     CustomProxyOp StraightThrough Tan Atan ConvolutionSequenceShape
 """
 OP_NAMES = dict(enumerate(_OPS.split()))
-"""By the number that a file holds."""
+"""The ops' names, by the number that a file holds."""
 
 _OUTPUT = "_Output_"
 
@@ -96,7 +96,7 @@ class Block:
     output: str
     """The first, if there are several."""
     arguments: Mapping[str, str]
-    """By the name of the placeholder."""
+    """The block's arguments, by the name of the placeholder."""
     captured: Sequence[str]
     """The parameters and constants in it."""
 
@@ -107,13 +107,13 @@ class Network:
 
     variables: Mapping[str, Variable]
     functions: Mapping[str, Function]
-    """By their output."""
+    """The functions, by their output."""
     blocks: Sequence[Block]
     outputs: Sequence[str]
     names: Sequence[tuple[str, str]]
     """Each named function's output and name."""
     shapes: Mapping[str, Shape]
-    """Of the outputs for which the file states one. Every loop has such an output."""
+    """The shapes that the file states for outputs. Every loop has such an output."""
     roles: Mapping[str, str] = field(default_factory=dict)
     """In a trainer's checkpoint, the outputs that are its `loss` and its `metric`."""
 
@@ -176,7 +176,7 @@ class _Links:
                 )
 
     def outputs(self, uid: str) -> list[str]:
-        """Of a function. Combine passes its inputs on."""
+        """The outputs of a function. Combine passes its inputs on."""
         inner = self._function(uid)
         for _ in self._functions:
             if not inner.body:

@@ -58,7 +58,7 @@ class Damaged(Exception):
 @dataclass(frozen=True)
 class Axis:
     index: int
-    """Of a sample's axis, counted from the last as 0. The largest int32 values mark other axes."""
+    """A sample's axis, counted from the last as 0. The largest int32 values mark other axes."""
     name: str = ""
     ordered: bool = False
     """Whether it is a sequence axis."""

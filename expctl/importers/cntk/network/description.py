@@ -50,9 +50,9 @@ class Network:
     roots: list[Node] = field(default_factory=list)
     """The nodes of the top level."""
     groups: dict[str, list[Node]] = field(default_factory=dict)
-    """By role, those that the description lists."""
+    """By role, the nodes that the description lists."""
     extra: dict[str, list[Node]] = field(default_factory=dict)
-    """The same for the description that last loaded this network and added to it."""
+    """By role, the nodes of the description that last loaded this network and added to it."""
     written: list[Node] = field(default_factory=list)
     """The nodes that a command writes to a file."""
     named: list[Node] = field(default_factory=list)
@@ -105,7 +105,7 @@ class Network:
         self.roots = [node for node in self.roots if node not in reasons]
 
     def number_seeds(self, seeds: Iterator[int]) -> None:
-        """As BrainScript does, which makes a node's inputs when it makes the node."""
+        """Number the seeds as BrainScript does, which makes a node's inputs with the node."""
         listed = [node for role in sorted(self.groups) for node in self.groups[role]]
         for node, entering in walk([*listed, *sorted(self.roots, key=lambda x: x.name or "")]):
             own = node.attributes["of"] if entering and made_by(node, parameter) else None

@@ -25,7 +25,7 @@ class NetworkVars:
     """The top-level constants that have been written so far."""
 
     names: Names
-    """Of the top level."""
+    """The names of the top level."""
     known: dict[Const, str] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
     """The `vars` section."""
@@ -103,7 +103,7 @@ class Printer(ABC):
 
 
 def _var_value(const: Const) -> Any:
-    """As YAML, if it is a literal, a config variable, or an array of them."""
+    """The constant as YAML, if it is a literal, a config variable, or an array of them."""
     if isinstance(const.origin, Word):
         return const.origin.text
     if const.origin is not None:

@@ -33,7 +33,7 @@ def twister(seed: int) -> Iterator[Array]:
 
 
 def uniform(seed: int, count: int) -> Array:
-    """In [−1, 1)."""
+    """CNTK's first `count` numbers in [−1, 1) for this seed."""
     outputs = np.concatenate(list(islice(twister(seed), count // _WORDS + 1)))[:count]
     return np.asarray(2 * (outputs / 2.0**64) - 1)
 

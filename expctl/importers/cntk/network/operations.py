@@ -211,7 +211,7 @@ def delay(
     dims: tuple[Const, ...],
     loops: bool = False,
 ) -> Tensor:
-    """One that `loops` states its shape."""
+    """A past or future value. One that `loops` states its shape."""
     declared = trimmed([size.integer() for size in dims])
     sizes: list[Term] = [dims[0]] if declared == x.shape == declared[:1] else [*x.shape]
     shape = sizes if loops and sizes else None

@@ -49,7 +49,7 @@ class Layout:
 
 @dataclass(eq=False)
 class Parameter:
-    """One of `init`, `value` and `array` gives its first value."""
+    """A parameter of CNTK's. One of `init`, `value` and `array` gives its first value."""
 
     dims: tuple[Const, ...]
     """0 stands for a size that its use decides."""
@@ -57,7 +57,7 @@ class Parameter:
     scale: Const = ONE
     value: Const | None = None
     array: Array | None = None
-    """In CNTK's column-major order."""
+    """The first value, in CNTK's column-major order."""
     multiplier: Const = ONE
     seed: int | None = None
     filter_rank: int = 0
@@ -107,7 +107,7 @@ class Parameter:
         return self.lay_out(full, tuple(range(len(full)))[::-1], sizes[: len(full)][::-1])
 
     def spread(self) -> float:
-        """As CNTK works it out from the declared axes, before `scale`."""
+        """The spread of the draw, as CNTK works it out from the declared axes, before `scale`."""
         size, dims = prod(self.chosen.dims), list(self.declared)
         for axis in range(len(dims)):
             dims[axis] = dims[axis] or max(size // prod(filter(None, dims)), 1)
@@ -128,7 +128,7 @@ class Parameter:
         return {"init": Word(self.init), "scale": unless(scale, 1)}
 
     def layer_keywords(self) -> dict[str, Term | None] | None:
-        """For a layer that draws this parameter itself, or None if none can."""
+        """The keywords with which a layer draws this parameter itself, or None if none can."""
         if not (self.sole and self.init and self.multiplier.value == 1):
             return None
         keywords = self.drawn()
@@ -164,7 +164,7 @@ class Input:
     """Whether its reader gives [height, width, channels] where CNTK's gave planes."""
     name: str = ""
     spelling: str = ""
-    """Its name in the config, by which the reader knows it."""
+    """The input's name in the config, by which the reader knows it."""
 
     @property
     def is_image(self) -> bool:

@@ -50,7 +50,7 @@ class Scope(Printer):
         return self.lines
 
     def _order(self, roots: list[Node]) -> list[Node]:
-        """As they were made, but with a layer's parameters just before the layer."""
+        """The nodes as they were made, but with a layer's parameters just before the layer."""
         pending = list(roots)
         for node in pending:
             if node not in self._forms and node not in self.arguments:

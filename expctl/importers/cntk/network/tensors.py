@@ -35,13 +35,13 @@ class Tensor:
     image: bool = False
     """Whether the shape is the end of [height, width, channels]."""
     constant: Const | None = None
-    """Its value, if it is one fixed number."""
+    """The tensor's value, if it is one fixed number."""
     parameter: Parameter | None = None
-    """Set for a parameter whose users may choose its layout."""
+    """The parameter that the tensor is, if its users may choose its layout."""
 
     @property
     def dims(self) -> Shape:
-        """As CNTK lists them."""
+        """The axes' sizes as CNTK lists them."""
         if not self.image:
             return self.shape[::-1]
         height, width, channels = (1, 1, 1, *self.shape)[-3:]
@@ -96,7 +96,7 @@ def transposed(x: Tensor, perm: Sequence[int], *, image: bool = False) -> Tensor
 
 
 def plain(x: Tensor) -> Tensor:
-    """With its elements in CNTK's order."""
+    """The tensor with its elements in CNTK's order."""
     return transposed(as_image(x), (2, 0, 1)) if x.image else x
 
 
@@ -114,7 +114,7 @@ def as_image(x: Tensor) -> Tensor:
 
 
 def aligned(xs: Sequence[Tensor]) -> list[Tensor]:
-    """In one layout, so that NumPy broadcasts them as CNTK does."""
+    """The tensors in one layout, so that NumPy broadcasts them as CNTK does."""
     dims = broadcast([x.dims for x in xs])
     xs = [_filled(x, dims) for x in xs]
     if not any(x.image for x in xs):
@@ -135,7 +135,7 @@ def _beside_image(x: Tensor) -> Tensor:
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:
-    """Of CNTK's dims. Mismatches are found when the whole network is checked."""
+    """The dims that CNTK broadcasts these to. The check of the whole network finds mismatches."""
     return tuple(map(max, zip_longest(*shapes, fillvalue=1)))
 
 
@@ -155,7 +155,7 @@ def resized(shape: Shape, axis: int, size: int) -> Shape:
 
 @operation
 def parameter(*, of: Parameter) -> Tensor:
-    """Its term is made last, when its users have had their say."""
+    """A parameter's tensor. Its term is made last, when its users have had their say."""
     return Tensor("", tuple(max(n, 1) for n in of.chosen.shape))
 
 

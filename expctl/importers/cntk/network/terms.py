@@ -27,7 +27,7 @@ class Frame:
 
     parameters: tuple[str, ...]
     arguments: dict[str, Any] = field(default_factory=dict)
-    """Those that were needed."""
+    """The arguments that were needed."""
     unrolled: bool = False
     """Whether an argument decided how many nodes there are, which no macro can express."""
 
@@ -118,7 +118,7 @@ class Const:
                     yield from part.frames()
 
     def deciding(self) -> Const:
-        """Itself, to decide which nodes there are: the calls that gave it cannot be macros."""
+        """The constant, to decide which nodes there are: calls that gave it cannot be macros."""
         for frame in self.frames():
             frame.unrolled = True
         return self
@@ -150,7 +150,7 @@ class Node:
     history: list[Label | Call] = field(default_factory=list)
     """Innermost first."""
     name: str | None = None
-    """At the top level of the network."""
+    """The node's name at the top level of the network."""
     serial: int = field(default_factory=count().__next__)
     """Rises in the order in which nodes are made."""
 
@@ -234,7 +234,7 @@ def nodes_in(term: Term) -> Iterator[Node]:
 
 
 def trimmed(dims: Sequence[int]) -> Shape:
-    """Without the trailing ones, which mean nothing to CNTK."""
+    """The dims without the trailing ones, which mean nothing to CNTK."""
     return tuple(dims[: max((i + 1 for i, n in enumerate(dims) if n != 1), default=1)])
 
 

@@ -65,7 +65,7 @@ def _scheduled(nodes: list[Node]) -> list[Node]:
 
 
 def _free_parameters(nodes: list[Node], layered: bool) -> dict[Node, Parameter]:
-    """Those whose users all do the same with them, and so can choose their layout."""
+    """The parameters whose users all do the same with them, and so can choose their layout."""
     uses = defaultdict(list)
     for node in nodes:
         for position, x in enumerate(node.inputs):

@@ -37,7 +37,7 @@ def _sizes(given: Const, least: int = 0) -> Shape:
 
 @dataclass
 class Window:
-    """As the config gives it. A third element of each array concerns the channels."""
+    """A window as the config gives it. A third element of each array concerns the channels."""
 
     kernel: Const
     stride: Const = ONE
@@ -66,7 +66,7 @@ class Window:
         return _sizes(self.stride, 1)
 
     def check_channels(self, channels: int, covered: int) -> None:
-        """Our windows cover all channels at once (convolution) or each by itself (pooling)."""
+        """Check that the window covers all channels (convolution) or each by itself (pooling)."""
         if len(self.kernel.items()) == 3:
             kernel, stride, pad = (
                 c.items()[-1].number() for c in (self.kernel, self.stride, self.pad)
@@ -79,7 +79,7 @@ class Window:
                 raise Unsupported(f"the window {self.kernel} also slides over the channels")
 
     def written(self, given: Const) -> Const:
-        """One of its arrays as our functions take it."""
+        """One of the window's arrays, as our functions take it."""
         height, width = _pair(given)
         if given.origin is None:
             alike = height.value == width.value and height.origin is width.origin
@@ -97,7 +97,7 @@ class Window:
 
     @property
     def slides(self) -> list[Slide]:
-        """Along the height and along the width."""
+        """How the window slides along the height and along the width."""
         centred = [bool(item.value) for item in _pair(self.pad)]
         gaps, lower, upper = _sizes(self.dilation, 1), _sizes(self.lower), _sizes(self.upper)
         axes = zip(self.size, self.steps, gaps, centred, lower, upper, strict=True)
@@ -115,7 +115,7 @@ class Window:
         return sides, tuple(counts)
 
     def cropped(self, x: Term, image: Shape) -> Term:
-        """Without the first rows and columns that widely spaced, centred windows skip."""
+        """The image without the first rows and columns that widely spaced, centred windows skip."""
         top, left = (max(-before, 0) for before, _ in self.margins(image)[0])
         return suffix(x, "[{}:, {}:]", top, left) if top or left else x
 

@@ -56,7 +56,7 @@ class TextFile:
     path: str
     encoding: str
     separators: str
-    """Those that it may have."""
+    """The separators that the file may have."""
     quotes: bool | None
     """Whether `"` encloses cells. None: it does, unless that would swallow rows."""
 
@@ -68,7 +68,7 @@ class Dialect:
     lines_above: int
     """The lines before the first row of data."""
     names: tuple[str, ...]
-    """Empty for a column with no name."""
+    """The columns' names; empty text for one that has none."""
     sample: list[list[str]]
     """The first rows of data."""
 

@@ -111,7 +111,7 @@ def _irregular(
     dialect: Dialect,
     positions: Sequence[int],
 ) -> tuple[Rows, int, int]:
-    """With empty rows, cells of several lines, or faults. Also counts the lines and rows read."""
+    """The rows of lines with gaps, multi-line cells or faults, and the lines and rows read."""
     names = list(dialect.names)
     width, named = len(names), max(at + 1 for at, name in enumerate(names) if name)
     header = names if dialect.lines_above and named > 1 else None

@@ -192,7 +192,7 @@ class _Tally:
         ]
 
     def _text(self) -> Array:
-        """Most cells are words, and those are not a few placeholders among many numbers."""
+        """Which columns are mostly words, other than a few placeholders among many numbers."""
         measured = np.array([len(some) > _FEW for some in self._different_numbers])
         measured &= np.array([len(some) <= _FEW // 4 for some in self._different_words])
         text: Array = (self._words + self._booleans > self._numbers) & ~measured

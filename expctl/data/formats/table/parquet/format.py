@@ -131,7 +131,7 @@ def _opened(path: str, advance: Advance | None) -> Iterator[Any]:
 
 
 def _batches(file: Any, columns: list[str]) -> Iterator[Any]:
-    """Sized by a first few rows: a damaged column's metadata would abort the process."""
+    """Batches sized by a first few rows: a damaged column's metadata would abort the process."""
     from expctl.data.formats.table.rows import block_scale
 
     if first := next(file.iter_batches(16, columns=columns), None):

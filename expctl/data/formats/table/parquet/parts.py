@@ -34,7 +34,7 @@ def holds_parts(path: str) -> bool:
 
 
 def list_parts(path: str) -> list[Part]:
-    """In the order of their names, with numbers by value. A file is its own one part."""
+    """A folder's parts in the order of their names, with numbers by value. A file is one part."""
     if not Path(path).is_dir():
         return [Part(path, {})]
     with reading_errors(path):
@@ -57,7 +57,7 @@ def list_parts(path: str) -> list[Part]:
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
-    """Without what writers leave beside the data, such as `_SUCCESS`."""
+    """A folder's entries, without what writers leave beside the data, such as `_SUCCESS`."""
     with os.scandir(folder) as entries:
         return [entry for entry in entries if not entry.name.startswith((".", "_"))]
 

@@ -27,7 +27,7 @@ def ordinary(cells: pa.Array) -> pa.Array:
 
 
 def _as_lists(tensors: pa.Array) -> pa.Array:
-    """Nested as the tensor's axes are, in their logical order."""
+    """Tensors as lists, nested as their axes are, in their logical order."""
     shape, order = tensors.type.shape, tensors.type.permutation
     storage = tensors.storage
     size = storage.type.list_size
@@ -43,7 +43,7 @@ def _as_lists(tensors: pa.Array) -> pa.Array:
 
 
 def _as_text(times: pa.Array) -> pa.Array:
-    """Spelled as times of a coarser unit are, and then with any nanoseconds that are left."""
+    """Times spelled as those of a coarser unit are, and then any nanoseconds that are left."""
     kind = times.type
     if pa.types.is_timestamp(kind):
         coarser = pa.timestamp("us", kind.tz)
