@@ -151,3 +151,11 @@ def test_series_that_are_too_short_or_absent():
         read(shops(), STREAMS, window={"length": 40, "series": "shop"})
     with pytest.raises(ExpctlError, match=r"no column 'shp' for reader\.window\.series"):
         read(shops(), STREAMS, window={"length": 4, "series": "shp"})
+
+
+def test_rows_that_are_likely_of_another_series_are_warned_of(caplog):
+    read(shops(5), STREAMS, window={"length": 2}, split={"time": "day"})
+    assert "10 rows have the time of another in their series" in caplog.text
+    path = table("shop,v", [("a", 1), ("a.", 2), ("a", 3)])
+    assert joined(read(path, STREAMS, window={"length": 1, "series": "shop"})).tolist() == [[1, 3]]
+    assert "1 series, such as 'a.', are too short" in caplog.text

@@ -1,6 +1,7 @@
 """Where a table's windows lie, and what a split needs to know of each."""
 
 from collections import OrderedDict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -39,6 +40,8 @@ class Windows:
     """The place at which each series begins, and where the last ends."""
     starts: Array
     """The place at which each window begins."""
+    doubts: tuple[str, ...]
+    """What to warn of."""
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -162,10 +165,28 @@ def _cut(
         )
     borders, steps = offsets_of(sizes), spans(np.zeros_like(counts), counts)[0]
     starts = np.repeat(borders[:-1], counts) + window.stride * steps
-    windows = _recent[key] = Windows(key, window.length, horizon, order, borders, starts)
+    doubts = tuple(_doubts(facts, order, borders, counts))
+    windows = _recent[key] = Windows(key, window.length, horizon, order, borders, starts, doubts)
     if len(_recent) > _MOST_KEPT:
         _recent.popitem(last=False)
     return windows
+
+
+def _doubts(facts: Facts, order: Array, borders: Array, counts: Array) -> Iterator[str]:
+    """`counts` are the windows of each series."""
+    at = (np.cumsum(facts.usable) - 1)[order]
+    yield from (f"{fault}; the row is in no window" for fault in facts.skipped[:1])
+    if facts.groups and len(short := np.flatnonzero(counts == 0)):
+        example = facts.groups.name(int(facts.groups.codes[at[borders[short[0]]]]))
+        yield f"{facts.path}: {len(short):,} series, such as {example!r}, are too short for a window"
+    if facts.times:
+        again = np.diff(facts.times[0][at]) == 0
+        again[borders[1:-1] - 1] = False
+        if again.any():
+            yield (
+                f"{facts.path}: {again.sum():,} rows have the time of another in their series; "
+                f"if they are of several, name the column that tells them apart in {_SERIES}"
+            )
 
 
 def _of_series(problem: Problem) -> Problem:

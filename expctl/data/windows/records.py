@@ -85,6 +85,8 @@ def sound_windows(
     """Those that have only these rows (None: any), and a value for all that they predict."""
     file, parsed = data.file, data.parsed
     assert isinstance(file, Table)
+    for doubt in windows.doubts:
+        warn(doubt)
     skipped = np.full(parsed.notes.records, rows is not None)
     skipped[[] if rows is None else rows] = False
     sound = ~windows.holding(skipped)

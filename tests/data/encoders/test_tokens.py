@@ -245,3 +245,8 @@ def test_keys_that_would_do_nothing_are_refused(streams, reader, message):
 def test_a_file_that_is_no_tokenizer_is_named():
     with pytest.raises(MalformedData, match=r"t\.json is no tokenizer\.json"):
         opened(write("d.csv", NOTES), {"note": {"tokenizer": write("t.json", "[1]")}})
+
+
+def test_accents_and_spaces_are_the_same_however_they_are_stored():
+    data = text(write("d.txt", "e\u0301\xa0a\n\xe9 a\n"), {"x": {"tokenizer": "char"}})
+    assert names(data, "x") == [["é", " ", "a"]] * 2

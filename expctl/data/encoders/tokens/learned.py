@@ -1,6 +1,7 @@
 """Words, characters and subwords, with a vocabulary that is learned from training text."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
@@ -20,7 +21,12 @@ def splitter(kind: str, lowercase: bool, line_ends: bool) -> Callable[[str], Seq
         "bpe": bpe.PIECE.findall,
     }
     split = splitters[kind]
-    return lambda text: split((text.lower() if lowercase else text).replace("\r\n", "\n"))
+
+    def pieces(text: str) -> Sequence[str]:
+        text = unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\xa0", " "))
+        return split(text.lower() if lowercase else text)
+
+    return pieces
 
 
 class Listed(Tokenizer):
