@@ -158,4 +158,4 @@ def test_rows_that_are_likely_of_another_series_are_warned_of(caplog):
     assert "10 rows have the time of another in their series" in caplog.text
     path = table("shop,v", [("a", 1), ("a.", 2), ("a", 3)])
     assert joined(read(path, STREAMS, window={"length": 1, "series": "shop"})).tolist() == [[1, 3]]
-    assert "1 series, such as 'a.', are too short" in caplog.text
+    assert "1 short series, such as 'a.', give no window" in caplog.text

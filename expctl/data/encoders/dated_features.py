@@ -100,8 +100,8 @@ class DatedFeatures(Features):
                     f"{train.origin}: the column {cells.names[column]} has no date in any record "
                     f"of train; its first cell is {example[:40]!r}"
                 )
-            dates.append({"column": column, "reading": reading, "span": [own.min(), own.max()]})
-            dates[-1]["span"] = list(map(float, dates[-1]["span"]))
+            span = [float(own.min()), float(own.max())]
+            dates.append({"column": column, "reading": reading, "span": span})
         dated = replace(self, stream=replace(self.stream, encoding={"dates": dates}))
         fitted = super().fit(train.mapped(dated._expanded))
         encoding = {**fitted.encoding, "columns": list(cells.names), "dates": dates}

@@ -178,7 +178,7 @@ def _doubts(facts: Facts, order: Array, borders: Array, counts: Array) -> Iterat
     yield from (f"{fault}; the row is in no window" for fault in facts.skipped[:1])
     if facts.groups and len(short := np.flatnonzero(counts == 0)):
         example = facts.groups.name(int(facts.groups.codes[at[borders[short[0]]]]))
-        yield f"{facts.path}: {len(short):,} series, such as {example!r}, are too short for a window"
+        yield f"{facts.path}: {len(short):,} short series, such as {example!r}, give no window"
     if facts.times:
         again = np.diff(facts.times[0][at]) == 0
         again[borders[1:-1] - 1] = False

@@ -69,12 +69,12 @@ class Images(ListedFiles[ImageKeys]):
         }
 
     def _first_frame(self) -> Frame:
-        from expctl.data.formats.image.pixels import frame_of
+        from expctl.data.formats.image.pixels import Loader
 
-        contents = Contents()
+        loader = Loader()
         for entry in self._entries:
             with suppress(MalformedData):
-                return frame_of(entry, contents.of(entry))
+                return loader.frame(entry)
         return 1, 1, 1  # Parsing says what is wrong with each.
 
     def recipe(self) -> Any:

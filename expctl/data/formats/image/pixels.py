@@ -21,7 +21,7 @@ from expctl.data.formats.image.levels import (
     in_eight_bits,
     take_low_bytes,
 )
-from expctl.data.formats.media.lists import Entry
+from expctl.data.formats.media.lists import Contents, Entry
 
 _ERRORS = (
     *(OSError, ValueError, SyntaxError, EOFError, KeyError, TypeError, RuntimeError),
@@ -29,10 +29,13 @@ _ERRORS = (
 )
 
 
-def frame_of(entry: Entry, content: bytes) -> Frame:
-    """The picture's own size and channels."""
-    picture, _ = _decode(entry, content, None)
-    return picture.height, picture.width, 1 if picture.mode == "L" else 3
+class Loader(Contents):
+    """Reads pictures, in any thread."""
+
+    def frame(self, entry: Entry) -> Frame:
+        """The picture's own size and channels."""
+        picture, _ = _decode(entry, self.of(entry), None)
+        return picture.height, picture.width, 1 if picture.mode == "L" else 3
 
 
 def to_store(

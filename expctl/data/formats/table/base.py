@@ -140,7 +140,7 @@ class Table(Format[R, TableKeys]):
 
     def _layout(self, name: str, encoding: Mapping[str, Any]) -> Layout:
         role = self.roles.get(name)
-        series = self.options.window and self.options.window.series
+        series = self.options.window.series if self.options.window else None
         apart = [c for c in (*self.reserved, self.options.key_column, series) if c is not None]
         raw = self.chosen[name].kind.takes if name in self.chosen else None
         return lay_out(name, self.streams, apart, self.header, encoding, role, raw)
