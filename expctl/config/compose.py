@@ -16,7 +16,7 @@ from hydra.core.object_type import ObjectType
 
 from expctl.config import tree
 from expctl.config.bundled import BUNDLED
-from expctl.config.hydra.groups import Selection, select
+from expctl.config.hydra.groups import SelectedFiles, select
 from expctl.config.hydra.keys import hydra_group_problems, hydra_problems
 from expctl.config.hydra.sources import SUFFIXES, Repository
 from expctl.config.interpolation import freeze, settle
@@ -36,7 +36,7 @@ class Composition:
     """The config with keys that still refer to each other, so that a sweep can change them."""
     hydra: Config
     """The `hydra.*` keys that were set."""
-    selection: Selection
+    selection: SelectedFiles
 
     @cached_property
     def config(self) -> Config:
@@ -102,7 +102,7 @@ class Composer:
         hydra = config.pop("hydra", None) or {}
         return Composition(self._settled(config, hydra, selection), hydra, selection)
 
-    def _settled(self, config: Config, hydra: Config, selection: Selection) -> Config:
+    def _settled(self, config: Config, hydra: Config, selection: SelectedFiles) -> Config:
         name = config.get("name") or _given(hydra, "job", "name") or self.file.stem
         config = {"name": name, **{key: value for key, value in config.items() if key != "name"}}
         if folder := _given(hydra, "run", "dir"):
@@ -132,7 +132,7 @@ def _parsed(arguments: Sequence[str | Override]) -> list[Override]:
     return overrides
 
 
-def _check_hydra_keys(config: Config, changes: list[Override], selection: Selection) -> None:
+def _check_hydra_keys(config: Config, changes: list[Override], selection: SelectedFiles) -> None:
     typed = [change for change in changes if change.path[0] == "hydra" and change.prefix != "~"]
     problems = [
         *hydra_group_problems(selection.options),

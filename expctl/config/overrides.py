@@ -167,14 +167,14 @@ def _apply(config: Config, override: Override) -> None:
     parent: Any = config
     for key in parents:
         inner = _followed(config, tree.child(parent, key))
-        parent[_slot(parent, key)] = inner = inner if isinstance(inner, dict | list) else {}
+        parent[_subscript(parent, key)] = inner = inner if isinstance(inner, dict | list) else {}
         parent = inner
     old = tree.child(parent, last)
     removes_name = override.value is None and old is not ABSENT and holds_names(tuple(parents))
     if override.prefix == "~" or removes_name:
-        del parent[_slot(parent, last)]
+        del parent[_subscript(parent, last)]
     else:
-        parent[_slot(parent, last)] = tree.copied(merged(old, override.value, path))
+        parent[_subscript(parent, last)] = tree.copied(merged(old, override.value, path))
 
 
 def _followed(config: Config, value: Any) -> Any:
@@ -183,7 +183,7 @@ def _followed(config: Config, value: Any) -> Any:
     return tree.copied(tree.at(config, reference[1].split("."))) if reference else value
 
 
-def _slot(parent: Any, key: str) -> str | int:
+def _subscript(parent: Any, key: str) -> str | int:
     if not isinstance(parent, list):
         return key
     if tree.child(parent, key) is ABSENT:

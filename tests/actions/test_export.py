@@ -13,7 +13,7 @@ from expctl.graph.language.builder import build_graph
 from expctl.graph.model import Model, load_model, save_model
 from expctl.graph.options import NetworkOptions
 from tests.backends.exported import onnx_runner, samples, saved_model_runner, written
-from tests.cntk.model.recorded import RECORDED, assert_as_cntk, imported
+from tests.importers.cntk.model.recorded import RECORDED, assert_as_cntk, imported
 
 NETWORKS = {
     "mlp": (Stream((5,)), {"y": "softmax(dense(dropout(relu(dense(x, 6)), 0.5), 3))"}),

@@ -16,7 +16,7 @@ from expctl.runs.monitor import Result
 
 
 @dataclass
-class Context(ABC):
+class CommandContext(ABC):
     """One command among those before it. A check's models are outlines, and a run's have values."""
 
     command: CommandSpec

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 
-from expctl.actions.context.base import Context
+from expctl.actions.context.base import CommandContext
 from expctl.actions.context.networks import (
     learned_outline,
     source_for,
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Job(Context):
+class Job(CommandContext):
     """Gives a running command the model and the data that it has declared."""
 
     communicator: Communicator = field(default_factory=Communicator)

@@ -6,7 +6,7 @@ from functools import partial
 from math import prod
 from pathlib import Path
 
-from expctl.actions.context.base import Context
+from expctl.actions.context.base import CommandContext
 from expctl.actions.context.best import directions_for, parse_best
 from expctl.actions.context.networks import (
     declared_outline,
@@ -33,7 +33,7 @@ class Deferred(Exception):
 
 
 @dataclass
-class Preview(Context):
+class Preview(CommandContext):
     """Gives one command outlines of its models, and collects what its check finds.
 
     A key given to a method is within the command's block, unless it starts with a section's name.

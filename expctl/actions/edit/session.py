@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from expctl.actions.context.base import Context
+from expctl.actions.context.base import CommandContext
 from expctl.actions.context.preview import Preview
 from expctl.actions.edit.steps import Copy, Step
 from expctl.core.errors import ExpctlError, Problem, Refusal
@@ -19,7 +19,7 @@ from expctl.graph.transforms.editing import Editor, Streams
 class EditSession:
     """Applies steps to a command's model or, in a check, to its outline."""
 
-    def __init__(self, context: Context, streams: Streams) -> None:
+    def __init__(self, context: CommandContext, streams: Streams) -> None:
         self.context = context
         self.command = context.command
         self.streams = streams

@@ -26,7 +26,7 @@ _LAUNCHERS = "hydra/launcher/"
 
 
 @dataclass(frozen=True)
-class Selection:
+class SelectedFiles:
     """The files of one composition."""
 
     layers: list[Config]
@@ -39,7 +39,7 @@ class Selection:
     """The launcher plugin, if one is chosen."""
 
 
-def select(repository: Repository, primary: str, choices: Sequence[Override]) -> Selection:
+def select(repository: Repository, primary: str, choices: Sequence[Override]) -> SelectedFiles:
     """The files that take part. A choice replaces the file's own for its group, or is added.
 
     Chosen groups rank above the file, and whole experiments are the lowest among them.
@@ -58,7 +58,7 @@ def select(repository: Repository, primary: str, choices: Sequence[Override]) ->
         elif content is None and path.startswith(_LAUNCHERS) and path != f"{_LAUNCHERS}basic":
             launcher = path.removeprefix(_LAUNCHERS)
     options = defaults.overrides.known_choices
-    return Selection(layers, options, tuple(map(_as_typed, choices)), launcher)
+    return SelectedFiles(layers, options, tuple(map(_as_typed, choices)), launcher)
 
 
 def _resolved(

@@ -59,7 +59,7 @@ def readings(texts: Sequence[str]) -> dict[str, Array]:
 
 
 def likely_readings(found: Mapping[str, Array]) -> list[str]:
-    """Those that make dates of the most cells of a column."""
+    """The readings that make dates of the most cells of a column."""
     counts = {reading: int(np.isfinite(values).sum()) for reading, values in found.items()}
     for unit, (low, high, scale) in _UNITS.items():
         counts[unit] *= bool(low <= np.nanmax(np.abs(found[unit]), initial=0) / scale < high)
@@ -160,7 +160,7 @@ class DatedFeatures(Features):
         return replace(cells, column_texts=others)
 
     def _expanded(self, cells: Cells) -> Cells:
-        """With numbers for the dates. Their time runs from -1 to 1 over the span of training."""
+        """The cells with numbers for dates, whose time runs from -1 to 1 over training's span."""
         rows, more, names = cells.column.dense().copy(), [], list(cells.names)
         for date in self._dates:
             (first, last), column = date["span"], date["column"]

@@ -44,13 +44,6 @@ class Samples:
     cached: Origin | None = None
     """What the cache knows them by, if they are a stream of a whole file."""
 
-    @classmethod
-    def of_strings(cls, strings: Sequence[str]) -> "Samples":
-        """A record for each text."""
-        codes = {text: code for code, text in enumerate(dict.fromkeys(strings))}
-        column = Column(np.array([codes[text] for text in strings], np.int32))
-        return Samples(column=column, texts=Texts(list(codes)))
-
     @property
     def sample_shape(self) -> Shape:
         return self.column.rows.shape[1:]

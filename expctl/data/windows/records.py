@@ -82,7 +82,7 @@ def _joined(column: Column, shape: Shape) -> Array | SparseRows:
 def sound_windows(
     windows: Windows, data: DataFile, rows: Array | None, warn: Callable[[str], None]
 ) -> Array:
-    """Those that have only these rows (None: any), and a value for all that they predict."""
+    """The windows that have only these rows (None: any), and a value for all that they predict."""
     file, parsed = data.file, data.parsed
     assert isinstance(file, Table)
     for doubt in windows.doubts:

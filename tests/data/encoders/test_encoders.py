@@ -14,6 +14,13 @@ from expctl.data.encoders.samples import Samples, Texts, TrainingData
 from expctl.data.keys import ClassKeys
 
 
+def text_samples(strings):
+    """A record for each text."""
+    codes = {text: code for code, text in enumerate(dict.fromkeys(strings))}
+    column = Column(np.array([codes[text] for text in strings], np.int32))
+    return Samples(column=column, texts=Texts(list(codes)))
+
+
 def fitted(encoder, samples, training):
     """The encoder as a later process makes it from the stored stream."""
     stream = encoder.fit(TrainingData("memory", lambda: (samples, np.array(training))))
@@ -23,9 +30,9 @@ def fitted(encoder, samples, training):
 
 
 def test_an_inputs_classes_come_from_train_and_a_targets_from_all():
-    samples, later = Samples.of_strings(["c", "a", "b", "a"]), ["a", "b", "c"]
+    samples, later = text_samples(["c", "a", "b", "a"]), ["a", "b", "c"]
     encoder = Classes("k", ClassKeys(), Stream(None, sparse=True), "input")
-    found = fitted(encoder, samples, [0, 1]).encode(Samples.of_strings(later), None).dense()
+    found = fitted(encoder, samples, [0, 1]).encode(text_samples(later), None).dense()
     peer = OneHotEncoder(handle_unknown="ignore").fit([["c"], ["a"]])
     assert found.tolist() == peer.transform([[text] for text in later]).toarray().tolist()
     assert fitted(replace(encoder, role="target"), samples, [0, 1]).labels == ("a", "b", "c")

@@ -71,7 +71,7 @@ class ListedFiles(Format[Options, S]):
         return self._entries[place].path if self._in_folder else super().where(place)
 
     def _fault(self, block: Block, record: int, entry: Entry, error: MalformedData) -> None:
-        """In a folder, a record's place already names its file."""
+        """Mark a record as malformed. In a folder, its place already names its file."""
         own = str(error).replace(f" {entry.path}:", " it:")
         block.fault(record, own if self._in_folder else str(error))
 

@@ -209,7 +209,7 @@ class Table(Format[R, TableKeys]):
         return "dated_features" if self.layouts[name].dates else "features"
 
     def encoder(self, name: str, stream: Stream) -> Encoder[Any, Any]:
-        """That of a window's future encodes a row at a time."""
+        """A stream's encoder. That of a window's future encodes a row at a time."""
         horizon, trained = self._horizon(name), stream.encoding.get("horizon", 1)
         if stream.read_as and horizon != trained:
             raise ExpctlError(f"the model takes {name} with reader.window.horizon {trained}")

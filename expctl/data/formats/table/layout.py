@@ -56,14 +56,14 @@ class TableOptions(MarkOptions):
 
 
 class WrittenOptions(TableOptions):
-    """Of the tables whose numbers may be text."""
+    """The keys of the tables whose numbers may be text."""
 
     decimal: Literal[".", ","] | None = None
     """csv, uci, json, excel: the decimal mark. The other groups thousands. Default: as found."""
 
 
 class SheetOptions(WrittenOptions):
-    """Of the tables that people lay out."""
+    """The keys of the tables that people lay out."""
 
     header: bool | None = None
     """csv, uci, excel: whether a row names the columns. Default: unless it is uci or like data."""

@@ -17,7 +17,7 @@ MOST_CELLS = 50_000_000
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
-    """Those that are not empty, from the first column in use. A merged cell fills its rows."""
+    """The rows that are not empty, from the first column in use. A merged cell fills its rows."""
     if sheet.start is None:
         return
     if sheet.height * sheet.width > MOST_CELLS:

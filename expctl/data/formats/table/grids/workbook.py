@@ -20,7 +20,7 @@ _SIGNATURES = (b"PK", b"\xd0\xcf\x11\xe0")
 
 
 def sheet_names(path: str) -> dict[str, bool]:
-    """In their order, each with whether it is visible."""
+    """The sheets' names in their order, each with whether it is visible."""
     listed = Grid.of(path, "sheets", None, lambda _: _read(path, []))
     return {
         name: visible == "true"

@@ -9,7 +9,7 @@ from expctl.graph.model import load_model
 from expctl.importers.cntk.model.network import Kind, read_network
 from expctl.importers.cntk.model.wire import read_dictionary
 from tests.backends.exported import onnx_samples, written
-from tests.cntk.model.recorded import RECORDED, assert_as_cntk, imported
+from tests.importers.cntk.model.recorded import RECORDED, assert_as_cntk, imported
 
 REFUSED = {"attention", "top", "trainer_state"}
 COMPARED = sorted(name for name in RECORDED.keys() - REFUSED if "outputs" in RECORDED[name])

@@ -8,7 +8,7 @@ import pytest
 
 from expctl.graph.model import load_model
 from tests.backends.exported import save_records
-from tests.cntk.model.recorded import RECORDED, saved
+from tests.importers.cntk.model.recorded import RECORDED, saved
 
 
 def results(cli, name, experiment):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tests.cntk.model.recorded import imported
+from tests.importers.cntk.model.recorded import imported
 
 
 def ops(name):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from expctl.core.errors import ExpctlError
 from expctl.graph.model import load_model
 from expctl.importers.cntk.model import import_model
-from tests.cntk.model.recorded import saved
+from tests.importers.cntk.model.recorded import saved
 
 
 @pytest.mark.parametrize(
