@@ -84,6 +84,13 @@ def test_groups_and_folds():
         assert (train % 100).max() + 1 == (test[:, 2] % 100).min()
 
 
+def test_intervals_resample_runs_of_windows():
+    path = table("v", [[n] for n in range(33)])
+    for horizon, run in ((1, 3), (6, 6)):
+        data = opened(path, STREAMS, window={"length": 1, "horizon": horizon})
+        assert data.groups().tolist() == [n // run for n in range(33 - horizon)]
+
+
 def test_a_column_names_the_data_set_of_each_target():
     sets = ["train"] * 5 + ["test"] * 3 + ["train"] * 4
     keys = {"window": {"length": 1, "horizon": 2}, "split": {"column": "set"}}

@@ -36,7 +36,8 @@ def export_raw(job: Job, model: Model, nodes: list[str]) -> WrittenFiles:
     left = {name: steps for name in streams if (steps := reader.parsing_steps(name))}
     for name in raw.still_encoded:
         tool = encoders[name].chosen_by or "encoder"
-        left[name] = f"apply its {tool}, which is stored under streams.{name}.encoding"
+        step = f"apply its {tool}, which is stored under streams.{name}.encoding"
+        left[name] = f"{left[name]}, then {step}" if name in left else step
     notes = {
         "inputs": inputs,
         "outputs": outputs,

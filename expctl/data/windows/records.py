@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 
@@ -47,6 +47,14 @@ class WindowRecords(DataSet):
 
     def keys(self, records: Array) -> list[str]:
         return self.table.keys(self.windows.present[self.records[records]])
+
+    def groups(self) -> Array | None:
+        """Without `split.group`, runs of windows: the errors of neighbours are not independent."""
+        if (groups := super().groups()) is not None:
+            return groups
+        starts, horizon = self.windows.starts[self.records], self.windows.horizon
+        stride = int(np.diff(starts).min(initial=len(self.windows.order)))
+        return np.arange(len(self)) // max(ceil(horizon / stride), round(len(self) ** (1 / 3)))
 
     def take(self, records: Array, variation: Variation | None = None) -> Batch:
         table, batch = self.table, {}
