@@ -11,7 +11,7 @@ import numpy as np
 from expctl.core.streams import Array, Shape
 from expctl.graph.functions import Misuse, Operand, find_op
 from expctl.graph.node import Node
-from expctl.graph.symbols import MAX_NODES, checked_size
+from expctl.graph.symbols import MAX_NODES, checked_size, traced_parts
 
 _PER_RECORD = ("first", "last", "sequence_sum", "sequence_mean", "sequence_max")
 
@@ -64,8 +64,11 @@ class Assembly:
         if key not in self._made or op == "dropout":
             rule = find_op(op)
             attrs = rule.checked_attrs(attrs)
-            operands = [Operand("an operand", self.nodes[name].known_shape) for name in names]
-            shape = checked_size(rule.shape(operands, attrs))
+            operands = [Operand("an operand", self.nodes[x].known_shape, name=x) for x in names]
+            if rule.is_composed:
+                shape = traced_parts(rule, operands, attrs, "~part")[1].shape
+            else:
+                shape = checked_size(rule.shape(operands, attrs))
             varies = max((x.varies for x in inputs), default=Varies.NEVER)
             node = Node(f"~{len(self.nodes)}", op, names, attrs, shape=shape)
             self._made[key] = self.add(node, Varies.BY_RECORD if op in _PER_RECORD else varies)
