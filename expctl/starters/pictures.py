@@ -161,7 +161,7 @@ def _entries(path: Path, encoding: str) -> list[Entry]:
 
 
 def _shape(entries: Sequence[Entry]) -> Frame:
-    """That of a typical picture, in colour if any is."""
+    """The shape of a typical picture, in colour if any is."""
     frames, loader = [], Loader()
     for entry in entries[:: max(1, len(entries) // _SAMPLE)]:
         with suppress(MalformedData):
@@ -176,7 +176,7 @@ def _shape(entries: Sequence[Entry]) -> Frame:
 def _read(
     files: Mapping[str, Path], shape: Frame, level: int | None, keys: ReaderKeys
 ) -> tuple[Findings, str | None]:
-    """Also gives the `pixel_range`, if the training file needs one."""
+    """What a dry read finds, and the `pixel_range` if the training file needs one."""
 
     def findings(**image: object) -> Findings:
         labels = {"categorical": True, "folder_level": level}

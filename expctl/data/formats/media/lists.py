@@ -37,12 +37,12 @@ class Media:
 @dataclass(frozen=True, slots=True)
 class Entry:
     place: int
-    """Its line in a map file, or its number in a folder."""
+    """The entry's line in a map file, or its number in a folder."""
     key: str
     path: str
     label: str | None
     member: str | None = None
-    """Its name within `path`, if that is an archive."""
+    """The entry's name within `path`, if that is an archive."""
     surplus: int = 0
     """How many more fields follow the label in a map file."""
 
