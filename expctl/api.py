@@ -178,6 +178,8 @@ class Model:
             name: replace(self._stored.streams[name], axis=graph[name].attrs["axis"])
             for name in graph.inputs(names)
         }
+        if not streams and any(graph[name].axis for name in names):  # One draw for each record.
+            streams = {name: kind for name, kind in self._stored.streams.items() if name in inputs}
         data = data_set_of(inputs, streams) if streams else None
         with borrowed_process():
             backends.start(self._settings, Communicator())

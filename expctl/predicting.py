@@ -72,7 +72,7 @@ class Predictions:
     ) -> None:
         """Reads `data`, a path or records in memory. Nothing is computed yet."""
         graph = model.graph
-        streams = {name: model.streams[name] for name in graph.inputs(nodes)}
+        streams = {name: model.streams[name] for name in graph.records_from(nodes)}
         if not streams:
             raise ExpctlError(f"{', '.join(nodes)} does not depend on any data")
         self._axes = {graph[name].axis for name in nodes if graph[name].is_sequence}

@@ -12,7 +12,7 @@ from expctl.actions.train.checks import training_streams
 from expctl.actions.train.results import FirstValues
 from expctl.core.options import FilePath
 from expctl.core.streams import Stream
-from expctl.graph.decomposition import passed_through
+from expctl.graph.decomposition import outside_training
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.graph.node import Node
@@ -95,4 +95,4 @@ def _frozen(node: Node, copied: dict[str, Node]) -> Node:
     copy = replace(node, name=_COPY + node.name, inputs=inputs)
     if node.is_parameter:
         return replace(copy, attrs={**node.attrs, "learning_rate_multiplier": 0})
-    return passed_through(copy) if node.definition.training_only else copy
+    return outside_training(copy)

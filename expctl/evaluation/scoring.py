@@ -37,6 +37,7 @@ T = TypeVar("T")
 _ELEMENTS_AT_ONCE = 2**22
 """Sizes a minibatch where its size is free: large products, and values that stay in the cache."""
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 32, 4096
+_RECORDS_COMPARED = 256
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,13 @@ def _widest(model: Model, data: DataSet, nodes: Sequence[str]) -> int:
 
 
 def samples_at_once(model: Model, data: DataSet, nodes: Sequence[str], most: int) -> int:
-    """A minibatch size that bounds the memory of the widest value."""
+    """A minibatch size that bounds the memory of the widest value.
+
+    Where a value depends on the other records, it is the same for every network.
+    """
+    ops = (node.definition for node in model.graph.needed(nodes))
+    if any(op.whole_minibatch and op.direction for op in ops):
+        return -(-_RECORDS_COMPARED * Order(data).pass_samples // len(data))
     return min(max(_ELEMENTS_AT_ONCE // _widest(model, data, nodes), _FEWEST_AT_ONCE), most)
 
 

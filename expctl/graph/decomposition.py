@@ -22,16 +22,23 @@ def decomposed(
     pending, done = list(reversed(known.values())), {}
     while pending:
         node = pending.pop()
+        node = node if training else outside_training(node)
         op = node.definition
-        if op.training_only and not training:
-            done[node.name] = passed_through(node)
-        elif op.is_composed and node.shape is not None and not is_native(op):
+        if op.is_composed and node.shape is not None and not is_native(op):
             parts = parts_of(node, [known[name] for name in node.inputs])
             known |= {part.name: part for part in parts}
             pending += reversed(parts)
         else:
             done[node.name] = node
     return done
+
+
+def outside_training(node: Node) -> Node:
+    """The node as it is outside a training step."""
+    op = node.definition
+    if op.training_rates:
+        return replace(node, attrs={**node.attrs, **dict.fromkeys(op.training_rates, 0)})
+    return passed_through(node) if op.training_only else node
 
 
 def passed_through(node: Node) -> Node:

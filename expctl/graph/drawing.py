@@ -5,6 +5,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from expctl.graph.analysis.repetition import folded
 from expctl.graph.graph import Graph
 from expctl.graph.loops import is_loop, node_stages
 from expctl.graph.node import Node
@@ -24,7 +25,12 @@ _MOST_PARAMETERS = 8
 
 
 def dot(graph: Graph) -> str:
-    """Data flows upwards. A dashed arrow carries a value from another step of the sequence."""
+    """Data flows upwards. A dashed arrow carries a value from another step of the sequence.
+
+    Of a `repeat`, only the first copy is drawn, with the number of copies.
+    """
+    shown = folded(graph)
+    graph = shown.graph
     box_of = _boxes(graph)
     members: dict[str, dict[str, Node]] = defaultdict(dict)
     for node in graph:
@@ -39,7 +45,9 @@ def dot(graph: Graph) -> str:
     ]
     for name, parts in members.items():
         style = _STYLES.get(_role(graph, graph[name]))
-        label = f"label=<{_label(graph, graph[name], list(parts.values()))}>"
+        label = (
+            f"label=<{_label(graph, graph[name], list(parts.values()), shown.copies.get(name))}>"
+        )
         lines.append(f"{ids[name]} [{', '.join(filter(None, (label, style)))}];")
     for name, parts in members.items():
         arrows = ((box_of[x], step, loop_of[x] == loop_of[name]) for x, step in _reads(name, parts))
@@ -98,9 +106,10 @@ def _role(graph: Graph, node: Node) -> str:
     return "parameter" if node.is_stored else "input" if node.is_input else ""
 
 
-def _label(graph: Graph, node: Node, parts: Sequence[Node]) -> str:
+def _label(graph: Graph, node: Node, parts: Sequence[Node], copies: int | None) -> str:
     role = _role(graph, node)
     title = f"<b>{_text(node.name)}</b>  {_text(_shape(node))}"
+    title += f"  <b>× {copies:,}</b>" if copies else ""
     rows = [title + (f"  <i>{role}</i>" if role in ("criterion", "metric", "output") else "")]
     if node.inputs or node.is_constant:
         wrapped = textwrap.wrap(node.source or node.op, _WIDTH, max_lines=4, placeholder=" …")

@@ -1,6 +1,6 @@
 """A graph: nodes in dependency order, with their shapes and axes inferred and checked."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from expctl.core.streams import Stream
@@ -91,6 +91,11 @@ class Graph:
         """The streams that the roots need."""
         needed = self.needed(roots, precomputed=precomputed)
         return [node.name for node in needed if node.is_input]
+
+    def records_from(self, roots: Sequence[str]) -> list[str]:
+        """The streams to read for the roots. Mere draws for each record go by the first one's."""
+        drawn = any(self[name].axis for name in roots)
+        return self.inputs(roots) or [node.name for node in self if drawn and node.is_input][:1]
 
     def reading(self, streams: Mapping[str, Stream]) -> "Graph":
         """The graph on these streams' sequence axes: any network also works step by step."""

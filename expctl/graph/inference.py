@@ -9,7 +9,7 @@ from expctl.graph.decomposition import parts_of
 from expctl.graph.functions import Misuse, find_op
 from expctl.graph.loops import Loop, is_loop, node_stages
 from expctl.graph.node import Node
-from expctl.graph.symbols import MAX_NODES, checked_size
+from expctl.graph.symbols import MAX_WITH_COPIES, checked_size
 
 MAX_STORED = 10**10
 
@@ -74,8 +74,8 @@ def _by_name(nodes: Iterable[Node]) -> dict[str, Node]:
     for node in nodes:
         if given.setdefault(node.name, node) is not node:
             raise _refusal(node, "two nodes have this name")
-    if len(given) > MAX_NODES:
-        raise Refusal.of("network.nodes", f"{len(given):,} ops; the limit is {MAX_NODES:,}")
+    if len(given) > MAX_WITH_COPIES:
+        raise Refusal.of("network.nodes", f"{len(given):,} ops; the limit is {MAX_WITH_COPIES:,}")
     for node in given.values():
         try:
             find_op(node.op).check_count(len(node.inputs))

@@ -6,12 +6,14 @@ from expctl.core.options import OneOrMore, Options
 
 
 class Macro(Options):
-    """A macro with nodes of its own."""
+    """A macro with nodes of its own, or with shared parameters."""
 
-    nodes: dict[str, str]
+    nodes: dict[str, str] = {}
     """Names to expressions, private to each call."""
     output: str
     """The expression that a call gives."""
+    shared: bool = False
+    """All calls use one set of parameters, named `<macro>.<node>.W`."""
 
 
 class NetworkOptions(Options):
@@ -22,7 +24,7 @@ class NetworkOptions(Options):
     vars: dict[str, JsonValue] = {}
     """Named constants for the expressions."""
     macros: dict[str, str | Macro] = {}
-    """`name(arguments)` to an expression, or to `{nodes, output}`."""
+    """`name(arguments)` to an expression, or to `{nodes, output, shared}`."""
     criterion: str | None = None
     """The node that training minimises."""
     metrics: OneOrMore[str] = ()

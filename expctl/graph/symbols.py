@@ -1,18 +1,23 @@
 """A graph under construction, as expressions, layers and composed ops see it."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import count
 from math import prod
 from typing import Any
 
 from expctl.core.streams import MAX_ELEMENTS, Shape
-from expctl.graph.functions import Function, Layer, Misuse, Op, Operand, broadcast, find_op
+from expctl.graph.functions import RECORD, Function, Layer, Misuse, Op, Operand, broadcast, find_op
 from expctl.graph.initializers import Initializer
 from expctl.graph.node import Node
 
 MAX_NODES = 50_000
+MAX_WITH_COPIES = 200_000
+"""The limit on all nodes, where those in the later copies of a `repeat` count too."""
 MAX_RANK = 7
+_SOME_AXIS = "?"
 
 
 def checked_size(shape: Shape) -> Shape:
@@ -50,6 +55,17 @@ class Draft:
     """Whether an op with an unknown input guesses its shape from the others, to close a loop."""
     guessed: set[str] = field(default_factory=set)
     """The nodes whose shapes rest on a guess."""
+    copying: bool = False
+    """Whether new nodes are part of a later copy of a `repeat`."""
+    copied: int = 0
+    """How many nodes are."""
+    shared: dict[str, str] = field(default_factory=dict)
+    """For a stored node's name in one call of a shared macro, the name that all calls use."""
+    shareable: set[str] = field(default_factory=set)
+
+    def axis_of(self, name: str) -> str | None:
+        """A node's axis as far as is known. A loop's has no name yet, and `Graph.of` checks all."""
+        return node.axis if (node := self.nodes.get(name)) else None
 
 
 @dataclass(frozen=True)
@@ -72,6 +88,15 @@ class Symbol:
     def channels(self) -> Any:
         """The size of the last axis."""
         return UNKNOWN if self.shape is None else prod(self.shape[-1:])
+
+    @property
+    def is_sequence(self) -> bool:
+        return self.scope.draft.axis_of(self.name) not in (None, RECORD)
+
+    @property
+    def operand(self) -> Operand:
+        """What rules and messages take, with no axes while the shape is unknown."""
+        return Operand(self.label, self.shape or (), self.scope.draft.axis_of(self.name), self.name)
 
     def apply(self, op: str, *others: Any, **attrs: Any) -> "Symbol":
         return self.scope.op(op, self, *others, **attrs)
@@ -132,30 +157,54 @@ class Symbol:
         return self.apply("slice", bounds=[(part.start, part.stop, part.step)])
 
 
+class _Names:
+    """Hands out the names below one: the outermost layer gets `h`, others `h.dense`, `h.dense2`."""
+
+    def __init__(self, base: str) -> None:
+        self.base, self._taken = base, False
+        self._counts: Counter[str] = Counter()
+
+    def claim(self, kind: str) -> str:
+        name = self.part(kind) if self._taken else self.base
+        self._taken = True
+        return name
+
+    def part(self, kind: str) -> str:
+        self._counts[kind] += 1
+        return f"{self.base}.{kind}{number if (number := self._counts[kind]) > 1 else ''}"
+
+
 class Scope:
     """Adds the nodes of one named node's expression, or of one layer within it."""
 
     def __init__(self, draft: Draft, owner: str) -> None:
         self.draft = draft
         self.owner = owner
+        self.path = owner
+        """What the names of a macro's nodes begin with."""
         self.prefix = owner
-        """What the names of stored nodes begin with."""
+        """What the names of parameters begin with. It is `path`, except in a shared macro."""
+        self.is_shared = False
         self.made: set[str] = set()
         self._numbers = count(1)
-        self._claims: dict[str, int] = {}
+        self._paths, self._prefixes = _Names(owner), _Names(owner)
 
     def claim(self, kind: str) -> "Scope":
-        """A scope for a layer or macro. The outermost gets `h`, others `h.dense`, `h.dense2`."""
-        inner = Scope(self.draft, self.owner)
-        inner.made, inner._numbers, inner._claims = self.made, self._numbers, self._claims
-        if "" in self._claims:
-            inner.prefix = self._part(kind)
-        self._claims[""] = 1
+        """A scope for a layer or macro within this one's expression."""
+        inner = copy(self)
+        inner.path, inner.prefix = self._paths.claim(kind), self._prefixes.claim(kind)
         return inner
 
-    def _part(self, kind: str) -> str:
-        number = self._claims[kind] = self._claims.get(kind, 0) + 1
-        return f"{self.owner}.{kind}{number if number > 1 else ''}"
+    def sharing(self, macro: str) -> "Scope":
+        """This scope with the parameters of a shared macro in place of its own."""
+        inner = copy(self)
+        inner.prefix, inner._prefixes, inner.is_shared = macro, _Names(macro), True
+        return inner
+
+    def below(self, name: str) -> "Scope":
+        """The scope of a node of the macro, or a copy of the `repeat`, that claimed this one."""
+        inner = Scope(self.draft, f"{self.path}.{name}")
+        return inner.sharing(f"{self.prefix}.{name}") if self.is_shared else inner
 
     def call(self, function: Function, args: Sequence[Any], keywords: Mapping[str, Any]) -> Symbol:
         """Apply an op or a layer to symbols and plain values."""
@@ -188,14 +237,34 @@ class Scope:
         return replace(self.op("constant", value), label=f"{value!r:.40}")
 
     def find(self, name: str) -> Symbol | None:
-        node = self.draft.nodes.get(name)
-        return Symbol(name, node.shape, self, name) if node else None
+        node = self.draft.nodes.get(self.draft.shared.get(name, name))
+        return Symbol(node.name, node.shape, self, name) if node else None
 
     def stored(self, op: str, part: str | None, initial: Initializer, **attrs: Any) -> Symbol:
         """A parameter or buffer named `<prefix>.<part>`, or after its op if there is no part."""
         checked = {key: _attribute(find_op(op), key, value) for key, value in attrs.items()}
-        name = f"{self.prefix}.{part}" if part else self._part(op)
+        name = f"{self.prefix}.{part}" if part else self._prefixes.part(op)
+        if self.is_shared:
+            self.draft.shared[f"{self.path}.{part or op}"] = name
+            if name in self.draft.shareable and (earlier := self._reused(name, checked, initial)):
+                return earlier
+            self.draft.shareable.add(name)
         return self.add(op, [], checked, name=name, initial=initial)
+
+    def _reused(self, name: str, attrs: Mapping[str, Any], initial: Initializer) -> Symbol | None:
+        """What an earlier call of a shared macro made. If that lacks a shape, it gives way."""
+        node, shape = self.draft.nodes[name], attrs["shape"]
+        if node.shape is None:
+            del self.draft.nodes[name]
+            return None
+        if shape is not UNKNOWN and shape != node.shape:
+            raise Misuse(
+                f"the shared {name} is {list(node.shape)} elsewhere, and not {list(shape)}"
+            )
+        if not is_unknown([*attrs.values()]) and (attrs, initial) != (node.attrs, node.initial):
+            raise Misuse(f"the shared {name} has another first value or rate elsewhere")
+        self.made.add(name)
+        return Symbol(name, node.shape, self, name)
 
     def parameter(self, part: str, shape: Any, initial: Initializer, **attrs: Any) -> Symbol:
         return self.stored("parameter", part, initial, shape=shape, **attrs)
@@ -217,11 +286,12 @@ class Scope:
             shape = self._shape(definition, inputs, attrs)
         if definition.delay and shape is not None:  # It may turn out to be part of a loop.
             attrs = {**attrs, "shape": shape}
-        name = name or (self._part(op) if definition.stored else self._fresh_name())
-        node = Node(name, op, tuple(x.name for x in inputs), attrs, initial=initial)
+        axis = _likely_axis(definition, inputs, attrs)
+        name = name or (self._paths.part(op) if definition.stored else self._fresh_name())
+        node = Node(name, op, tuple(x.name for x in inputs), attrs, "", initial, shape, axis)
         if any(x.shape is None or x.name in self.draft.guessed for x in inputs):
             self.draft.guessed.add(name)
-        return self._insert(node, shape)
+        return self._insert(node)
 
     def _shape(self, op: Op, inputs: Sequence[Symbol], attrs: Mapping[str, Any]) -> Shape | None:
         if any(x.shape is None for x in inputs):
@@ -243,7 +313,7 @@ class Scope:
         attrs = {"steps": steps, "shape": None if is_unknown(shape) else shape}
         attrs = find_op(op).checked_attrs(attrs)
         node = Node(self._fresh_name(), op, ("", self.symbol(initial).name), attrs)
-        return self._insert(node, attrs["shape"])
+        return self._insert(replace(node, shape=attrs["shape"], axis=_SOME_AXIS))
 
     def reshaped_delay(self, delay: Symbol, shape: Shape | None) -> Symbol:
         node = self.draft.nodes[delay.name]
@@ -260,14 +330,17 @@ class Scope:
         name = f"{self.owner}~{next(self._numbers)}"
         return self._fresh_name() if name in self.draft.nodes else name
 
-    def _insert(self, node: Node, shape: Shape | None) -> Symbol:
+    def _insert(self, node: Node) -> Symbol:
         if node.name in self.draft.nodes:
             raise Misuse(f"there already is a node {node.name}")
-        if len(self.draft.nodes) >= MAX_NODES:
+        self.draft.copied += self.draft.copying
+        if len(self.draft.nodes) - self.draft.copied >= MAX_NODES:
             raise TooLarge(f"the network expands to more than {MAX_NODES:,} ops")
-        self.draft.nodes[node.name] = replace(node, shape=shape)
+        if len(self.draft.nodes) >= MAX_WITH_COPIES:
+            raise TooLarge(f"with its repeats the network has more than {MAX_WITH_COPIES:,} ops")
+        self.draft.nodes[node.name] = node
         self.made.add(node.name)
-        return Symbol(node.name, shape, self, node.op if not node.is_named else node.name)
+        return Symbol(node.name, node.shape, self, node.op if not node.is_named else node.name)
 
 
 def traced_parts(
@@ -278,6 +351,13 @@ def traced_parts(
     symbols = [Symbol(x.name, x.shape, scope, x.label) for x in inputs]
     result = scope.symbol(op.body(scope, **op.by_argument(symbols), **attrs))
     return scope.draft.nodes, result
+
+
+def _likely_axis(op: Op, inputs: Sequence[Symbol], attrs: Mapping[str, Any]) -> str | None:
+    try:
+        return op.axis([x.operand for x in inputs], attrs)
+    except Misuse:
+        return _SOME_AXIS if any(x.is_sequence for x in inputs) else RECORD
 
 
 def _attribute(function: Function, name: str, value: Any) -> Any:

@@ -1,7 +1,7 @@
 """What an op declares about itself. Other code asks for these traits, and never for its name."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -42,6 +42,8 @@ class Traits:
     """The op draws random numbers. Its lowering gets `key` and `training` as keywords."""
     training_only: bool = False
     """Outside a training step, the op is its first input."""
+    training_rates: tuple[str, ...] = ()
+    """The attributes that are 0 outside a training step, as attention's `dropout` is."""
     whole_sequence: bool = False
     """The op needs all steps of a sequence: it fits neither a loop nor a truncated window."""
     whole_minibatch: bool = False
@@ -52,6 +54,8 @@ class Traits:
     """The op gives its first input at another step, so it may close a loop."""
     whole_inputs: tuple[str, ...] = ()
     """The arguments whose whole sequence each step sees. In a loop they come from outside it."""
+    causal: Callable[[Mapping[str, Any]], bool] = lambda _attrs: False
+    """Whether with these attributes step t sees no later step of what the op needs whole."""
     axis_input: str | None = None
     """The argument of which the op uses only the axis and the shape, and not the values."""
 

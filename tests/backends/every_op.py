@@ -37,6 +37,9 @@ FLAT = [
     "global_avg_pool(local_response_norm(c))",
     "conv(c, 4, 2, dilation=2, groups=2)",
     "conv(c, 4, 3, stride=2, pad=true, groups=4)",
+    "resize(group_norm(cutout(random_flip(random_crop(c, 1)), 2), 2), [12, 5])",
+    "gelu(h) + gelu(p, true) + random_normal([4]) * random_uniform(h) * training()",
+    "contrastive(h, partner(p)) + attention(c[0], c[1], 2, true, dropout=0.2, rotary=true)",
     "flatten(conv_transpose(c, 2, 3, stride=2, pad=true))",
 ]
 SEQUENCES = [
@@ -46,6 +49,8 @@ SEQUENCES = [
     "sequence_sum(sequence_slice(s, 1)) + sequence_sum(broadcast_as(h, s))",
     "sequence_sum(sequence_scatter(sequence_gather(s, keep), keep))",
     "sequence_sum(attention(s, s, heads=2, causal=true))",
+    "sequence_sum(attention(s, s, 2, true, kv_heads=1, window=2, dropout=0.2, rotary=true))",
+    "sequence_sum(conv1d(s, 2, 3, stride=2, pad=true))",
     "ctc(text, dense(s, 5)) + sequence_sum(edit_distance_error(text, s))",
     "class_based_cross_entropy(y, h, parameter([4, 4]), p[:2], [0, 0, 1, 1])",
 ]

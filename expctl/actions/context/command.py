@@ -55,7 +55,7 @@ class Declaration:
     def streams(self, model: Model) -> dict[str, Sequence[str]]:
         """By data set, the streams of this model that the command reads."""
         graph = model.graph
-        inputs = graph.inputs([name for name in self.nodes(graph) if name in graph])
+        inputs = graph.records_from([name for name in self.nodes(graph) if name in graph])
         own: dict[str, Sequence[str]] = {self.data: inputs} if self.data else {}
         return own | {data_set: pick(model) for data_set, pick in self.feeds.items()}
 

@@ -50,7 +50,8 @@ def learned_outline(
     outline = declared_outline(network, source, known)
     outline = replace(outline, trained_on=start.trained_on if start else ())
     graph, declared, source = outline.graph, source.declared(), source_for(source, outline)
-    used = graph.inputs([name for name in roots(graph) if name in graph], precomputed=False)
+    wanted = [name for name in roots(graph) if name in graph]
+    used = graph.inputs(wanted, precomputed=False) or graph.records_from(wanted)
     needed = [name for name in dict.fromkeys(used + unsized(outline)) if name not in (known or ())]
     streams = source.describe(data_set, needed) if needed else {}
     # The data need not hold a stream that only other nodes use.

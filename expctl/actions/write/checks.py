@@ -40,7 +40,7 @@ def check_nodes(write: WriteKeys, preview: Preview, graph: Graph, nodes: Sequenc
     if WRITERS[write.writer].is_table and len(axes) > 1:
         message = f"{write.writer} has one row for each step, but these nodes' steps differ"
         preview.problem("output_nodes", f"{message}; write them in separate commands")
-    if nodes and not graph.inputs(nodes):
+    if nodes and not graph.records_from(nodes):
         for key in filter(lambda key: getattr(write, key), ("input_columns", "sequence_keys")):
             preview.problem(key, "there are no records, because these nodes read no stream")
 

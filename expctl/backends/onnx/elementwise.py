@@ -1,7 +1,7 @@
 """Ops on each element."""
 
 from collections.abc import Callable
-from math import sqrt
+from math import pi, sqrt
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ _SAME = {
     ops.ceil: "Ceil",
     ops.sin: "Sin",
     ops.cos: "Cos",
+    ops.erf: "Erf",
     ops.tanh: "Tanh",
     ops.sigmoid: "Sigmoid",
     ops.relu: "Relu",
@@ -46,7 +47,10 @@ _COMPARISONS = {
 }
 
 
-def _gelu(w: Writer, x: str) -> str:
+def _gelu(w: Writer, x: str, approximate: bool) -> str:
+    if approximate:
+        inner = w("Mul", w("Add", x, w("Mul", w("Pow", x, 3.0), 0.044715)), sqrt(2 / pi))
+        return w("Mul", w("Mul", x, 0.5), w("Add", w("Tanh", inner), 1.0))
     return w("Mul", w("Mul", x, 0.5), w("Add", w("Erf", w("Div", x, sqrt(2))), 1.0))
 
 
@@ -79,8 +83,8 @@ def comparison(site: Site, *xs: Tensor) -> str:
 
 
 @translates(*_FORMULAS)
-def formula(site: Site, *xs: Tensor) -> str:
-    return _FORMULAS[site.node.definition](site.write, *map(site.aligned, xs))
+def formula(site: Site, *xs: Tensor, **attrs: Any) -> str:
+    return _FORMULAS[site.node.definition](site.write, *map(site.aligned, xs), **attrs)
 
 
 @translates(ops.identity, ops.stop_gradient)

@@ -6,7 +6,14 @@ from dataclasses import replace
 import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper
 
-from expctl.backends.onnx import criteria, elementwise, images, sequences, shapes  # noqa: F401
+from expctl.backends.onnx import (  # noqa: F401
+    criteria,
+    elementwise,
+    images,
+    randomness,
+    sequences,
+    shapes,
+)
 from expctl.backends.onnx.loops import scan
 from expctl.backends.onnx.site import Site, Tensor, Timeline, has_translation, translate
 from expctl.backends.onnx.writer import FLOAT, INT64, Writer
@@ -60,7 +67,9 @@ class _Translation:
         self.values = {x.name: Tensor(x.name, x.known_shape, _lead(x)) for x in signature.inputs}
         self.timelines: dict[str | None, Timeline] = {}
         self.batch = (
-            self.write("Shape", signature.inputs[0].name, end=1) if signature.inputs else ""
+            self.write("Shape", signature.inputs[0].name, end=1)
+            if signature.inputs
+            else self.write.constant([1])
         )
 
     def declare_inputs(self) -> list[ValueInfoProto]:

@@ -128,21 +128,56 @@ def sequence_scatter(site: Site, x: Tensor, condition: Tensor) -> str:
 
 
 @translates()
-def attend(
-    site: Site, query: Tensor, keys: Tensor, values: Tensor, heads: int, causal: bool
+def sequence_windows(
+    site: Site, x: Tensor, size: int, stride: int, dilation: int, pad: ops.StepPadding
 ) -> str:
-    w, memory = site.write, site.timeline_of(1)
+    w, source, reach = site.write, site.timeline_of(0), (size - 1) * dilation
+    places = w("Max", w("Add", source.lengths.name, ops.padded_by(size, dilation, pad)), 0)
+    timeline = _new_timeline(site, w("Div", w("Add", places, stride - 1), stride))
+    lengths = w("Unsqueeze", source.lengths.name, [1, 2])
+    before: str | int = reach if pad == "causal" else int(pad)
+    if pad is True:
+        spare = w("Sub", reach, w("Mod", w("Sub", lengths, 1), stride))
+        before = w("Div", w("Max", spare, 0), 2)
+    starts = w("Sub", w("Mul", w("Unsqueeze", timeline.position.name, [2]), stride), before)
+    index = w("Add", starts, [tap * dilation for tap in range(size)])
+    within = w("Max", w("Min", index, w("Sub", source.steps, 1)), 0)
+    found = w("GatherND", x.name, w("Unsqueeze", within, [-1]), batch_dims=1)
+    exists = w("And", w("GreaterOrEqual", index, 0), w("Less", index, lengths))
+    return w("Where", site.aligned(Tensor(exists, (), 3), len(x.shape), 3), found, 0.0)
 
-    def by_head(x: str, size: int) -> str:
-        return w("Transpose", w("Reshape", x, [0, -1, heads, size // heads]), perm=[0, 2, 1, 3])
 
-    queries = by_head(site.filled(query), query.shape[0])
-    turned = w("Transpose", by_head(keys.name, keys.shape[0]), perm=[0, 1, 3, 2])
+@translates()
+def attend(
+    site: Site,
+    query: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    heads: int,
+    causal: bool,
+    kv_heads: int | None,
+    window: int | None,
+    **_in_training: float,
+) -> str:
+    w, memory, shared = site.write, site.timeline_of(1), kv_heads or heads
+
+    def by_head(x: str, size: int, count: int) -> str:
+        x = w("Transpose", w("Reshape", x, [0, -1, count, size // count]), perm=[0, 2, 1, 3])
+        used = [head * count // heads for head in range(heads)]
+        return x if count == heads else w("Gather", x, used, axis=1)
+
+    queries = by_head(site.filled(query), query.shape[0], heads)
+    turned = w("Transpose", by_head(keys.name, keys.shape[0], shared), perm=[0, 1, 3, 2])
     scores = w("Div", w("MatMul", queries, turned), sqrt(query.shape[0] // heads))
     seen = w("Unsqueeze", memory.real.name, [1, 2])
     if causal:
         now = w("Reshape", site.timeline.position.name, [0, 1, -1, 1])
-        seen = w("And", seen, w("LessOrEqual", w("Unsqueeze", memory.position.name, [1, 2]), now))
+        back = w("Sub", now, w("Unsqueeze", memory.position.name, [1, 2]))
+        seen = w("And", seen, w("GreaterOrEqual", back, 0))
+        seen = w("And", seen, w("Less", back, window)) if window else seen
     weights = w("Softmax", w("Where", seen, scores, _LOWEST), axis=-1)
-    mixed = w("MatMul", weights, by_head(site.masked(values, memory), values.shape[0]))
-    return w("Reshape", w("Transpose", mixed, perm=[0, 2, 1, 3]), [*[0] * site.lead, *values.shape])
+    # A window beyond the end of a shorter memory sees nothing.
+    weights = w("Where", seen, weights, 0.0) if window else weights
+    mixed = w("MatMul", weights, by_head(site.masked(values, memory), values.shape[0], shared))
+    joined = w("Transpose", mixed, perm=[0, 2, 1, 3])
+    return w("Reshape", joined, [*[0] * site.lead, *site.node.known_shape])

@@ -64,6 +64,11 @@ def part(site: Site, x: Tensor, bounds: tuple[Bounds, ...]) -> str:
 
 
 @translates()
+def pick(site: Site, x: Tensor, indices: Shape, axis: int) -> str:
+    return site.write("Gather", x.name, list(indices), axis=x.axes[axis])
+
+
+@translates()
 def transpose(site: Site, x: Tensor, perm: Shape | None) -> str:
     order = x.axes[::-1] if perm is None else [x.axes[axis] for axis in perm]
     return site.write("Transpose", x.name, perm=[*range(x.lead), *order]) if order else x.name
@@ -114,6 +119,11 @@ def gather(site: Site, table: Tensor, indices: Tensor) -> str:
 @translates(*_NORMALISERS)
 def normaliser(site: Site, x: Tensor, axis: int) -> str:
     return site.write(_NORMALISERS[site.node.definition], x.name, axis=x.axes[axis])
+
+
+@translates()
+def cumsum(site: Site, x: Tensor, axis: int) -> str:
+    return site.write("CumSum", x.name, x.axes[axis])
 
 
 @translates(*_REDUCTIONS)

@@ -83,8 +83,8 @@ class Evaluator:
         `records` are its records' numbers in their data set. Default: the first ones.
         """
         arrays = feed_arrays(self._feeds, batch)
-        if self._seed is not None and arrays:
-            first = np.arange(len(batch[self._feeds[0].name]))
+        if self._seed is not None and batch:
+            first = np.arange(len(next(iter(batch.values()))))
             records = first if records is None else records
             arrays[_RECORD_SEEDS] = keys_for(self._seed, "scored record", records)
         return on_device(arrays)
@@ -112,10 +112,14 @@ class Evaluator:
         if (name := (function.__name__, *fixed)) not in self._functions:
             stored = {name: tf.TensorSpec.from_tensor(x) for name, x in self._tensors.items()}
             specs = (stored, feed_specs(self._feeds))
-            if self._seed is not None and self._feeds:
+            if _RECORD_SEEDS in chunk:
                 specs[1][_RECORD_SEEDS] = tf.TensorSpec([None], tf.uint32)
             self._functions[name] = traced(
-                (name, self._key), partial(function, *fixed), specs, xla=False, phase="scoring"
+                (name, self._key, *specs[1]),
+                partial(function, *fixed),
+                specs,
+                xla=False,
+                phase="scoring",
             )
         return self._functions[name](self._tensors, chunk)
 
@@ -126,7 +130,9 @@ class Evaluator:
             frame.training = Training(keys[1:], keys[0], tf.zeros([], self._dtype))
         elif self._seed is not None:
             shared = tf.constant(keys_for(self._seed, "scoring", np.zeros(1))[0])
-            frame.scoring_seeds = Seeds(chunk.get(_RECORD_SEEDS), shared)
+            frame.scoring_seeds = Seeds(chunk.get(_RECORD_SEEDS, shared[None]), shared)
+            if not self._feeds:
+                frame.records = tf.size(frame.scoring_seeds.records)
         return frame, inputs
 
     def _measures(self, wanted: Wanted, tensors: Tensors, chunk: Tensors) -> Any:

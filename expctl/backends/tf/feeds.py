@@ -113,6 +113,8 @@ def open_feeds(
 ) -> tuple[Frame, dict[str, Value]]:
     """The frame of one minibatch, and its streams' values."""
     frame, inputs = Frame(numerics, records=1), {}
+    if not feeds and span.stop is not None:  # Only random draws depend on the records.
+        frame.records = span.fixed_rows or span.stop - span.first
     for feed in feeds:
         rows = span
         if feed.axis:

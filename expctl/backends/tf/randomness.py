@@ -35,15 +35,22 @@ class Key:
 
     def uniform(self, shape: Shape) -> tf.Tensor:
         """Samples of this shape, of numbers from 0 to below 1."""
-        elements = self._elements.integers(2**32, size=prod(shape), dtype=np.uint32)
-        bits = _mixed(tf.bitwise.bitwise_xor(self._row_seeds[:, None], elements))
-        whole = tf.bitcast(tf.bitwise.right_shift(bits, 32 - _BITS), tf.int32)
-        return shaped(tf.cast(whole, self._dtype) * 2.0**-_BITS, tuple(shape))
+        return shaped(as_uniform(self.bits(prod(shape)), self._dtype), tuple(shape))
+
+    def bits(self, count: int) -> tf.Tensor:
+        """[rows, count] times 32 random bits."""
+        elements = self._elements.integers(2**32, size=count, dtype=np.uint32)
+        return _mixed(tf.bitwise.bitwise_xor(self._row_seeds[:, None], elements))
 
     def normal(self, shape: Shape) -> tf.Tensor:
         """Samples of this shape, of standard normal numbers, by Box and Muller's method."""
         radius = tf.sqrt(-2 * tf.math.log(1 - self.uniform(shape)))
         return radius * tf.cos(2 * pi * self.uniform(shape))
+
+
+def as_uniform(bits: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    whole = tf.bitcast(tf.bitwise.right_shift(bits, 32 - _BITS), tf.int32)
+    return tf.cast(whole, dtype) * 2.0**-_BITS
 
 
 def step_seeds(record_seeds: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:

@@ -14,9 +14,10 @@ from expctl.graph.loops import node_stages
 from expctl.graph.node import Node
 from expctl.graph.ops import elementwise as ops
 from expctl.graph.ops import shapes
+from expctl.graph.ops.attention import attend
 from expctl.graph.ops.criteria import binary_cross_entropy
 from expctl.graph.ops.images import max_pool
-from expctl.graph.ops.sequences import attend, sequence_position
+from expctl.graph.ops.sequences import sequence_position
 from expctl.graph.ops.stateful import batch_normalize
 
 Nodes = dict[str, Node]
@@ -79,7 +80,8 @@ def free_loops(nodes: Nodes) -> Nodes:
             inputs.append(add(node, "length", fused.memory_length, keys, RECORD))
             if node.attrs["causal"]:
                 inputs.append(add(node, "step", sequence_position, origins[node.axis], node.axis))
-            changed[name] = replace(node, inputs=tuple(inputs))
+            op = fused.attend_dropping if node.attrs["dropout"] else attend
+            changed[name] = replace(node, op=op.name, inputs=tuple(inputs))
     return nodes | changed
 
 

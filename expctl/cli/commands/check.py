@@ -9,6 +9,7 @@ from expctl.cli.arguments import CheckArguments
 from expctl.cli.request import read_request
 from expctl.core.errors import ExpctlError
 from expctl.data.options import ReaderOptions
+from expctl.graph.analysis.repetition import folded
 from expctl.graph.graph import Graph
 from expctl.graph.node import Node
 from expctl.plan.outlines import Outline
@@ -117,8 +118,9 @@ def _network(graph: Graph) -> str:
     for node in graph.parameters:
         owned[_row_of(node, graph)] += node.size if node.shape is not None else 0
     counts = {name: f"{count:,}" for name, count in owned.items() if count}
+    copies = folded(graph).copies
     rows = [
-        [node.name, _shape(node), _role(node, graph), counts.get(node.name, "")]
+        [node.name, _shape(node), _role(node, graph, copies), counts.get(node.name, "")]
         for node in graph
         if _row_of(node, graph) == node.name
     ]
@@ -138,8 +140,10 @@ def _shape(node: Node) -> str:
     return f"{shape} along {node.axis}" if node.is_sequence else shape
 
 
-def _role(node: Node, graph: Graph) -> str:
+def _role(node: Node, graph: Graph, copies: dict[str, int]) -> str:
+    count = copies.get(f"{node.name}.0") or copies.get(f"{node.name}.repeat.0")
     roles = {
+        f"{count} copies": count,
         "input": node.is_input,
         "criterion": node.name == graph.criterion,
         "metric": node.name in graph.metrics,

@@ -34,9 +34,10 @@ def stale_statistics(
     for owner, name in moving.items():
         yield Problem(
             f"network.nodes.{owner}",
-            "mean, inv_std, normalize and piecewise_linear are measured once, before training, "
-            f"but here of a value that changes with {name}. Every metric is already averaged "
-            "over the data; within a sample use reduce_mean, and for a hidden layer batch_norm",
+            "mean, inv_std and normalize, like the bins of piecewise_linear, are measured once, "
+            f"before training, but here of a value that changes with {name}. Every metric is "
+            "already averaged over the data; within a sample use reduce_mean, and for a hidden "
+            "layer batch_norm",
         )
 
 
@@ -50,15 +51,24 @@ def stale_scores(graph: Graph, names: Iterable[str]) -> Iterator[Problem]:
 def lone_samples(
     graph: Graph, size: int, ranks: int, record_samples: float = 1
 ) -> Iterator[Problem]:
-    """The first batch norm to which a rank's share of a full minibatch gives a single value.
+    """The first op across the minibatch to which a rank's share of a full one gives one value.
 
     `record_samples` is the mean number of samples in a record.
     """
+    sharing = f", shared by {ranks} ranks," * (ranks > 1)
+    for node in graph.needed(graph.reported):
+        least = math.ceil(2 * ranks * record_samples)
+        if size < least and node.definition.whole_minibatch and not node.is_a(batch_normalize):
+            yield Problem(
+                "sgd.minibatch_size",
+                f"{size}{sharing} leaves the {node.op} in {node.owner} one record at a time, with "
+                f"no other to look at; give at least {least}",
+            )
+            return
     for node in _learning_norms(graph):
         each = record_samples if node.axis == RECORD else 1
         least = math.ceil(2 * ranks * each)
         if size < least and node.shape is not None and node.size == graph[node.inputs[3]].size:
-            sharing = f", shared by {ranks} ranks," * (ranks > 1)
             lengths = f" with sequences of {each:.3g} steps on average" * (each > 1)
             yield Problem(
                 "sgd.minibatch_size",

@@ -9,7 +9,7 @@ from typing import TypeVar
 from expctl.core.errors import Problem, Refusal, suggestion
 from expctl.core.streams import Shape, Stream
 from expctl.graph.analysis.directions import declared
-from expctl.graph.functions import Misuse
+from expctl.graph.functions import RECORD, Misuse
 from expctl.graph.graph import Graph
 from expctl.graph.language.expansion import Expansion, Macro
 from expctl.graph.language.naming import Binding
@@ -128,7 +128,7 @@ def _parsed(
         if isinstance(body, str):
             return Macro(parse_header(header), {}, parse(body))
         inner = {name: parse(text) for name, text in body.nodes.items()}
-        macro = Macro(parse_header(header), inner, parse(body.output))
+        macro = Macro(parse_header(header), inner, parse(body.output), body.shared)
         if both := inner.keys() & macro.header.arguments:
             raise Misuse(f"{min(both)} is both an argument and a node")
         return macro
@@ -167,13 +167,16 @@ def _expand(
     expansion.draft.nodes.update(inputs)
     expansion.may_guess = all(node.shape is not None for node in inputs.values())
     try:
-        expansion.define(names, nodes, "")
+        expansion.define(names, nodes, partial(Scope, expansion.draft))
         expansion.close_loops()
     except (TooLarge, RecursionError) as error:
         reason = str(error) if isinstance(error, TooLarge) else "expressions nest too deeply"
         raise Refusal.of("network.nodes", reason) from error
-    used = {name for node in expansion.draft.nodes.values() for name in node.inputs}
+    nodes_so_far = expansion.draft.nodes.values()
+    used = {name for node in nodes_so_far for name in node.inputs}
     used |= {*network.outputs, *network.metrics, *base.nodes}
+    if used.isdisjoint(streams) and any(n.axis and not n.is_input for n in nodes_so_far):
+        used.update(list(streams)[:1])  # Draws for each record need records.
     # A stream that is only measured, as in `labels.dim`, stays while its size is unknown.
     for name in streams.keys() - used:
         if streams[name].shape is not None or not names[name].used:
@@ -182,4 +185,5 @@ def _expand(
 
 def _input(name: str, stream: Stream) -> Node:
     sized = {"pending": True} if stream.shape is None else {"shape": stream.shape}
-    return Node(name, "input", (), {**sized, "axis": stream.axis}, shape=stream.shape)
+    attrs = {**sized, "axis": stream.axis}
+    return Node(name, "input", (), attrs, shape=stream.shape, axis=stream.axis or RECORD)

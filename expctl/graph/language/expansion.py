@@ -13,6 +13,7 @@ from expctl.graph.initializers import Init
 from expctl.graph.language.arithmetic import combine, signed, subscript
 from expctl.graph.language.naming import Binding, Context, Naming
 from expctl.graph.language.syntax import LITERALS, Header, dotted_name, has_call, show
+from expctl.graph.layers.repetition import repeat
 from expctl.graph.symbols import MAX_NODES, UNKNOWN, Symbol, TooLarge
 
 MAX_DEPTH = 150
@@ -24,6 +25,7 @@ _ELSEWHERE = {
     "min": "reduce_min, or minimum of two",
     "matmul": "a @ b",
     "dot": "a @ b",
+    "silu": "swish",
     "cat": "concat",
     "mse": "squared_error",
 }
@@ -39,6 +41,7 @@ class Macro:
     header: Header
     nodes: Mapping[str, ast.expr]
     output: ast.expr
+    shared: bool = False
 
 
 @dataclass
@@ -52,6 +55,8 @@ class Expansion(Naming):
     _macro_calls: int = 0
 
     def evaluate(self, expression: ast.expr, context: Context) -> Any:
+        if expression in context.known:
+            return context.known[expression]
         self._steps += 1
         if self._depth >= MAX_DEPTH:
             raise TooLarge(f"expressions and macros nest more than {MAX_DEPTH} deep")
@@ -135,8 +140,7 @@ class Expansion(Naming):
         if expression.attr in ("npy", "txt") and root not in (*context.names, *self.variables):
             raise Misuse("a file's name needs quotes")
         if root and isinstance(owner := self._lookup(root, context), Symbol):
-            name = f"{self.final_names.get(owner.name, owner.name)}.{rest}"
-            if part := self.by_name.get(name) or context.scope.find(name):
+            if part := self._part_of(owner, rest, context):
                 return part
             hint = f"; write transpose({root})" if rest == "T" else ""
             raise Misuse(f"{root} has dim, shape and its own parameters, but no {rest}{hint}")
@@ -144,6 +148,19 @@ class Expansion(Naming):
         if isinstance(record, dict) and expression.attr in record:
             return record[expression.attr]
         raise Misuse(f"there is no {expression.attr} in it")
+
+    def _part_of(self, owner: Symbol, part: str, context: Context) -> Symbol | None:
+        name = f"{self.final_names.get(owner.name, owner.name)}.{part}"
+        return self.by_name.get(name) or context.scope.find(name)
+
+    def _node(self, name: str, context: Context) -> Any:
+        """What `node("name")` means, which may be a part such as `h.3.up.W`."""
+        root, _, rest = name.partition(".")
+        if name not in context.names and root in context.names:
+            owner = self._lookup(root, context)
+            if isinstance(owner, Symbol) and (part := self._part_of(owner, rest, context)):
+                return part
+        return self._lookup(name, context)
 
     def _call(
         self, name: str, args: list[ast.expr], keywords: dict[str, ast.expr], context: Context
@@ -157,12 +174,14 @@ class Expansion(Naming):
         if name in self.macros:
             return self._macro(self.macros[name], args, keywords, context)
         if name == "node" and len(args) == 1 and not keywords:
-            return self._lookup(str(self.evaluate(args[0], context)), context)
+            return self._node(str(self.evaluate(args[0], context)), context)
         function = find_function(name)
         if function is None:
             known = [*self.macros, *function_names()]
             hint = f"; here it is {_ELSEWHERE[name]}" if name in _ELSEWHERE else None
             raise Misuse(f"there is no function {name}{hint or suggestion(name, known)}")
+        if function is repeat:
+            return self._repeat(args, keywords, context)
         if is_delay(name) and args and not self._is_ready(args[0], context):
             return self._delay(function, args, keywords, context)
         owns = isinstance(function, Layer) and function.owns
@@ -211,10 +230,11 @@ class Expansion(Naming):
             or {*given, *keywords, *header.defaults} != {*header.arguments}
         ):
             raise Misuse(f"{header.name} takes {', '.join(header.arguments) or 'no arguments'}")
-        prefix = f"{context.scope.claim(header.name).prefix}." if macro.nodes else ""
-        inner = Context({}, context.scope)
+        scope = context.scope.sharing(header.name) if macro.shared else context.scope
+        own = scope.claim(header.name) if macro.nodes else scope
+        inner = Context({}, scope)
         for name, expression in (header.defaults | given | keywords).items():
-            seen = context if name in given or name in keywords else Context({}, context.scope)
+            seen = context if name in given or name in keywords else Context({}, scope)
             binding = Binding(partial(self.evaluate, expression, seen))
             inner.names[name] = binding
             # An argument that is part of a loop waits until the macro reads it, perhaps delayed.
@@ -222,5 +242,34 @@ class Expansion(Naming):
             if self._is_ready(expression, seen) and not has_call(expression):
                 self._force(name, binding)
         if macro.nodes:
-            self.define(inner.names, macro.nodes, prefix)
+            self.define(inner.names, macro.nodes, own.below)
         return self.evaluate(macro.output, inner)
+
+    def _repeat(self, args: list[ast.expr], keywords: dict[str, ast.expr], context: Context) -> Any:
+        """Each copy is a named node, `h.3: f(h.2, ...)`. The other arguments are evaluated once."""
+        if len(args) < 3:
+            raise Misuse("it takes a macro, a count and an input, as in repeat(block, 12, x)")
+        f, n, x, *others = args
+        scope = context.scope.claim(repeat.name)
+        name = f.id if isinstance(f, ast.Name) else self.evaluate(f, context)
+        if not isinstance(name, str):
+            raise Misuse("its first argument is a name, as in repeat(block, 12, x, more)")
+        count = self.evaluate(n, context)
+        if isinstance(count, Symbol):
+            raise Misuse(f"the count must be a constant, but {count} is a node")
+        count = 1 if count is UNKNOWN else repeat.validated("n", count)
+        # A name needs no keeping, and may be a word or part of a loop.
+        given = (e for e in (x, *others, *keywords.values()) if not isinstance(e, ast.Name))
+        known = {e: self.evaluate(e, context) for e in given}
+        named = [ast.keyword(key, value) for key, value in keywords.items()]
+        problems, copying = len(self.problems), self.draft.copying
+        for number in range(count):
+            copy = Context(context.names, scope.below(str(number)), known)
+            self.draft.copying = copying or number > 0
+            result = self._named(ast.Call(ast.Name(name), [x, *others], named), copy)
+            x = ast.Name(copy.scope.owner)
+            known[x] = result
+            if len(self.problems) > problems:
+                break
+        self.draft.copying = copying
+        return known[x] if x in known else self.evaluate(x, context)

@@ -31,6 +31,8 @@ class Context:
 
     names: dict[str, Binding]
     scope: Scope
+    known: Mapping[ast.expr, Any] = field(default_factory=dict)
+    """Parts of the expression that have their values already, and make no nodes again."""
 
 
 @dataclass(kw_only=True)
@@ -48,10 +50,15 @@ class Naming(ABC):
     def evaluate(self, expression: ast.expr, context: Context) -> Any:
         """A symbol, or a plain number, string or list."""
 
-    def define(self, names: dict[str, Binding], nodes: Mapping[str, ast.expr], prefix: str) -> None:
+    def define(
+        self,
+        names: dict[str, Binding],
+        nodes: Mapping[str, ast.expr],
+        scope_of: Callable[[str], Scope],
+    ) -> None:
         """Add named nodes to `names`, and expand them in an order that keeps recursion shallow."""
         for name, expression in nodes.items():
-            context = Context(names, Scope(self.draft, prefix + name))
+            context = Context(names, scope_of(name))
             names[name] = Binding(partial(self._named, expression, context))
         needs = {name: names_in(e) for name, e in nodes.items()}
         now = {name: names_in(e, delayed=False) for name, e in nodes.items()}
@@ -85,7 +92,15 @@ class Naming(ABC):
         scope = context.scope
         value = self._guarded(expression, context, plain=True)
         symbol = self._as_node(value, scope)
-        if symbol.name not in scope.made or symbol.name in self.final_names:
+        if scope.is_shared and symbol.name in scope.made & self.draft.shareable:
+            self.final_names[symbol.name] = scope.prefix
+            self.by_name[scope.owner] = symbol = replace(symbol, label=scope.prefix)
+            return symbol
+        if (
+            symbol.name not in scope.made
+            or symbol.name in self.draft.shareable
+            or symbol.name in self.final_names
+        ):
             symbol = scope.op("identity", symbol)
         node = self.draft.nodes[symbol.name]
         self.draft.nodes[node.name] = replace(node, source=show(expression, 400))

@@ -2,20 +2,26 @@
 
 from expctl.graph.layers import (
     attention,
+    convolution1d,
     criteria,
     feedforward,
     leaves,
     normalization,
+    randomness,
     recurrent,
+    repetition,
     unpooling,
 )
 
 __all__ = [
     "attention",
+    "convolution1d",
     "criteria",
     "feedforward",
     "leaves",
     "normalization",
+    "randomness",
     "recurrent",
+    "repetition",
     "unpooling",
 ]

@@ -33,3 +33,20 @@ def cross_entropy_with_softmax(
     else:
         weights = net.symbol(list(class_weights))
     return labels.apply("weighted_cross_entropy", z, weights, smoothing=smoothing)
+
+
+@layer(owns=False)
+def contrastive(
+    net: Scope,
+    a: Symbol,
+    b: Symbol,
+    temperature: Symbol = 0.07,  # type: ignore[assignment]
+) -> Symbol:
+    """−log softmax over the minibatch's records j of cosine(aᵢ, bⱼ) / temperature, at j = i.
+
+    So it depends on the minibatch size, also in `test`. The temperature may be a node that learns.
+    """
+    given = net.draft.nodes[temperature.name]
+    if given.is_constant and temperature.shape == () and given.attrs["value"] <= 0:
+        raise Misuse("the temperature must be above 0")
+    return a.apply("contrastive", b, temperature)

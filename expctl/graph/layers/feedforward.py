@@ -19,7 +19,7 @@ def as_vector(x: Symbol) -> Symbol:
     return x if x.shape is None or len(x.shape) == 1 else x.apply("flatten")
 
 
-def _finish(net: Scope, y: Symbol, dim: int, bias: bool, activation: Activation | None) -> Symbol:
+def finished(net: Scope, y: Symbol, dim: int, bias: bool, activation: Activation | None) -> Symbol:
     if bias:
         y += net.parameter("b", [dim], Initializer("zeros"))
     return y.apply(activation) if activation else y
@@ -37,7 +37,7 @@ def dense(
 ) -> Symbol:
     """flatten(x) @ W + b."""
     weights = net.parameter("W", [x.dim, dim], Initializer(init, scale))
-    return _finish(net, as_vector(x) @ weights, dim, bias, activation)
+    return finished(net, as_vector(x) @ weights, dim, bias, activation)
 
 
 @layer()
@@ -52,7 +52,7 @@ def linear(
 ) -> Symbol:
     """x @ W + b on the last axis alone, so each token or pixel gets the same weights."""
     weights = net.parameter("W", [x.channels, dim], Initializer(init, scale))
-    return _finish(net, x @ weights, dim, bias, activation)
+    return finished(net, x @ weights, dim, bias, activation)
 
 
 @layer(owns=False)
@@ -91,7 +91,7 @@ def conv(
     shape = [*size, max(x.channels // groups, 1), filters] if known else UNKNOWN
     kernel = net.parameter("W", shape, Initializer(init, scale))
     y = x.apply("convolution", kernel, stride=stride, pad=pad, dilation=dilation, groups=groups)
-    return _finish(net, y, filters, bias, activation)
+    return finished(net, y, filters, bias, activation)
 
 
 @layer()
@@ -111,4 +111,4 @@ def conv_transpose(
     shape = UNKNOWN if size is UNKNOWN else [*size, filters, x.channels]
     kernel = net.parameter("W", shape, Initializer(init, scale))
     y = x.apply("convolution_transpose", kernel, stride=stride, pad=pad)
-    return _finish(net, y, filters, bias, activation)
+    return finished(net, y, filters, bias, activation)

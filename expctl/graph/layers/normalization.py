@@ -60,10 +60,29 @@ def batch_norm(
 
 
 @layer()
-def layer_norm(net: Scope, x: Symbol, epsilon: PositiveFloat = 1e-5) -> Symbol:
+def layer_norm(net: Scope, x: Symbol, epsilon: PositiveFloat = 1e-5, bias: bool = True) -> Symbol:
     """Normalise each sample along its last axis, then rescale by `scale` and `bias`."""
     centred = x - x.apply("reduce_mean", axis=-1, keepdims=True)
     variance = centred.apply("square").apply("reduce_mean", axis=-1, keepdims=True)
     scale = net.parameter("scale", [x.channels], Initializer("ones"))
+    shift = net.parameter("bias", [x.channels], Initializer("zeros")) if bias else None
+    scaled = centred / (variance + epsilon).apply("sqrt") * scale
+    return scaled + shift if shift else scaled
+
+
+@layer()
+def rms_norm(net: Scope, x: Symbol, epsilon: PositiveFloat = 1e-6) -> Symbol:
+    """x / √(mean(x²) + epsilon) along the last axis, times `scale`."""
+    power = x.apply("square").apply("reduce_mean", axis=-1, keepdims=True)
+    scale = net.parameter("scale", [x.channels], Initializer("ones"))
+    return x * (power + epsilon).apply("sqrt").apply("reciprocal") * scale
+
+
+@layer()
+def group_norm(net: Scope, x: Symbol, groups: PositiveInt, epsilon: PositiveFloat = 1e-5) -> Symbol:
+    """Normalise a whole sample in groups of adjacent channels, then rescale each channel."""
+    centred = x - x.apply("group_mean", groups)
+    variance = centred.apply("square").apply("group_mean", groups)
+    scale = net.parameter("scale", [x.channels], Initializer("ones"))
     bias = net.parameter("bias", [x.channels], Initializer("zeros"))
-    return centred / (variance + epsilon).apply("sqrt") * scale + bias
+    return centred * (scale / (variance + epsilon).apply("sqrt")) + bias

@@ -3,8 +3,11 @@
 import math
 from typing import Any
 
+from pydantic import PositiveInt
+
 from expctl.core.streams import Shape
-from expctl.graph.functions import Misuse, Op, Operand, op_called
+from expctl.graph.functions import Misuse, Op, Operand, op, op_called
+from expctl.graph.symbols import Scope, Symbol
 
 Axes = int | tuple[int, ...] | None
 
@@ -56,6 +59,7 @@ hardmax = op_called(
     bounds=(0, 1),
     differentiable=False,
 )
+cumsum = op_called("cumsum", "The running sum along an axis of the sample.", _normaliser)
 
 reduce_sum = _reducing("reduce_sum", "The sum", elements="summed")
 reduce_mean = _reducing("reduce_mean", "The mean", elements="averaged")
@@ -70,3 +74,14 @@ argmax = op_called(
 argmin = op_called(
     "argmin", "The index of the first smallest element.", _position, differentiable=False
 )
+
+
+@op(internal=True, guess=lambda shapes: shapes[0] and shapes[0][-1:])
+def group_mean(_net: Scope, x: Symbol, groups: PositiveInt) -> Symbol:
+    """For each channel, the mean over the whole sample of its group of adjacent channels."""
+    if not x.shape or x.channels % groups:
+        raise Misuse(f"{x.operand}, whose channels {groups} groups cannot share")
+    # Places first: a sum over the leading axes is much faster than one around an axis.
+    means = x.apply("reshape", (-1, x.channels)).apply("reduce_mean", axis=0)
+    means = means.apply("reshape", (groups, -1)).apply("reduce_mean", axis=-1, keepdims=True)
+    return (means * ([1] * (x.channels // groups))).apply("flatten")

@@ -1,5 +1,6 @@
 """Ops that work on each element, with NumPy's broadcasting."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -36,7 +37,7 @@ sigmoid = _of_one("sigmoid", "1 / (1 + exp(−x)).", rising=lambda x: 1 / (1 + n
 relu = _of_one("relu", "max(x, 0).", rising=lambda x: np.maximum(x, 0))
 elu = _of_one("elu", "x above 0, else exp(x) − 1.")
 selu = _of_one("selu", "The self-normalising, scaled form of elu.")
-gelu = _of_one("gelu", "x · Φ(x), in the exact form.")
+erf = _of_one("erf", "The error function.", rising=np.vectorize(math.erf))
 softplus = _of_one("softplus", "log(1 + exp(x)).", rising=lambda x: np.logaddexp(0, x))
 swish = _of_one("swish", "x · sigmoid(x).")
 identity = _of_one("identity", "x itself.", elements="moved")
@@ -60,6 +61,12 @@ greater = _comparison("greater", "a > b.")
 greater_equal = _comparison("greater_equal", "a >= b.")
 equal = _comparison("equal", "a == b.")
 not_equal = _comparison("not_equal", "a != b.")
+
+
+@op
+def gelu(x: Operand, approximate: bool = False) -> Shape:
+    """x · Φ(x), or with `approximate` x · (1 + tanh(√(2/π) · (x + 0.044715 · x³))) / 2."""
+    return x.shape
 
 
 @op

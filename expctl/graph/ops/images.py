@@ -1,12 +1,16 @@
 """Ops on [height, width, channels] images."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import BeforeValidator, NonNegativeInt, PositiveFloat, PositiveInt, StrictBool
 
 from expctl.core.streams import Shape
 from expctl.graph.functions import Misuse, Operand, op
+from expctl.graph.symbols import Scope, Symbol, checked_size
 from expctl.graph.traits import product_cost
+
+_LONGEST_SIDE = 2**16
 
 
 def _both(value: Any) -> Any:
@@ -112,6 +116,31 @@ def max_pool(x: Operand, window: Pair, stride: Pair | None = None, pad: Padding 
 def avg_pool(x: Operand, window: Pair, stride: Pair | None = None, pad: Padding = False) -> Shape:
     """The mean of each window, padding not counted. The stride defaults to the window."""
     return _pooled(x, window, stride, pad)
+
+
+@op(elements="averaged")
+def resize(
+    _net: Scope, x: Symbol, size: Pair, method: Literal["bilinear", "nearest"] = "bilinear"
+) -> Symbol:
+    """The image at another [height, width], by its pixels' centres and with no antialiasing."""
+    shape = _image(x.operand)
+    if max(checked_size((*size, shape[-1]))[:2]) > _LONGEST_SIDE:
+        raise Misuse(f"a side can have at most {_LONGEST_SIDE:,} pixels")
+    for axis in (1, 0):
+        old, new = shape[axis], size[axis]
+        doubled = (2 * np.arange(new) + 1) * old
+        if old == new:
+            continue
+        if method == "nearest":
+            x = x.apply("pick", (doubled // (2 * new)).tolist(), axis)
+            continue
+        places = np.clip((doubled - new) / (2 * new), 0, old - 1)
+        before, after = (
+            x.apply("pick", rounded(places).astype(int).tolist(), axis)
+            for rounded in (np.floor, np.ceil)
+        )
+        x = before + (after - before) * (places % 1).reshape(-1, *[1] * (2 - axis)).tolist()
+    return x
 
 
 @op

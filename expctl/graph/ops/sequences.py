@@ -1,15 +1,13 @@
 """Ops along a sequence axis."""
 
 from collections.abc import Mapping, Sequence
-from operator import itemgetter
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, StrictBool
 
 from expctl.core.options import OneOrMore
 from expctl.core.streams import Shape
 from expctl.graph.functions import (
-    RECORD,
     Misuse,
     Operand,
     broadcast,
@@ -24,6 +22,7 @@ from expctl.graph.traits import NOT_NEGATIVE
 Inputs = Sequence[Operand]
 Steps = Annotated[int, Field(ge=1, le=1_000_000)]
 Bound = Annotated[int, Field(ge=-(2**30), le=2**30)]
+StepPadding = StrictBool | Literal["causal"] | Annotated[int, Field(ge=0, le=1_000_000)]
 
 
 def _same(inputs: Inputs, _attrs: object) -> str:
@@ -182,26 +181,31 @@ def sequence_scatter(x: Operand, condition: Operand) -> Shape:
     return x.shape
 
 
-def _attending(inputs: Inputs, attrs: Mapping[str, Any]) -> str:
-    query, keys, values = inputs
-    if sequence_axis(keys) != sequence_axis(values):
-        common_axis([keys, values])
-    if attrs["causal"]:
-        sequence_axis(query)
-    return query.axis or RECORD
+def padded_by(size: int, dilation: int, pad: StepPadding) -> int:
+    """By how many steps the windows at stride 1 outnumber a sequence's own."""
+    return 0 if pad is True or isinstance(pad, str) else 2 * pad - (size - 1) * dilation
 
 
-@op(axis=_attending, whole_inputs=("keys", "values"), pairs_steps=True, guess=itemgetter(2))
-def attend(
-    query: Operand, keys: Operand, values: Operand, heads: PositiveInt = 1, causal: bool = False
+def _windowed(inputs: Inputs, attrs: Mapping[str, Any]) -> str:
+    """Windows that are equally many in every sequence share an axis, also with slices."""
+    axis = sequence_axis(inputs[0])
+    size, stride, dilation, pad = (
+        1 if attrs[key] is UNKNOWN else attrs[key] for key in ("size", "stride", "dilation", "pad")
+    )
+    more = padded_by(size, dilation, pad)
+    return axis + (f"{more:+}" if more else "") + (f"/{stride}" if stride > 1 else "")
+
+
+@op(
+    internal=True,
+    axis=_windowed,
+    whole_sequence=True,
+    causal=lambda attrs: (attrs["pad"], attrs["stride"]) == ("causal", 1),
+)
+def sequence_windows(
+    x: Operand, size: Steps, stride: Steps = 1, dilation: Steps = 1, pad: StepPadding = False
 ) -> Shape:
-    """The values of a sequence, weighted by softmax(query · keys / √size) in each head.
-
-    With `causal`, step t of the query sees steps 0 to t only.
-    """
-    if len(query.shape) != 1 or keys.shape != query.shape:
-        raise Misuse(f"{query} and {keys}; both must be vectors of one size")
-    for x in (query, values):
-        if len(x.shape) != 1 or x.dim % heads:
-            raise Misuse(f"{x}, not a vector that {heads} heads can share")
-    return values.shape
+    """The steps that a kernel covers at each of its places in a sequence, on a new first axis."""
+    if size * dilation > 2**30:
+        raise Misuse(f"the kernel covers more than {2**30:,} steps")
+    return (size, *x.shape)

@@ -45,6 +45,15 @@ def slice(x: Operand, bounds: tuple[Bounds, ...]) -> Shape:
     return (*kept, *x.shape[len(bounds) :])
 
 
+@op(internal=True, elements="moved")
+def pick(x: Operand, indices: tuple[NonNegativeInt, ...], axis: int) -> Shape:
+    """Fixed places of one axis, in any order and any number of times."""
+    at = axis_in(x, axis)
+    if not indices or max(indices) >= x.shape[at]:
+        raise Misuse(f"{x}, which lacks some of the places to pick")
+    return (*x.shape[:at], len(indices), *x.shape[at + 1 :])
+
+
 @op(elements="moved")
 def reshape(x: Operand, shape: OneOrMore[int]) -> Shape:
     """The same elements, row-major, in another shape. One size may be −1."""

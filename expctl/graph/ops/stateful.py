@@ -71,6 +71,12 @@ def dropout_mask(x: Operand, rate: Fraction | None = None) -> Shape:
     return x.shape
 
 
+@op(internal=True, training_only=True, bounds=NOT_NEGATIVE)
+def one_more_in_training(_net: Scope, x: Symbol) -> Symbol:
+    """x + 1 in a training step. Of 0, it is `training()`."""
+    return x + 1
+
+
 @op(internal=True, whole_minibatch=True, axis=_of_minibatch)
 def batch_normalize(
     x: Operand,

@@ -32,7 +32,8 @@ FAMILIES = {
         "-v * constant([1, 2, 3, 4]) + reduce_sum(s)",
         "leaky_relu(m, 0.2) + clip(m, -0.5, v) + where(relu(s), m, 7) + dropout(v, 0.5)",
         "batch_norm(frames) + batch_norm(frames, spatial=false)",
-        "layer_norm(m)",
+        "layer_norm(m) + gelu(s)",
+        "(random_uniform([2]) < 1) + (random_uniform(s[0]) >= 0)",
     ],
     "axes": [
         *(f"{op}(m + s, axis={axis})" for op in NORMALISERS for axis in (0, -1)),
@@ -67,6 +68,7 @@ FAMILIES = {
         *(f"{op}(image, 3, 2, pad=true)" for op in ("max_pool", "avg_pool")),
         *(f"{op}(frames, 2, pad=[[1, 1], [1, 0]])" for op in ("max_pool", "avg_pool")),
         "global_avg_pool(frames)",
+        "resize(frames, [5, 2])",
         "local_response_norm(image, 1, 2, 0.5, 0.6)",
     ],
     "criteria": [
@@ -88,6 +90,7 @@ FAMILIES = {
         "broadcast_as(m, s) + broadcast_as(3, s)",
         "sequence_gather(frames, chosen)",
         "sequence_gather(v, chosen)",
+        "conv1d(s, 2, 3, stride=2)",
         "sequence_scatter(2 * sequence_gather(s, chosen), chosen)",
         "attention(s, s, heads=2, causal=true) + attention(s, t) + attention(v, t, heads=2)",
     ],
@@ -136,12 +139,12 @@ def test_onnxruntime_agrees_with_write(cli, family):
 
 def test_every_op_is_compared_or_is_known_to_have_no_translation():
     graphs = [model_of(expressions).graph for expressions in FAMILIES.values()]
-    assert {node.op for graph in graphs for node in graph.needed(graph.outputs)} >= set(
-        TRANSLATIONS
-    )
-    computed = {name for name, op in OPS.items() if not (op.stored or op.is_composed)}
+    assert {node.op for graph in graphs for node in graph.needed(graph.outputs)} >= (
+        TRANSLATIONS.keys() - {"pick"}
+    ), "which is a part of resize"
+    computed = {n for n, op in OPS.items() if not (op.stored or op.is_composed or op.training_only)}
     missing = computed - TRANSLATIONS.keys() - {"input", "dropout_mask"}
-    assert missing == {"ctc", "edit_distance_error", "class_based_cross_entropy"}
+    assert missing == {"ctc", "edit_distance_error", "class_based_cross_entropy", "contrastive"}
 
 
 def test_no_constant_is_left_unused():

@@ -130,7 +130,7 @@ def test_a_large_read_only_array_is_shared_and_outlives_its_name():
 
 def test_the_two_networks_use_every_op():
     used = {node.op for terms in (FLAT, SEQUENCES) for node in training(terms).graph}
-    assert used == OPS.keys() - {"dropout_mask"}, "which is a part of dropout"
+    assert used == OPS.keys() - {"dropout_mask", "pick"}, "which are parts of other ops"
 
 
 def test_without_sequences_the_gpu_gets_one_xla_program_that_trains_alike(monkeypatch):

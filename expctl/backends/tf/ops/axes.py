@@ -42,6 +42,11 @@ def hardmax(_site: Site, x: tf.Tensor, axis: int) -> tf.Tensor:
     return tf.one_hot(first_largest(x, at), x.shape[at], axis=at, dtype=x.dtype)
 
 
+@lowering()
+def cumsum(_site: Site, x: tf.Tensor, axis: int) -> tf.Tensor:
+    return tf.cumsum(x, row_axis(x, axis))
+
+
 @lowering(*_REDUCTIONS)
 def reduction(site: Site, x: tf.Tensor, axis: Axes, keepdims: bool) -> tf.Tensor:
     listed = [axis] if isinstance(axis, int) else axis

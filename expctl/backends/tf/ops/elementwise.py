@@ -1,7 +1,7 @@
 """Ops on each element."""
 
 from collections.abc import Callable
-from math import sqrt
+from math import pi, sqrt
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,12 @@ from expctl.graph.ops import elementwise as ops
 def _log_add_exp(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     top = tf.stop_gradient(tf.maximum(a, b))
     return top + tf.math.log(tf.exp(a - top) + tf.exp(b - top))
+
+
+def _gelu(x: tf.Tensor, approximate: bool) -> tf.Tensor:
+    if approximate:  # (1 + tanh(y)) / 2 is sigmoid(2y).
+        return x * tf.sigmoid(x * (sqrt(8 / pi) + sqrt(8 / pi) * 0.044715 * tf.square(x)))
+    return x * 0.5 * tf.math.erfc(x * -sqrt(0.5))
 
 
 def _compared(test: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
@@ -38,7 +44,8 @@ _FUNCTIONS: dict[Op, Callable[..., tf.Tensor]] = {
     ops.relu: tf.nn.relu,
     ops.elu: tf.nn.elu,
     ops.selu: tf.nn.selu,
-    ops.gelu: lambda x: x * 0.5 * tf.math.erfc(x * -sqrt(0.5)),
+    ops.erf: tf.math.erf,
+    ops.gelu: _gelu,
     ops.softplus: tf.math.softplus,
     ops.swish: lambda x: x * tf.sigmoid(x),
     ops.negative: tf.negative,

@@ -7,6 +7,7 @@ import tensorflow as tf
 from expctl.backends.tf.frame import Site, lowering
 from expctl.backends.tf.layouts.base import Layout
 from expctl.backends.tf.values import Sparse, Value, dense, map_rows, per_row, take
+from expctl.graph.ops.sequences import StepPadding, padded_by
 
 
 @lowering(sparse=True)
@@ -99,8 +100,25 @@ def sequence_slice(site: Site, x: Value, begin: int, end: int | None) -> Value:
     return take(x, whole.row(part.record, part.spread(start) + part.position))
 
 
+@lowering()
+def sequence_windows(
+    site: Site, x: tf.Tensor, size: int, stride: int, dilation: int, pad: StepPadding
+) -> tf.Tensor:
+    whole, reach = site.layout_of(0), (size - 1) * dilation
+    places = tf.maximum(whole.lengths + padded_by(size, dilation, pad), 0)
+    part = _new_layout(site, whole, (places + stride - 1) // stride)
+    lengths = part.spread(whole.lengths)[:, None]
+    if pad is True:
+        before = tf.maximum(reach - (lengths - 1) % stride, 0) // 2
+    else:
+        before = reach if pad == "causal" else int(pad)
+    steps = part.position[:, None] * stride - before + tf.range(size) * dilation
+    taken = take(x, whole.row(part.record[:, None], steps), (steps >= 0) & (steps < lengths))
+    return tf.ensure_shape(taken, [None, *site.node.known_shape])
+
+
 def _new_layout(site: Site, whole: Layout, lengths: tf.Tensor) -> Layout:
-    """The layout of this node's axis, which has some of the steps of another."""
+    """The layout of this node's axis, which is derived from another."""
     if site.node.axis not in site.frame.layouts:
         site.frame.layouts[site.node.axis] = whole.with_lengths(lengths)
     return site.layout

@@ -80,6 +80,19 @@ def slice(_site: Site, x: tf.Tensor, bounds: tuple[Bounds, ...]) -> tf.Tensor:
     return x[:, *(each if isinstance(each, int) else builtins.slice(*each) for each in bounds)]
 
 
+@lowering()
+def pick(site: Site, x: tf.Tensor, indices: Shape, axis: int) -> tf.Tensor:
+    """A reversal and an even repetition have cheaper gradients than a gather."""
+    at = row_axis(x, axis)
+    size, times = x.shape[at], len(indices) // x.shape[at]
+    if indices == tuple(reversed(range(size))):
+        return tf.reverse(x, [at])
+    if indices == tuple(place for place in range(size) for _ in range(times)):
+        flat = tf.reshape(x, [-1, prod(x.shape[at + 1 :])])
+        return tf.reshape(tf.concat([flat] * times, 1), [x.shape[0] or -1, *site.node.known_shape])
+    return tf.gather(x, indices, axis=at)
+
+
 @lowering(fused.split)
 def split(site: Site, x: tf.Tensor, sizes: Shape, part: int) -> tf.Tensor:
     key = (x.ref(), sizes)
