@@ -23,11 +23,11 @@ def stream_roles(graph: Graph) -> dict[str, Role]:
         seen.add(name)
         node = graph[name]
         if name not in weighed:
-            bare.update(graph.inputs([name]))
+            bare.add(name)
         elif name not in predicting:
             pending += _compared(node, weighed, fed)
-    inputs = (node.name for node in graph if node.is_input)
-    return {name: "target" if name in bare else "input" for name in inputs}
+    inputs, targets = (node.name for node in graph if node.is_input), graph.inputs(bare)
+    return {name: "target" if name in targets else "input" for name in inputs}
 
 
 def _compared(node: Node, weighed: set[str], fed: set[str]) -> list[str]:

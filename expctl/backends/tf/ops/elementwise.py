@@ -79,7 +79,14 @@ def add(site: Site, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     shape, (left, right) = site.node.known_shape, site.inputs
     if shape and left.shape == shape and right.shape == shape[-1:] and right.axis is None:
         return tf.nn.bias_add(a, tf.reshape(b, shape[-1:]))
-    return with_rank(a, len(shape)) + with_rank(b, len(shape))
+    # Grappler would take a constant of [1, 1] for a matrix, and move a bias onto it.
+    a, b = (
+        tf.reshape(x, [])
+        if given.axis is None and given.size == 1 < site.node.size
+        else with_rank(x, len(shape))
+        for x, given in ((a, left), (b, right))
+    )
+    return a + b
 
 
 @lowering()
