@@ -69,7 +69,8 @@ class InitArguments(Arguments):
     data: Annotated[
         str | None,
         Operand(
-            "a table as CSV or text, a folder of pictures with a subfolder for each class, "
+            "a table (CSV, text, Parquet, JSON or a workbook), a folder of pictures with a "
+            "subfolder for each class, "
             "or a .conll file with a word and its tag on each line",
             metavar="DATA",
         ),
@@ -85,13 +86,30 @@ class InitArguments(Arguments):
         list[str],
         Flag(
             "-l --label",
-            "the column to predict (default: the last); for pictures, the level of the "
-            "subfolders that name the classes",
+            "a column to predict (default: the last; repeat it for several); for pictures, the "
+            "level of the subfolders that name the classes",
             metavar="COLUMN",
         ),
     ]
     task: Annotated[
         Task | None, Flag("--task", "default: by the file's name and the label's values")
+    ]
+    group: Annotated[
+        str | None,
+        Flag("--group", "keep the rows with one value in one data set", metavar="COLUMN"),
+    ]
+    time: Annotated[
+        str | None,
+        Flag(
+            "--time",
+            "test on the latest rows (default: by their dates, if any); true goes by the file's "
+            "order, and false by chance",
+            metavar="COLUMN",
+        ),
+    ]
+    class_weights: Annotated[
+        bool,
+        Flag("--class-weights", "make each class count the same, which skews the probabilities"),
     ]
     encoding: Annotated[
         str | None,

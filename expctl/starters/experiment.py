@@ -4,7 +4,7 @@ import json
 import math
 import os
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from string import Template
@@ -16,6 +16,7 @@ from expctl.core.errors import ExpctlError
 FEWEST_RECORDS = 10
 HOLDOUT = 0.15
 _MOST_LISTED = 30
+_LIST_WIDTH = 76
 
 CLASSIFIER = """\
   prediction: softmax(z)
@@ -49,12 +50,7 @@ reader:
 network:
 %network
 sgd:
-  optimizer: adam
-  learning_rate: %rate  # or a schedule: %rate*10:0.0003 is ten epochs, then the rest
-  minibatch_size: %minibatch
-  max_epochs: %epochs
-  early_stopping: {patience: %patience}  # ends with the best epoch on the validation data
-  keep_checkpoints: 1
+%sgd  keep_checkpoints: 1
 
 # To predict for new data, with the model.safetensors of a run:
 #   expctl %file --run command=write model_path=MODEL write.data=new reader.files.new=%new
@@ -66,14 +62,25 @@ write:
 #   method: tpe
 #   trials: 20
 #   params:
-#     sgd.learning_rate: {low: 0.0003, high: 0.03, log: true}
-#     network.vars.hidden: [32, 64, 128]
-""")
+%search""")
+
+_ADAM = """\
+optimizer: adam
+learning_rate: {rate}  # or a schedule: {rate}*10:0.0003 is ten epochs, then the rest
+minibatch_size: {minibatch}
+max_epochs: {epochs}
+early_stopping: {{patience: {patience}}}  # ends with the best epoch on the validation data
+"""
+
+_SEARCH = """\
+sgd.learning_rate: {low: 0.0003, high: 0.03, log: true}
+network.vars.hidden: [32, 64, 128]
+"""
 
 
 @dataclass(frozen=True)
 class Starter:
-    """What depends on the data. `reader`, `network` and `writing` are lines of their sections."""
+    """What depends on the data. `reader`, `network`, `sgd` and `writing` are sections' lines."""
 
     purpose: str
     notes: Sequence[str]
@@ -83,9 +90,9 @@ class Starter:
     writing: str
     new: str
     """Stands for data to predict for."""
-    minibatch: int
-    epochs: int
-    rate: float = 0.003
+    sgd: str
+    search: str = _SEARCH
+    """The lines of `sweep.params`."""
     objective: str = "err"
     commands: Sequence[str] = ("train", "test", "write")
 
@@ -95,11 +102,19 @@ class Starter:
             purpose=_on_one_line(self.purpose),
             file=_on_one_line(file),
             commands=", ".join(self.commands),
-            patience=max(self.epochs // 10, 3),
+            sgd=_indented(self.sgd),
+            search=textwrap.indent(self.search, "#     "),
             reader=_indented(self.reader),
             network=_indented(self.network),
             writing=_indented(self.writing),
         )
+
+
+def adam(minibatch: int, epochs: int, rate: float) -> str:
+    """The lines of `sgd` for a constant rate."""
+    return _ADAM.format(
+        rate=rate, minibatch=minibatch, epochs=epochs, patience=max(epochs // 10, 3)
+    )
 
 
 def epochs_for(updates: int, minibatch: int, samples: int) -> int:
@@ -123,13 +138,20 @@ def list_of(names: Sequence[str]) -> str:
 
 def reader_keys(keys: Mapping[str, object]) -> str:
     """The lines for some keys whose values are scalars, or lists of them."""
-    lines = ""
-    for key, value in keys.items():
-        if isinstance(value, list | tuple):
-            lines += f"{key}: [{', '.join(map(scalar, value))}]\n"
-        else:
-            lines += f"{key}: {scalar(value)}\n"
-    return lines
+    return "".join(
+        f"{key}: {listed(value) if isinstance(value, list | tuple) else scalar(value)}\n"
+        for key, value in keys.items()
+    )
+
+
+def listed(values: Iterable[object]) -> str:
+    """Scalars as a list in YAML. A long one goes on in lines that are indented past any key."""
+    lines = [""]
+    for item in map(scalar, values):
+        if lines[-1] and len(lines[-1]) + len(item) > _LIST_WIDTH:
+            lines.append("")
+        lines[-1] += f"{item}, "
+    return "[" + "\n      ".join(map(str.rstrip, lines)).removesuffix(",") + "]"
 
 
 def data_sets(files: Mapping[str, Path], experiment: Path) -> str:
@@ -137,7 +159,7 @@ def data_sets(files: Mapping[str, Path], experiment: Path) -> str:
     lines = [f"  {name}: {_path(path, experiment)}\n" for name, path in files.items()]
     if held := [f"{name}: {HOLDOUT}" for name in ("validation", "test") if name not in files]:
         lines += [
-            "# Set aside by the seed. With files for these, list them above and remove this.\n",
+            "# Set aside from train. With files for these, list them above and remove this.\n",
             f"holdout: {{{', '.join(held)}}}\n",
         ]
     return "files:\n" + "".join(lines)

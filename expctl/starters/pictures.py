@@ -24,6 +24,7 @@ from expctl.starters.experiment import (
     AS_CLASS,
     CLASSIFIER,
     Starter,
+    adam,
     data_sets,
     epochs_for,
     list_of,
@@ -101,9 +102,7 @@ def for_pictures(request: StarterRequest) -> Starter:
         network=_network(min(shape[:2])),
         writing="sequence_keys: true  # each picture's name\n" + AS_CLASS,
         new="FOLDER",
-        minibatch=_MINIBATCH,
-        epochs=epochs_for(500, _MINIBATCH, found.records),
-        rate=0.001,
+        sgd=adam(_MINIBATCH, epochs_for(500, _MINIBATCH, found.records), 0.001),
         commands=["train", "test", "write", *["export"] * exports],
     )
 

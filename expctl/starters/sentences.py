@@ -8,6 +8,7 @@ from expctl.starters.dry_read import DryRead
 from expctl.starters.experiment import (
     CLASSIFIER,
     Starter,
+    adam,
     data_sets,
     epochs_for,
     list_of,
@@ -77,7 +78,5 @@ def for_sentences(request: StarterRequest) -> Starter:
         network=_NETWORK + CLASSIFIER.format(labels="tags"),
         writing=_WRITING,
         new="NEW.conllu" if layout.ud else "NEW.txt",
-        minibatch=minibatch,
-        epochs=epochs_for(1000, minibatch, words),
-        rate=0.01,
+        sgd=adam(minibatch, epochs_for(1000, minibatch, words), 0.01),
     )

@@ -18,8 +18,7 @@ def main(arguments: InitArguments) -> int:
         arguments = replace(arguments, data=None, output=arguments.data)
     data, output = _paths(arguments)
     try:
-        keys = _reader_keys(arguments)
-        starter = starter_for(StarterRequest(data, output, _label(arguments), arguments.task, keys))
+        starter = starter_for(_request(arguments, data, output))
     except ExpctlError as error:
         named = [key for key in READER_KEYS if f"reader.{key}" in str(error)][:1]
         ways = ("--encoding NAME" if key == "encoding" else f"reader.{key}=..." for key in named)
@@ -53,15 +52,19 @@ def _sets_key(word: str) -> bool:
     return word.startswith("reader.") and "=" in word
 
 
-def _label(arguments: InitArguments) -> str | None:
-    """The one label, which may also be a word by itself."""
+def _request(arguments: InitArguments, data: Path, output: Path) -> StarterRequest:
+    """A label may also be a word by itself."""
     words = [word for word in arguments.settings if not _sets_key(word)]
-    if len(labels := list(dict.fromkeys([*arguments.labels, *words]))) > 1:
-        raise ExpctlError(
-            f"it predicts one column, but was given {len(labels)}: {', '.join(labels)}; name one, "
-            "and add the others to the experiment's `exclude` or to its target"
-        )
-    return next(iter(labels), None)
+    return StarterRequest(
+        data,
+        output,
+        labels=tuple(dict.fromkeys([*arguments.labels, *words])),
+        task=arguments.task,
+        keys=_reader_keys(arguments),
+        group=arguments.group,
+        time=arguments.time,
+        class_weights=arguments.class_weights,
+    )
 
 
 def _reader_keys(arguments: InitArguments) -> ReaderKeys:
@@ -73,6 +76,8 @@ def _reader_keys(arguments: InitArguments) -> ReaderKeys:
             raise ExpctlError(f"{word}: of the reader's keys it takes {', '.join(READER_KEYS)}")
         if key == "missing_values":
             keys[key] = [part.strip() for part in value.strip("[]").split(",")]
+        elif key == "sheet" and value.isdecimal() and len(value) < 3:
+            keys[key] = int(value)
         else:
             keys[key] = {"true": True, "false": False, "\\t": "\t"}.get(value, value)
     if arguments.encoding:

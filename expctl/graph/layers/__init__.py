@@ -10,6 +10,7 @@ from expctl.graph.layers import (
     randomness,
     recurrent,
     repetition,
+    tabular,
     unpooling,
 )
 
@@ -23,5 +24,6 @@ __all__ = [
     "randomness",
     "recurrent",
     "repetition",
+    "tabular",
     "unpooling",
 ]

@@ -1,8 +1,12 @@
-"""Finds the reader's keys under which a text file is a table: its separator, and any header."""
+"""Finds the reader's keys under which a file is a table: its format, separator and header."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from expctl.core.errors import ExpctlError
+from expctl.data.formats import FORMATS
+from expctl.data.formats.table.base import Table
 from expctl.data.formats.table.cell_kinds import MISSING, is_number
 from expctl.data.formats.table.delimited.csv import Csv
 from expctl.data.formats.table.delimited.dialect import SPACES, Dialect, NoHeader
@@ -11,25 +15,39 @@ from expctl.starters.dry_read import DryRead
 from expctl.starters.request import ReaderKeys
 
 
-def table_of(path: Path, keys: ReaderKeys, label: str | None) -> Csv:
-    """The reader of a file. A `label` that is a name helps it to find the header."""
-    named = label and not label.lstrip("-").isdecimal()
-    streams = {"label": {"columns": [label]}} if named else {}
+def typed_format(path: Path, keys: ReaderKeys) -> str | None:
+    """The file's format, if it is a table other than delimited text."""
+    claimed = (name for name, kind in FORMATS.items() if kind.claims(str(path)))
+    name = str(keys.get("format") or next(claimed, "csv"))
+    kind = FORMATS.get(name)
+    return name if kind and issubclass(kind, Table) and not issubclass(kind, Csv) else None
+
+
+def table_of(path: Path, keys: ReaderKeys, labels: Sequence[str]) -> Table[Any]:
+    """The reader of a file. The `labels` that are names help it to find the header."""
+    named = [label for label in labels if label and not label.lstrip("-").isdecimal()]
+    streams = {"label": {"columns": named}} if named else {}
     table = DryRead({"train": path}, streams=streams, **keys).training_file(())
-    assert isinstance(table, Csv)
+    assert isinstance(table, Table)
     return table
 
 
-def dialect_keys(path: Path, label: str | None, given: ReaderKeys) -> ReaderKeys:
+def _dialect(path: Path, keys: ReaderKeys, labels: Sequence[str] = ()) -> Dialect:
+    table = table_of(path, keys, labels)
+    assert isinstance(table, Csv)
+    return table.dialect
+
+
+def dialect_keys(path: Path, labels: Sequence[str], given: ReaderKeys) -> ReaderKeys:
     """The user's keys, and those that the file needs besides."""
-    if "format" in given:
+    if "format" in given or typed_format(path, given):
         return given
     commas = {"format": "csv", **given}
     splits = [commas] if "separator" in given else [commas, {**commas, "separator": SPACES}]
-    dialects = [table_of(path, {**keys, "header": False}, None).dialect for keys in splits]
+    dialects = [_dialect(path, {**keys, "header": False}) for keys in splits]
     best = max(range(len(splits)), key=lambda at: _merit(dialects[at], path))
     try:
-        _ = table_of(path, splits[best], label).dialect
+        _dialect(path, splits[best], labels)
     except NoHeader:
         if not (Uci.claims(str(path)) or _begins_with_data(dialects[best])):
             raise
@@ -61,13 +79,13 @@ def _begins_with_data(dialect: Dialect) -> bool:
     return not words or any(cells[at] == word for at, word in words for cells in rows)
 
 
-def label_position(table: Csv, label: str | None) -> int:
-    """`label` is a name, or else a position from 0 or from the end. Default: the last column."""
+def position_of(table: Table[Any], column: str, flag: str) -> int:
+    """`column` is a name, or else a position from 0 or from the end."""
     names = table.header.names
-    if label is None:
-        return max(position for position, name in enumerate(names) if name)
-    if label in names or not label.removeprefix("-").isdecimal():
-        return table.header.position(label, "--label")
-    if len(label) > 9 or not -len(names) <= int(label) < len(names):
-        raise ExpctlError(f"--label is {label}, but {table.path} has {len(names)} columns, from 0")
-    return int(label) % len(names)
+    if column in names or not column.removeprefix("-").isdecimal():
+        return table.header.position(column, flag)
+    if len(column) > 9 or not -len(names) <= int(column) < len(names):
+        raise ExpctlError(f"{flag} is {column}, but {table.path} has {len(names)} columns, from 0")
+    if not names[position := int(column) % len(names)]:
+        raise ExpctlError(f"column {position} of {table.path} has no name; give {flag} another")
+    return position

@@ -1,0 +1,1 @@
+"""What `expctl init` learns of a table, and the experiment that it writes for one."""

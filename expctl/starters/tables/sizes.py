@@ -1,0 +1,47 @@
+"""How large a table's network is, and how long it trains. `benchmarks/tables.py` measures it."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+from expctl.data.encoders.dated_features import CALENDAR
+from expctl.starters.experiment import HOLDOUT
+from expctl.starters.tables.reading import Reading
+from expctl.starters.tables.survey import TableSurvey
+
+_WIDEST = 1024
+"""About the most numbers that the embeddings of all columns have together."""
+_MOST_FOR_MEMBERS = 4096
+"""Inputs and classes. Each member has its own of both, so with more there is only one."""
+
+
+@dataclass(frozen=True)
+class Sizes:
+    bins: int
+    embedding: int
+    """The numbers that stand for each feature. With 1, it is only normalised."""
+    hidden: int
+    members: int
+    minibatch: int
+    epochs: int
+    patience: int
+    rate: float
+    weight_decay: float
+
+
+def sizes_for(table: TableSurvey, reading: Reading) -> Sizes:
+    rows = reading.rows * (1 - 2 * HOLDOUT)
+    numbers = len(table.features) - len(table.categories) + len(CALENDAR) * len(table.dates)
+    embedding = min(max(_WIDEST // max(numbers, 1), 1), 8)
+    inputs = numbers * embedding + sum(len(column.values) for column in table.categories)
+    classes = sum(len(target.classes) for target in reading.targets)
+    return Sizes(
+        bins=min(max(round(sqrt(rows) / 2), 4), 128),
+        embedding=embedding,
+        hidden=128,
+        members=8 if inputs + classes <= _MOST_FOR_MEMBERS else 1,
+        minibatch=32 if rows < 2000 else 64 if rows < 10_000 else 256,
+        epochs=80 if rows < 2000 else 30,
+        patience=10,
+        rate=0.003,
+        weight_decay=0.01,
+    )
