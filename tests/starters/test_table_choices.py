@@ -6,12 +6,15 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
 from expctl.config.yaml_files import read_yaml
+from expctl.data.options import ReaderOptions
+from expctl.data.source import Source
 from tests.starters.samples import houses, sound_start, table
 
 DAYS = [date(2021, 1, 1) + timedelta(int(n)) for n in np.random.default_rng(0).permutation(60)]
@@ -22,33 +25,23 @@ def dated(spell, name="day", days=DAYS):
     return table(rows, f"{name},x,kind")
 
 
-def held_out_rows(cli):
-    """The test rows of t.csv, from the `write` of a network that needs no training."""
-    reader = read_yaml("t.yaml")["reader"]
-    Path("rows.yaml").write_text(
-        json.dumps(
-            {
-                "command": "write",
-                "reader": reader,
-                "network": {"nodes": {"y": "reduce_sum(features)"}, "outputs": ["y"]},
-                "write": {"writer": "csv"},
-            }
-        )
-    )
-    cli("rows.yaml", "run_dir=rows")
-    rows = pyarrow.csv.read_csv("t.csv").to_pylist()
-    return [rows[n - 1] for n in pyarrow.csv.read_csv("rows/write.csv")["row"].to_pylist()]
+def held_out_rows():
+    """The test rows of t.csv, by the reader of t.yaml."""
+    keys = read_yaml("t.yaml")["reader"] | {"files": {"train": "t.csv"}}
+    source = Source(ReaderOptions(**keys), "float")
+    data = source.open("test", source.describe("test", keys["streams"]))
+    return pyarrow.csv.read_csv("t.csv").take(data.numbers(np.arange(len(data)))).to_pylist()
 
 
 def test_classes_are_stratified(cli):
     sound_start(cli, table(f"{n % 7},{n % 3},{'ab'[n < 20]}" for n in range(200)))
-    assert Counter(row["kind"] for row in held_out_rows(cli)) == {"a": 27, "b": 3}
+    assert Counter(row["kind"] for row in held_out_rows()) == {"a": 27, "b": 3}
 
 
 def test_dated_rows_are_tested_on_the_latest(cli):
     out, _ = sound_start(cli, dated(str))
     assert "from 2 columns" in out and "latest, by day" in out
-    assert sorted(row["day"] for row in held_out_rows(cli)) == sorted(DAYS)[-9:]
+    assert sorted(row["day"] for row in held_out_rows()) == sorted(DAYS)[-9:]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +94,7 @@ def test_a_group_is_in_one_data_set_and_is_no_feature(cli):
     rows = (f"p{n // 4},{n % 7},{'ab'[n % 2]}" for n in range(80))
     out, _ = sound_start(cli, table(rows, "patient,x,kind"), "--group", "patient")
     assert "from 1 column" in out
-    assert list(Counter(row["patient"] for row in held_out_rows(cli)).values()) == [4, 4, 4]
+    assert list(Counter(row["patient"] for row in held_out_rows()).values()) == [4, 4, 4]
 
 
 @pytest.mark.parametrize(
@@ -174,3 +167,16 @@ def test_many_columns_of_text_are_listed_on_several_lines(cli):
     )
     assert reader["streams"]["categories"]["columns"] == names
     assert max(map(len, Path("t.yaml").read_text().splitlines())) <= 110
+
+
+def test_a_sheet_of_a_workbook(cli):
+    book = openpyxl.Workbook()
+    for sheet, label in ((book.active, "kind"), (book.create_sheet("2021"), "sort")):
+        sheet.append(["day", "x", label])
+        for n, day in enumerate(DAYS):
+            sheet.append([day, n % 7, "ab"[n % 2]])
+    book.save("t.xlsx")
+    assert "reader.sheet" in cli("init", "t.xlsx", status=2).err
+    out, reader = sound_start(cli, "t.xlsx", "reader.sheet=2021")
+    assert "sort, one of 2 classes, from 2 columns of 60 rows" in out
+    assert reader["split"] == {"time": "day"}

@@ -10,6 +10,8 @@ from expctl.graph.layers.normalization import normalize, piecewise_linear
 from expctl.graph.symbols import UNKNOWN, Scope, Symbol
 
 _MOST_DEVIATIONS = 5
+_BEND = 8
+"""Over √bins, the factor of the bends, so that one rate suits any number of bins."""
 
 
 @layer()
@@ -25,7 +27,7 @@ def number_embedding(net: Scope, x: Symbol, dim: PositiveInt = 8, bins: Positive
     bends = net.op("einsum", [fills - fills.apply("mean"), steps], "fb,fbd->fd")
     slope = net.parameter("slope", [x.dim, dim], Initializer("normal", _inverse_root(dim)))
     near = net.call(normalize, [x], {}).apply("clip", -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
-    return near.apply("expand_dims", -1) * slope + bends * _inverse_root(bins) * 4
+    return near.apply("expand_dims", -1) * slope + bends * (_BEND * _inverse_root(bins))
 
 
 @layer()

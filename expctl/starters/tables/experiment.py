@@ -22,8 +22,8 @@ nodes:  # expressions, in any order
 
 _SGD = """\
 optimizer: adamw
-learning_rate: {{peak: {rate}, warmup: 1, decay: cosine}}  # falls to 0 by the last epoch
-weight_decay: {weight_decay}
+learning_rate: {{peak: 0.006, warmup: 1, decay: cosine}}  # falls to 0 by the last epoch
+weight_decay: 0.1
 minibatch_size: {minibatch}
 max_epochs: {epochs}
 early_stopping: {{metric: {watched}, patience: {patience}}}  # keeps the best epoch on validation

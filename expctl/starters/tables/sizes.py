@@ -8,6 +8,11 @@ from expctl.starters.experiment import HOLDOUT
 from expctl.starters.tables.reading import Reading
 from expctl.starters.tables.survey import TableSurvey
 
+_HIDDEN = 128
+_PRODUCTS = 3e11
+"""The multiplications of all forward passes, unless ten epochs need more: a minute on one core."""
+_MOST_BINS = 8192
+"""Of all columns together."""
 _WIDEST = 1024
 """About the most numbers that the embeddings of all columns have together."""
 _MOST_FOR_MEMBERS = 4096
@@ -24,8 +29,6 @@ class Sizes:
     minibatch: int
     epochs: int
     patience: int
-    rate: float
-    weight_decay: float
 
 
 def sizes_for(table: TableSurvey, reading: Reading) -> Sizes:
@@ -34,14 +37,10 @@ def sizes_for(table: TableSurvey, reading: Reading) -> Sizes:
     embedding = min(max(_WIDEST // max(numbers, 1), 1), 8)
     inputs = numbers * embedding + sum(len(column.values) for column in table.categories)
     classes = sum(len(target.classes) for target in reading.targets)
-    return Sizes(
-        bins=min(max(round(sqrt(rows) / 2), 4), 128),
-        embedding=embedding,
-        hidden=128,
-        members=8 if inputs + classes <= _MOST_FOR_MEMBERS else 1,
-        minibatch=32 if rows < 2000 else 64 if rows < 10_000 else 256,
-        epochs=80 if rows < 2000 else 30,
-        patience=10,
-        rate=0.003,
-        weight_decay=0.01,
-    )
+    members = 8 if inputs + classes <= _MOST_FOR_MEMBERS else 1
+    minibatch = 32 if rows < 2000 else 64 if rows < 10_000 else 256
+    bins = min(round(1.4 * sqrt(rows)), 255, _MOST_BINS // max(numbers, 1))
+    products = members * _HIDDEN * (inputs + _HIDDEN + classes) + numbers * bins * embedding
+    affordable = max(round(_PRODUCTS / (products * rows)), 10)
+    epochs = min(200 if rows < 300 else 80 if rows < 2000 else 40, affordable)
+    return Sizes(bins, embedding, _HIDDEN, members, minibatch, epochs, max(epochs // 4, 10))
