@@ -43,4 +43,4 @@ def sizes_for(table: TableSurvey, reading: Reading) -> Sizes:
     products = members * _HIDDEN * (inputs + _HIDDEN + classes) + numbers * bins * embedding
     affordable = max(round(_PRODUCTS / (products * rows)), 10)
     epochs = min(200 if rows < 300 else 80 if rows < 2000 else 40, affordable)
-    return Sizes(bins, embedding, _HIDDEN, members, minibatch, epochs, max(epochs // 4, 10))
+    return Sizes(bins, embedding, _HIDDEN, members, minibatch, epochs, max(epochs // 2, 10))
