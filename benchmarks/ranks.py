@@ -51,7 +51,8 @@ class Counting(Communicator):
 
 def traffic(model: Path, bits: int) -> str:
     weights, ranks = list(load_file(model).values()), Counting()
-    GradientSum([w.shape for w in weights], ranks, True)(np.concatenate(weights, axis=None), bits)
+    summed = GradientSum([[w.shape for w in weights]], ranks, True, None)
+    summed(0, np.concatenate(weights, axis=None), bits)
     return f"{ranks.collectives} | {ranks.sent:,}"
 
 

@@ -87,7 +87,8 @@ class _Run:
         if self._begun:
             self.commands[0] = _continuing(self.commands[0])
         skipped = sum(command.epochs for command in plan.commands[:done])
-        self.count = markers.EpochCount(plan.total_epochs, skipped)
+        planned = [command.epochs for command in self.commands if command.trains]
+        self.count = markers.EpochCount(planned, skipped)
         self._waits = any(outline.waits for outline in plan.outlines[done:])
 
     def start(self, rank_log: RunLog, held: ExitStack, began: float) -> RunRecords | None:

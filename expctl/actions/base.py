@@ -25,7 +25,7 @@ class Action(Options):
     all_ranks: ClassVar[bool] = False
     """Whether every MPI rank runs it, or only rank 0."""
     trains: ClassVar[bool] = False
-    """Whether it trains `sgd.max_epochs` epochs into `model_path`."""
+    """Whether it trains the epochs of `sgd` into `model_path`."""
     computes: ClassVar[bool] = False
     """Whether it needs the backend."""
 
@@ -60,5 +60,5 @@ class Command(CommandSpec):
 
     @property
     def epochs(self) -> int:
-        """The most epochs that the command trains."""
-        return (self.sgd.max_epochs or 0) if self.trains else 0
+        """The most epochs that the command trains; 1 if only the data can tell."""
+        return (self.sgd.known_epochs or 1) if self.trains else 0

@@ -18,6 +18,8 @@ class StepState(NamedTuple):
     """The state of each parameter whose chain keeps any."""
     carried: Mapping[str, Tensor]
     """Under truncation, for each delay: the last steps of the sequence in each slot."""
+    averages: Mapping[str, Tensor]
+    """With `sgd.average`, the moving average of each parameter that learns."""
 
     def mapped(self, change: Callable[[Tensor], Tensor]) -> "StepState":
         """The state with a function applied to each of its values."""
@@ -26,7 +28,7 @@ class StepState(NamedTuple):
             return {name: change(x) for name, x in values.items()}
 
         optimizer = {name: each(kept) for name, kept in self.optimizer.items()}
-        return StepState(each(self.weights), optimizer, each(self.carried))
+        return StepState(each(self.weights), optimizer, each(self.carried), each(self.averages))
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,31 @@ class Recipe:
     accumulates: bool = False
     slots: int = 0
     """Under truncation, how many sequences can be in progress."""
+    intermittent: tuple[int, ...] = ()
+    """The chains that sit out some updates."""
+    averages: bool = False
+    gives_norms: bool = False
+    """Whether the step reports the norms of its gradients."""
+
+    @property
+    def width(self) -> int:
+        """How many numbers an update takes.
+
+        The chains' come first, then 1 for each intermittent chain that is due and else 0, and last
+        the share of the weights that enters their averages.
+        """
+        return sum(chain.width for chain in self.chains) + len(self.intermittent) + self.averages
+
+    def due_at(self, chain: int) -> int | None:
+        """The place of the number that says whether a chain is due; None if it always is."""
+        if chain not in self.intermittent:
+            return None
+        return sum(each.width for each in self.chains) + self.intermittent.index(chain)
 
     @property
     def structure(self) -> Hashable:
         """All of the recipe but the chains' numbers, which are arguments of the step."""
         objectives = tuple((o.criterion, *o.chain_of.items()) for o in self.objectives)
         chains = tuple(chain.structure for chain in self.chains)
-        return objectives, chains, self.precision, self.accumulates, self.slots
+        extras = self.intermittent, self.averages, self.gives_norms
+        return objectives, chains, self.precision, self.accumulates, self.slots, extras

@@ -24,8 +24,9 @@ class Options(BaseModel):
 
     @model_validator(mode="after")
     def _one_of_each_pair(self) -> Self:
+        given = {key for key in self.model_fields_set if getattr(self, key) is not None}
         for first, second in self.alternatives:
-            if getattr(self, first) is not None and getattr(self, second) is not None:
+            if {first, second} <= given:
                 raise ValueError(f"give {first} or {second}, not both")
         return self
 

@@ -7,13 +7,32 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import NonNegativeFloat, PlainSerializer, PlainValidator, PositiveFloat, PositiveInt
+from pydantic import (
+    NonNegativeFloat,
+    NonNegativeInt,
+    PlainSerializer,
+    PlainValidator,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from expctl.core.options import Options
 from expctl.core.streams import Array
 
 MAX_ENTRIES = 100_000
 MAX_REPEATS = 10**12
+
+
+@dataclass(frozen=True)
+class UpdateCount:
+    """The points of a `Moment`, counted in updates."""
+
+    done: Array
+    """The updates since training began, at each point."""
+    by: Callable[[float | None], float]
+    """The updates in so many epochs, or with None in all of training."""
+    rules: bool
+    """Whether the training is laid out in updates, so that all curves go by them."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +46,7 @@ class Moment:
     fraction: Array
     """The share of the epoch that is done, at each point."""
     max_epochs: int
+    updates: UpdateCount | None = None
 
 
 @dataclass(frozen=True)
@@ -59,10 +79,14 @@ class Steps:
 class Curve(Options):
     """A linear warm-up from `start` to `peak`, then a decay to `final`."""
 
+    alternatives = (("warmup", "warmup_steps"),)
+
     peak: NonNegativeFloat
     """The value at the end of the warm-up."""
     warmup: NonNegativeFloat = 0
     """Epochs of warm-up; may be a fraction."""
+    warmup_steps: NonNegativeInt | None = None
+    """Updates of warm-up. The first has gone one step of the way, and the last is at `peak`."""
     start: NonNegativeFloat = 0
     """The value at which the warm-up starts."""
     decay: Literal["cosine", "linear", "exponential", "none"] = "cosine"
@@ -70,31 +94,41 @@ class Curve(Options):
     final: NonNegativeFloat = 0
     """The value at the end of the decay; above 0 for an exponential one."""
     epochs: PositiveFloat | None = None
-    """The epoch at whose end the decay ends. Default: `max_epochs`."""
+    """The epoch at whose end the decay ends. Default: the end of training."""
 
     @property
     def values(self) -> tuple[float, ...]:
         return (self.start, self.peak, self.final)
 
     @property
-    def follows_max_epochs(self) -> bool:
+    def ends_with_training(self) -> bool:
         return self.epochs is None and self.decay != "none"
 
+    def _timing(self, moment: Moment) -> tuple[Array, float, float]:
+        """Now, the warm-up's end and the decay's: all in epochs, or all in updates."""
+        count = moment.updates
+        if self.warmup_steps is None and not (count and count.rules):
+            return moment.epoch + moment.fraction, self.warmup, self.epochs or moment.max_epochs
+        assert count is not None
+        warm = count.by(self.warmup) if self.warmup_steps is None else self.warmup_steps
+        return count.done, warm, warm if self.decay == "none" else count.by(self.epochs)
+
     def at(self, moment: Moment) -> Array:
-        now = moment.epoch + moment.fraction
-        span = max((self.epochs or moment.max_epochs) - self.warmup, 1e-12)
-        done = np.clip(now - self.warmup, 0, span) / span
+        now, warm, end = self._timing(moment)
+        span = max(end - warm, 1e-12)
+        done = np.clip(now - warm, 0, span) / span
         if self.decay == "exponential":
             decayed = self.peak ** (1 - done) * self.final**done
         else:
             fallen = {"cosine": (1 - np.cos(np.pi * done)) / 2, "linear": done, "none": 0 * done}
             decayed = self.peak + (self.final - self.peak) * fallen[self.decay]
         with np.errstate(over="ignore"):  # After the warm-up, where it is not used.
-            rising = self.start + (self.peak - self.start) * now / max(self.warmup, 1e-12)
-        return np.asarray(np.where(now < self.warmup, rising, decayed))
+            risen = now if self.warmup_steps is None else now + 1
+            rising = self.start + (self.peak - self.start) * risen / max(warm, 1e-12)
+        return np.asarray(np.where(now < warm, rising, decayed))
 
     def written(self) -> Any:
-        return self.model_dump()
+        return self.model_dump(exclude={"warmup_steps" if self.warmup_steps is None else "warmup"})
 
 
 class BySamples(Options):

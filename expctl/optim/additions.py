@@ -10,14 +10,17 @@ from expctl.optim.base import Addition, Maths, Update, UpdateSizes
 
 
 class Clip(Addition):
-    """Limits each element of g, or its norm, to n · `clip_threshold`."""
+    """Limits each element of g, or its norm, to n · `clip_threshold`.
+
+    By `global_norm`, g *= min(1, `clip_threshold` / the norm of all mean gradients together).
+    """
 
     switch = "clip_threshold"
 
     clip_threshold: PositiveFloat | None = None
     """Limit the gradient to this much per sample."""
-    clip_by: Literal["value", "norm"] = "value"
-    """Limit each element, or each tensor's norm."""
+    clip_by: Literal["value", "norm", "global_norm"] = "value"
+    """Limit each element, each tensor's norm, or the norm of the whole mean gradient."""
 
     def derive(self, sizes: UpdateSizes) -> dict[str, Array]:
         return {"limit": (self.clip_threshold or 0) * sizes.samples}
@@ -26,6 +29,9 @@ class Clip(Addition):
         g, limit = update.gradient, update.derived["limit"]
         if self.clip_by == "value":
             return replace(update, gradient=xp.clip(g, -limit, limit))
+        if self.clip_by == "global_norm":
+            share = self.clip_threshold / update.global_norm()
+            return replace(update, gradient=g * xp.minimum(share, 1))
         return replace(update, gradient=g * xp.minimum(limit * xp.rsqrt(xp.sum(xp.square(g))), 1))
 
 

@@ -1,7 +1,7 @@
 """What an optimiser is: options, state and a formula, in one class."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol
 
@@ -72,6 +72,8 @@ class Update:
     """α, the rate for `mean_gradient`: `learning_rate`, or a rate per sample times the size."""
     derived: Mapping[str, Tensor]
     """This update's values of what the transform at work gave in `derive`."""
+    global_norm: Callable[[], Tensor]
+    """Gives the norm of the mean gradients, as they came, of all parameters in this update."""
 
     @property
     def mean_gradient(self) -> Tensor:

@@ -3,7 +3,7 @@
 `Chain.numbers` lays the numbers out before the step, and `Chain.update` reads them within it.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -99,6 +99,7 @@ class Chain:
         numbers: Sequence[Tensor],
         xp: Maths,
         *,
+        global_norm: Callable[[], Tensor],
         terms: Tensor | None = None,
         multiplier: float = 1,
     ) -> tuple[Tensor, State]:
@@ -114,7 +115,7 @@ class Chain:
         if multiplier != 1:
             rate, step_size = rate * multiplier, step_size * multiplier
         terms = samples if terms is None else terms
-        update = Update(weight, gradient, state, samples, terms, rate, step_size, {})
+        update = Update(weight, gradient, state, samples, terms, rate, step_size, {}, global_norm)
         rest = iter(numbers[_OF_THE_CHAIN:])
         for transform, fields, derived in self._links:
             given = transform.model_copy(update={name: next(rest) for name in fields})

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from expctl.core.errors import ExpctlError
-from expctl.runs.training_results import EpochResult
+from expctl.runs.training_results import EpochResult, SpanResult
 
 Result = dict[str, Any]
 """An action's entry in results.json."""
@@ -30,6 +30,9 @@ class Monitor:
 
         `metrics` are the means over the epoch so far, criterion first.
         """
+
+    def logged(self, spans: Sequence[SpanResult]) -> None:
+        """More spans of `log_every` are done. A training that continues first gives its earlier."""
 
     def epoch_ended(self, epochs: Sequence[EpochResult]) -> None:
         """The last of these epochs has ended and is saved. A rollback can shorten the list."""
@@ -60,6 +63,10 @@ class Monitors(Monitor):
     ) -> None:
         for monitor in self._monitors:
             monitor.stepped(epoch, fraction, samples, metrics)
+
+    def logged(self, spans: Sequence[SpanResult]) -> None:
+        for monitor in self._monitors:
+            monitor.logged(spans)
 
     def epoch_ended(self, epochs: Sequence[EpochResult]) -> None:
         for monitor in self._monitors:

@@ -1,6 +1,6 @@
 """What a training reports: each epoch's scores, and how it ended."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -24,6 +24,45 @@ class EpochResult:
 
 
 @dataclass(frozen=True)
+class SpanResult:
+    """The scores of the minibatches since the last line that `log_every` asked for."""
+
+    step: int
+    """The updates since training began."""
+    epoch: int
+    minibatch: int
+    """The span's last, within its epoch. Both are counted from 1."""
+    samples: int
+    metrics: dict[str, float]
+    gradient_norm: dict[str, float]
+    """For each criterion, the mean over its updates of the mean gradient's norm before clipping."""
+    learning_rate: float | None = None
+    learning_rate_per_sample: float | None = None
+    """The rate of the last update is under the key that the config gave it."""
+
+    @property
+    def rate(self) -> dict[str, float]:
+        return {key: x for key, x in self.as_json().items() if key.startswith("learning_rate")}
+
+    @property
+    def place(self) -> tuple[int, int]:
+        return self.epoch, self.minibatch
+
+    def as_json(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value is not None}
+
+
+def add_spans(spans: list[SpanResult], more: Iterable[SpanResult]) -> bool:
+    """Append to a list. True if training went back, so that spans from there on were replaced."""
+    replaced = False
+    for span in more:
+        while spans and spans[-1].place >= span.place:
+            replaced = bool(spans.pop())
+        spans.append(span)
+    return replaced
+
+
+@dataclass(frozen=True)
 class BestEpoch:
     """The epoch whose model scored best on the validation set, by one node."""
 
@@ -42,7 +81,7 @@ class TrainingResult:
     directions: Mapping[str, Direction]
     best: Mapping[str, BestEpoch]
     stopped: str | None
-    """Why training ended before `max_epochs`."""
+    """Why training ended before its length was reached."""
     final_epoch: int | None
     """The epoch that early stopping made the final model."""
 

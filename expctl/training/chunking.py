@@ -38,26 +38,25 @@ class ChunkReader:
         self.planner, self.step = planner, step
         self._data, self._seed, self._order = spec.data, spec.settings.seed, planner.order
         self._triggers, self._accumulate = spec.triggers, spec.sgd.accumulate
+        self._epoch_minibatches = (spec.sgd.validate_every or 0) * spec.sgd.accumulate
 
     def pieces(
         self, epoch: Epoch, first: int, stop: int, meetings: Sequence[int] = ()
     ) -> list[Piece]:
         """Cut where ranks meet, a checkpoint is due, the size changes, or a chunk is full."""
-        group, sizes = self._accumulate, epoch.minibatches.sizes
+        group, bounds = self._accumulate, epoch.bounds
         if first >= stop:
             return []
-        largest = np.maximum.reduceat(sizes, np.arange(0, len(sizes), group))
-        cuts = {*(np.flatnonzero(np.diff(largest)) + 1) * group, *meetings}
-        cuts.update(-(-due // group) * group for due in self._triggers.save_points(stop))
+        largest = np.maximum.reduceat(epoch.minibatches.sizes, bounds[:-1])
+        cuts = {*np.flatnonzero(np.diff(largest)) + 1}
+        cuts.update(bounds.searchsorted([*meetings, *self._triggers.save_points(stop)]))
         block = int(np.diff([0, *meetings]).max()) if meetings else CHUNK_MINIBATCHES
-        pieces = []
-        for begin, end in pairwise(
-            sorted({first, stop, *(int(c) for c in cuts if first < c < stop)})
-        ):
-            capacity = self._capacity(int(largest[begin // group]), min(block, CHUNK_MINIBATCHES))
-            pieces += [
-                Piece(at, min(at + capacity, end), capacity) for at in range(begin, end, capacity)
-            ]
+        low, high, pieces = epoch.updates_begun(first), epoch.updates_begun(stop), []
+        for begin, end in pairwise(sorted({low, high, *(int(c) for c in cuts if low < c < high)})):
+            size = self._order.samples_in(largest[begin])
+            capacity = self._capacity(size, min(block, CHUNK_MINIBATCHES))
+            ends = np.minimum(bounds[[*range(begin, end, capacity // group), end]], stop).tolist()
+            pieces += [Piece(at, until, capacity) for at, until in pairwise(ends)]
         return pieces
 
     def _capacity(self, size: int, limit: int) -> int:
@@ -66,6 +65,7 @@ class ChunkReader:
         samples = min(CHUNK_BYTES // row_bytes, CHUNK_WORK // self.step.work_per_sample)
         most = max(1, min(samples // size, limit, self._triggers.save_every or samples))
         needed = -(-self._order.epoch_samples // min(size, self._order.pass_samples))
+        needed = self._epoch_minibatches or needed
         capacity = -(-needed // -(-needed // most))
         return -(-capacity // self._accumulate) * self._accumulate
 

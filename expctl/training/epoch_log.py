@@ -2,11 +2,14 @@
 
 import time
 
+import numpy as np
+
 from expctl.core.streams import Array
 from expctl.evaluation.scores import Scores
 from expctl.evaluation.totals import Totals
 from expctl.optim.sgd import WithMomentum
 from expctl.runs.display.cntk_log import EpochLines
+from expctl.runs.training_results import SpanResult
 from expctl.training.epochs import Epoch, EpochPlanner
 from expctl.training.spec import TrainingSpec
 from expctl.training.state import Progress
@@ -18,32 +21,58 @@ class EpochLog:
     def __init__(
         self, spec: TrainingSpec, planner: EpochPlanner, epoch: Epoch, progress: Progress
     ) -> None:
-        self._graph, self._count = spec.model.graph, len(epoch.minibatches)
-        self._lines = EpochLines(epoch.number + 1, spec.max_epochs)
+        self._graph, self._epoch, self._records = spec.model.graph, epoch, bool(spec.sgd.log_every)
+        self._lines = EpochLines(epoch.number + 1, max(planner.duration.epochs, epoch.number + 1))
         self._spans, self._clock = spec.triggers.logs(progress.minibatch), time.perf_counter()
-        self._rate = 0.0
-        """The rate of the epoch's last update, since a warm-up's first is 0."""
-        if self._count:
-            sizes = planner.sizes(epoch, 0, self._count)
-            rates, own = (
-                spec.learners.rates(sizes, epoch.rate)[0],
-                spec.learners.chains[0].optimizer,
-            )
+        sizes, learners = planner.sizes(epoch, 0, epoch.updates), spec.learners
+        rates = learners.rates(sizes, planner.adjusted_rate(epoch, 0, epoch.updates))[0]
+        self._per_sample = np.append(0, rates)
+        """The section's rate at the latest update, after so many."""
+        self._on_mean = np.append(0, rates * sizes.configured) if spec.sgd.learning_rate else None
+        if epoch.updates:
+            own = learners.chains[0].optimizer
             kept = own.kept(sizes)[0] if isinstance(own, WithMomentum) else 0
-            self._lines.began(rates[0], kept, sizes.samples[0], sizes.configured[0])
-            self._rate = rates[-1]
+            first = sizes.samples[0], sizes.configured[0]
+            self._lines.began(rates[0], self._rates(1)[1], kept, *first)
 
-    def stepped(self, before: int, sums: Array) -> None:
-        """Log the spans that end among the minibatches after `before`, which one call computed."""
-        now = time.perf_counter()
+    def _rates(self, updates: int) -> tuple[float, float | None]:
+        """The rate per sample, and `learning_rate` if that is the key that was given."""
+        on_mean = None if self._on_mean is None else float(f"{self._on_mean[updates]:.14g}")
+        return float(self._per_sample[updates]), on_mean
+
+    def stepped(self, before: int, sums: Array) -> list[SpanResult]:
+        """Log the spans that end among the minibatches after `before`, which one call computed.
+
+        With `log_every` they are also given back, for the records.
+        """
+        now, epoch, names = time.perf_counter(), self._epoch, self._graph.averaged
         each, self._clock = (now - self._clock) / len(sums), now
+        results = []
         for first, last, table in self._spans.add(before, sums):
-            scores = Totals(self._graph, self._graph.averaged, table).scores
-            self._lines.span(first, last, self._count, scores, each * (last - first + 1))
+            scores, updates = (
+                Totals(self._graph, names, table[:, :2]).scores,
+                epoch.updates_begun(last),
+            )
+            norms = Totals(self._graph, names, table[:, 2:]).means if self._records else {}
+            per_sample, on_mean = self._rates(updates)
+            span = SpanResult(
+                epoch.start.updates + updates,
+                epoch.number + 1,
+                last,
+                scores.samples,
+                scores.values,
+                norms,
+                on_mean,
+                per_sample if on_mean is None else None,
+            )
+            self._lines.span(first, len(epoch.minibatches), span, scores, each * (last - first + 1))
+            results.append(span)
+        return results if self._records else []
 
     def trained(self, progress: Progress) -> None:
-        scores = progress.totals(self._graph).scores
-        self._lines.trained(scores, progress.samples + scores.samples, self._rate, progress.seconds)
+        """The rate is that of the epoch's last update, since a warm-up's first is 0."""
+        scores, rates = progress.totals(self._graph).scores, self._rates(self._epoch.updates)
+        self._lines.trained(scores, progress.samples + scores.samples, *rates, progress.seconds)
 
     def validated(self, scores: Scores) -> None:
         self._lines.validated(scores)

@@ -1,14 +1,15 @@
 """From the `sgd` keys to each parameter's chain, and to the numbers of each update."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from math import prod
 
 import numpy as np
 from pydantic import ValidationError
 
 from expctl.backends.step import Objective
-from expctl.core.errors import Problem, Refusal
+from expctl.core.errors import Problem, Refusal, suggestion
 from expctl.core.streams import Array
 from expctl.graph.graph import Graph
 from expctl.optim.base import Addition, UpdateSizes
@@ -26,8 +27,11 @@ class Learners:
     chains: tuple[Chain, ...]
     """The chain of each of those."""
     learner_of: dict[str, int]
-    """The learner of each parameter that the criterion depends on and that is not frozen."""
+    """The learner of each parameter that its criterion depends on and that is not frozen."""
     objectives: tuple[Objective, ...]
+    every: dict[int, int]
+    """For each learner that does not move in every update, in how many it moves once."""
+    average: float
 
     @classmethod
     def of(cls, sgd: SgdOptions, graph: Graph) -> "Learners":
@@ -46,16 +50,23 @@ class Learners:
                     problems.append(Problem(key, f"{name} is also in learner {chosen[name] - 1}"))
         if problems:
             raise Refusal(problems)
-        trained = [
-            node.name
-            for node in graph.needed(graph.reported[:1])
-            if node.is_parameter and node.attrs.get("learning_rate_multiplier")
-        ]
-        options, learner_of = sgd.update_options, {name: chosen.get(name, 0) for name in trained}
-        chains = tuple(_chain(each, number) for number, each in enumerate(options))
-        return cls(options, chains, learner_of, (Objective(graph.reported[0], learner_of),))
+        own = {n: each.criterion for n, each in enumerate(sgd.learners, 1) if each.criterion}
 
-    def rates(self, sizes: UpdateSizes, adjusted: float | None) -> list[Array]:
+        def objective(criterion: str, learner: int | None) -> Objective:
+            """That of one learner, or with None that of all who have no criterion of their own."""
+            chain_of = {name: chosen.get(name, 0) for name in _learning(graph, criterion)}
+            moved = {k: n for k, n in chain_of.items() if (n if n in own else None) == learner}
+            return Objective(criterion, moved)
+
+        objectives = [objective(criterion, number) for number, criterion in own.items()]
+        objectives.append(objective(graph.reported[0], None))
+        learner_of = {name: n for each in objectives for name, n in each.chain_of.items()}
+        options = sgd.update_options
+        chains = tuple(_chain(each, number) for number, each in enumerate(options))
+        every = {n: each.every for n, each in enumerate(sgd.learners, 1) if each.every > 1}
+        return cls(options, chains, learner_of, tuple(objectives), every, sgd.average)
+
+    def rates(self, sizes: UpdateSizes, adjusted: Array | float | None) -> list[Array]:
         """Each learner's rate per sample at some updates.
 
         `adjusted` replaces the section's; other learners' change in proportion.
@@ -69,10 +80,17 @@ class Learners:
             for r in rates
         ]
 
-    def numbers(self, sizes: UpdateSizes, adjusted: float | None) -> Array:
-        """[update, number]: what the chains take, end to end."""
+    def numbers(self, sizes: UpdateSizes, adjusted: Array | float | None) -> Array:
+        """[update, number], as `Recipe.width` lays them out."""
+        assert sizes.moment.updates is not None
         pairs = zip(self.chains, self.rates(sizes, adjusted), strict=True)
-        return np.concatenate([chain.numbers(sizes, rate) for chain, rate in pairs], axis=1)
+        columns, done = (
+            [chain.numbers(sizes, rate) for chain, rate in pairs],
+            sizes.moment.updates.done,
+        )
+        columns += [(done + 1) % every == 0 for every in self.every.values()]
+        columns += [np.full(len(done), 1 - self.average)] if self.average else []
+        return np.column_stack(columns)
 
     def idle_keys(self) -> Iterator[tuple[str, str]]:
         """Each key that is set but in no chain that trains a parameter, and why it is not."""
@@ -89,6 +107,28 @@ class Learners:
                     reason = "" if key == kind.switch else f"without {kind.switch}"
             if reason:
                 yield key, reason
+
+
+def _learning(graph: Graph, criterion: str) -> list[str]:
+    """The parameters that a node depends on and that are not frozen."""
+    parameters = (node for node in graph.needed([criterion]) if node.is_parameter)
+    return [node.name for node in parameters if node.attrs.get("learning_rate_multiplier")]
+
+
+def with_criteria(graph: Graph, sgd: SgdOptions) -> Graph:
+    """The graph with the learners' criteria among its metrics."""
+    metrics = dict.fromkeys(graph.metrics)
+    for number, learner in enumerate(sgd.learners):
+        if (name := learner.criterion) is None:
+            continue
+        key = f"sgd.learners.{number}.criterion"
+        if name not in graph:
+            raise Refusal.of(key, f"there is no node {name}{suggestion(name, graph.names)}")
+        node = graph[name]
+        if graph.is_whole_set(name) or node.axis is None or prod(node.shape or ()) != 1:
+            raise Refusal.of(key, f"{name} is not one number for each sample of the data")
+        metrics |= {} if name == graph.criterion else {name: None}
+    return replace(graph, metrics=tuple(metrics))
 
 
 def _chain(options: UpdateOptions, learner: int) -> Chain:

@@ -37,15 +37,18 @@ class Trainer:
 
     def train(self) -> TrainingResult:
         state = self._first_state()
-        self.monitor.training_began(self.spec.max_epochs, self.saver.epochs)
+        self.monitor.training_began(self.planner.duration.epochs, self.saver.epochs)
+        if spans := self.saver.checkpoints.spans(state.progress):
+            self.monitor.logged(spans)
         with stop_signals(wait=True) as stop:
             while not self.triggers.finishes(state.progress):
                 state = self.controller.before_epoch(state)
                 if not state.progress.stopped:
-                    epoch = self.planner.epoch(state.progress.epoch, state.progress.control)
-                    log = EpochLog(self.spec, self.planner, epoch, state.progress)
+                    now = state.progress
+                    epoch = self.planner.epoch(now.epoch, now.control, now.position)
+                    log = EpochLog(self.spec, self.planner, epoch, now)
                     state = self._step_until_validation(state, epoch, log, stop)
-                    state = self._validate_and_save(state, log)
+                    state = self._validate_and_save(state, epoch, log)
                 if signal := agreed_signal(stop, self.ranks):
                     raise Interrupted(signal)
         result = self.saver.final(state.model(self.model), state.progress)
@@ -71,7 +74,9 @@ class Trainer:
             before = state.progress
             now = before.after(done.sums, seconds=time.perf_counter() - began)
             state = replace(done.state, progress=now)
-            log.stepped(before.minibatch, done.sums)
+            if spans := log.stepped(before.minibatch, done.figures):
+                self.saver.spans += spans
+                self.monitor.logged(spans)
             if now.diverged:
                 break
             totals, fraction = now.totals(graph), now.minibatch / len(epoch.minibatches)
@@ -86,7 +91,9 @@ class Trainer:
                 raise Interrupted(signal)
         return state
 
-    def _validate_and_save(self, state: TrainingState, log: EpochLog) -> TrainingState:
+    def _validate_and_save(
+        self, state: TrainingState, epoch: Epoch, log: EpochLog
+    ) -> TrainingState:
         """End an epoch: score its model, judge it, and then keep it or roll back."""
         model, progress = state.model(self.model), state.progress
         finite = state.is_finite
@@ -106,8 +113,9 @@ class Trainer:
         if rolled_back:
             self.saver.roll_back(state)
             return state
-        progress = self.spec.selection.after(result, state.progress.next_epoch(result.samples))
-        state = replace(state, progress=progress)
+        ended = state.progress.next_epoch(result.samples, epoch.end)
+        ended = ended.changed(cut_short=progress if epoch.cut_short else None)
+        state = replace(state, progress=self.spec.selection.after(result, ended))
         self.saver.epoch(model, result, state)
         self.monitor.epoch_ended(self.saver.epochs)
         return state

@@ -4,11 +4,12 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from expctl.core.options import OneOrMore, Options
-from expctl.core.schedules import FractionSchedule, SizeSchedule, constant
+from expctl.core.options import Fraction, OneOrMore, Options
+from expctl.core.schedules import FractionSchedule, SizeSchedule, Steps, constant
 from expctl.optim.options import UpdateOptions
 from expctl.parallel.options import ParallelOptions
 
+MAX_EPOCHS = 1_000_000
 _AFTER_EPOCH = (
     "interval",
     "metric",
@@ -27,6 +28,10 @@ class LearnerOptions(UpdateOptions):
 
     parameters: OneOrMore[str]
     """Globs over parameter names, such as `*.b`."""
+    criterion: str | None = None
+    """The node that these parameters minimise, in a turn of their own before the others'."""
+    every: PositiveInt = 1
+    """Move these parameters only in every so many updates."""
 
 
 class EarlyStopping(Options):
@@ -110,16 +115,31 @@ class AutoAdjust(Options):
 class SgdOptions(UpdateOptions):
     """How to train."""
 
-    max_epochs: int | None = Field(default=None, ge=1, le=1_000_000)
-    """How many epochs to train. Training needs it."""
+    alternatives = (
+        *UpdateOptions.alternatives,
+        ("max_epochs", "max_steps"),
+        ("epoch_size", "validate_every"),
+        ("minibatch_size", "minibatch_records"),
+    )
+
+    max_epochs: int | None = Field(default=None, ge=1, le=MAX_EPOCHS)
+    """How many epochs to train. Training needs it, or `max_steps`."""
+    max_steps: int | None = Field(default=None, ge=1, le=10**9)
+    """How many updates to train, across passes."""
+    validate_every: PositiveInt | None = None
+    """Updates per epoch, across passes. Default: those of one pass."""
     epoch_size: int = Field(default=0, ge=0, le=10**9)
     """Samples per epoch; 0 is one pass over the data."""
     minibatch_size: SizeSchedule = constant(256)
     """Samples per minibatch, over all ranks together. A schedule."""
+    minibatch_records: SizeSchedule | None = None
+    """Records per minibatch, whatever their lengths. A schedule."""
     accumulate: PositiveInt = 1
     """Sum this many minibatches into one update."""
     learners: tuple[LearnerOptions, ...] = ()
     """Other update rules for some of the parameters."""
+    average: Fraction = 0
+    """Validate and save a moving average of the weights, of which each update keeps this share."""
     dropout_rate: FractionSchedule | None = None
     """The rate of every `dropout` that has none of its own. A schedule."""
     truncation_length: PositiveInt | None = None
@@ -133,11 +153,28 @@ class SgdOptions(UpdateOptions):
     checkpoint_every: PositiveInt | None = None
     """Also write a checkpoint within an epoch, after every so many minibatches."""
     log_every: NonNegativeInt | None = None
-    """Log a line for every so many minibatches. Default: 10 if `trace_level` is above 0."""
+    """Log and record every so many minibatches. Default: log every 10 if `trace_level` is set."""
     log_first: NonNegativeInt = 0
     """Log a line for each of an epoch's first so many minibatches."""
     parallel: ParallelOptions = ParallelOptions()
     """How ranks train together."""
+
+    @property
+    def sizes(self) -> Steps:
+        """The sizes of minibatches, in records or in samples."""
+        return self.minibatch_records or self.minibatch_size
+
+    @property
+    def known_epochs(self) -> int | None:
+        """The most epochs that are trained, unless that depends on the data."""
+        if self.max_steps and self.validate_every:
+            return -(-self.max_steps // self.validate_every)
+        return self.max_epochs
+
+    @property
+    def criteria(self) -> list[str]:
+        """The nodes that learners minimise."""
+        return [learner.criterion for learner in self.learners if learner.criterion]
 
     @property
     def update_options(self) -> tuple[UpdateOptions, ...]:

@@ -7,12 +7,14 @@ from functools import cached_property
 from expctl.backends.step import Recipe
 from expctl.core.errors import Problem, Refusal
 from expctl.core.settings import Settings
+from expctl.data.batching.order import Order
 from expctl.data.dataset import DataSet
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.training.checkpoints import identity
 from expctl.training.checkpoints.files import Checkpoints
 from expctl.training.checkpoints.identity import Identity
+from expctl.training.duration import order_of
 from expctl.training.learners import Learners
 from expctl.training.options import SgdOptions
 from expctl.training.selection import Selection
@@ -37,10 +39,10 @@ class TrainingSpec:
     upgrade: Callable[["TrainingSpec", Identity], Identity] | None = None
     """Gives today's form of the identity in a checkpoint of format 1."""
 
-    @property
-    def max_epochs(self) -> int:
-        assert self.sgd.max_epochs is not None
-        return self.sgd.max_epochs
+    @cached_property
+    def order(self) -> Order:
+        seed = self.settings.seed if self.shuffle else None
+        return order_of(self.data, self.sgd, seed, self.bucket)
 
     @cached_property
     def triggers(self) -> Triggers:
@@ -63,6 +65,9 @@ class TrainingSpec:
             self.settings.precision,
             accumulates=sgd.accumulate > 1,
             slots=max(1, largest // sgd.truncation_length) if sgd.truncation_length else 0,
+            intermittent=tuple(self.learners.every),
+            averages=bool(sgd.average),
+            gives_norms=bool(sgd.log_every),
         )
 
     @cached_property
@@ -98,10 +103,14 @@ class TrainingSpec:
         if identity.VERSION not in before and self.upgrade:
             before = self.upgrade(self, before)
         problems = identity.differences(before, self.identity)
-        if (reached := progress.epoch + bool(progress.minibatch)) > self.max_epochs:
+        reached, steps = progress.epoch + bool(progress.minibatch), self.sgd.max_steps
+        if reached > (self.sgd.max_epochs or reached):
             problems.append(
                 Problem("sgd.max_epochs", f"training has already reached epoch {reached}")
             )
+        begun = -(-progress.minibatch // self.sgd.accumulate)
+        if steps and (made := progress.position.updates + begun) > steps:
+            problems.append(Problem("sgd.max_steps", f"training has already made {made} updates"))
         if problems:
             hint = (
                 f"training cannot continue from the checkpoint beside {self.model_path}; undo the "

@@ -39,6 +39,17 @@ class Control(_Record):
     """The latest rates that a search chose."""
 
 
+class Position(_Record):
+    """Where an epoch begins."""
+
+    updates: int = 0
+    """How many came before it."""
+    passes: int = 0
+    """With `validate_every`, the passes that have ended."""
+    pass_began: int = 0
+    """With `validate_every`, the updates that those passes made."""
+
+
 class Best(_Record):
     """An epoch, counted from 1, and its score."""
 
@@ -59,13 +70,17 @@ class Progress(_Record):
     """The time spent on those minibatches."""
     samples: int = 0
     """The criterion's count over the epochs that have ended."""
+    position: Position = Position()
+    """Of the epoch that is next or in progress."""
     control: Control = Control()
     best: dict[str, Best] = {}
     """The best epoch by the validation set, for each reported node that has a direction."""
     improved: Best | None = None
     """The last epoch that early stopping counted as an improvement."""
     stopped: str | None = None
-    """Why training ended before `max_epochs`."""
+    """Why training ended before its length was reached."""
+    cut_short: "Progress | None" = None
+    """If `max_steps` ended the last epoch early, the progress to go on from when it is raised."""
 
     def after(self, sums: Array, *, seconds: float) -> "Progress":
         """The progress after more minibatches, which have these sums."""
@@ -73,11 +88,10 @@ class Progress(_Record):
         total = added_up(start, sums)[-1].tolist()
         return self.changed(minibatch=self.minibatch + len(sums), sums=total, seconds=seconds)
 
-    def next_epoch(self, samples: int) -> "Progress":
+    def next_epoch(self, samples: int, position: Position) -> "Progress":
         """The progress once the epoch has ended, after so many samples."""
-        return self.changed(
-            epoch=self.epoch + 1, minibatch=0, sums=None, seconds=0, samples=self.samples + samples
-        )
+        ended = self.changed(epoch=self.epoch + 1, minibatch=0, sums=None, seconds=0)
+        return ended.changed(samples=self.samples + samples, position=position)
 
     def totals(self, graph: Graph) -> Totals:
         """The totals of the epoch so far."""
@@ -135,6 +149,6 @@ class TrainingState:
         return not self.progress.diverged and all(np.isfinite(x).all() for x in weights)
 
     def model(self, first: Model) -> Model:
-        """The model that is validated and saved: the first one, with this state's weights."""
-        trained = {name: np.asarray(x) for name, x in self.step.weights.items()}
+        """The model that is validated and saved: the first one, with the averages or weights."""
+        trained = {n: np.asarray(x) for n, x in {**self.step.weights, **self.step.averages}.items()}
         return replace(first, tensors={**first.tensors, **trained})

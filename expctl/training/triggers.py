@@ -12,16 +12,16 @@ from expctl.training.state import Progress
 class Triggers:
     """Answers from counts alone, so that all ranks get the same answers."""
 
-    max_epochs: int
+    max_epochs: int | None
+    max_steps: int | None
     log_every: int
     log_first: int
     save_every: int | None
 
     @classmethod
     def of(cls, sgd: SgdOptions, settings: Settings) -> "Triggers":
-        assert sgd.max_epochs is not None
         log_every = 10 * (settings.trace_level > 0) if sgd.log_every is None else sgd.log_every
-        return cls(sgd.max_epochs, log_every, sgd.log_first, sgd.checkpoint_every)
+        return cls(sgd.max_epochs, sgd.max_steps, log_every, sgd.log_first, sgd.checkpoint_every)
 
     def logs(self, done: int) -> Spans:
         """The spans that get a line of the log, after so many minibatches."""
@@ -40,4 +40,8 @@ class Triggers:
         return done == minibatches
 
     def finishes(self, progress: Progress) -> bool:
-        return progress.epoch >= self.max_epochs or progress.stopped is not None
+        if progress.stopped is not None:
+            return True
+        if self.max_steps:
+            return progress.position.updates >= self.max_steps
+        return progress.epoch >= (self.max_epochs or 0)

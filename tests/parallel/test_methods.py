@@ -65,6 +65,13 @@ AS_ONE_PROCESS = {
         "linear.yaml",
         {"sgd.auto_adjust.rate": "after_epoch", "sgd.learning_rate_per_sample": 3},
     ),
+    "recipe": (
+        "sequences.yaml",
+        {"command": "train", "sgd.optimizer": "adamw", "sgd.average": 0.5, "sgd.log_every": 2}
+        | {"sgd.max_steps": 9, "sgd.validate_every": 4, "sgd.minibatch_records": 2}
+        | {"sgd.clip_by": "global_norm", "sgd.clip_threshold": 0.5}
+        | {"sgd.learners": [{"parameters": "*.b", "criterion": "ce", "every": 2}]},
+    ),
     "rank_0_alone": ("linear.yaml", {"parallel_train": False, "sgd.parallel.gradient_bits": 1}),
 }
 NORMED = {"network.nodes.ce": "cross_entropy_with_softmax(y, batch_norm(x) @ W + b)"}

@@ -27,8 +27,8 @@ def test_rows_are_packed_and_come_back_as_the_formula_says(bits, at_zero, rows, 
 def test_what_quantising_loses_is_kept_for_later(bits, shapes, seed):
     size = sum(int(np.prod(shape)) for shape in shapes)
     totals = np.random.default_rng(seed).normal(size=(5, size + 3)).astype(np.float32)
-    summed = GradientSum(list(map(tuple, shapes)), Communicator(), True)
-    applied = np.array([summed(each, bits) for each in totals])
+    summed = GradientSum([list(map(tuple, shapes))], Communicator(), True, None)
+    applied = np.array([summed(0, each, bits) for each in totals])
     assert applied.dtype == np.float32 and np.array_equal(applied[:, size:], totals[:, size:])
     owed = sum(summed.residuals or [0])
     np.testing.assert_allclose(applied.sum(0)[:size] + owed, totals.sum(0)[:size], atol=1e-4)
@@ -37,5 +37,5 @@ def test_what_quantising_loses_is_kept_for_later(bits, shapes, seed):
 @pytest.mark.parametrize("bits", [1, 4])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_quantising_does_not_hide_divergence(bits, bad):
-    total = GradientSum([(3,)], Communicator(), True)(np.array([1, bad, -1]), bits)
+    total = GradientSum([[(3,)]], Communicator(), True, None)(0, np.array([1, bad, -1]), bits)
     assert not np.isfinite(total).all()

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import expctl
-from expctl.runs.monitor import Monitors
 from tests.training.running import (
     W,
     X,
@@ -40,21 +38,6 @@ def stateful(sequences=False, **sgd):
 
 def epoch_files():
     return sorted(int(path.stem.rpartition("epoch")[2]) for path in Path("out").glob("*.epoch*"))
-
-
-@pytest.fixture
-def interrupt(monkeypatch):
-    """`interrupt(n)` has the signal arrive during the nth stretch of minibatches from then on."""
-    stepped, left = Monitors.stepped, [0]
-
-    def counted(*arguments, **keywords):
-        left[0] -= 1
-        if left[0] == 0:
-            signal.raise_signal(signal.SIGINT)
-        stepped(*arguments, **keywords)
-
-    monkeypatch.setattr(Monitors, "stepped", counted)
-    return lambda count: left.__setitem__(0, count)
 
 
 @pytest.mark.parametrize("sequences", [False, True])

@@ -1,54 +1,92 @@
-"""A step runs its objectives in order, each on the weights that the one before it left."""
+"""Learners with a criterion of their own take turns, each on the weights that the last left."""
 
+import json
+from pathlib import Path
+
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from expctl.backends.step import Objective
-from expctl.core.settings import Settings
-from expctl.parallel.communicator import Communicator
-from expctl.runs.monitor import Monitor
-from expctl.training.learners import Learners
-from expctl.training.loop import Trainer
-from expctl.training.options import SgdOptions
-from expctl.training.spec import TrainingSpec
-from tests.backends.computing import data_set, model_of, per_record
-from tests.training.running import Learner, X, Y, minibatches, tensors
+from tests.parallel.by_hand import quantised
+from tests.training.running import Learner, W, X, Y, losses, minibatches, regression, tensors
 
 NODES = {
-    "A": "parameter([3, 2])",
-    "B": "parameter([3, 2])",
-    "teacher": "squared_error(x @ A - x @ B, y)",
-    "loss": "squared_error(x @ B, x @ A)",
+    "A": f"parameter([3, 2], value={(-W).tolist()})",
+    "teacher": "squared_error(x @ A - z, y)",
+    "loss": "squared_error(z, x @ A)",
 }
+KEYS = {"learning_rate": 0.1, "momentum": 0.5}
+TEACHER = {"parameters": "A", "optimizer": "adam", "criterion": "teacher"}
 
 
-class TwoObjectives(TrainingSpec):
-    @property
-    def learners(self):
-        one = Learners.of(self.sgd, self.model.graph)
-        objectives = Objective("teacher", {"A": 1}), Objective("loss", {"B": 0})
-        return Learners(one.options, one.chains, one.learner_of, objectives)
-
-
-@pytest.mark.parametrize("parallel", [{}, {"gradient_bits": 64}], ids=["whole", "in halves"])
-def test_each_objective_moves_its_own_parameters(parallel):
-    data = data_set(x=per_record(X), y=per_record(Y))
-    keys = {"learning_rate": 0.1, "momentum": 0.5}
-    learners = [{"parameters": "A", "optimizer": "adam"}]
-    sgd = SgdOptions(max_epochs=1, minibatch_size=8, learners=learners, parallel=parallel, **keys)
-    settings = Settings(precision="double", parallel_train=bool(parallel))
-    model = model_of(NODES, data.streams, criterion="loss")
-    spec = TwoObjectives(model, data, None, sgd, settings, "out/model.safetensors", shuffle=False)
-    result = Trainer(spec, Communicator(), Monitor()).train()
-
-    a = Learner(model.tensors["A"], keys | {"optimizer": "adam"})
-    b, total = Learner(model.tensors["B"], keys), 0
-    for rows in minibatches(8):
-        x = X[rows]
-        a.update(2 * x.T @ (x @ (a.w - b.w) - Y[rows]), len(rows))
-        error = x @ (b.w - a.w)
-        b.update(2 * x.T @ error, len(rows))
+def by_turns(every=(1, 1), sent=lambda _name, gradient: gradient):
+    """A and W after three epochs, the mean loss, and the norms of each one's mean gradients."""
+    a, w = Learner(-W, KEYS | {"optimizer": "adam"}), Learner(W, KEYS)
+    total, norms = 0, []
+    for number, rows in enumerate(minibatches(8) * 3, 1):
+        x, seen = X[rows], {}
+        if number % every[0] == 0:
+            seen["teacher"] = 2 * x.T @ (x @ (a.w - w.w) - Y[rows])
+            a.update(sent("A", seen["teacher"]), len(rows))
+        error = x @ (w.w - a.w)
+        if number % every[1] == 0:
+            seen["loss"] = 2 * x.T @ error
+            w.update(sent("W", seen["loss"]), len(rows))
         total += (error**2).sum()
-    assert_allclose(tensors()["A"], a.w)
-    assert_allclose(tensors()["B"], b.w)
-    assert result.epochs[0].metrics["loss"] == pytest.approx(total / len(X))
+        norms.append({name: np.linalg.norm(g) / len(rows) for name, g in seen.items()})
+    return a.w, w.w, total / 66, norms
+
+
+def experiment(*learners, **sgd):
+    sgd |= KEYS | {"learners": list(learners)}
+    return regression(network={"nodes": NODES}, sgd=sgd, parallel_train="parallel" in sgd)
+
+
+@pytest.mark.parametrize("sgd", [{}, {"parallel": {"gradient_bits": 64}}], ids=["whole", "halves"])
+def test_each_learner_minimises_its_own_node_in_its_own_updates(cli, sgd):
+    learners = TEACHER | {"every": 2}, {"parameters": "W", "every": 4}
+    cli(experiment(*learners, log_every=1, **sgd))
+    a, w, loss, norms = by_turns((2, 4))
+    assert_allclose(tensors()["A"], a)
+    assert_allclose(tensors()["W"], w)
+    assert np.mean(losses()) == pytest.approx(loss)
+    assert len(losses(node="teacher")) == 3
+    rows = map(json.loads, Path("out/metrics.jsonl").read_text().splitlines())
+    logged = [row["gradient_norm"] for row in rows if "step" in row]
+    assert logged == [pytest.approx(each) for each in norms]
+
+
+def test_every_criterions_gradient_is_quantised_and_keeps_its_own_residuals(cli, interrupt):
+    lost, calls = {}, {"A": 0, "W": 0}
+
+    def sent(name, gradient):
+        if calls[name] % 3 == 0:
+            lost[name] = np.zeros((2, 3, 2))
+        calls[name] += 1
+        for owed in lost[name]:
+            exact = gradient + owed
+            gradient = np.array([quantised(row, 1) for row in exact])
+            owed[:] = exact - gradient
+        return gradient
+
+    student = {"parameters": "W", "criterion": "loss"}
+    config = experiment(TEACHER, student, parallel={"gradient_bits": 1}, checkpoint_every=1)
+    interrupt(4)
+    cli(config, status=130)
+    cli(config)
+    a, w, *_ = by_turns(sent=sent)
+    assert_allclose(tensors()["A"], a)
+    assert_allclose(tensors()["W"], w)
+
+
+@pytest.mark.parametrize(
+    ("learner", "sgd", "message"),
+    [
+        ({"criterion": "techer"}, {}, "did you mean teacher"),
+        ({"criterion": "z"}, {}, "z is not one number"),
+        ({}, {"parallel": {"buffered_async": True}}, "must see the updates before its own"),
+        ({}, {"parallel": {"method": "block_momentum"}, "average": 0.9}, "each rank has its own"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused(cli, learner, sgd, message):
+    assert message in cli("check", experiment(TEACHER | learner, **sgd), status=2).err

@@ -103,7 +103,8 @@ class Preview(CommandContext):
         elif not (parent := next(p for p in target.parents if p.exists())).is_dir():
             self.problem(key, f"cannot make {path}, because {parent} is a file")
         self.files_written[self.key(key)] = path
-        epochs = (self.command.sgd.max_epochs or 1) if self._is_trained(path) else 0
+        sgd = self.command.sgd
+        epochs = (sgd.known_epochs or sgd.max_steps or 1) if self._is_trained(path) else 0
         self.promises.files[target.resolve()] = PromisedFile(self.command.name, epochs=epochs)
 
     def _is_trained(self, path: str) -> bool:

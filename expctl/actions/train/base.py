@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from expctl.actions.base import Action
@@ -22,6 +23,7 @@ from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.training.checkpoints.files import Checkpoints
 from expctl.training.checkpoints.model_files import split_epoch
+from expctl.training.learners import with_criteria
 from expctl.training.selection import direction_problems
 from expctl.training.spec import TrainingSpec
 
@@ -55,7 +57,7 @@ class TrainingAction(Action):
         path, validated = command.model_path, VALIDATION in command.new_source().data_sets
         feeds = {VALIDATION: _validation_streams} if validated else {}
         return Declaration(
-            nodes=training_roots,
+            nodes=partial(training_roots, criteria=command.sgd.criteria),
             data=self.data,
             feeds={**feeds, self.data: training_streams},
             writes={"model_path": path} if path and not parse_best(path) else {},
@@ -72,7 +74,7 @@ class TrainingAction(Action):
         if (replaced := preview.earlier.file(path)) and replaced.epochs:
             message = f"{replaced.command} also trains into {path}; give each its own model_path"
             preview.problem("model_path", message)
-        model = _with_directions(self.outline(preview), command)
+        model = _as_configured(self.outline(preview), command)
         preview.makes_model(path, self._as_trained(preview, model))
         check_training(preview, model)
         preview.problems += direction_problems(model.graph, command.sgd)
@@ -103,7 +105,7 @@ class TrainingAction(Action):
         command, begun = job.command, Continuation.of(job, self.data)
         job = begun.job
         first, origin = self.first_model(job, begun.streams)
-        first = _with_directions(first, command)
+        first = _as_configured(first, command)
         model = self.trained_model(first)
         saved: Graph | None = None if model is first else first.graph
         model, data = job.data(model)
@@ -139,8 +141,9 @@ def _validation_streams(model: Model) -> list[str]:
     return model.graph.inputs(model.graph.reported)
 
 
-def _with_directions(model: Model, command: CommandSpec) -> Model:
-    return replace(model, graph=declared(model.graph, command.network))
+def _as_configured(model: Model, command: CommandSpec) -> Model:
+    """The model with the directions and the learners' criteria that the command gives it."""
+    return replace(model, graph=with_criteria(declared(model.graph, command.network), command.sgd))
 
 
 def refuse_own_input(preview: Preview, key: str, path: str) -> None:

@@ -1,6 +1,9 @@
 """Checks of the `sgd` section against a network, which `train` and `adapt` share."""
 
+from collections.abc import Sequence
+
 from expctl.actions.context.preview import Preview
+from expctl.backends.step import Objective
 from expctl.core.schedules import Steps
 from expctl.core.streams import VALIDATION
 from expctl.evaluation.scorer import metric_problems
@@ -11,11 +14,12 @@ from expctl.graph.node import Node
 from expctl.graph.ops.axes import softmax
 from expctl.graph.ops.stateful import dropout
 from expctl.training.learners import Learners
-from expctl.training.options import SgdOptions
+from expctl.training.options import MAX_EPOCHS, SgdOptions
 
 
-def training_roots(graph: Graph) -> list[str]:
-    return [*graph.reported, *(node.name for node in graph.precomputed)]
+def training_roots(graph: Graph, criteria: Sequence[str] = ()) -> list[str]:
+    own = (name for name in criteria if name in graph)
+    return [*graph.reported, *own, *(node.name for node in graph.precomputed)]
 
 
 def training_streams(model: Model) -> list[str]:
@@ -30,17 +34,23 @@ def training_streams(model: Model) -> list[str]:
 def check_sgd(preview: Preview) -> None:
     """Check the keys of `sgd` that need no network."""
     sgd = preview.command.sgd
-    if sgd.max_epochs is None:
-        preview.problem("sgd.max_epochs", "training needs it")
+    if not (sgd.max_epochs or sgd.max_steps):
+        preview.problem("sgd.max_epochs", "training needs it, or max_steps")
+    if (epochs := sgd.known_epochs or 0) > MAX_EPOCHS:
+        preview.problem("sgd.validate_every", f"makes {epochs:,} epochs, of {MAX_EPOCHS:,} at most")
+    if sgd.minibatch_records and sgd.truncation_length:
+        hint = "give minibatch_size: the sequences side by side, times truncation_length"
+        preview.problem("sgd.minibatch_records", f"does not work with truncation_length; {hint}")
+    _check_method(preview, sgd)
     for key, reason in sgd.parallel.idle_keys().items():
         preview.warn(f"sgd.parallel.{key}", f"has no effect {reason}")
-    if sgd.max_epochs and sgd.parallel.start_epoch > sgd.max_epochs:
+    if epochs and sgd.parallel.start_epoch > epochs:
         preview.warn("sgd.parallel.start_epoch", "is after the last epoch")
     if sgd.early_stopping and VALIDATION not in preview.source.data_sets:
         hint = "add reader.files.validation or reader.holdout.validation"
         preview.problem("sgd.early_stopping", f"needs a validation set; {hint}")
     if auto := sgd.auto_adjust:
-        schedules = [sgd.minibatch_size, sgd.learning_rate or sgd.learning_rate_per_sample]
+        schedules = [sgd.sizes, sgd.learning_rate or sgd.learning_rate_per_sample]
         if not all(isinstance(s, Steps) and s.every is None for s in schedules if s):
             message = "takes over from lists by epoch, not from a curve or a schedule by samples"
             preview.problem("sgd.auto_adjust", message)
@@ -48,8 +58,23 @@ def check_sgd(preview: Preview) -> None:
             preview.problem("sgd.auto_adjust", "does nothing; set rate or minibatch")
         for key, needed in auto.idle_keys().items():
             preview.warn(f"sgd.auto_adjust.{key}", f"has no effect without {needed}")
-        if auto.minibatch and sgd.truncation_length:
-            preview.problem("sgd.auto_adjust.minibatch", "does not work with truncation_length")
+        for key in ("truncation_length", "validate_every"):
+            if auto.minibatch and getattr(sgd, key):
+                preview.problem("sgd.auto_adjust.minibatch", f"does not work with {key}")
+
+
+def _check_method(preview: Preview, sgd: SgdOptions) -> None:
+    """Refuse what the parallel method cannot do as the keys say."""
+    if preview.command.settings.parallel_train is False:
+        return
+    if sgd.average and (method := sgd.parallel.method) != "data_parallel":
+        reason = (
+            f"needs one set of weights after each update, but in {method} each rank has its own"
+        )
+        preview.problem("sgd.average", f"{reason}; use data_parallel")
+    if sgd.criteria and sgd.parallel.buffered_async and sgd.parallel.method == "data_parallel":
+        reason = "a learner with a criterion must see the updates before its own"
+        preview.problem("sgd.parallel.buffered_async", f"applies updates late, but {reason}")
 
 
 def check_training(preview: Preview, model: Model) -> None:
@@ -76,10 +101,18 @@ def check_training(preview: Preview, model: Model) -> None:
             preview.problem("sgd.auto_adjust.metric", message)
     learners, settings = Learners.of(sgd, graph), preview.command.settings
     _check_learners(preview, sgd, graph, learners)
-    _check_criterion(preview, graph, learners)
+    keys = [f"sgd.learners.{n}.criterion" for n, own in enumerate(sgd.learners) if own.criterion]
+    for key, objective in zip([*keys, "network.criterion"], learners.objectives, strict=True):
+        if key in keys and not objective.chain_of:
+            message = (
+                f"{objective.criterion} depends on none of the learner's parameters that learn"
+            )
+            preview.problem(key, message)
+        _check_criterion(preview, key, graph, objective, learners)
     preview.problems += stale_statistics(graph, learners.learner_of, graph)
     ranks = 1 if settings.parallel_train is False else settings.ranks or 1
-    preview.problems += lone_samples(graph, int(min(sgd.minibatch_size.values)), ranks)
+    size, length = int(min(sgd.sizes.values)), None if sgd.minibatch_records else 1
+    preview.problems += lone_samples(graph, size, ranks, length)
     needed = graph.needed(graph.averaged)
     free = [node for node in needed if node.is_a(dropout) and node.attrs.get("rate") is None]
     if sgd.dropout_rate and not free:
@@ -98,12 +131,14 @@ def check_training(preview: Preview, model: Model) -> None:
         _check_truncation(preview, graph.reading({n: declared[n] for n in declared if n in graph}))
 
 
-def _check_criterion(preview: Preview, graph: Graph, learners: Learners) -> None:
+def _check_criterion(
+    preview: Preview, key: str, graph: Graph, objective: Objective, learners: Learners
+) -> None:
     """Slips with which training runs, but learns badly or not at all."""
-    criterion = graph[graph.reported[0]]
-    if learners.learner_of and (flat := _without_gradient(graph, learners)):
+    criterion = graph[objective.criterion]
+    if objective.chain_of and (flat := _without_gradient(graph, objective)):
         message = f"{flat.op} has no gradient, so nothing is learned"
-        preview.problem("network.criterion", f"{message}; make {criterion.name} a metric")
+        preview.problem(key, f"{message}; make {criterion.name} a metric")
     for node in graph.needed([criterion.name]):
         if node.definition.classifies and node.definition.log_loss:
             key, (labels, z) = f"network.nodes.{node.owner}", (graph[x] for x in node.inputs[:2])
@@ -115,11 +150,11 @@ def _check_criterion(preview: Preview, graph: Graph, learners: Learners) -> None
                 preview.warn(key, f"{z.owner} is a softmax, and {node.op} applies another")
 
 
-def _without_gradient(graph: Graph, learners: Learners) -> Node | None:
+def _without_gradient(graph: Graph, objective: Objective) -> Node | None:
     """A node that stops the criterion's gradient, if it reaches no parameter that learns."""
-    stopping, seen, pending = None, set(), [graph.reported[0]]
+    stopping, seen, pending = None, set(), [objective.criterion]
     while pending:
-        if (name := pending.pop()) in learners.learner_of:
+        if (name := pending.pop()) in objective.chain_of:
             return None
         if name not in seen and not (node := graph[name]).is_precomputed:
             seen.add(name)

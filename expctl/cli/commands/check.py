@@ -35,10 +35,9 @@ def main(arguments: CheckArguments) -> int:
 
 
 def describe(plan: Plan) -> str:
-    heading = (
-        f"{plan.settings.name}: {_counted(len(plan.commands), 'command')}, "
-        f"{_counted(plan.total_epochs, 'epoch')} in all"
-    )
+    heading = f"{plan.settings.name}: {_counted(len(plan.commands), 'command')}"
+    if all(command.sgd.known_epochs for command in plan.commands if command.trains):
+        heading += f", {_counted(plan.total_epochs, 'epoch')} in all"
     parts = [heading, _commands(plan), _data_sets(plan), *_networks(plan)]
     parts += [f"Warning: {warning.key}: {warning.message}" for warning in plan.warnings]
     return "\n\n".join([*filter(None, parts), "No problems found."])
@@ -58,7 +57,8 @@ def _commands(plan: Plan) -> str:
         model = (command.model_path or "built from network") if outline.model else ""
         if model.startswith(f"{plan.run_dir}/"):
             model = "${run_dir}" + model.removeprefix(str(plan.run_dir))
-        epochs = str(command.sgd.max_epochs) if command.action.trains else ""
+        sgd = command.sgd
+        epochs = str(sgd.known_epochs or f"{sgd.max_steps:,} updates") if command.trains else ""
         data = ", ".join(dict.fromkeys(outline.data_sets))
         return [command.name, command.action_name, data, model, epochs]
 

@@ -28,7 +28,7 @@ class Minibatches:
     samples: Array
     """Each minibatch's real samples over all ranks: those of its longest stream."""
     sizes: Array
-    """Each minibatch's configured size."""
+    """Each minibatch's configured size, in samples or in records."""
     starts: Array
     """The samples seen before each minibatch, since training began."""
     windows: Array | None = None
@@ -68,6 +68,10 @@ class Minibatches:
         return replace(self, records=records, places=places, bounds=bounds, windows=windows)
 
 
+SizeAt = Callable[[int, int], int]
+"""A minibatch's size, by the samples before it in training and the minibatches in its pass."""
+
+
 @dataclass
 class Order:
     data: DataSet
@@ -76,6 +80,8 @@ class Order:
     """None keeps the file's order."""
     bucket: bool = False
     truncation: int | None = None
+    by_records: bool = False
+    """Whether sizes count records, and not samples."""
 
     def __post_init__(self) -> None:
         by_axis = {s.axis: self.data.lengths(name) for name, s in self.data.streams.items()}
@@ -97,23 +103,39 @@ class Order:
     def epoch_samples(self) -> int:
         return self.epoch_size or self.pass_samples
 
-    def epoch(self, epoch: int, sizes: Steps) -> Minibatches:
-        """The minibatches of an epoch, counted from 0. A sequence belongs where it starts."""
+    @property
+    def cuts_alike(self) -> bool:
+        """Whether all epochs have as many minibatches as each other, at one size."""
+        even = self.lengths is None or self.by_records or self.seed is None
+        return not self.epoch_size and (even or not np.ptp(self._axes, axis=1).any())
+
+    def samples_in(self, size: float) -> int:
+        """The samples of a minibatch of this size; if it counts records, on average."""
+        return int(size * self.pass_samples // len(self.data) if self.by_records else size)
+
+    def epoch(
+        self, epoch: int, sizes: Steps, epoch_of: Callable[[int], int] | None = None
+    ) -> Minibatches:
+        """The minibatches of an epoch, counted from 0. A sequence belongs where it starts.
+
+        `epoch_of` gives the epoch at which each minibatch reads `sizes`, if it is not this one.
+        """
         begin, end = epoch * self.epoch_samples, (epoch + 1) * self.epoch_samples
         passes = range(begin // self.pass_samples, (end - 1) // self.pass_samples + 1)
         pieces = [self._piece(each, begin, end) for each in passes]
         records = np.concatenate([piece[0] for piece in pieces])
-        (_, first_place, first_sample), fixed = pieces[0], sizes.every is None
+        _, first_place, first_sample = pieces[0]
+        fixed = len(sizes.values) == 1 or not (sizes.every or epoch_of)
 
-        def size_at(sample: int) -> int:
-            return int(sizes.at(Moment(epoch, np.array([sample]), np.zeros(1), 0))[0])
+        def size_at(sample: int, minibatch: int) -> int:
+            number = epoch_of(minibatch) if epoch_of else epoch
+            return int(sizes.at(Moment(number, np.array([sample]), np.zeros(1), 0))[0])
 
-        size = size_at(first_sample)
-        sizing = (lambda _sample: size) if fixed else size_at
+        size = size_at(first_sample, 0)
         if self.truncation:
+            sizing: SizeAt = (lambda *_: size) if fixed else size_at
             return self._windows(records, first_place, first_sample, sizing)
-        parts = [self._cut(*piece, size if fixed else size_at) for piece in pieces]
-        return parts[0] if len(parts) == 1 else _joined(parts)
+        return joined([self._cut(*piece, size if fixed else size_at) for piece in pieces])
 
     def _piece(self, pass_number: int, begin: int, end: int) -> tuple[Array, int, int]:
         """The records of a pass that start in [begin, end), and the first's place and sample."""
@@ -137,9 +159,7 @@ class Order:
         sample = first if offsets is None else int(offsets[first])
         return order[first:stop], pass_number * len(order) + first, origin + sample
 
-    def _cut(
-        self, records: Array, place: int, sample: int, size: int | Callable[[int], int]
-    ) -> Minibatches:
+    def _cut(self, records: Array, place: int, sample: int, size: int | SizeAt) -> Minibatches:
         """Whole records are added while every stream stays within the size; at least one is."""
         places = place + np.arange(len(records))
         if self.lengths is None and isinstance(size, int):
@@ -155,10 +175,13 @@ class Order:
             records, lengths = records[by_length], lengths[by_length]
         seen = offsets_of(lengths)
         filled = [offsets_of(axis[records]) for axis in self._axes] or [seen]
-        cuts, configured = [0], []
+        limited = [np.arange(len(records) + 1)] if self.by_records else filled
+        cuts: list[int] = [0]
+        configured: list[int] = []
         while (first := cuts[-1]) < len(records):
-            configured.append(size if isinstance(size, int) else size(sample + int(seen[first])))
-            fitting = min(int(f.searchsorted(f[first] + configured[-1], "right")) for f in filled)
+            at = sample + int(seen[first]), len(configured)
+            configured.append(size if isinstance(size, int) else size(*at))
+            fitting = min(int(f.searchsorted(f[first] + configured[-1], "right")) for f in limited)
             cuts.append(max(fitting - 1, first + 1))
         bounds = np.array(cuts)
         samples = np.maximum(np.maximum.reduce([np.diff(f[bounds]) for f in filled]), 1)
@@ -176,17 +199,16 @@ class Order:
         starts = sample + offsets_of(np.diff(seen[bounds])[mixed])[:-1]
         return replace(cut[mixed], places=places, starts=starts)
 
-    def _windows(
-        self, records: Array, place: int, sample: int, size_at: Callable[[int], int]
-    ) -> Minibatches:
+    def _windows(self, records: Array, place: int, sample: int, size_at: SizeAt) -> Minibatches:
         """Each slot is a queue of sequences laid end to end; a minibatch takes a window of each."""
         assert self.truncation is not None
         lengths = self._axes[0][records].tolist()
         running: dict[int, tuple[int, int]] = {}
         entries: list[tuple[int, int, int, bool, int]] = []
-        bounds, samples, sizes, waiting = [0], [], [], 0
+        sizes: list[int] = []
+        bounds, samples, waiting = [0], [], 0
         while running or waiting < len(records):
-            sizes.append(size_at(sample))
+            sizes.append(size_at(sample, len(sizes)))
             slots, steps = max(1, sizes[-1] // self.truncation), 0
             for slot in sorted({*range(min(slots, len(records))), *running}):
                 room = self.truncation
@@ -217,8 +239,12 @@ class Order:
         )
 
 
-def _joined(parts: list[Minibatches]) -> Minibatches:
-    names = ("records", "places", "samples", "sizes", "starts")
+def joined(parts: list[Minibatches]) -> Minibatches:
+    """These minibatches end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    names = ["records", "places", "samples", "sizes", "starts"]
+    names += [] if parts[0].windows is None else ["windows"]
     fields = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
     counts = np.concatenate([np.diff(part.bounds) for part in parts])
     return Minibatches(bounds=offsets_of(counts), **fields)

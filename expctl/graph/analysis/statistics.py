@@ -49,11 +49,11 @@ def stale_scores(graph: Graph, names: Iterable[str]) -> Iterator[Problem]:
 
 
 def lone_samples(
-    graph: Graph, size: int, ranks: int, record_samples: float = 1
+    graph: Graph, size: int, ranks: int, record_samples: float | None = 1
 ) -> Iterator[Problem]:
     """The first op across the minibatch to which a rank's share of a full one gives one value.
 
-    `record_samples` is the mean number of samples in a record.
+    `record_samples` is the mean number of samples in a record, or None if `size` counts records.
     """
     sharing = f", shared by {ranks} ranks," * (ranks > 1)
     for node in graph.needed(graph.reported):
@@ -66,12 +66,14 @@ def lone_samples(
             )
             return
     for node in _learning_norms(graph):
-        each = record_samples if node.axis == RECORD else 1
+        if record_samples is None and node.axis != RECORD:
+            continue
+        each = (record_samples or 1) if node.axis == RECORD else 1
         least = math.ceil(2 * ranks * each)
         if size < least and node.shape is not None and node.size == graph[node.inputs[3]].size:
             lengths = f" with sequences of {each:.3g} steps on average" * (each > 1)
             yield Problem(
-                "sgd.minibatch_size",
+                "sgd.minibatch_records" if record_samples is None else "sgd.minibatch_size",
                 f"{size}{sharing}{lengths} leaves the batch_norm in {node.owner} one sample at a "
                 f"time, which has no variance; give at least {least}, or use layer_norm",
             )

@@ -10,6 +10,7 @@ from typing import Protocol
 from expctl.graph.graph import Graph
 from expctl.graph.ops.criteria import classification_error
 from expctl.runs.display.log import ROUTINE
+from expctl.runs.training_results import SpanResult
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +65,7 @@ def scored(heading: str, minibatches: int, scores: Scored) -> None:
 
 @dataclass(frozen=True)
 class EpochLines:
-    """The lines of one epoch of training. Rates are per sample."""
+    """The lines of one epoch. A `rate` is per sample, and `on_mean` is a `learning_rate`."""
 
     epoch: int
     """The epoch's number, counted from 1."""
@@ -74,44 +75,59 @@ class EpochLines:
     def _label(self) -> str:
         return f"Epoch[{self.epoch:2d} of {self.max_epochs}]"
 
-    def began(self, rate: float, kept: float, samples: int, size: int) -> None:
+    def began(
+        self, rate: float, on_mean: float | None, kept: float, samples: int, size: float
+    ) -> None:
         """The first update, of `samples` where a full one has `size`, keeps this much velocity."""
         log.debug(
             "Starting Epoch %d: learning rate per sample = %f  effective momentum = %f  "
-            "momentum as time constant = %.1f samples",
+            "momentum as time constant = %.1f samples%s",
             self.epoch,
             rate,
             kept ** (size / samples),
             -samples / math.log(kept) if 0 < kept < 1 else 0,
+            _as_written(on_mean),
         )
 
-    def span(self, first: int, last: int, count: int, scores: Scored, seconds: float) -> None:
-        """Minibatches `first` to `last` of the epoch's `count` are done."""
+    def span(
+        self, first: int, count: int, span: SpanResult, scores: Scored, seconds: float
+    ) -> None:
+        """The minibatches of a span, from `first` of the epoch's `count`, are done."""
+        norms, rate = span.gradient_norm, span.learning_rate_per_sample
         log.info(
-            " %s-Minibatch[%4d-%4d, %2.2f%%]: %s; time = %.4fs; samplesPerSecond = %.1f",
+            " %s-Minibatch[%4d-%4d, %2.2f%%]: %s; time = %.4fs; samplesPerSecond = %.1f%s%s",
             self._label,
             first,
-            last,
-            100 * last / count,
+            span.minibatch,
+            100 * span.minibatch / count,
             worded(scores),
             seconds,
             scores.samples / seconds,
+            _as_written(span.learning_rate) or f"; learningRatePerSample = {rate:.8g}",
+            "".join(f"; gradientNorm({name}) = {norm:.4g}" for name, norm in norms.items()),
         )
 
-    def trained(self, scores: Scored, seen: int, rate: float, seconds: float) -> None:
+    def trained(
+        self, scores: Scored, seen: int, rate: float, on_mean: float | None, seconds: float
+    ) -> None:
         log.info(
             "Finished %s: [Training] %s; totalSamplesSeen = %d; learningRatePerSample = %.8g; "
-            "epochTime=%.6gs",
+            "epochTime=%.6gs%s",
             self._label,
             worded(scores),
             seen,
             rate,
             seconds,
+            _as_written(on_mean),
             extra=ROUTINE,
         )
 
     def validated(self, scores: Scored) -> None:
         log.info("Finished %s: [Validate] %s", self._label, worded(scores), extra=ROUTINE)
+
+
+def _as_written(on_mean: float | None) -> str:
+    return "" if on_mean is None else f"; learningRate = {on_mean:.8g}"
 
 
 def parallel_epoch(
@@ -135,16 +151,18 @@ def tried(rate: float, size: int | None, criterion: float) -> None:
     )
 
 
-def rate_found(epoch: int, rate: float) -> None:
-    log.info("The search before epoch %d chose learningRatePerSample = %.8g", epoch, rate)
+def rate_found(epoch: int, rate: float, on_mean: float | None) -> None:
+    chosen = f"{rate:.8g}{_as_written(on_mean)}"
+    log.info("The search before epoch %d chose learningRatePerSample = %s", epoch, chosen)
 
 
 def size_found(epoch: int, size: int) -> None:
     log.info("Epoch %d has minibatchSize = %d", epoch, size)
 
 
-def rate_changed(rate: float, *, reduced: bool) -> None:
-    log.info("learnRatePerSample %s to %.8g", "reduced" if reduced else "increased", rate)
+def rate_changed(rate: float, on_mean: float | None, *, reduced: bool) -> None:
+    how = "reduced" if reduced else "increased"
+    log.info("learnRatePerSample %s to %.8g%s", how, rate, _as_written(on_mean))
 
 
 def rolled_back(model: Path) -> None:

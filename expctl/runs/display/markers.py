@@ -75,14 +75,16 @@ def announce_completion() -> None:
 class EpochCount(Monitor):
     """How many epochs of all training commands are done."""
 
-    def __init__(self, total: int, earlier: int) -> None:
-        self.total = total
+    def __init__(self, planned: Sequence[int], earlier: int) -> None:
+        """`planned` are the epochs of each training to come, which says better when it begins."""
+        self.total = earlier + sum(planned)
         self.done: float = earlier
         self.max_epochs = 0
-        self._earlier = earlier
+        self._earlier, self._planned = earlier, iter(planned)
 
     def training_began(self, max_epochs: int, epochs: Sequence[EpochResult]) -> None:
         self.max_epochs = max_epochs
+        self.total += max_epochs - next(self._planned, 0)
         self.done = self._earlier + min(len(epochs), max_epochs)
 
     def stepped(

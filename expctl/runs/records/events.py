@@ -5,32 +5,41 @@ import os
 import socket
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from expctl.core.errors import ExpctlError
 from expctl.runs.monitor import Result
 from expctl.runs.records.results import scored_rows, scores, titles
+from expctl.runs.training_results import SpanResult
 
 
 class Events:
-    """Follows a run's results. Tags are `<command>/<node>` and `<command>/validation/<node>`."""
+    """Follows a run's results. Tags are `<command>/<node>` and `<command>/validation/<node>`.
+
+    Those go by epoch. The spans of `log_every` go by update, under `<command>/steps/`.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._written: dict[int, tuple[int, Result]] = {}
-        """For each entry, how many of its rows are written, and the last of them."""
+        self._written: dict[int, tuple[int, Result | SpanResult]] = {}
+        """For each entry's scores and its spans, how many are written, and the last of them."""
         self._path: Path | None = None
         self._results: Sequence[Result] = ()
 
-    def catch_up(self, results: Sequence[Result]) -> None:
+    def catch_up(
+        self, results: Sequence[Result], spans: Sequence[Sequence[SpanResult]] = ()
+    ) -> None:
         """Write the scalars that are new. After a rollback, write them all again."""
         self._results = results
-        rows = [scored_rows(entry) for entry in results]
+        rows: list[Sequence[Result | SpanResult]] = []
+        for entry, own in zip_longest(results, spans):
+            rows += [scored_rows(entry), own or []]
         if any(rows[i][n - 1 : n] != [last] for i, (n, last) in self._written.items()):
             self._written, self._path = {}, None
         events = []
-        for index, title in enumerate(titles(results)):
+        for index, title in enumerate(name for name in titles(results) for _ in range(2)):
             start, _ = self._written.get(index, (0, None))
             events += [_scalars(title, row) for row in rows[index][start:]]
             if rows[index]:
@@ -92,17 +101,21 @@ def _scoped(name: str) -> str:
     return name.replace(".", "/").replace(":", "_")
 
 
-def _scalars(title: str, row: Result) -> Any:
+def _scalars(title: str, row: Result | SpanResult) -> Any:
     from tensorboard.compat.proto.event_pb2 import Event
 
-    event = Event(step=row.get("epoch") or 0)
-    for tag, value in _tags(title, row):
-        event.summary.value.add(tag=tag, simple_value=value)
+    event = Event(step=row.step if isinstance(row, SpanResult) else row.get("epoch") or 0)
+    for prefix, values in _groups(title, row):
+        for name, value in (values or {}).items():
+            if value is not None:
+                event.summary.value.add(tag=f"{prefix}/{name}", simple_value=value)
     return event
 
 
-def _tags(title: str, row: Result) -> Iterator[tuple[str, float]]:
-    for prefix, key in ((title, "metrics"), (f"{title}/validation", "validation")):
-        for node, value in (row.get(key) or {}).items():
-            if value is not None:
-                yield f"{prefix}/{node}", value
+def _groups(title: str, row: Result | SpanResult) -> Iterator[tuple[str, Mapping[str, Any] | None]]:
+    if isinstance(row, SpanResult):
+        yield f"{title}/steps", row.metrics | row.rate
+        yield f"{title}/steps/gradient_norm", row.gradient_norm
+    else:
+        yield title, row.get("metrics")
+        yield f"{title}/validation", row.get("validation")

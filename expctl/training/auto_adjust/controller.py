@@ -35,16 +35,18 @@ class Controller:
     trial: Trial
     maximize: bool
     """Whether a higher control value is better."""
+    samples_in: Callable[[float], int]
+    """The samples of a minibatch of some size."""
 
     @classmethod
     def of(cls, spec: TrainingSpec, trial: Trial) -> "Controller":
         options = spec.sgd.auto_adjust or AutoAdjust()
         direction = spec.selection.directions.get(options.metric or spec.model.graph.reported[0])
-        return cls(spec.sgd, options, trial, direction == "higher")
+        return cls(spec.sgd, options, trial, direction == "higher", spec.order.samples_in)
 
     def before_epoch(self, state: TrainingState) -> TrainingState:
         """The state with the coming epoch's rate and size, or stopped. A begun one has its own."""
-        if state.progress.minibatch:
+        if state.progress.minibatch or not self.sgd.auto_adjust:
             return state
         if self.options.rate == "after_epoch" and self.options.rollback and state.anchor is None:
             state = replace(state, anchor=state)
@@ -74,9 +76,14 @@ class Controller:
     def _scheduled(self, epoch: int) -> tuple[float, int]:
         """The rate per sample and the minibatch size."""
         moment = Moment(epoch, np.zeros(1, np.int64), np.zeros(1), self.sgd.max_epochs or 1)
-        sizes = self.sgd.minibatch_size.at(moment)
+        sizes = self.sgd.sizes.at(moment)
         rates = self.sgd.rate_per_sample(moment, sizes * self.sgd.accumulate)
         return float(rates[0]), int(sizes[0])
+
+    def _on_mean(self, epoch: int, rate: float) -> float | None:
+        """A rate per sample as `learning_rate`, if that is the key that was given."""
+        size = self._scheduled(epoch)[1] * self.sgd.accumulate
+        return rate * size if self.sgd.learning_rate else None
 
     def _steers_rate(self, epoch: int) -> bool:
         schedule = self.sgd.learning_rate or self.sgd.learning_rate_per_sample
@@ -93,7 +100,9 @@ class Controller:
         progress, trial = state.progress, partial(self.trial, state)
         options, control, epoch = self.options, progress.control, progress.epoch
         scheduled, size = self._scheduled(epoch)
-        samples = min(options.search_samples or 500 * size, self.sgd.epoch_size or 2**62)
+        samples = min(
+            options.search_samples or 500 * self.samples_in(size), self.sgd.epoch_size or 2**62
+        )
         rate = former = (
             scheduled if control.rate is None or not self._steers_rate(epoch) else control.rate
         )
@@ -107,7 +116,7 @@ class Controller:
                 earlier=control.searched,
                 refine=epoch < options.best_search_epochs,
             )
-            cntk_log.rate_found(epoch + 1, rate)
+            cntk_log.rate_found(epoch + 1, rate, self._on_mean(epoch, rate))
             control = control.changed(searched=(*control.searched, rate)[-options.previous_rates :])
         if options.rate != "none":
             control = control.changed(rate=rate)
@@ -115,7 +124,7 @@ class Controller:
                 return _Verdict(
                     control, stop=f"the rate per sample, {rate:.3g}, is below its minimum"
                 )
-        if options.minibatch and epoch >= sum(self.sgd.minibatch_size.repeats):
+        if options.minibatch and epoch >= sum(self.sgd.sizes.repeats):
             change = rate / former if former else 1
             chosen = self._size(epoch, control.size, change, lambda n: trial(rate, int(n), samples))
             cntk_log.size_found(epoch + 1, chosen)
@@ -165,7 +174,7 @@ class Controller:
             return _Verdict(result, roll_back, "the criterion no longer improves as the rate falls")
         if poor or roll_back or (options.continue_reduce and control.reduced):
             rate *= options.decrease_factor
-            cntk_log.rate_changed(rate, reduced=True)
+            cntk_log.rate_changed(rate, self._on_mean(epoch + 1, rate), reduced=True)
             result = result.changed(reduced=True)
         elif (
             gain is not None
@@ -173,5 +182,5 @@ class Controller:
             and gain > options.increase_above * scale
         ):
             rate *= options.increase_factor
-            cntk_log.rate_changed(rate, reduced=False)
+            cntk_log.rate_changed(rate, self._on_mean(epoch + 1, rate), reduced=False)
         return _Verdict(result.changed(rate=rate), roll_back)

@@ -21,7 +21,7 @@ class Trials:
     def criterion(self, state: TrainingState, rate: float, size: int | None, samples: int) -> float:
         """The mean criterion over the coming epoch's first samples; NaN if it is not finite."""
         progress = state.progress
-        epoch = self.planner.epoch(progress.epoch, Control(rate=rate, size=size))
+        epoch = self.planner.epoch(progress.epoch, Control(rate=rate, size=size), progress.position)
         starts = epoch.minibatches.starts
         stop = int(np.searchsorted(starts, starts[:1].sum() + samples))
         for done in self.methods.of_epoch(epoch.number).train(state, epoch, stop):

@@ -12,6 +12,7 @@ from expctl.training.state import ExchangeState, Part, Progress, TrainingState
 ANCHOR = "anchor/"
 """Comes before the names of the state that a rollback would return to."""
 _WEIGHT, _OPTIMIZER, _CARRIED = "model/", "slot/", "carry/"
+_AVERAGE = "average/"
 _RESIDUALS = ("parallel/rank/residual", "parallel/rank/stripe residual")
 _PENDING = "parallel/pending total"
 _BLOCK_START, _BLOCK_VELOCITY = "parallel/block start", "parallel/block velocity"
@@ -35,6 +36,8 @@ def _entries(state: TrainingState) -> Iterator[tuple[Part, str, Tensor]]:
             yield Part.OPTIMIZER, f"{_OPTIMIZER}{node}/{name}", x
     for node, x in step.carried.items():
         yield Part.OTHER, _CARRIED + node, x
+    for node, x in step.averages.items():
+        yield Part.OTHER, _AVERAGE + node, x
     for name, x in zip(_RESIDUALS, exchange.residuals or (), strict=False):
         yield Part.RESIDUALS, name, x
     yield Part.OTHER, _PENDING, exchange.pending
@@ -52,7 +55,12 @@ def decoded(
         optimizer.setdefault(node, {})[name] = x
     own, stripe = _RESIDUALS
     return TrainingState(
-        StepState(_under(_WEIGHT, tensors), optimizer, _under(_CARRIED, tensors)),
+        StepState(
+            _under(_WEIGHT, tensors),
+            optimizer,
+            _under(_CARRIED, tensors),
+            _under(_AVERAGE, tensors),
+        ),
         progress,
         ExchangeState(
             (tensors[own], tensors[stripe]) if same_ranks and own in tensors else None,

@@ -1,4 +1,4 @@
-"""Checkpoints, in `<model>.checkpoints/`: the latest two states, and the epochs' results.
+"""Checkpoints, in `<model>.checkpoints/`: the latest two states, and the results so far.
 
 `<n>.safetensors` is rank 0's state. Where other ranks' states differ from it, each first writes
 those tensors to `<n>.rank<r>.safetensors`, so a checkpoint exists only when it is whole.
@@ -7,7 +7,7 @@ those tensors to `<n>.rank<r>.safetensors`, so a checkpoint exists only when it 
 import json
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,7 +19,7 @@ from expctl.core.files import append_file, write_file
 from expctl.core.streams import Array
 from expctl.core.tensor_files import DamagedFile, read_header, read_tensors, write_tensors
 from expctl.parallel.communicator import Communicator
-from expctl.runs.training_results import EpochResult
+from expctl.runs.training_results import EpochResult, SpanResult, add_spans
 from expctl.training.checkpoints.encoding import ANCHOR, decoded, encoded
 from expctl.training.checkpoints.model_files import checkpoint_folder
 from expctl.training.state import Part, Progress, TrainingState
@@ -29,8 +29,8 @@ logger = logging.getLogger(__name__)
 FORMAT = 1
 _KIND = "checkpoint"
 _SUPERSEDED = "superseded"
-_EPOCHS = "epochs.jsonl"
-_OWN_FILE = re.compile(rf"\d+(\.rank\d+)?\.safetensors|{re.escape(_EPOCHS)}")
+_EPOCHS, _SPANS = "epochs.jsonl", "spans.jsonl"
+_OWN_FILE = re.compile(rf"\d+(\.rank\d+)?\.safetensors|{re.escape(_EPOCHS)}|{re.escape(_SPANS)}")
 T = TypeVar("T")
 
 
@@ -80,18 +80,32 @@ class Checkpoints:
 
     def record(self, epoch: EpochResult) -> None:
         """Note an epoch's result, before its checkpoint. A later line for an epoch replaces it."""
-        # The line break comes first, to end a line that a kill cut short.
-        append_file(self.folder / _EPOCHS, f"\n{json.dumps(epoch.as_json())}")
+        self._append(_EPOCHS, [epoch])
+
+    def record_spans(self, spans: Sequence[SpanResult]) -> None:
+        self._append(_SPANS, spans)
 
     def epochs(self, count: int) -> list[EpochResult]:
         """The results of the first so many epochs, as far as they are on record."""
-        by_number = {}
-        with suppress(FileNotFoundError):
-            for line in (self.folder / _EPOCHS).read_bytes().splitlines():
-                with suppress(ValueError, LookupError, TypeError):
-                    epoch = EpochResult(**json.loads(line))
-                    by_number[epoch.epoch] = epoch
+        by_number = {epoch.epoch: epoch for epoch in self._lines(_EPOCHS, EpochResult)}
         return [by_number[number] for number in range(1, count + 1) if number in by_number]
+
+    def spans(self, progress: Progress) -> list[SpanResult]:
+        """The results of `log_every` on the way to this progress."""
+        spans: list[SpanResult] = []
+        add_spans(spans, self._lines(_SPANS, SpanResult))
+        return [span for span in spans if span.place <= (progress.epoch + 1, progress.minibatch)]
+
+    def _append(self, name: str, results: Sequence[EpochResult | SpanResult]) -> None:
+        # The line break comes first, to end a line that a kill cut short.
+        lines = (f"\n{json.dumps(result.as_json())}" for result in results)
+        append_file(self.folder / name, "".join(lines))
+
+    def _lines(self, name: str, kind: type[T]) -> Iterator[T]:
+        with suppress(FileNotFoundError):
+            for line in (self.folder / name).read_bytes().splitlines():
+                with suppress(ValueError, LookupError, TypeError):
+                    yield kind(**json.loads(line))
 
     def outline(self) -> tuple[dict[str, Any], Progress] | None:
         """The identity of the training that the latest checkpoint belongs to, and its progress."""

@@ -21,7 +21,14 @@ VERSION = "identity"
 NODES = "network.nodes."
 TRAINING_DATA, VALIDATION_DATA = "reader.files (training data)", "reader.files (validation data)"
 
-_FREE_TO_CHANGE = {"max_epochs", "keep_checkpoints", "checkpoint_every", "log_every", "log_first"}
+_FREE_TO_CHANGE = {
+    "max_epochs",
+    "max_steps",
+    "keep_checkpoints",
+    "checkpoint_every",
+    "log_every",
+    "log_first",
+}
 
 
 def of_sgd(sgd: SgdOptions, *, stops_at_highest: bool) -> Identity:
@@ -35,8 +42,9 @@ def of_sgd(sgd: SgdOptions, *, stops_at_highest: bool) -> Identity:
     if sgd.learners:
         identity["sgd.learners"] = [each.model_dump(exclude_unset=True) for each in sgd.learners]
     schedules = (value for each in (sgd, *sgd.learners) for _, value in each)
-    if any(isinstance(each, Curve) and each.follows_max_epochs for each in schedules):
-        identity["sgd.max_epochs (which a decay curve depends on)"] = sgd.max_epochs
+    if any(isinstance(each, Curve) and each.ends_with_training for each in schedules):
+        key = "max_steps" if sgd.max_steps else "max_epochs"
+        identity[f"sgd.{key} (which a decay curve depends on)"] = getattr(sgd, key)
     plain: Identity = json.loads(json.dumps(identity))
     return plain
 

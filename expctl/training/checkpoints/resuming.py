@@ -1,12 +1,13 @@
 """Going on from the latest checkpoint."""
 
 import logging
+from dataclasses import replace
 
 from expctl.training.checkpoints.files import Checkpoints
 from expctl.training.checkpoints.format1_moments import with_moments_of_the_mean
 from expctl.training.epochs import EpochPlanner
 from expctl.training.spec import TrainingSpec
-from expctl.training.state import TrainingState
+from expctl.training.state import Position, TrainingState
 
 logger = logging.getLogger(__name__)
 
@@ -20,8 +21,13 @@ def resumed_state(
     spec.check_continues()
     if (state := checkpoints.load()) is None:
         return None
+    if (
+        begun := state.progress.cut_short
+    ) and state.progress.position.updates != spec.sgd.max_steps:
+        state = replace(state, progress=begun)
     state = spec.selection.continued(state, checkpoints.epochs(state.progress.epoch))
     if spec.began_in_format1:
+        state = _with_position(state, planner)
         state, before = with_moments_of_the_mean(state, spec, planner), state
         if state is not before:
             logger.warning(
@@ -35,3 +41,10 @@ def resumed_state(
             "Continuing with epoch %d, minibatch %d.", progress.epoch + 1, progress.minibatch + 1
         )
     return state
+
+
+def _with_position(state: TrainingState, planner: EpochPlanner) -> TrainingState:
+    """Format 1 did not count updates."""
+    position = Position(updates=round(planner.duration.updates_by(state.progress.epoch)))
+    anchor = state.anchor and _with_position(state.anchor, planner)
+    return replace(state.changed(position=position), anchor=anchor)

@@ -13,7 +13,7 @@ from expctl.core.timing import spending
 from expctl.graph.model import Model, load_model, save_model
 from expctl.parallel.communicator import Communicator
 from expctl.runs.display import cntk_log
-from expctl.runs.training_results import BestEpoch, EpochResult, TrainingResult
+from expctl.runs.training_results import BestEpoch, EpochResult, SpanResult, TrainingResult
 from expctl.training.checkpoints.files import Checkpoints
 from expctl.training.checkpoints.model_files import epoch_path, saved_epochs
 from expctl.training.spec import TrainingSpec
@@ -51,6 +51,8 @@ class Saver:
         self.checkpoints = Checkpoints(self.spec.model_path, self.ranks)
         self.epochs: list[EpochResult] = []
         """The results of the epochs that are saved and not rolled back."""
+        self.spans: list[SpanResult] = []
+        """The results of `log_every` since the last checkpoint."""
         self._saved: set[int] = set()
         self._stale_epochs: list[Path] = []
         self._stale_checkpoints: list[Path] = []
@@ -76,6 +78,9 @@ class Saver:
     def checkpoint(self, state: TrainingState) -> None:
         with spending("saving"):
             self._set_aside(epochs=False)
+            if self._writes and self.spans:
+                self.checkpoints.record_spans(self.spans)
+            self.spans = []
             self.checkpoints.save(state, self.spec.identity, self.own_parts)
 
     def epoch(self, model: Model, result: EpochResult, state: TrainingState) -> None:
@@ -89,8 +94,8 @@ class Saver:
         self.checkpoint(state)
         self.epochs.append(result)
         if keep != "all":
-            states = filter(None, (state, state.anchor))
-            best = {found.epoch for each in states for found in each.progress.best.values()}
+            kept = state.progress, state.progress.cut_short, state.anchor and state.anchor.progress
+            best = {found.epoch for each in filter(None, kept) for found in each.best.values()}
             self._remove({epoch for epoch in self._saved if epoch <= number - keep} - best)
 
     def roll_back(self, state: TrainingState) -> None:

@@ -29,7 +29,7 @@ class Blockwise(Method):
 
     def __init__(self, spec: TrainingSpec, reader: ChunkReader, ranks: Communicator) -> None:
         super().__init__(spec, reader, ranks)
-        self._data, self._accumulate = spec.data, spec.sgd.accumulate
+        self._data = spec.data
         self._method, self._blocks = spec.sgd.parallel.method, Blocks(spec.sgd.parallel, ranks)
         norms = (node for node in spec.model.graph if node.is_a(batch_normalize))
         self._met = [*self.step.trained, *(name for node in norms for name in node.inputs[3:])]
@@ -52,17 +52,17 @@ class Blockwise(Method):
     ) -> Iterator[tuple[StepState, ExchangeState, Array]]:
         if first >= stop:
             return
-        group, count = self._accumulate, len(epoch.minibatches)
+        count = len(epoch.minibatches)
         samples = samples_by_rank(epoch.minibatches, self._data, self.ranks.size)
-        shares = self._blocks.meetings(np.add.reduceat(samples, np.arange(0, count, group), axis=1))
-        meetings = {min(updates * group, count): share for updates, share in shares.items()}
+        shares = self._blocks.meetings(np.add.reduceat(samples, epoch.bounds[:-1], axis=1))
+        meetings = {int(epoch.bounds[updates]): share for updates, share in shares.items()}
         pieces = self.reader.pieces(epoch, first, stop, list(meetings))
         now, start, velocity = state.step, state.exchange.block_start, state.exchange.block_velocity
         start = self._flat(now) if start is None else start
         velocity = np.zeros(self._moved, start.dtype) if velocity is None else velocity
         own = counted_as(epoch, samples[self.ranks.rank])
         for share in read_shares(self.reader, self.ranks, own, pieces):
-            sums = self._no_sums(len(share.piece))
+            sums = self.step.no_sums(len(share.piece))
             if share.chunk:
                 now, sums[share.minibatches] = self.step.run(now, share.chunk)
             if (weight := meetings.get(share.piece.stop)) is not None:

@@ -23,9 +23,11 @@ class MethodByEpoch:
         chosen = _chosen(spec, ranks)
         self._first, self._later = SingleProcess(spec, reader, ranks), chosen(spec, reader, ranks)
         # Only now are the launcher's ranks and the lengths of sequences known.
-        size, sharing = int(min(spec.sgd.minibatch_size.values)), chosen is not SingleProcess
-        length = reader.planner.order.pass_samples / len(spec.data)
-        if lone := list(lone_samples(spec.model.graph, size, ranks.size if sharing else 1, length)):
+        sgd, sharing = spec.sgd, 1 if chosen is SingleProcess else ranks.size
+        length = None if sgd.minibatch_records else spec.order.pass_samples / len(spec.data)
+        if lone := list(
+            lone_samples(spec.model.graph, int(min(sgd.sizes.values)), sharing, length)
+        ):
             raise Refusal(lone)
 
     def of_epoch(self, number: int) -> Method:

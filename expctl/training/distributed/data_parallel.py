@@ -7,7 +7,6 @@ from math import prod
 import numpy as np
 
 from expctl.backends.step import StepState
-from expctl.backends.tf.optimizers.chunks import Chunk
 from expctl.core.settings import stored_type
 from expctl.core.streams import Array
 from expctl.core.timing import spending
@@ -22,8 +21,6 @@ from expctl.training.spec import TrainingSpec
 from expctl.training.state import ExchangeState, Part, TrainingState
 
 _OVERLAPPED_UPDATES = 16
-_LAST = -1
-"""The objective of the network's criterion. Only its totals are quantised or applied late."""
 
 
 class DataParallel(Method):
@@ -32,11 +29,7 @@ class DataParallel(Method):
     def __init__(self, spec: TrainingSpec, reader: ChunkReader, ranks: Communicator) -> None:
         super().__init__(spec, reader, ranks)
         self._options, self._accumulate = spec.sgd.parallel, spec.sgd.accumulate
-        self._planner, self._triggers, self._seed = (
-            reader.planner,
-            spec.triggers,
-            spec.settings.seed,
-        )
+        self._planner, self._seed = reader.planner, spec.settings.seed
         self._dtype = np.dtype(stored_type(spec.settings.precision))
         self._zeros = [
             np.zeros(sum(map(prod, descent.total_shapes.values())), self._dtype)
@@ -57,16 +50,12 @@ class DataParallel(Method):
     def _own_share(
         self, state: TrainingState, epoch: Epoch, first: int, stop: int
     ) -> Iterator[tuple[StepState, ExchangeState, Array]]:
-        shapes = list(self.step.descents[_LAST].gradient_shapes.values())
-        summed = GradientSum(shapes, self.ranks, self._options.zero_threshold)
-        now, pending, summed.residuals = (
-            state.step,
-            state.exchange.pending,
-            state.exchange.residuals,
-        )
+        shapes = [list(descent.gradient_shapes.values()) for descent in self.step.descents]
+        residuals, now, pending = state.exchange.residuals, state.step, state.exchange.pending
+        summed = GradientSum(shapes, self.ranks, self._options.zero_threshold, residuals)
         pieces = self.reader.pieces(epoch, first, stop)
         shares = read_shares(self.reader, self.ranks, epoch, pieces)
-        own = (update for share in shares for update in share.own_updates(self._accumulate))
+        own = (update for share in shares for update in share.own_updates(epoch))
         for span in self._spans(pieces):
             now, pending, sums = self._train(now, pending, epoch, span, own, summed)
             now, ends = with_every_carry(now, self.ranks), span.stop == len(epoch.minibatches)
@@ -92,44 +81,49 @@ class DataParallel(Method):
         summed: GradientSum,
     ) -> tuple[StepState, Array | None, Array]:
         """The state after a span, the total that is still to be applied, and this rank's sums."""
-        step = self.step
+        step, late = self.step, self._options.buffered_async
+        assert not late or len(step.descents) == 1, "the check refuses several objectives"
         # A pending total is applied with the numbers of its own update, the one before the span.
         before = int(pending is not None)
-        updates = self._planner.updates(epoch, span.start - before * self._accumulate, span.stop)
+        first = int(epoch.bounds[epoch.updates_begun(span.start) - before])
+        updates = self._planner.updates(epoch, first, span.stop)
         numbers = step.layout.without_records(updates, self._seed)
-        bits = self._bits(epoch, updates.starts)
+        bits, ends = self._bits(epoch, updates.starts), first + updates.bounds[1:] - 1 - span.start
         if pending is not None:  # One of format 1 lacks the criterion's count, which comes last.
-            pending = np.pad(pending, (0, len(self._zeros[_LAST]) - len(pending)))
-        sums, travelling = self._no_sums(len(span)), None
+            pending = np.pad(pending, (0, len(self._zeros[0]) - len(pending)))
+        sums, travelling = step.no_sums(len(span)), None
+
+        def applied(state: StepState, objective: int, update: int, totals: Array) -> StepState:
+            state, norm = step.apply(objective, state, numbers, update, totals)
+            step.add_norms(sums, objective, ends[min(update + late, len(ends) - 1)], norm)
+            return state
+
         with ThreadPoolExecutor(1) as courier:
             for update in range(before, len(bits)):
-                own, totals = next(own_updates), self._zeros[_LAST]
-                state = self._earlier_objectives(state, own, numbers, update)
-                if own:
-                    state, totals, latest = step.gradients(_LAST, state, own.chunk, own.number)
-                    sums[own.minibatches - span.start] = latest
-                if not self._options.buffered_async:
-                    state = step.apply(_LAST, state, numbers, update, summed(totals, bits[update]))
-                    continue
-                with spending("communicating"):
-                    pending = travelling.result() if travelling else pending
-                travelling = courier.submit(summed, totals, bits[update])
-                if pending is not None:
-                    state = step.apply(_LAST, state, numbers, update - 1, pending)
+                own = next(own_updates)
+                for objective, descent in enumerate(step.descents):
+                    if descent.due_at is not None and not numbers.numbers[update, descent.due_at]:
+                        continue
+                    totals = self._zeros[objective]
+                    if own:
+                        after, totals, latest = step.gradients(
+                            objective, state, own.chunk, own.number
+                        )
+                        if descent.last:
+                            state, sums[own.minibatches - span.start, :, :2] = after, latest
+                    if not late:
+                        total = summed(objective, totals, bits[update])
+                        state = applied(state, objective, update, total)
+                        continue
+                    with spending("communicating"):
+                        pending = travelling.result() if travelling else pending
+                    travelling = courier.submit(summed, objective, totals, bits[update])
+                    if pending is not None:
+                        state = applied(state, objective, update - 1, pending)
             pending = travelling.result() if travelling else None
         if pending is not None and span.stop == len(epoch.minibatches):
-            return step.apply(_LAST, state, numbers, len(bits) - 1, pending), None, sums
+            return applied(state, 0, len(bits) - 1, pending), None, sums
         return state, pending, sums
-
-    def _earlier_objectives(
-        self, state: StepState, own: OwnUpdate | None, numbers: Chunk, update: int
-    ) -> StepState:
-        for objective, totals in enumerate(self._zeros[:_LAST]):
-            assert not self._options.buffered_async, "two sums cannot be on their way at once"
-            if own:
-                _, totals, _ = self.step.gradients(objective, state, own.chunk, own.number)
-            state = self.step.apply(objective, state, numbers, update, self.ranks.sum(totals))
-        return state
 
     def _bits(self, epoch: Epoch, starts: Array) -> list[int]:
         """The bits to which the gradients of the updates at these samples are quantised."""

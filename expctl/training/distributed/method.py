@@ -21,8 +21,13 @@ class Stepped(NamedTuple):
 
     state: TrainingState
     """Its `progress` is still that of before them."""
-    sums: Array
-    """[minibatch, averaged node, (sum, count)]."""
+    figures: Array
+    """The sums as `TrainingStep.run` gives them, with any norms."""
+
+    @property
+    def sums(self) -> Array:
+        """[minibatch, averaged node, (sum, count)]."""
+        return self.figures[..., :2]
 
 
 class Method(ABC):
@@ -30,7 +35,7 @@ class Method(ABC):
 
     def __init__(self, spec: TrainingSpec, reader: ChunkReader, ranks: Communicator) -> None:
         self.reader, self.step, self.ranks = reader, reader.step, ranks
-        self._nodes = len(spec.model.graph.averaged)
+        self._triggers = spec.triggers
         self.diverged: list[int] = []
         """The ranks on which the latest `train` first met a criterion that was not finite."""
 
@@ -61,9 +66,6 @@ class Method(ABC):
     def _announce(self, epoch: Epoch) -> None:
         """Log how the ranks will train this epoch."""
 
-    def _no_sums(self, minibatches: int) -> Array:
-        return np.zeros((minibatches, self._nodes, 2))
-
     def _of_all_ranks(self, own: Array) -> Array:
         if self.ranks.size == 1:
             return own
@@ -83,7 +85,7 @@ class SingleProcess(Method):
         now, pieces = state.step, self.reader.pieces(epoch, first, stop)
         chunks = self.reader.chunks(epoch, pieces)
         for piece in pieces:
-            sums = self._no_sums(len(piece))
+            sums = self.step.no_sums(len(piece))
             if self.ranks.is_main:
                 now, sums = self.step.run(now, next(chunks))
             if self.ranks.size > 1 and piece.stop == len(epoch.minibatches):

@@ -57,10 +57,11 @@ class Share:
         )
         return cls(piece, reader.pack(own, piece.capacity, ranks.size), held, joined)
 
-    def own_updates(self, accumulate: int) -> Iterator[OwnUpdate | None]:
+    def own_updates(self, epoch: Epoch) -> Iterator[OwnUpdate | None]:
         """For each update of the piece, this rank's part in it."""
         numbers = {update: number for number, update in enumerate(self.updates.tolist())}
-        for update in range(-(-len(self.piece) // accumulate)):
+        first, stop = map(epoch.updates_begun, (self.piece.first, self.piece.stop))
+        for update in range(stop - first):
             if self.chunk is None or (number := numbers.get(update)) is None:
                 yield None
             else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -40,6 +40,8 @@ class Descent:
     reported: Sequence[str]
     """The nodes whose sums and counts each minibatch gives."""
     layout: ChunkLayout
+    last: bool
+    """Whether it ends an update, and so is followed by the averages."""
     norms: Sequence[Node]
     """The batch norms whose running statistics follow this objective's minibatches."""
     counts_terms: bool
@@ -60,35 +62,45 @@ class Descent:
         moments = {n.name: (1 + 2 * self._nodes[n.inputs[3]].size,) for n in self.norms}
         return self.gradient_shapes | moments | ({_TERMS: ()} if self.counts_terms else {})
 
+    @cached_property
+    def due_at(self) -> int | None:
+        """The place of the number that says whether an update needs this descent at all."""
+        chains = set(self.objective.chain_of.values())
+        return None if self.last or len(chains) != 1 else self.recipe.due_at(*chains)
+
     def gradients(
         self,
         fixed_rows: int | None,
         state: StepState,
         chunk: Tensors,
         update: tf.Tensor,
-        sums: tf.TensorArray,
+        sums: tf.TensorArray | None,
         origin: tf.Tensor | int,
-    ) -> tuple[Tensors, Tensors, tf.TensorArray]:
-        """The carry and totals of one update, and `sums` with minibatch k's at k − `origin`."""
+    ) -> tuple[Tensors, Tensors, Any]:
+        """The carry and totals of one update, and any `sums` with minibatch k's at k − `origin`."""
+
+        def written(own: Any, number: tf.Tensor, latest: tf.Tensor) -> Any:
+            return () if sums is None else own.write(number - origin, latest)
+
         first, stop = entry(chunk, "updates", update), entry(chunk, "updates", update + 1)
         minibatch = partial(self._minibatch, fixed_rows)
         if not fixed_rows and any(node.is_a(max_pool) for node in self._nodes.values()):
             minibatch = apart(minibatch)
         if not self.recipe.accumulates:
             carried, totals, latest = minibatch(state, chunk, first, update)
-            return carried, totals, sums.write(first - origin, latest)
+            return carried, totals, written(sums, first, latest)
 
-        def add(number: tf.Tensor, carried: Tensors, totals: Tensors, sums: Any) -> Any:
+        def add(number: tf.Tensor, carried: Tensors, totals: Tensors, own: Any) -> Any:
             carried, more, latest = minibatch(
                 state._replace(carried=carried), chunk, number, update
             )
             totals = {name: x + more[name] for name, x in totals.items()}
-            return number + 1, carried, totals, sums.write(number - origin, latest)
+            return number + 1, carried, totals, written(own, number, latest)
 
         zeros = {name: tf.zeros(s, self.layout.dtype) for name, s in self.total_shapes.items()}
-        start = (first, state.carried, zeros, sums)
-        _, carried, totals, sums = tf.while_loop(lambda number, *_: number < stop, add, start)
-        return carried, totals, sums
+        start = (first, state.carried, zeros, () if sums is None else sums)
+        _, carried, totals, own = tf.while_loop(lambda number, *_: number < stop, add, start)
+        return carried, totals, own
 
     def _minibatch(
         self,
@@ -107,7 +119,8 @@ class Descent:
         values = lower(self.stages, roots, frame, inputs, {**state.weights, **moving})
         summed = {name: frame.total(self._nodes[name], values[name]) for name in roots}
         criterion, terms = summed[self.objective.criterion]
-        found = tf.gradients(criterion, list(moving.values()), unconnected_gradients="zero")
+        sources = list(moving.values())
+        found = sources and tf.gradients(criterion, sources, unconnected_gradients="zero")
         totals = {
             name: tf.reshape(tf.convert_to_tensor(gradient), moving[name].shape)
             for name, gradient in zip(moving, found, strict=True)
@@ -125,22 +138,39 @@ class Descent:
 
     def apply(
         self, state: StepState, totals: Tensors, numbers: tf.Tensor, update_key: tf.Tensor
-    ) -> StepState:
-        """The state after one update. `numbers` are those of all chains, end to end."""
+    ) -> tuple[StepState, tf.Tensor]:
+        """The state after one update, and its gradient's norm if the recipe asks for that.
+
+        The norm is given as a sum and a count: 0 and 0 where no parameter moves.
+        """
         weights, optimizer, chains = dict(state.weights), dict(state.optimizer), self.recipe.chains
         scalars, ends = tf.unstack(numbers), accumulate((c.width for c in chains), initial=0)
         of_chain = [scalars[begin:end] for begin, end in pairwise(ends)]
+        places = {n: self.recipe.due_at(self.objective.chain_of[n]) for n in self.gradient_shapes}
+        due = {name: scalars[at] for name, at in places.items() if at is not None}
+
+        @cache
+        def global_norm() -> tf.Tensor:
+            squares = {name: tf.reduce_sum(tf.square(totals[name])) for name in places}
+            squares |= {name: squares[name] * moves for name, moves in due.items()}
+            terms = totals.get(_TERMS, scalars[0])
+            return tf.math.divide_no_nan(tf.sqrt(tf.add_n(list(squares.values()))), terms)
+
         for name in self.gradient_shapes:
-            chain = self.objective.chain_of[name]
-            weights[name], kept = chains[chain].update(
-                weights[name],
+            chain, before = self.objective.chain_of[name], (weights[name], optimizer.get(name, {}))
+            after = chains[chain].update(
+                before[0],
                 totals[name],
-                optimizer.get(name, {}),
+                before[1],
                 of_chain[chain],
                 TensorMaths(weights[name].dtype, name, update_key),
+                global_norm=global_norm,
                 terms=totals.get(_TERMS),
                 multiplier=self._nodes[name].attrs["learning_rate_multiplier"],
             )
+            if name in due:
+                after = tf.nest.map_structure(partial(tf.where, due[name] > 0), after, before)
+            weights[name], kept = after
             optimizer |= {name: kept} if kept else {}
         for node in self.norms:
             names = node.inputs[3:]
@@ -148,4 +178,10 @@ class Descent:
                 totals[node.name], [weights[name] for name in names], node.attrs["time_constant"]
             )
             weights |= dict(zip(names, moved, strict=True))
-        return StepState(weights, optimizer, state.carried)
+        averages, norm = state.averages, tf.zeros([2], numbers.dtype)
+        if self.last:
+            averages = {n: x + scalars[-1] * (weights[n] - x) for n, x in averages.items()}
+        if self.recipe.gives_norms and places:
+            count = tf.reduce_max([due.get(name, tf.ones_like(scalars[0])) for name in places])
+            norm = tf.stack([global_norm(), count])
+        return StepState(weights, optimizer, state.carried, averages), norm

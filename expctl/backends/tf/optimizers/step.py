@@ -22,14 +22,15 @@ from expctl.data.dataset import DataSet
 from expctl.graph.analysis.counting import criterion_counts_apart
 from expctl.graph.graph import Graph
 from expctl.graph.ops.stateful import batch_normalize
-from expctl.optim.base import State
+from expctl.optim.base import State, Tensor
 
 
 class TrainingStep:
     """Traces and calls the descents of a recipe.
 
     One process calls `run`. Ranks call `gradients` and `apply`, and add up the totals between them.
-    Sums are [minibatch, averaged node, (sum, count)].
+    Sums are [minibatch, averaged node, (sum, count)]. If the recipe gives norms, those of `run`
+    have the sum and count of a criterion's gradient norms too, at each update's last minibatch.
     """
 
     def __init__(self, graph: Graph, data: DataSet, recipe: Recipe) -> None:
@@ -43,14 +44,15 @@ class TrainingStep:
         self._dtype = stored_type(recipe.precision)
         feeds = Feed.all_of(self._nodes.values(), data, self._dtype)
         fixed = compiles_whole(self._nodes.values(), feeds)
-        width = sum(chain.width for chain in recipe.chains)
-        self.layout = ChunkLayout(feeds, self._dtype, width, fixed, bool(recipe.slots))
+        self.layout = ChunkLayout(feeds, self._dtype, recipe.width, fixed, bool(recipe.slots))
         self.work_per_sample = work_per_sample(self._nodes) * len(recipe.objectives)
 
         def descent(objective: Objective) -> Descent:
             last = objective is recipe.objectives[-1]
             norms, counts = (self._norms, criterion_counts_apart(graph)) if last else ([], True)
-            return Descent(objective, recipe, stages, self._reported, self.layout, norms, counts)
+            return Descent(
+                objective, recipe, stages, self._reported, self.layout, last, norms, counts
+            )
 
         self.descents = [descent(objective) for objective in recipe.objectives]
         self.trained = {n: s for each in self.descents for n, s in each.gradient_shapes.items()}
@@ -71,7 +73,8 @@ class TrainingStep:
             for node in nodes
             if node.definition.delay == "past" and slots
         }
-        return StepState(weights, self.first_optimizer_state(weights), carried)
+        averages = {name: weights[name] for name in self.trained if self._recipe.averages}
+        return StepState(weights, self.first_optimizer_state(weights), carried, averages)
 
     def first_optimizer_state(self, weights: Mapping[str, Any]) -> dict[str, State]:
         """The state of chains that begin at these weights."""
@@ -85,8 +88,22 @@ class TrainingStep:
 
     def run(self, state: StepState, chunk: Chunk) -> tuple[StepState, Array]:
         """The state after all the updates of a chunk, and the sums."""
-        state, sums = self._checked("run", self._run, state, chunk)
-        return state, np.asarray(sums)[: chunk.minibatches]
+        state, norms, found = self._checked("run", self._run, state, chunk)
+        sums = self.no_sums(chunk.minibatches)
+        sums[..., :2] = np.asarray(found)[: chunk.minibatches]
+        ends = chunk.updates[1:] - 1
+        for objective, own in enumerate(norms):
+            self.add_norms(sums, objective, ends, np.asarray(own)[: len(ends)])
+        return state, sums
+
+    def no_sums(self, minibatches: int) -> Array:
+        return np.zeros((minibatches, len(self._reported), 4 if self._recipe.gives_norms else 2))
+
+    def add_norms(self, sums: Array, objective: int, minibatches: Array | int, norms: Any) -> None:
+        """Enter an objective's norms into the sums of these minibatches, if they have room."""
+        if self._recipe.gives_norms:
+            node = self._reported.index(self._recipe.objectives[objective].criterion)
+            sums[minibatches, node, 2:] += np.asarray(norms)
 
     def gradients(
         self, objective: int, state: StepState, chunk: Chunk, update: int
@@ -101,13 +118,13 @@ class TrainingStep:
 
     def apply(
         self, objective: int, state: StepState, chunk: Chunk, update: int, totals: Array
-    ) -> StepState:
-        """The state after one update of a chunk, from flat totals."""
+    ) -> tuple[StepState, Tensor]:
+        """The state after one update of a chunk, from flat totals, and the gradient's norm."""
         body = partial(_flat_apply, self.descents[objective])
         arguments = totals, chunk.numbers[update], chunk.update_keys[update]
         xla = self.layout.fixed or self._fused
-        applied: StepState = self._call(("apply", objective), body, xla, state, *arguments)
-        return applied
+        state, norm = self._call(("apply", objective), body, xla, state, *arguments)
+        return state, norm
 
     def _checked(
         self, name: Hashable, body: Callable[..., Any], state: StepState, chunk: Chunk, *rest: Any
@@ -142,18 +159,37 @@ class TrainingStep:
         if self._fused and not fixed_rows:
             applies = [tf.function(each, autograph=False, jit_compile=True) for each in applies]
 
-        def step(update: tf.Tensor, state: StepState, earlier: Any) -> Any:
+        def step(update: tf.Tensor, state: StepState, norms: list[Any], earlier: Any) -> Any:
             numbers = entry(chunk, "numbers", update), entry(chunk, "update keys", update)
-            for descent, apply in zip(self.descents, applies, strict=True):
-                carried, totals, sums = descent.gradients(
-                    fixed_rows, state, chunk, update, earlier, 0
-                )
-                state = apply(state, totals, *numbers)
-            return update + 1, state._replace(carried=carried), sums
 
-        start = (tf.constant(0), state, self._sums(tf.size(chunk["dropout"])))
-        _, state, sums = tf.while_loop(lambda update, *_: update < chunk["count"], step, start)
-        return state, sums.stack()
+            def turn(objective: int, state: StepState) -> Any:
+                descent = self.descents[objective]
+                carried, totals, sums = descent.gradients(
+                    fixed_rows, state, chunk, update, earlier if descent.last else None, 0
+                )
+                state, norm = applies[objective](state, totals, *numbers)
+                return (
+                    (state._replace(carried=carried), norm, sums) if descent.last else (state, norm)
+                )
+
+            found = []
+            for objective, descent in enumerate(self.descents[:-1]):
+                taken = partial(turn, objective, state)
+                if descent.due_at is None:
+                    state, norm = taken()
+                else:
+                    idle = partial(tuple, [state, tf.zeros([2], self._dtype)])
+                    state, norm = tf.cond(numbers[0][descent.due_at] > 0, taken, idle)
+                found.append(norm)
+            state, norm, sums = turn(len(found), state)
+            norms = [x.write(update, own) for x, own in zip(norms, [*found, norm], strict=False)]
+            return update + 1, state, norms, sums
+
+        updates, measured = tf.size(chunk["update keys"]), self.descents * self._recipe.gives_norms
+        norms = [tf.TensorArray(self._dtype, updates, element_shape=[2]) for _ in measured]
+        start = (tf.constant(0), state, norms, self._sums(tf.size(chunk["dropout"])))
+        _, state, norms, sums = tf.while_loop(lambda at, *_: at < chunk["count"], step, start)
+        return state, [own.stack() for own in norms], sums.stack()
 
     def _flat_gradients(
         self,
@@ -172,8 +208,8 @@ class TrainingStep:
 
 def _flat_apply(
     descent: Descent, state: StepState, flat: tf.Tensor, numbers: tf.Tensor, update_key: tf.Tensor
-) -> StepState:
+) -> tuple[StepState, tf.Tensor]:
     shapes = descent.total_shapes
-    parts = tf.split(flat, [prod(shape) for shape in shapes.values()])
+    parts = tf.split(flat, [prod(shape) for shape in shapes.values()]) if shapes else []
     totals = {name: tf.reshape(x, shapes[name]) for name, x in zip(shapes, parts, strict=True)}
     return descent.apply(state, totals, numbers, update_key)
