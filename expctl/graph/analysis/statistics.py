@@ -55,12 +55,13 @@ def lone_samples(
 
     `record_samples` is the mean number of samples in a record, or None if `size` counts records.
     """
+    key = "sgd.minibatch_records" if record_samples is None else "sgd.minibatch_size"
     sharing = f", shared by {ranks} ranks," * (ranks > 1)
     for node in graph.needed(graph.reported):
-        least = math.ceil(2 * ranks * record_samples)
+        least = math.ceil(2 * ranks * (record_samples or 1))
         if size < least and node.definition.whole_minibatch and not node.is_a(batch_normalize):
             yield Problem(
-                "sgd.minibatch_size",
+                key,
                 f"{size}{sharing} leaves the {node.op} in {node.owner} one record at a time, with "
                 f"no other to look at; give at least {least}",
             )
@@ -73,7 +74,7 @@ def lone_samples(
         if size < least and node.shape is not None and node.size == graph[node.inputs[3]].size:
             lengths = f" with sequences of {each:.3g} steps on average" * (each > 1)
             yield Problem(
-                "sgd.minibatch_records" if record_samples is None else "sgd.minibatch_size",
+                key,
                 f"{size}{sharing}{lengths} leaves the batch_norm in {node.owner} one sample at a "
                 f"time, which has no variance; give at least {least}, or use layer_norm",
             )
