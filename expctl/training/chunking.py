@@ -62,7 +62,7 @@ class ChunkReader:
     def _capacity(self, size: int, limit: int) -> int:
         """Minibatches per chunk: an even share of an epoch, and the same in every epoch."""
         row_bytes = sum(feed.row_bytes for feed in self.step.layout.feeds)
-        samples = min(CHUNK_BYTES // row_bytes, CHUNK_WORK // self.step.work_per_sample)
+        samples = min(CHUNK_BYTES // max(row_bytes, 1), CHUNK_WORK // self.step.work_per_sample)
         most = max(1, min(samples // size, limit, self._triggers.save_every or samples))
         needed = -(-self._order.epoch_samples // min(size, self._order.pass_samples))
         needed = self._epoch_minibatches or needed

@@ -98,7 +98,7 @@ def test_a_short_minibatch_of_records_moves_by_its_share_of_them(cli, loss):
 
 def test_global_clipping_averaging_and_what_is_recorded_of_them(cli):
     write_ctf("validation.ctf", x=X, y=Y)
-    sgd = {"clip_by": "global_norm", "clip_threshold": 3, "average": 0.75, "log_every": 1}
+    sgd = {"clip_by": "global_norm", "clip_threshold": 4, "average": 0.75, "log_every": 1}
     config = regression(
         reader={"files": {"validation": "validation.ctf"}},
         network={"nodes": {"b": "parameter([2], value=1)", "z": "x @ W + b"}},
@@ -113,9 +113,9 @@ def test_global_clipping_averaging_and_what_is_recorded_of_them(cli):
         g = 2 * x[rows].T @ error / len(rows)
         norms.append(np.linalg.norm(g))
         means.append((error**2).sum() / len(rows))
-        w = w - 0.1 * len(rows) / 8 * g * min(1, 3 / norms[-1])
+        w = w - 0.1 * len(rows) / 8 * g * min(1, 4 / norms[-1])
         average = 0.75 * average + 0.25 * w
-    assert min(norms) < 3 < max(norms)
+    assert min(norms) < 4 < max(norms)
     assert_allclose(np.vstack([tensors()["W"], tensors()["b"]]), average)
     assert losses("validation")[-1] == pytest.approx(((x @ average - Y) ** 2).sum() / 22)
     assert [(row["step"], row["learning_rate"]) for row in spans()] == [
@@ -155,7 +155,8 @@ def test_raising_max_steps_ends_as_an_unbroken_run_does(cli, interrupt, sgd):
 
 
 def test_the_spans_of_an_epoch_that_is_rolled_back_are_replaced(cli):
-    sgd = {"auto_adjust": {"rate": "after_epoch"}, "learning_rate": 3, "log_every": 1}
+    bold = {"rate": "after_epoch", "increase_above": 0, "increase_factor": 30}
+    sgd = {"auto_adjust": bold, "log_every": 1}
     assert "rolling back" in cli(regression(sgd=sgd)).err
     assert [row["step"] for row in spans()] == list(range(1, 10))
     sums = (row["samples"] * row["metrics"]["loss"] for row in spans())

@@ -138,7 +138,7 @@ class TrainingAction(Action):
 
 
 def _validation_streams(model: Model) -> list[str]:
-    return model.graph.inputs(model.graph.reported)
+    return model.graph.records_from(model.graph.reported)
 
 
 def _as_configured(model: Model, command: CommandSpec) -> Model:

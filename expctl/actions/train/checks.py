@@ -27,7 +27,7 @@ def training_streams(model: Model) -> list[str]:
     graph = model.graph
     missing = [node.name for node in graph.precomputed if node.name not in model.tensors]
     return list(
-        dict.fromkeys(graph.inputs(graph.reported) + graph.inputs(missing, precomputed=False))
+        dict.fromkeys(graph.records_from(graph.reported) + graph.inputs(missing, precomputed=False))
     )
 
 
