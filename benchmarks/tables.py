@@ -56,13 +56,15 @@ def ours(table, label):
         table.to_csv(f"{folder}/t.csv", index=False)
         before = sum(os.times()[2:4])
         for words in (["init", "t.csv", "-l", label], ["t.yaml", "run_dir=run", "cpu_threads=1"]):
-            subprocess.run(
+            done = subprocess.run(
                 [sys.executable, "-m", "expctl", *words],
                 cwd=folder,
                 env=os.environ | {"EXPCTL_CACHE": f"{folder}/cache"},
-                stdout=subprocess.DEVNULL,
-                check=True,
+                capture_output=True,
+                text=True,
             )
+            if done.returncode:
+                sys.exit(done.stderr)
         seconds = sum(os.times()[2:4]) - before
         scores = json.loads(Path(folder, "run/results.json").read_text())["results"][1]["metrics"]
         tested = pd.read_csv(f"{folder}/run/write.csv")["row"] - 1
