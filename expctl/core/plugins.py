@@ -72,7 +72,11 @@ class Registry(Mapping[str, T]):
         return found
 
     def __contains__(self, name: object) -> bool:
-        return name in self._built_in or name in self._names()
+        return name in self._built_in or name in _ADDED[self._group] or name in self._installed
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """Without an exception for a missing name, because every node of a graph asks."""
+        return self[name] if name in self else default
 
     def __iter__(self) -> Iterator[str]:
         _LISTED.add(self._group)
