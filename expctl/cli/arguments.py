@@ -64,14 +64,14 @@ class InitArguments(Arguments):
     """Write a commented experiment: for your data, or else for the bundled digits."""
 
     subcommand = "init"
-    summary = "write an experiment for a table, a folder of pictures or tagged sentences"
+    summary = "write an experiment for a table, a forecast, text, pictures or sound"
 
     data: Annotated[
         str | None,
         Operand(
-            "a table (CSV, text, Parquet, JSON or a workbook), a folder of pictures with a "
-            "subfolder for each class, "
-            "or a .conll file with a word and its tag on each line",
+            "a table (CSV, text, Parquet, JSON or a workbook), a folder of pictures or sound with "
+            "a subfolder for each class, a plain text, or a .conll file with a word and its tag "
+            "on each line",
             metavar="DATA",
         ),
     ]
@@ -86,7 +86,7 @@ class InitArguments(Arguments):
         list[str],
         Flag(
             "-l --label",
-            "a column to predict (default: the last; repeat it for several); for pictures, the "
+            "a column to predict (default: the last; repeat it for several); for a folder, the "
             "level of the subfolders that name the classes",
             metavar="COLUMN",
         ),
@@ -96,7 +96,11 @@ class InitArguments(Arguments):
     ]
     group: Annotated[
         str | None,
-        Flag("--group", "keep the rows with one value in one data set", metavar="COLUMN"),
+        Flag(
+            "--group",
+            "keep the rows with one value in one data set; with --forecast, in one series",
+            metavar="COLUMN",
+        ),
     ]
     time: Annotated[
         str | None,
@@ -106,6 +110,10 @@ class InitArguments(Arguments):
             "order, and false by chance",
             metavar="COLUMN",
         ),
+    ]
+    forecast: Annotated[
+        int | None,
+        Flag("--forecast", "predict the label's next N rows from the rows before", metavar="N"),
     ]
     class_weights: Annotated[
         bool,

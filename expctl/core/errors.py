@@ -15,6 +15,17 @@ class MalformedData(ExpctlError):
     """A record or header of a data file is wrong. The message names the file and the place."""
 
 
+class NeedsReaderKey(MalformedData):
+    """A file cannot be read until a key of `reader`, which the message names, says how."""
+
+    def __init__(self, message: str, key: str) -> None:
+        super().__init__(message, key)
+        self.key = key
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 @dataclass(frozen=True)
 class Problem:
     """One thing wrong with an experiment, by its dotted key."""

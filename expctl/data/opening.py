@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, cast
 
-from expctl.core.errors import ExpctlError, MalformedData
+from expctl.core.errors import ExpctlError, MalformedData, NeedsReaderKey
 from expctl.core.progress import Advance
 
 LONGEST_LINE = 32 << 20
@@ -162,9 +162,10 @@ def read_document(path: str, encoding: str = "utf-8", advice: str = "") -> str:
 
 
 def undecodable(path: str, line: int, encoding: str = "utf-8") -> MalformedData:
-    return MalformedData(
+    return NeedsReaderKey(
         f"{path}, line {line}: this is not {encoding.upper()} text; save the file as UTF-8, "
-        "or name its encoding in reader.encoding, such as cp1252 or utf-16"
+        "or name its encoding in reader.encoding, such as cp1252 or utf-16",
+        "encoding",
     )
 
 

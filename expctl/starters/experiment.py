@@ -23,7 +23,7 @@ CLASSIFIER = """\
   ce: cross_entropy_with_softmax({labels}, z)
   err: classification_error({labels}, z)
 criterion: ce  # what training minimises
-metrics: [err]
+metrics: [{metrics}]
 outputs: [prediction]
 """
 """The end of a network whose scores are `z`."""
@@ -72,6 +72,19 @@ max_epochs: {epochs}
 early_stopping: {{patience: {patience}}}  # ends with the best epoch on the validation data
 """
 
+_ADAMW = """\
+optimizer: adamw
+learning_rate: {{peak: {rate}, warmup: 1, decay: cosine}}  # falls to 0 by the last epoch
+minibatch_records: {minibatch}
+max_epochs: {epochs}
+early_stopping: {{patience: {patience}}}  # ends with the best epoch on the validation data
+"""
+
+COSINE_SEARCH = """\
+sgd.learning_rate.peak: {low: 0.0003, high: 0.03, log: true}
+network.vars.hidden: [32, 64, 128]
+"""
+
 _SEARCH = """\
 sgd.learning_rate: {low: 0.0003, high: 0.03, log: true}
 network.vars.hidden: [32, 64, 128]
@@ -117,6 +130,11 @@ def adam(minibatch: int, epochs: int, rate: float) -> str:
     )
 
 
+def adamw(records: int, epochs: int, rate: float) -> str:
+    """The lines of `sgd` for a rate that rises and falls, on minibatches of so many sequences."""
+    return _ADAMW.format(rate=rate, minibatch=records, epochs=epochs, patience=max(epochs // 4, 5))
+
+
 def epochs_for(updates: int, minibatch: int, samples: int) -> int:
     """Enough for about so many updates. Early stopping ends most runs sooner."""
     return min(max(math.ceil(updates * minibatch / samples), 10), 300)
@@ -154,10 +172,10 @@ def listed(values: Iterable[object]) -> str:
     return "[" + "\n      ".join(map(str.rstrip, lines)).removesuffix(",") + "]"
 
 
-def data_sets(files: Mapping[str, Path], experiment: Path) -> str:
+def data_sets(files: Mapping[str, Path], experiment: Path, share: float = HOLDOUT) -> str:
     """`reader.files`, and a holdout for the data sets that have no file."""
     lines = [f"  {name}: {_path(path, experiment)}\n" for name, path in files.items()]
-    if held := [f"{name}: {HOLDOUT}" for name in ("validation", "test") if name not in files]:
+    if held := [f"{name}: {share}" for name in ("validation", "test") if name not in files]:
         lines += [
             "# Set aside from train. With files for these, list them above and remove this.\n",
             f"holdout: {{{', '.join(held)}}}\n",

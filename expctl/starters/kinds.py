@@ -1,16 +1,23 @@
-"""Tells which kind of data a path holds: a table, pictures or tagged sentences."""
+"""Tells which kind of data a path holds, and so which experiment to write for it."""
 
 from pathlib import Path
 
 from expctl.core.errors import ExpctlError
+from expctl.data.formats.audio.format import Audio
+from expctl.data.formats.table.delimited.csv import Csv
+from expctl.data.formats.table.delimited.uci import Uci
 from expctl.data.formats.text.lines import TokenLayout
 from expctl.starters.experiment import FEWEST_RECORDS, Starter
+from expctl.starters.language_model import for_language_model, is_prose
 from expctl.starters.pictures import for_pictures
 from expctl.starters.request import StarterRequest
 from expctl.starters.sentences import for_sentences
+from expctl.starters.sounds import for_sounds
 from expctl.starters.tables.dialect import typed_format
 from expctl.starters.tables.experiment import for_table
+from expctl.starters.tables.forecast import for_forecast
 from expctl.starters.tables.survey import survey_table
+from expctl.starters.tables.text import for_text
 
 _TAGGED = (".conll", ".conllu", ".iob", ".iob2", ".bio")
 _OTHER_FORMATS = (".ctf", ".cbf", ".npz", ".scp")
@@ -19,10 +26,11 @@ _OTHER_FORMATS = (".ctf", ".cbf", ".npz", ".scp")
 def starter_for(request: StarterRequest) -> Starter:
     data, named = request.data, request.keys.get("format")
     suffix = Path(data.name.lower().removesuffix(".gz")).suffix
-    if typed_format(data, request.keys) and request.task != "tagging":
-        return for_table(survey_table(request))
+    if typed_format(data, request.keys) and request.task not in ("tagging", "language"):
+        return _for_rows(request)
+    if named == "audio" or (named is None and Audio.claims(str(data))):
+        return for_sounds(request)
     if data.is_dir() or suffix == ".map" or named == "image":
-        request.refuse_table_flags()
         return for_pictures(request)
     if suffix == ".numbers":
         raise ExpctlError(f"it does not read {data}; save the table as CSV or .xlsx")
@@ -31,10 +39,28 @@ def starter_for(request: StarterRequest) -> Starter:
             f"it does not read {named or suffix} files; run `expctl init` alone, and "
             "change that experiment's reader as `expctl --help reader` says"
         )
+    if request.task == "language" or (request.task is None and _is_plain_text(request, suffix)):
+        return for_language_model(request)
     if request.task == "tagging" or (request.task is None and _is_tagged(request, suffix)):
         request.refuse_table_flags()
         return for_sentences(request)
-    return for_table(survey_table(request))
+    return _for_rows(request)
+
+
+def _for_rows(request: StarterRequest) -> Starter:
+    if request.forecast is not None:
+        return for_forecast(request, request.forecast)
+    table = survey_table(request)
+    return for_text(table) if table.free_text else for_table(table)
+
+
+def _is_plain_text(request: StarterRequest, suffix: str) -> bool:
+    """Whether a file is prose, and neither its name nor the user speaks of columns."""
+    keys = {key: value for key, value in request.keys.items() if key != "encoding"}
+    of_columns = request.labels or request.forecast or keys not in ({}, {"format": "text"})
+    if of_columns or suffix in (*_TAGGED, *Csv.suffixes, *Uci.suffixes):
+        return False
+    return is_prose(request.data, request.encoding)
 
 
 def _is_tagged(request: StarterRequest, suffix: str) -> bool:
@@ -47,6 +73,6 @@ def _is_tagged(request: StarterRequest, suffix: str) -> bool:
         raise ExpctlError(
             f"empty lines part the rows of {request.data} into groups. If it holds tagged "
             "sentences, add --task tagging; if it is a table, add --task classification or "
-            "regression"
+            "regression; and for running text, --task language"
         )
     return in_groups and layout.ud

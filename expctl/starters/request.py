@@ -7,7 +7,7 @@ from typing import Literal
 
 from expctl.core.errors import ExpctlError
 
-Task = Literal["classification", "regression", "tagging"]
+Task = Literal["classification", "regression", "tagging", "language"]
 
 ReaderKeys = Mapping[str, object]
 
@@ -39,6 +39,8 @@ class StarterRequest:
     time: str | None = None
     """The column that orders the rows; `true` for the file's order, and `false` for none."""
     class_weights: bool = False
+    forecast: int | None = None
+    """How many rows ahead to predict."""
 
     @property
     def label(self) -> str | None:
@@ -48,7 +50,12 @@ class StarterRequest:
         return next(iter(self.labels), None)
 
     def refuse_table_flags(self) -> None:
-        flags = {"--group": self.group, "--time": self.time, "--class-weights": self.class_weights}
+        flags = {
+            "--group": self.group,
+            "--time": self.time,
+            "--forecast": self.forecast,
+            "--class-weights": self.class_weights,
+        }
         if given := [flag for flag, value in flags.items() if value]:
             raise ExpctlError(f"{given[0]} is for a table, and {self.data} is not one")
 

@@ -1,6 +1,7 @@
 """The experiment that `expctl init` writes for tagged sentences, a word to a line."""
 
 import re
+from collections.abc import Sequence
 
 from expctl.core.errors import ExpctlError
 from expctl.data.formats.text.lines import TokenLayout
@@ -70,13 +71,23 @@ def for_sentences(request: StarterRequest) -> Starter:
     if first := found.first_fault:
         notes += ["Sentences skipped: {}, first on line {}: {}.".format(found.skipped, *first)]
         reader += f"max_errors: {found.skipped}  # faulty sentences, first on line {first[0]}\n"
+    spans = _mark_spans(found.classes)
+    score, call = ("span_f1", "span_f1(tags, z)") if spans else ("f1", "f1(tags, z)")
+    meaning = "of whole entities" if spans else "the mean of each tag's"
+    last = CLASSIFIER.format(labels="tags", metrics=f"err, {score}")
     minibatch = 256 if words < 100_000 else 1024
     return Starter(
         purpose=f"Predicts one of {tags} tags for each word, from {sentences:,} sentences.",
         notes=notes,
         reader=reader + _STREAMS.format(words=word_column, tags=column),
-        network=_NETWORK + CLASSIFIER.format(labels="tags"),
+        network=f"{_NETWORK}  {score}: {call}  # {meaning}\n{last}",
         writing=_WRITING,
         new="NEW.conllu" if layout.ud else "NEW.txt",
         sgd=adam(minibatch, epochs_for(1000, minibatch, words), 0.01),
+        objective="span_f1" if spans else "err",
     )
+
+
+def _mark_spans(tags: Sequence[str]) -> bool:
+    """Whether the tags are those of entities, such as B-PER, I-PER and O."""
+    return all(re.fullmatch(r"O|<.*>|[BIESLU](-.+)?", tag) for tag in tags) and "O" in tags

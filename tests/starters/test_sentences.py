@@ -66,3 +66,11 @@ def test_the_columns_of_words_and_tags(cli, name, line, flags, columns):
 def test_sentences_that_are_refused(cli, name, text, says):
     Path(name).write_text(text)
     assert says in cli("init", name, status=2).err
+
+
+@pytest.mark.parametrize(("line", "score"), [("{word} {tag}", "f1"), ("{word} B-{tag}", "span_f1")])
+def test_entities_are_scored_whole(cli, line, score):
+    Path("a.conll").write_text(trips(line).replace("B-O", "O"))
+    cli("init", "a.conll")
+    assert read_yaml("a.yaml")["network"]["metrics"] == ["err", score]
+    cli("check", "a.yaml")

@@ -1,4 +1,4 @@
-"""`expctl init`: write an experiment that trains on a table, pictures or sentences as they are."""
+"""`expctl init`: write an experiment that trains on a file or a folder as it is."""
 
 import shlex
 from dataclasses import replace
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from expctl.cli.arguments import InitArguments
 from expctl.config.bundled import BUNDLED_DATA
-from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.errors import ExpctlError, NeedsReaderKey, Refusal
 from expctl.core.files import write_file
 from expctl.starters.dry_read import DryRead
 from expctl.starters.kinds import starter_for
@@ -19,11 +19,11 @@ def main(arguments: InitArguments) -> int:
     data, output = _paths(arguments)
     try:
         starter = starter_for(_request(arguments, data, output))
+    except NeedsReaderKey as error:
+        way = "--encoding NAME" if error.key == "encoding" else f"reader.{error.key}=..."
+        raise Refusal.of("init", f"{error} (init takes it as {way})") from error
     except ExpctlError as error:
-        named = [key for key in READER_KEYS if f"reader.{key}" in str(error)][:1]
-        ways = ("--encoding NAME" if key == "encoding" else f"reader.{key}=..." for key in named)
-        how = "".join(f" (init takes it as {way})" for way in ways)
-        raise Refusal.of("init", f"{error}{how}") from error
+        raise Refusal.of("init", str(error)) from error
     typed = shlex.quote(str(output))
     write_file(output, starter.text(typed))
     print(f"Wrote {output}. {starter.purpose}")
@@ -63,6 +63,7 @@ def _request(arguments: InitArguments, data: Path, output: Path) -> StarterReque
         keys=_reader_keys(arguments),
         group=arguments.group,
         time=arguments.time,
+        forecast=arguments.forecast,
         class_weights=arguments.class_weights,
     )
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from expctl.core.errors import ExpctlError
 from expctl.starters.experiment import Starter
 from expctl.starters.tables.columns import title_of
-from expctl.starters.tables.dialect import typed_format
-from expctl.starters.tables.reading import Reading, feature_streams, reading_of
+from expctl.starters.tables.reading import Reading, feature_streams, new_file, reading_of
 from expctl.starters.tables.sizes import Sizes, sizes_for
 from expctl.starters.tables.survey import TableSurvey
 from expctl.starters.tables.targets import ending, objective, watched, writing
@@ -47,23 +46,26 @@ def for_table(table: TableSurvey) -> Starter:
         raise ExpctlError(f"{request.data} has no column to predict {labels} from{why}")
     reading = reading_of(table, feature_streams(table))
     targets, sizes = reading.targets, sizes_for(table, reading)
-    what = ", and ".join(target.description for target in targets)
-    columns = f"{len(table.features)} column{'s' * (len(table.features) > 1)}"
-    network = _NETWORK.format(**vars(sizes), inputs=_inputs(table, sizes))
+    network = _NETWORK.format(**vars(sizes), inputs=inputs_of(table, sizes))
     return Starter(
-        purpose=f"Predicts {what}, from {columns} of {reading.rows:,} rows.",
-        notes=[*reading.notes, *_notes(table, reading)],
+        purpose=purpose_of(reading, len(table.features)),
+        notes=[*reading.notes, *notes_of(table, reading)],
         reader=reading.text,
         network=network + ending(targets, request.class_weights, members=True),
         sgd=_SGD.format(**vars(sizes), watched=watched(targets)),
         search=_SEARCH,
         writing=writing(table, targets),
-        new="NEW" + ((typed_format(request.data, table.keys) and request.data.suffix) or ".csv"),
+        new=new_file(table),
         objective=objective(targets),
     )
 
 
-def _inputs(table: TableSurvey, sizes: Sizes) -> str:
+def purpose_of(reading: Reading, columns: int) -> str:
+    what = ", and ".join(target.description for target in reading.targets)
+    return f"Predicts {what}, from {columns} column{'s' * (columns > 1)} of {reading.rows:,} rows."
+
+
+def inputs_of(table: TableSurvey, sizes: Sizes) -> str:
     if len(table.categories) == len(table.features):
         return "features"
     numbers = "clip(normalize(features), -5, 5)"
@@ -72,7 +74,7 @@ def _inputs(table: TableSurvey, sizes: Sizes) -> str:
     return f"concat([{numbers}, categories])" if table.categories else numbers
 
 
-def _notes(table: TableSurvey, reading: Reading) -> Iterator[str]:
+def notes_of(table: TableSurvey, reading: Reading) -> Iterator[str]:
     for column, why in table.left_out.items():
         yield f"{title_of(column)} is left out: {why}."
     if table.request.class_weights:

@@ -18,6 +18,7 @@ from expctl.starters.experiment import (
     scalar,
 )
 from expctl.starters.tables.columns import title_of
+from expctl.starters.tables.dialect import typed_format
 from expctl.starters.tables.survey import NAME_IT, TableSurvey
 from expctl.starters.tables.targets import Target, targets_of
 
@@ -56,15 +57,33 @@ def feature_streams(table: TableSurvey) -> Inputs:
     text = f"  features:\n    columns: rest  # {what}\n"
     if dates:
         text += f"    date_columns: {listed(dates)}  # the time, the weekday and the season\n"
-    if table.left_out:
-        text += "    exclude:\n"
-        text += "".join(f"      - {scalar(n)}  # {why}\n" for n, why in table.left_out.items())
+    text += exclusions(table)
     unused = [*table.left_out, *([] if table.group is None else [table.group])]
     streams = {"features": {"columns": "rest", "exclude": unused, "date_columns": dates}}
     if categories and apart:
         streams["categories"] = {"columns": categories}
         text += f"  categories:  # each becomes one-hot\n    columns: {listed(categories)}\n"
     return Inputs(streams, text)
+
+
+def exclusions(table: TableSurvey) -> str:
+    """The lines of a stream's `exclude`, with the reasons."""
+    lines = "".join(f"      - {scalar(n)}  # {why}\n" for n, why in table.left_out.items())
+    return lines and "    exclude:\n" + lines
+
+
+def file_lines(table: TableSurvey) -> str:
+    """The first lines of `reader`: the file, how it is written, and the holdout."""
+    path, keys = table.request.data, dict(table.keys)
+    if keys.get("format") == "csv" and Csv.claims(str(path)):
+        del keys["format"]
+    return reader_keys(keys) + data_sets({"train": path}, table.request.experiment)
+
+
+def new_file(table: TableSurvey) -> str:
+    """A name that stands for a later file of the same format."""
+    path = table.request.data
+    return "NEW" + ((typed_format(path, table.keys) and path.suffix) or ".csv")
 
 
 def reading_of(table: TableSurvey, inputs: Inputs) -> Reading:
@@ -80,10 +99,7 @@ def reading_of(table: TableSurvey, inputs: Inputs) -> Reading:
             raise ExpctlError(f"{title} never changes in the rows that can be read; {NAME_IT}")
     split = _split(table, targets, found.records)
     unplaced, doubted = _try_split(table, streams, split)
-    keys = dict(table.keys)
-    if keys.get("format") == "csv" and Csv.claims(str(path)):
-        del keys["format"]
-    text = reader_keys(keys) + data_sets({"train": path}, table.request.experiment)
+    text = file_lines(table)
     if split:
         text += "split:\n"
         text += "".join(f"  {key}: {scalar(v)}  # {_SPLITS[key]}\n" for key, v in split.items())
@@ -92,7 +108,12 @@ def reading_of(table: TableSurvey, inputs: Inputs) -> Reading:
         text += f"max_errors: {skipped}  # rows with no label or a fault{first}\n"
     text += "streams:  # the network's inputs\n" + inputs.text
     text += "".join(f"  {target.declaration}\n" for target in targets)
-    notes = [*_notes(table, targets, found), *_split_notes(table), *doubted]
+    notes = [
+        *_class_notes(table, targets),
+        *file_notes(table, found),
+        *_split_notes(table),
+        *doubted,
+    ]
     return Reading(text, notes, targets, found.records)
 
 
@@ -121,11 +142,14 @@ def _try_split(
     return division.facts.skipped, [f"In the split, {p.message}." for p in doubts(division)]
 
 
-def _notes(table: TableSurvey, targets: Sequence[Target], found: Findings) -> Iterator[str]:
+def _class_notes(table: TableSurvey, targets: Sequence[Target]) -> Iterator[str]:
     for target in targets:
         whose = f" of {title_of(target.columns[0])}" * (len(table.labels) > 1)
         if target.classes:
             yield f"The classes{whose} are {list_of(target.classes)}."
+
+
+def file_notes(table: TableSurvey, found: Findings) -> Iterator[str]:
     if isinstance(table.labels[0].key, int):
         yield "The file has no header: its first row is data, and its columns count from 0."
     if isinstance(placeholders := table.keys.get("missing_values"), list | tuple):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from expctl.core.errors import ExpctlError
+from expctl.core.errors import ExpctlError, NeedsReaderKey
 from expctl.data.formats.table.base import Table
 from expctl.starters.experiment import require_records
 from expctl.starters.request import ReaderKeys, StarterRequest, Task
@@ -33,6 +33,7 @@ class TableSurvey:
     unit: str
     """What the reader's messages count: lines or rows."""
     rows: int
+    columns: Mapping[Key, TableColumn]
     labels: Sequence[TableColumn]
     classified: frozenset[Key]
     """The labels that are classes, and no quantities."""
@@ -74,13 +75,14 @@ def survey_table(request: StarterRequest) -> TableSurvey:
     others = {at: column for at, column in columns.items() if at not in targets and at != group}
     for column in [*others.values(), *labels]:
         if column.ambiguous and column.key not in classified:
-            raise ExpctlError(
+            raise NeedsReaderKey(
                 f"{path}: in {column.title}, {column.ambiguous} may have decimals or thousands; "
-                "say which with reader.decimal"
+                "say which with reader.decimal",
+                "decimal",
             )
     flaws = _flaws(others, bool(classified))
     if request.time is None:
-        time = time_order(table, others, rows) if group is None else None
+        time = time_order(table, others, rows) if group is None or request.forecast else None
     elif request.time in ("true", "false") and request.time not in table.header.names:
         time = True if request.time == "true" else None
     else:
@@ -90,6 +92,7 @@ def survey_table(request: StarterRequest) -> TableSurvey:
         keys=keys,
         unit=table.unit,
         rows=rows,
+        columns={column.key: column for column in columns.values()},
         labels=labels,
         classified=classified,
         features=[column for column in others.values() if column.key not in flaws],
@@ -145,8 +148,9 @@ def _classifies(label: TableColumn, task: Task | None) -> bool:
     guess = label.is_text or (label.is_whole and few)
     classifies = task == "classification" if task else guess
     if label.too_wrong and not classifies and not label.ambiguous:
-        raise ExpctlError(
+        raise NeedsReaderKey(
             f"{label.wrong:,} cells of {label.title} are not numbers, first {label.first_wrong}; "
-            f"if they stand for no value, list them in reader.missing_values, or else {NAME_IT}"
+            f"if they stand for no value, list them in reader.missing_values, or else {NAME_IT}",
+            "missing_values",
         )
     return classifies

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from expctl.core.errors import MalformedData
+from expctl.core.errors import MalformedData, NeedsReaderKey
 from expctl.data.formats.table.cell_kinds import MISSING, is_number
 from expctl.data.formats.table.layout import loose
 from expctl.data.opening import open_text, undecodable
@@ -21,7 +21,7 @@ _SAMPLE_LINES, _SAMPLE_BYTES, _MOST_TITLE_ROWS = 1000, 1 << 16, 30
 _BETWEEN_SPACES = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
 
 
-class NoHeader(MalformedData):
+class NoHeader(NeedsReaderKey):
     """A table's first row looks like data."""
 
 
@@ -160,7 +160,8 @@ def with_header(file: TextFile, wanted: Collection[str], certain: bool) -> Diale
     if not (named or certain) and (found := _sign_of_data(names, below)):
         raise NoHeader(
             f"{file.path}, line {end}: expected a header of column names, but found {found}; "
-            "a table with no header is `format: uci`, and if this is one, set reader.header=true"
+            "a table with no header is `format: uci`, and if this is one, set reader.header=true",
+            "header",
         )
     return Dialect(file, guess.separator, end, tuple(names), below)
 
@@ -177,7 +178,8 @@ def header_among(
     if not (named or certain) and (found := _sign_of_data(names, below)):
         raise NoHeader(
             f"{where(place)}: expected a header of column names, but found {found}; "
-            "set reader.header to false if there is none, and to true if this is one"
+            "set reader.header to false if there is none, and to true if this is one",
+            "header",
         )
     return place, tuple(names)
 

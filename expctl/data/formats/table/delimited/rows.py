@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from expctl.core.errors import MalformedData
+from expctl.core.errors import MalformedData, NeedsReaderKey
 from expctl.core.progress import Advance
 from expctl.data.blocks import BLOCK_BYTES
 from expctl.data.formats.table.cell_kinds import is_number
@@ -171,9 +171,10 @@ class _Quotes:
             otherwise = "set it true if they are one cell"
         else:
             return
-        raise MalformedData(
+        raise NeedsReaderKey(
             f"{file.path}, line {first}: {found}; "
-            f"set reader.quotes=false if quotes are ordinary characters here, or {otherwise}"
+            f"set reader.quotes=false if quotes are ordinary characters here, or {otherwise}",
+            "quotes",
         )
 
     def _is_closed(self, lines: list[str]) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, Any
 
-from expctl.core.errors import ExpctlError, MalformedData
+from expctl.core.errors import MalformedData, NeedsReaderKey
 from expctl.core.progress import Advance
 from expctl.core.streams import Stream
 from expctl.data.format import MissingStream
@@ -68,9 +68,10 @@ class Excel(Table[ExcelOptions]):
         merits = list(map(self._merit, sheets))
         best = [s for s, merit in zip(sheets, merits, strict=True) if merit == max(merits)]
         if len(best) > 1:
-            raise ExpctlError(
+            raise NeedsReaderKey(
                 f"the table could be any of the sheets {', '.join(s.name for s in best)} of "
-                f"{self.path}; name one in reader.sheet"
+                f"{self.path}; name one in reader.sheet",
+                "sheet",
             )
         return best[0]
 

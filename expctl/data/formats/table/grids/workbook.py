@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from io import BytesIO
 from tempfile import TemporaryFile
 
-from expctl.core.errors import MalformedData
+from expctl.core.errors import MalformedData, NeedsReaderKey
 from expctl.core.extras import require
 from expctl.data.formats.table.grids import sheet_reader
 from expctl.data.formats.table.grids.grid import Grid, Row
@@ -57,7 +57,9 @@ def _reason(complaint: bytes) -> str:
 def _content(path: str) -> bytes:
     with open_bytes(path) as file:
         if not (content := file.read()).startswith(_SIGNATURES):
-            raise MalformedData(f"{path} is no workbook; if it is text, set reader.format to csv")
+            raise NeedsReaderKey(
+                f"{path} is no workbook; if it is text, set reader.format to csv", "format"
+            )
         if content.startswith(b"PK"):
             try:
                 unpacked = sum(m.file_size for m in zipfile.ZipFile(BytesIO(content)).infolist())
