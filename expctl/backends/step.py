@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from expctl.core.settings import Precision
+from expctl.core.streams import Array
 from expctl.optim.base import State, Tensor
 from expctl.optim.chain import Chain
 
@@ -29,6 +30,20 @@ class StepState(NamedTuple):
 
         optimizer = {name: each(kept) for name, kept in self.optimizer.items()}
         return StepState(each(self.weights), optimizer, each(self.carried), each(self.averages))
+
+
+class Sighting(NamedTuple):
+    """What a node's value, or its gradient, was in one minibatch."""
+
+    low: float
+    high: float
+    """The range of its finite numbers."""
+    fault: float | None
+    """NaN or an infinity, if it has any."""
+    rows: Array
+    """The rows that have such a number."""
+    records: Array
+    """Those rows' records, by their places in the minibatch."""
 
 
 @dataclass(frozen=True)

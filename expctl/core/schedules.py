@@ -40,7 +40,7 @@ class Moment:
     """Points within one epoch of training at which schedules are read."""
 
     epoch: int
-    """Counted from 0."""
+    """The epoch's number, counted from 0."""
     samples: Array
     """Samples seen since training began, at each point."""
     fraction: Array
@@ -56,6 +56,11 @@ class Steps:
     values: tuple[float, ...]
     repeats: tuple[int, ...]
     every: int | None = None
+
+    @property
+    def typical(self) -> float:
+        """The value to show where there is room for one: the first."""
+        return self.values[0]
 
     @cached_property
     def _table(self) -> tuple[Array, Array]:
@@ -99,6 +104,10 @@ class Curve(Options):
     @property
     def values(self) -> tuple[float, ...]:
         return (self.start, self.peak, self.final)
+
+    @property
+    def typical(self) -> float:
+        return self.peak
 
     @property
     def ends_with_training(self) -> bool:

@@ -22,6 +22,13 @@ class Adam(Optimizer):
     epsilon: PositiveFloat = 1e-8
     """Keeps the denominator above 0."""
 
+    def formula(self, samples: int | None) -> list[str]:
+        first, second = self.beta1, self.beta2
+        return [
+            f"m = {first:g}·m + {1 - first:g}·g, and a = {second:g}·a + {1 - second:g}·g²",
+            f"w -= lr·m/(1 − {first:g}^t) / (√(a/(1 − {second:g}^t)) + {self.epsilon:g})",
+        ]
+
     def step(self, update: Update, xp: Maths) -> tuple[Tensor, State]:
         g, t = update.mean_gradient, update.state["count"] + 1
         m = self.beta1 * update.state["velocity"] + (1 - self.beta1) * g
@@ -36,6 +43,10 @@ class AdamW(Adam):
 
     weight_decay: NonNegativeFloat = 0.01
     """Decays the weights unless this is 0."""
+
+    def formula(self, samples: int | None) -> list[str]:
+        decay = [f"w *= 1 − lr·{self.weight_decay:g}"] if self.weight_decay else []
+        return [*decay, *super().formula(samples)]
 
     def step(self, update: Update, xp: Maths) -> tuple[Tensor, State]:
         step, state = super().step(update, xp)

@@ -22,6 +22,12 @@ class Clip(Addition):
     clip_by: Literal["value", "norm", "global_norm"] = "value"
     """Limit each element, each tensor's norm, or the norm of the whole mean gradient."""
 
+    def formula(self, samples: int | None) -> list[str]:
+        if self.clip_by == "value":
+            return [f"each element of g is limited to ±{self.clip_threshold:g}"]
+        whose = "all parameters' g together" if self.clip_by == "global_norm" else "this tensor's g"
+        return [f"g *= min(1, {self.clip_threshold:g} / the norm of {whose})"]
+
     def derive(self, sizes: UpdateSizes) -> dict[str, Array]:
         return {"limit": (self.clip_threshold or 0) * sizes.samples}
 
@@ -43,6 +49,9 @@ class L2(Addition):
     l2: NonNegativeFloat = 0
     """L2 regularisation, per sample."""
 
+    def formula(self, samples: int | None) -> list[str]:
+        return [f"g += {self.l2:g}·w"]
+
     def derive(self, sizes: UpdateSizes) -> dict[str, Array]:
         return {"strength": self.l2 * sizes.samples}
 
@@ -59,6 +68,9 @@ class WeightDecay(Addition):
     weight_decay: NonNegativeFloat = 0
     """Each update multiplies a weight by 1 − learning_rate · weight_decay."""
 
+    def formula(self, samples: int | None) -> list[str]:
+        return [f"w *= 1 − lr·{self.weight_decay:g}"]
+
     def apply(self, update: Update, xp: Maths) -> Update:
         return replace(update, weight=update.weight * (1 - update.step_size * self.weight_decay))
 
@@ -70,6 +82,9 @@ class Noise(Addition):
 
     noise_std: NonNegativeFloat = 0
     """The deviation of Gaussian noise added to the weights after each update."""
+
+    def formula(self, samples: int | None) -> list[str]:
+        return [f"w += {self.noise_std:g}·normal noise"]
 
     def apply(self, update: Update, xp: Maths) -> Update:
         w = update.weight
@@ -83,6 +98,9 @@ class L1(Addition):
 
     l1: NonNegativeFloat = 0
     """L1 regularisation, per sample."""
+
+    def formula(self, samples: int | None) -> list[str]:
+        return [f"w moves toward 0 by lr·{self.l1:g}"]
 
     def derive(self, sizes: UpdateSizes) -> dict[str, Array]:
         return {"strength": self.l1 * sizes.samples}

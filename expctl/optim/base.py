@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import ConfigDict
 
 from expctl.core.options import Options
-from expctl.core.schedules import Moment
+from expctl.core.schedules import Curve, Moment, Steps
 from expctl.core.streams import Array
 
 Tensor = Any
@@ -60,7 +60,7 @@ class Update:
 
     weight: Tensor
     gradient: Tensor
-    """Of the criterion's sum over the update's samples."""
+    """The gradient of the criterion's sum over the update's samples."""
     state: State
     samples: Tensor
     """n, the update's real samples."""
@@ -102,6 +102,19 @@ class Transform(Options):
     def derive(self, sizes: UpdateSizes) -> dict[str, Array]:
         """Numbers for each update that are worked out ahead of the step, in double precision."""
         return {}
+
+    def formula(self, samples: int | None) -> list[str]:
+        """What `check` prints for an update of so many samples, where that is known.
+
+        g is the mean gradient and lr the rate on it. By default: the docstring, and the keys.
+        """
+        text = (type(self).__doc__ or type(self).__name__).splitlines()
+        keys = (
+            f"{key} = {value.written() if isinstance(value, Steps | Curve) else value}"
+            for key, value in self
+            if value is not None
+        )
+        return [line.strip() for line in (*text, ", ".join(keys)) if line.strip()]
 
     @abstractmethod
     def apply(self, update: Update, xp: Maths) -> Update:

@@ -27,6 +27,17 @@ class Muon(Adam):
     muon_scale: Literal["original", "match_rms_adamw"] = "original"
     """Scale the step of a matrix [in, out] by √max(1, out/in), or by 0.2·√max(in, out)."""
 
+    def formula(self, samples: int | None) -> list[str]:
+        kept, decay = self.momentum.typical, self.weight_decay
+        by = "0.1 for a matrix, and else lr·0.01" if decay is None else f"{decay:g}"
+        scale = "√max(1, out/in)" if self.muon_scale == "original" else "0.2·√max(in, out)"
+        return [
+            f"w *= 1 − lr·{by}",
+            f"matrices: v = {kept:g}·v + {1 - kept:g}·g",
+            f"matrices: w -= lr·{scale}·orthogonalised({kept:g}·v + {1 - kept:g}·g)",
+            *(f"others: {line}" for line in super().formula(samples)),
+        ]
+
     def first_state(self, weight: Array) -> dict[str, Array]:
         state = super().first_state(weight)
         return {"velocity": state["velocity"]} if weight.ndim == 2 else state

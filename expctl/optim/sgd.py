@@ -1,5 +1,7 @@
 """Stochastic gradient descent, with or without momentum."""
 
+import math
+
 import numpy as np
 
 from expctl.core.schedules import FractionSchedule, RateSchedule
@@ -38,6 +40,25 @@ class Sgd(WithMomentum):
 
     keeps = ("velocity",)
 
+    def formula(self, samples: int | None) -> list[str]:
+        if self.momentum is not None:
+            kept = self.momentum.typical
+        elif (constant := self.momentum_time_constant) is None:
+            return ["w -= lr·g"]
+        elif samples is None:
+            return super().formula(samples)
+        else:
+            kept = math.exp(-samples / max(constant.typical, 1e-30))
+        push = f"{1 - kept:.4g}·lr·g" if self.unit_gain else "lr·g"
+        lines = [f"v = {kept:.4g}·v + {push}", f"w -= {self._along_in_words(kept, push)}"]
+        if self.unit_gain and 0 < kept < 1:
+            far = f"{1 / (1 - kept):.4g} times as far at this rate"
+            lines.append(f"PyTorch's momentum moves {far}; unit_gain: false does as it does")
+        return lines
+
+    def _along_in_words(self, kept: float, push: str) -> str:
+        return "v"
+
     def first_state(self, weight: Array) -> dict[str, Array]:
         return super().first_state(weight) if self._has_velocity else {}
 
@@ -61,3 +82,6 @@ class Nesterov(Sgd):
 
     def _along(self, velocity: Tensor, kept: Tensor, push: Tensor) -> Tensor:
         return kept * velocity + push
+
+    def _along_in_words(self, kept: float, push: str) -> str:
+        return f"{kept:.4g}·v + {push}"

@@ -27,7 +27,7 @@ class Epoch:
     """The minibatches between two validations."""
 
     number: int
-    """Counted from 0."""
+    """The epoch's number, counted from 0."""
     minibatches: Minibatches
     bounds: Array
     """Update u sums minibatches bounds[u] to bounds[u + 1]."""
@@ -116,7 +116,7 @@ class EpochPlanner:
         return Moment(epoch, samples, fraction, self.duration.epochs, count)
 
     def sizes(self, epoch: Epoch, first: int, stop: int, end: int | None = None) -> UpdateSizes:
-        """The sizes of an epoch's updates `first` to `stop`. A trial may `end` within the last."""
+        """The sizes of an epoch's updates `first` to `stop`. A probe may `end` within the last."""
         bounds, numbers = epoch.bounds[first : stop + 1].clip(0, end), np.arange(first, stop)
         samples = offsets_of(epoch.minibatches.samples[bounds[0] : bounds[-1]])
         starts = epoch.minibatches.starts[bounds[:-1]]

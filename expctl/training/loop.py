@@ -9,13 +9,14 @@ from expctl.evaluation.scoring import Evaluation
 from expctl.parallel.communicator import Communicator
 from expctl.runs.monitor import Monitor
 from expctl.runs.training_results import EpochResult, TrainingResult
-from expctl.training.auto_adjust.controller import Controller
-from expctl.training.auto_adjust.trials import Trials
+from expctl.training.auto_adjust.controller import AutoAdjuster
+from expctl.training.auto_adjust.probes import Probes
 from expctl.training.checkpoints.resuming import resumed_state
 from expctl.training.checkpoints.saver import Saver
 from expctl.training.chunking import ChunkReader
-from expctl.training.distributed.agreement import agreed_signal, check_alike, divergence
+from expctl.training.distributed.agreement import agreed_signal, check_alike
 from expctl.training.distributed.choice import MethodByEpoch
+from expctl.training.divergence import Replay, is_finite
 from expctl.training.epoch_log import EpochLog
 from expctl.training.epochs import Epoch, EpochPlanner
 from expctl.training.spec import TrainingSpec
@@ -31,7 +32,7 @@ class Trainer:
         self.planner = EpochPlanner(spec)
         self.step = TrainingStep(spec.model.graph, spec.data, spec.recipe)
         self.methods = MethodByEpoch(spec, ChunkReader(spec, self.planner, self.step), ranks)
-        self.controller = Controller.of(spec, Trials(self.planner, self.methods).criterion)
+        self.adjuster = AutoAdjuster.of(spec, Probes(self.planner, self.methods).criterion)
         self.evaluation = Evaluation(spec.settings.precision, ranks, spec.settings.seed)
         self.saver = Saver(spec, ranks, self.methods.own_parts)
 
@@ -42,7 +43,7 @@ class Trainer:
             self.monitor.logged(spans)
         with stop_signals(wait=True) as stop:
             while not self.triggers.finishes(state.progress):
-                state = self.controller.before_epoch(state)
+                state = self.adjuster.before_epoch(state)
                 if not state.progress.stopped:
                     now = state.progress
                     epoch = self.planner.epoch(now.epoch, now.control, now.position)
@@ -68,17 +69,21 @@ class Trainer:
     def _step_until_validation(
         self, state: TrainingState, epoch: Epoch, log: EpochLog, stop: StopRequest
     ) -> TrainingState:
-        """Train a chunk at a time. A criterion that is no longer finite ends the epoch early."""
+        """Train a chunk at a time. A state that is not finite fails, unless it is rolled back."""
         graph, began = self.model.graph, time.perf_counter() - state.progress.seconds
-        for done in self.methods.of_epoch(epoch.number).train(state, epoch):
-            before = state.progress
+        method = self.methods.of_epoch(epoch.number)
+        for done in method.train(state, epoch):
+            good, before = state, state.progress
             now = before.after(done.sums, seconds=time.perf_counter() - began)
             state = replace(done.state, progress=now)
             if spans := log.stepped(before.minibatch, done.figures):
                 self.saver.spans += spans
                 self.monitor.logged(spans)
-            if now.diverged:
-                break
+            if not is_finite(state, method):
+                if self.adjuster.may_roll_back(state):
+                    break
+                raise Replay(method, epoch, self.spec.data).error(good, state)
+            del good  # Its tensors would otherwise outlast the next chunk.
             totals, fraction = now.totals(graph), now.minibatch / len(epoch.minibatches)
             samples = totals.samples - before.totals(graph).samples
             self.monitor.stepped(epoch.number + 1, fraction, samples, totals.means)
@@ -96,9 +101,7 @@ class Trainer:
     ) -> TrainingState:
         """End an epoch: score its model, judge it, and then keep it or roll back."""
         model, progress = state.model(self.model), state.progress
-        finite = state.is_finite
-        if not (finite or self.controller.may_roll_back(state)):
-            raise divergence(progress, self.ranks, self.methods.of_epoch(progress.epoch).diverged)
+        finite = is_finite(state, self.methods.of_epoch(epoch.number))
         totals, scores = progress.totals(model.graph), None
         log.trained(progress)
         if finite and self.spec.validation is not None:
@@ -109,7 +112,7 @@ class Trainer:
             progress.epoch + 1, totals.samples, progress.seconds, totals.means, validation
         )
 
-        state, rolled_back = self.controller.after_epoch(state, result if finite else None)
+        state, rolled_back = self.adjuster.after_epoch(state, result if finite else None)
         if rolled_back:
             self.saver.roll_back(state)
             return state

@@ -75,7 +75,7 @@ class AutoAdjust(Options):
     continue_reduce: bool = False
     """after_epoch: once reduced, reduce at every judgement, and end at the next poor one."""
     search_samples: PositiveInt | None = None
-    """Samples that each trial of a search trains on. Default: 500 minibatches."""
+    """Samples that each probe of a search trains on. Default: 500 minibatches."""
     previous_rates: PositiveInt = 5
     """before_epoch: a search starts above the largest of this many earlier rates."""
     best_search_epochs: NonNegativeInt = 1

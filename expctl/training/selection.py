@@ -30,7 +30,7 @@ def direction_problems(graph: Graph, sgd: SgdOptions) -> Iterator[Problem]:
 
 
 @dataclass(frozen=True)
-class Selection:
+class EpochSelection:
     """Picks a training's best epochs. The earliest wins a tie."""
 
     directions: Mapping[str, Direction]
@@ -40,7 +40,7 @@ class Selection:
     """The node that early stopping goes by."""
 
     @classmethod
-    def of(cls, graph: Graph, sgd: SgdOptions) -> "Selection":
+    def of(cls, graph: Graph, sgd: SgdOptions) -> "EpochSelection":
         known, stopping = directions_in(graph, sgd), sgd.early_stopping
         reported = {name: known[name] for name in graph.reported if name in known}
         return cls(reported, stopping, (stopping and stopping.metric) or graph.reported[0])

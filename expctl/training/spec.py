@@ -17,7 +17,7 @@ from expctl.training.checkpoints.identity import Identity
 from expctl.training.duration import order_of
 from expctl.training.learners import Learners
 from expctl.training.options import SgdOptions
-from expctl.training.selection import Selection
+from expctl.training.selection import EpochSelection
 from expctl.training.triggers import Triggers
 
 
@@ -49,8 +49,8 @@ class TrainingSpec:
         return Triggers.of(self.sgd, self.settings)
 
     @cached_property
-    def selection(self) -> Selection:
-        return Selection.of(self.model.graph, self.sgd)
+    def selection(self) -> EpochSelection:
+        return EpochSelection.of(self.model.graph, self.sgd)
 
     @cached_property
     def learners(self) -> Learners:

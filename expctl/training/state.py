@@ -71,7 +71,7 @@ class Progress(_Record):
     samples: int = 0
     """The criterion's count over the epochs that have ended."""
     position: Position = Position()
-    """Of the epoch that is next or in progress."""
+    """Where the epoch that is next, or in progress, begins."""
     control: Control = Control()
     best: dict[str, Best] = {}
     """The best epoch by the validation set, for each reported node that has a direction."""
@@ -141,12 +141,6 @@ class TrainingState:
     def changed(self, **progress: Any) -> "TrainingState":
         """The state with some fields of its progress changed."""
         return replace(self, progress=self.progress.changed(**progress))
-
-    @property
-    def is_finite(self) -> bool:
-        """Whether the epoch's criterion and all weights are."""
-        weights = self.step.weights.values()
-        return not self.progress.diverged and all(np.isfinite(x).all() for x in weights)
 
     def model(self, first: Model) -> Model:
         """The model that is validated and saved: the first one, with the averages or weights."""

@@ -16,6 +16,7 @@ from expctl.actions.context.preview import Preview
 from expctl.actions.train.checks import check_sgd, check_training, training_roots, training_streams
 from expctl.actions.train.continuation import Continuation
 from expctl.actions.train.results import FirstValues, TrainedModel
+from expctl.actions.train.slips import warn_of_slips
 from expctl.core.errors import ExpctlError, MalformedData
 from expctl.core.streams import VALIDATION, Stream
 from expctl.graph.analysis.directions import declared
@@ -77,6 +78,7 @@ class TrainingAction(Action):
         model = _as_configured(self.outline(preview), command)
         preview.makes_model(path, self._as_trained(preview, model))
         check_training(preview, model)
+        warn_of_slips(preview, model)
         preview.problems += direction_problems(model.graph, command.sgd)
         if not command.settings.make_mode or preview.problems:
             return

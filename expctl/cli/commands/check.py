@@ -15,6 +15,7 @@ from expctl.graph.node import Node
 from expctl.plan.outlines import Outline
 from expctl.plan.plan import Plan, make_plan
 from expctl.runs.display.summary import Grid
+from expctl.training.description import update_lines
 
 _CLASSES_SHOWN = 12
 
@@ -38,7 +39,7 @@ def describe(plan: Plan) -> str:
     heading = f"{plan.settings.name}: {_counted(len(plan.commands), 'command')}"
     if all(command.sgd.known_epochs for command in plan.commands if command.trains):
         heading += f", {_counted(plan.total_epochs, 'epoch')} in all"
-    parts = [heading, _commands(plan), _data_sets(plan), *_networks(plan)]
+    parts = [heading, _commands(plan), _data_sets(plan), *_networks(plan), *_updates(plan)]
     parts += [f"Warning: {warning.key}: {warning.message}" for warning in plan.warnings]
     return "\n\n".join([*filter(None, parts), "No problems found."])
 
@@ -101,6 +102,13 @@ def _contents(outline: Outline, name: str) -> list[str]:
     if len(classes) > _CLASSES_SHOWN:
         classes[_CLASSES_SHOWN - 1 :] = [f"and {len(classes) - _CLASSES_SHOWN + 1:,} more"]
     return [f"{census.records:,}{groups}", ", ".join(classes)]
+
+
+def _updates(plan: Plan) -> Iterator[str]:
+    for outline in plan.outlines:
+        if (command := outline.command).trains and outline.model and outline.model.graph.criterion:
+            lines = "\n".join(update_lines(command.sgd, outline.model.graph))
+            yield f"Update of {command.name}\n{textwrap.indent(lines, '  ')}"
 
 
 def _networks(plan: Plan) -> Iterator[str]:

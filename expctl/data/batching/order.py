@@ -77,7 +77,7 @@ class Order:
     data: DataSet
     epoch_size: int = 0
     seed: int | None = None
-    """None keeps the file's order."""
+    """The seed of the shuffles. None keeps the file's order."""
     bucket: bool = False
     truncation: int | None = None
     by_records: bool = False

@@ -15,7 +15,7 @@ from expctl.training.options import AutoAdjust, SgdOptions
 from expctl.training.spec import TrainingSpec
 from expctl.training.state import Control, TrainingState
 
-Trial = Callable[[TrainingState, float, int | None, int], float]
+Probe = Callable[[TrainingState, float, int | None, int], float]
 """The mean criterion from a state, at a rate and a minibatch size, over so many samples."""
 
 
@@ -27,22 +27,22 @@ class _Verdict:
 
 
 @dataclass(frozen=True)
-class Controller:
+class AutoAdjuster:
     """Chooses before each epoch and judges after it. Without `auto_adjust` it changes no update."""
 
     sgd: SgdOptions
     options: AutoAdjust
-    trial: Trial
+    probe: Probe
     maximize: bool
     """Whether a higher control value is better."""
     samples_in: Callable[[float], int]
     """The samples of a minibatch of some size."""
 
     @classmethod
-    def of(cls, spec: TrainingSpec, trial: Trial) -> "Controller":
+    def of(cls, spec: TrainingSpec, probe: Probe) -> "AutoAdjuster":
         options = spec.sgd.auto_adjust or AutoAdjust()
         direction = spec.selection.directions.get(options.metric or spec.model.graph.reported[0])
-        return cls(spec.sgd, options, trial, direction == "higher", spec.order.samples_in)
+        return cls(spec.sgd, options, probe, direction == "higher", spec.order.samples_in)
 
     def before_epoch(self, state: TrainingState) -> TrainingState:
         """The state with the coming epoch's rate and size, or stopped. A begun one has its own."""
@@ -97,7 +97,7 @@ class Controller:
 
     def _choose(self, state: TrainingState) -> _Verdict:
         """The rate and size for the coming epoch."""
-        progress, trial = state.progress, partial(self.trial, state)
+        progress, probe = state.progress, partial(self.probe, state)
         options, control, epoch = self.options, progress.control, progress.epoch
         scheduled, size = self._scheduled(epoch)
         samples = min(
@@ -108,7 +108,7 @@ class Controller:
         )
         if options.rate == "before_epoch" and self._steers_rate(epoch):
             rate = search_rate(
-                lambda tried: trial(tried, None, samples),
+                lambda tried: probe(tried, None, samples),
                 options,
                 size=size,
                 share=math.sqrt(samples / self.sgd.epoch_size) if self.sgd.epoch_size else 0.3,
@@ -126,13 +126,13 @@ class Controller:
                 )
         if options.minibatch and epoch >= sum(self.sgd.sizes.repeats):
             change = rate / former if former else 1
-            chosen = self._size(epoch, control.size, change, lambda n: trial(rate, int(n), samples))
+            chosen = self._size(epoch, control.size, change, lambda n: probe(rate, int(n), samples))
             cntk_log.size_found(epoch + 1, chosen)
             control = control.changed(size=chosen)
         return _Verdict(control)
 
     def _size(
-        self, epoch: int, previous: int | None, change: float, trial: Callable[[float], float]
+        self, epoch: int, previous: int | None, change: float, probe: Callable[[float], float]
     ) -> int:
         options, (now, size), (first, _) = self.options, self._scheduled(epoch), self._scheduled(0)
         slowed = math.sqrt((now / first if first else 1) * change)
@@ -144,7 +144,7 @@ class Controller:
             ):
                 return previous
             low, high = max(low, previous / 2), min(high, 2 * previous)
-        return search_size(trial, low, high, options.minibatch_margin)
+        return search_size(probe, low, high, options.minibatch_margin)
 
     def _value(self, result: EpochResult | None) -> float:
         """An epoch's control value; NaN if it has none."""

@@ -12,6 +12,7 @@ from expctl.training.state import ExchangeState, Part, Progress, TrainingState
 ANCHOR = "anchor/"
 """Comes before the names of the state that a rollback would return to."""
 _WEIGHT, _OPTIMIZER, _CARRIED = "model/", "slot/", "carry/"
+"""`slot` is the word that format 1 stored for an optimiser's state."""
 _AVERAGE = "average/"
 _RESIDUALS = ("parallel/rank/residual", "parallel/rank/stripe residual")
 _PENDING = "parallel/pending total"

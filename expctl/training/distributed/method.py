@@ -42,7 +42,7 @@ class Method(ABC):
     def train(
         self, state: TrainingState, epoch: Epoch, stop: int | None = None
     ) -> Iterator[Stepped]:
-        """Go on to the epoch's end, or in a trial to minibatch `stop`, about a chunk at a time.
+        """Go on to the epoch's end, or in a probe to minibatch `stop`, about a chunk at a time.
 
         The sums are those of all ranks, so all take the same decisions.
         """

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from expctl.backends.step import Objective, Recipe, StepState
+from expctl.backends.tf.devices import on_gpu
 from expctl.backends.tf.feeds import Feed, Tensors
 from expctl.backends.tf.ops.stateful import first_count
 from expctl.backends.tf.optimizers.chunks import Chunk, ChunkLayout, entry
@@ -95,6 +96,14 @@ class TrainingStep:
         for objective, own in enumerate(norms):
             self.add_norms(sums, objective, ends, np.asarray(own)[: len(ends)])
         return state, sums
+
+    def lost_weights(self, state: StepState) -> list[str]:
+        """The weights that are not finite. Those on a GPU are looked at there."""
+        if not on_gpu():
+            return [name for name, x in state.weights.items() if not np.isfinite(x).all()]
+        return [
+            name for name, x in state.weights.items() if not tf.reduce_all(tf.math.is_finite(x))
+        ]
 
     def no_sums(self, minibatches: int) -> Array:
         return np.zeros((minibatches, len(self._reported), 4 if self._recipe.gives_norms else 2))

@@ -12,7 +12,7 @@ from expctl.training.state import Control, TrainingState
 
 
 @dataclass(frozen=True)
-class Trials:
+class Probes:
     """Trains from a state as the loop would, and throws the result away."""
 
     planner: EpochPlanner
