@@ -8,7 +8,7 @@ from expctl.backends.onnx.export import to_onnx
 from expctl.evaluation.scoring import Evaluation
 from tests.backends.computing import Probe, data_set, model_of, once, per_record, per_step, values
 from tests.backends.exported import onnx_runner
-from tests.training.running import X, Y, losses, model_bytes, regression, tensors
+from tests.training.running import X, Y, losses, model_bytes, regression, result, tensors
 
 COUNT = 3000
 IMAGE = np.arange(1.0, 41).reshape(4, 5, 2)
@@ -144,6 +144,13 @@ def test_a_generator_writes_another_sample_for_each_record(cli):
     cli(experiment, "run_dir=parts", "command=train", "sgd.max_epochs=1")
     cli(experiment, "run_dir=parts", "command=train")
     assert model_bytes("parts") == model_bytes()
+
+
+def test_a_criterion_of_noise_alone_is_drawn_for_each_record(cli):
+    nodes = {"z": "random_uniform([]) + reduce_sum(W)", "loss": "z"}
+    cli(regression(network={"nodes": nodes}, sgd={"max_epochs": 1, "learning_rate": 1e-9}))
+    assert losses()[0] - tensors()["W"].sum() == pytest.approx(0.5, abs=0.25)
+    assert result()["epochs"][0]["samples"] == len(X)
 
 
 def test_a_short_minibatch_has_only_its_own_records(cli):

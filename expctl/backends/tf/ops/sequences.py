@@ -107,7 +107,7 @@ def sequence_windows(
     whole, reach = site.layout_of(0), (size - 1) * dilation
     places = tf.maximum(whole.lengths + padded_by(size, dilation, pad), 0)
     part = _new_layout(site, whole, (places + stride - 1) // stride)
-    lengths = part.spread(whole.lengths)[:, None]
+    lengths = tf.expand_dims(part.spread(whole.lengths), 1)
     if pad is True:
         before = tf.maximum(reach - (lengths - 1) % stride, 0) // 2
     else:
