@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from expctl.api import (
         Epoch,
         ExpctlError,
+        Generated,
         Model,
         Refusal,
         Result,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Epoch",
     "ExpctlError",
+    "Generated",
     "Model",
     "Refusal",
     "Result",

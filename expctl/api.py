@@ -2,8 +2,10 @@
 
 import os
 import signal
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,13 +18,21 @@ from expctl.config.compose import compose, config_dir_of
 from expctl.config.hydra.context import keeping_hydra_version
 from expctl.config.overrides import Override
 from expctl.config.tree import copied
-from expctl.core.errors import ExpctlError, Refusal
+from expctl.config.validation import validate
+from expctl.core.errors import ExpctlError, Problem, Refusal
 from expctl.core.settings import Settings
 from expctl.core.signals import Interrupted
 from expctl.core.streams import Array, Shape
 from expctl.data.batching.in_memory import data_set_of
+from expctl.data.dataset import DataSet
+from expctl.data.trained_reader import TrainedReader
+from expctl.evaluation.generation.generator import Generator
+from expctl.evaluation.generation.options import GenerateOptions
+from expctl.evaluation.generation.results import Generated, spelled, write_results
+from expctl.evaluation.generation.task import Task
 from expctl.evaluation.scoring import Evaluation
 from expctl.graph import model as model_files
+from expctl.graph.analysis.roles import stream_roles
 from expctl.launch import launch
 from expctl.parallel.communicator import Communicator
 from expctl.plan.plan import make_plan
@@ -30,7 +40,7 @@ from expctl.predicting import Predictions, load_for_predicting, requested_nodes
 from expctl.runs.records.results import kept_row
 from expctl.runs.records.stored import open_run
 
-__all__ = ["Epoch", "ExpctlError", "Model", "Refusal", "Result", "Run"]
+__all__ = ["Epoch", "ExpctlError", "Generated", "Model", "Refusal", "Result", "Run"]
 __all__ += ["load_model", "load_run", "run"]
 
 
@@ -197,6 +207,51 @@ class Model:
         predictions = Predictions(self._stored, names, self._settings, data)
         with borrowed_process():
             return predictions.table()
+
+    def generate(
+        self,
+        prompt: str | Sequence[int] | None = None,
+        *,
+        data: Any = None,
+        seed: int | None = None,
+        **keys: Any,
+    ) -> list[Generated]:
+        """What the action `generate` gives with the same keys: `count` results for each record.
+
+        `data` has the other streams, as `predict` or `predict_records` takes them.
+        """
+        given = {key: _plain(value) for key, value in {"prompt": prompt, **keys}.items()}
+        options, faults = validate(GenerateOptions, given)
+        if faults or options is None:
+            raise Refusal(Problem(".".join(fault.path), fault.message) for fault in faults)
+        task = self._generator.task
+        for doubt in task.doubts(options):
+            warnings.warn(f"{doubt.key}: {doubt.message}", stacklevel=2)
+        records = self._records(task.given, data)
+        with borrowed_process():
+            backends.start(self._settings, Communicator())
+            seed = self._settings.seed if seed is None else seed
+            results = spelled(task, self._generator.generate(options, records, seed))
+        if options.output_path:
+            write_results(options.output_path, results)
+        return results
+
+    @cached_property
+    def _generator(self) -> Generator:
+        return Generator(Task.of(self._stored), self._settings.precision)
+
+    def _records(self, names: Sequence[str], data: Any) -> DataSet | None:
+        """These streams, from arrays by name or from raw records."""
+        if data is None and not names:
+            return None
+        if data is None or not names:
+            wanted = f"is needed, for {', '.join(names)}"
+            raise Refusal.of("data", wanted if names else "the model reads no other stream")
+        graph, streams = self._stored.graph, self._stored.streams
+        streams = {name: replace(streams[name], axis=graph[name].attrs["axis"]) for name in names}
+        if isinstance(data, Mapping):
+            return data_set_of(data, streams)
+        return TrainedReader(streams, stream_roles(graph), self._settings.precision, data).records()
 
     def _joined(self, name: str, columns: Sequence[Any]) -> Array | list[Array]:
         node = self._stored.graph[name]

@@ -1,6 +1,6 @@
 # @package _global_
 # An encoder-decoder with attention learns to reverse synthetic strings of digits.
-# In training and testing alike, the decoder is given the true symbols so far.
+# In train and test the decoder is given the true symbols so far; in generate, its own.
 defaults:
   - /sgd: adam
 
@@ -32,3 +32,5 @@ sgd:
   max_epochs: 10
   minibatch_size: 256  # in symbols
   learning_rate: 0.01
+generate:
+  end: 10

@@ -9,6 +9,7 @@ _BUILT_IN = {
     "test": "test:Test",
     "cv": "cv:CrossValidate",
     "write": "write.action:Write",
+    "generate": "generate:Generate",
     "edit": "edit.action:Edit",
     "svd": "svd:Svd",
     "ensemble": "ensemble:Ensemble",

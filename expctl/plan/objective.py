@@ -10,7 +10,7 @@ from expctl.graph.traits import Direction
 from expctl.plan.outlines import Outline
 
 _SCORING = ("test", "cv")
-_KEPT, _ON_VALIDATION, _ON_TRAINING, _ON_TEST = range(4)
+_KEPT, _ON_VALIDATION, _ON_TRAINING, _ON_TEST, _IF_ASKED = range(5)
 
 
 def objectives(outlines: Sequence[Outline]) -> list[str]:
@@ -30,7 +30,8 @@ def objective_direction(objective: str, outlines: Sequence[Outline]) -> Directio
     direction = latest = None
     for outline in outlines:
         graph = outline.model.graph if outline.model else Graph()
-        latest = directions_for(outline.command, graph).get(node, latest)
+        known = directions_for(outline.command, graph) | _own_scores(outline)
+        latest = known.get(node, latest)
         if objective in objectives([outline]):
             direction = latest
     return direction
@@ -49,7 +50,13 @@ def _by_suitability(outlines: Sequence[Outline]) -> list[tuple[int, str]]:
         for place, source in sources:
             nodes = _scored(outline, in_steps=place == _ON_TRAINING)
             ranked += [(place, f"{source}.{node}") for node in nodes]
+        ranked += [(_IF_ASKED, f"{command.name}.{score}") for score in _own_scores(outline)]
     return sorted(ranked, key=lambda pair: pair[0])
+
+
+def _own_scores(outline: Outline) -> dict[str, Direction]:
+    """An action's scores that are no nodes, such as BLEU."""
+    return getattr(outline.command.action, "own_scores", {})
 
 
 def _scored(outline: Outline, *, in_steps: bool) -> list[str]:

@@ -4,7 +4,7 @@ import logging
 import math
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from expctl.core.progress import Advance, showing_bars
+from expctl.core.progress import Advance, Show, printable, showing_bars, showing_text
 from expctl.runs.display import markers
 from expctl.runs.display.summary import Grid, duration, figure
 from expctl.runs.display.terminal import STATUS_STYLES, rich_table
@@ -51,6 +51,7 @@ class LiveView(Monitor):
         self._spinner = Spinner("dots", style="cyan")
         self._title = "starting"
         self._bars: list[_Bar] = []
+        self._spell: Callable[[], str] | None = None
         self._step: tuple[int, float, Mapping[str, float]] | None = None
         self._epochs: Sequence[EpochResult] = ()
         self._samples = 0
@@ -67,7 +68,7 @@ class LiveView(Monitor):
 
     @contextmanager
     def showing(self) -> Iterator[None]:
-        with self._live, showing_bars(self._bar):
+        with self._live, showing_bars(self._bar), showing_text(self._text):
             yield
 
     def echo(self, record: logging.LogRecord, text: str) -> None:
@@ -113,6 +114,16 @@ class LiveView(Monitor):
         finally:
             self._bars.remove(bar)
 
+    @contextmanager
+    def _text(self) -> Iterator[Show]:
+        def show(spell: Callable[[], str]) -> None:
+            self._spell = spell
+
+        try:
+            yield show
+        finally:
+            self._spell = None
+
     def _draw(self) -> RenderableType:
         self._spinner.update(text=Text(self._title, "bold"))
         rows = Table.grid(padding=(0, 2))
@@ -122,7 +133,15 @@ class LiveView(Monitor):
             self._draw_training(rows, *step)
         for bar in list(self._bars):
             _add_bar(rows, bar.description, bar.done, bar.total)
-        return Group(self._spinner, rows)
+        return Group(self._spinner, rows, *self._last_lines())
+
+    def _last_lines(self) -> list[Text]:
+        """As much of the end of a growing text as the screen has room for."""
+        if (spell := self._spell) is None:
+            return []
+        width, height = self._console.size
+        text = Text(printable(spell()[-width * height :]))
+        return list(text.wrap(self._console, width))[-max(height - 4, 1) :]
 
     def _draw_training(
         self, rows: Table, epoch: int, fraction: float, metrics: Mapping[str, float]

@@ -25,6 +25,7 @@ from expctl.runs.report.confusion import confusion
 from expctl.runs.report.markup import Content, Html, document, facts, folded, section, table, tag
 from expctl.runs.report.network import network
 from expctl.runs.report.predictions import predictions, worst_records
+from expctl.runs.report.samples import samples
 from expctl.runs.report.split import split
 
 MOST_TILES = 4
@@ -90,6 +91,7 @@ def _test(title: str, entry: Result, found: Mapping[str, Any]) -> Content:
     matrix = entry.get("confusion")
     return (
         section(f"Predictions: {title}", predictions(found)),
+        section(f"Samples: {title}", samples(found)),
         section(f"Confusion matrix: {title}", matrix and confusion(matrix)),
         section(f"Worst records: {title}", worst_records(found)),
         section(f"Split: {title}", split(entry["split"]) if entry.get("split") else None),

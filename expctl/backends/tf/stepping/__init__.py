@@ -1,0 +1,1 @@
+"""A network run one token at a time, with what it must remember between tokens."""

@@ -1,0 +1,1 @@
+"""Sequences that a model produces, and the searches that choose their tokens."""
