@@ -1,7 +1,7 @@
 """`ensemble`: one model whose outputs are the mean of several models'."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from glob import glob, has_magic
@@ -15,8 +15,12 @@ from expctl.actions.context.job import Job
 from expctl.actions.context.outputs import OUTPUT_MODEL, output_model, save_changed
 from expctl.actions.context.preview import Deferred, Preview
 from expctl.actions.context.results import ResultFields
+from expctl.actions.context.stored_models import with_reader_keys
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.options import FilePath, OneOrMore
+from expctl.core.streams import Stream
+from expctl.data.trained_reader import differing_keys
+from expctl.graph.model import Model
 from expctl.graph.transforms.ensembles import ensemble_of
 from expctl.runs.records.stored import open_run, run_folders
 
@@ -48,7 +52,7 @@ class Ensemble(Action):
         try:
             paths = self._members(output, preview.earlier.files, partial(preview.warn, "models"))
             members = {x: preview.stored_model(x, f"models.{n}") for n, x in enumerate(paths)}
-            preview.makes_model(output, ensemble_of(members))
+            preview.makes_model(output, _ensemble(members))
         except Refusal:
             raise
         except ExpctlError as error:
@@ -59,7 +63,7 @@ class Ensemble(Action):
     def run(self, job: Job) -> EnsembleResult:
         paths = self._members(job.declared.writes[OUTPUT_MODEL], (), log.debug)
         members = {path: job.stored_model(path) for path in map(job.resolve, paths)}
-        model, first = ensemble_of(members), next(iter(members.values())).graph
+        model, first = _ensemble(members), next(iter(members.values())).graph
         log.info("The members are %s.", ", ".join(members))
         if lost := [x for x in (*first.reported, *first.outputs) if x not in model.graph]:
             log.warning("Left out, as no function of the mean prediction: %s.", ", ".join(lost))
@@ -86,6 +90,22 @@ class Ensemble(Action):
         if len(found) < 2:
             raise ExpctlError(f"an ensemble needs several models, and there is only {paths[0]}")
         return list(found.values())
+
+
+def _ensemble(members: Mapping[str, Model]) -> Model:
+    """Of the models at these paths. One reader feeds them all, so theirs must have agreed."""
+    members = {x: with_reader_keys(m, x) if Path(x).is_file() else m for x, m in members.items()}
+    model = ensemble_of(members)
+    first: dict[str, tuple[str, Stream]] = {}
+    for path, member in members.items():
+        for name, stream in member.streams.items():
+            earlier, known = first.setdefault(name, (path, stream))
+            if keys := differing_keys(known, stream):
+                raise ExpctlError(
+                    f"{path} and {earlier} differ in {' and '.join(keys)}; "
+                    "train the members with one reader on the same data"
+                )
+    return model
 
 
 def _models_at(place: str, warn: Callable[[str], None]) -> Iterator[str]:

@@ -23,6 +23,11 @@ from expctl.data.source import Source
 _DATA = "data"
 _IN_MEMORY = "the data"
 """What messages call records that are in no file."""
+_UNDECIDING = frozenset(
+    ("shape", "sparse", "sequence", "categorical", "min_count", "date_order", "folder_level")
+) | {"crop", "flip", "brightness", "contrast", "saturation"}
+"""A stream's keys that its shape and labels stand for, that say how a file is written, or that
+only training follows."""
 
 
 class TrainedReader(Source):
@@ -163,6 +168,25 @@ def _stored_keys(streams: Mapping[str, Stream]) -> dict[str, Any]:
         for key in [key for key in keys if key.endswith("_file")]:
             del keys[key]
     return {**readers[first], "streams": merged}
+
+
+def differing_keys(first: Stream, second: Stream) -> list[str]:
+    """The stored keys of `reader` by which one record gives two models different samples."""
+    if not (first.read_as and second.read_as):
+        return []
+    a, b = _deciding_keys(first), _deciding_keys(second)
+    return sorted(key for key in a.keys() | b.keys() if a.get(key) != b.get(key))
+
+
+def _deciding_keys(stream: Stream) -> dict[str, Any]:
+    reader, name = stream.read_as["reader"], stream.read_as["name"]
+    own = {"alias": name} | reader["streams"][name]
+    window = {key: value for key, value in reader.get("window", {}).items() if key != "stride"}
+    return {
+        **{f"reader.streams.{name}.{key}": own[key] for key in own.keys() - _UNDECIDING},
+        **{f"reader.window.{key}": value for key, value in window.items()},
+        **{f"reader.{key}": reader.get(key) for key in ("sentence_marks", "key_column")},
+    }
 
 
 def with_changes(base: Any, changes: Any) -> Any:

@@ -5,17 +5,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import special
 from sklearn import metrics as sk
 
 import expctl
 from expctl.core.errors import ExpctlError
 from expctl.core.streams import Stream
+from expctl.data.trained_reader import differing_keys
 from expctl.evaluation.scoring import Evaluation
+from expctl.graph.model import save_model
 from expctl.graph.transforms.ensembles import ensemble_of
 from tests.actions.tools import results
 from tests.backends.computing import data_set, model_of, per_record, values
 from tests.backends.exported import onnx_samples
+from tests.data.helpers import source
 
 RNG = np.random.default_rng(0)
 X, TRUE, Y = RNG.normal(size=(20, 4)), RNG.integers(3, size=20), RNG.normal(5, 2, size=(20, 3))
@@ -114,3 +118,32 @@ def test_a_sweeps_models_are_one_model_that_is_never_scored_on_their_records(cli
     assert "the model was trained on" in refusal
     for models, message in (("other", "needs several"), ("'none*'", "no trained model at none*")):
         assert message in cli(config, "command=ensemble", f"ensemble.models={models}", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("keys", "differing"),
+    [
+        ({"flip": True, "brightness": 0.2}, []),
+        ({"mean": 127.5}, ["reader.streams.x.mean"]),
+        ({"bgr": True, "side_ratio": 0.8}, ["reader.streams.x.bgr", "reader.streams.x.side_ratio"]),
+    ],
+)
+def test_members_may_differ_in_augmentation_but_not_in_what_a_picture_becomes(keys, differing):
+    Path("pictures/cat").mkdir(parents=True)
+    Image.new("RGB", (4, 4)).save("pictures/cat/0.png")
+    a, b = (
+        source("pictures", {"x": {"shape": [4, 4, 3], **own}}).describe("train", ["x"])["x"]
+        for own in ({}, keys)
+    )
+    assert differing_keys(a, b) == differing
+
+
+def test_members_that_read_other_arrays_as_one_stream_are_refused(cli):
+    np.savez("d.npz", x=X, other=-X)
+    for name, keys in {"a": {}, "b": {"alias": "other"}, "c": {"alias": "x"}}.items():
+        streams = source("d.npz", {"x": keys}).describe("train", ["x"])
+        save_model(f"{name}.safetensors", model_of({"z": "dense(x, 2)"}, streams, outputs="z"))
+    Path("e.yaml").write_text("command: ensemble")
+    cli("e.yaml", "ensemble.models=[a.safetensors,c.safetensors]")
+    refusal = cli("e.yaml", "ensemble.models=[a.safetensors,b.safetensors]", status=2).err
+    assert "differ in reader.streams.x.alias" in refusal
