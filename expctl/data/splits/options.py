@@ -55,10 +55,14 @@ class SplitOptions(Options):
             )
         for key in ("time", "column"):
             if self.stratify is not None and getattr(self, key) is not None:
-                raise ValueError(f"{key} leaves nothing for stratify to choose; set one to null")
+                raise ValueError(
+                    f"{key} leaves nothing for stratify to choose; add reader.split.stratify=null, "
+                    f"or reader.split.{key}=null for a random split"
+                )
         if self.column is not None and self.time is not None and (self.gap or self.folds):
-            idle = "gap" if self.gap else "time"
-            raise ValueError(f"column leaves nothing for {idle} to choose; set one to null")
+            idle, unset = ("gap", 0) if self.gap else ("time", "null")
+            remedy = f"add reader.split.{idle}={unset}, or reader.split.column=null"
+            raise ValueError(f"column leaves nothing for {idle} to choose; {remedy}")
         return self
 
     @property
