@@ -14,7 +14,9 @@ MOST_POINTS = 150
 CALIBRATION_BINS = 10
 _THRESHOLDS = 4096
 _REACH = 6.0
-"""The thresholds are evenly spaced in asinh(log-odds), up to so far on each side of 0."""
+"""Half of the thresholds lie at log-odds within so far of 0. They thin out to both sides."""
+_SURE = 1e6
+"""The log-odds that stand for a probability of 1."""
 
 Scale = Literal["softmax", "logits", "probabilities"]
 """What the scores are: of one class among several, or each of a yes or no of its own."""
@@ -43,18 +45,23 @@ class ClassCurves:
 
     def update(self, labels: Array, z: Array) -> None:
         """Add samples, both as [sample, class]."""
-        p, positive = probabilities(z, self.scale), labels > 0.5
-        kept = ~np.isnan(p).any(1)
+        # With a row for each class, the sums and maxima over the classes are many times faster.
+        labels, z = np.ascontiguousarray(labels.T), np.ascontiguousarray(z.T)
+        odds, positive = _log_odds(z, self.scale), labels > 0.5
+        kept = ~np.isnan(odds).any(0)
         if self.scale == "softmax":
-            positive = labels.argmax(1)[:, None] == np.arange(p.shape[1])
-            kept &= labels.any(1)
-        p, positive = (x[kept, int(self._is_binary) :] for x in (p, positive))
-        spread = np.arcsinh(np.log(p / (1 - p))) / _REACH
-        steps = ((spread + 1) * (_THRESHOLDS / 2)).clip(0, _THRESHOLDS - 1).astype(np.intp)
-        sides = 2 * np.arange(p.shape[1]) + positive
-        np.add.at(self._counts.reshape(-1), (sides * _THRESHOLDS + steps).ravel(), 1)
+            positive = _first_largest(labels)
+            kept &= labels.any(0)
+        if not kept.all():
+            odds, positive = odds[:, kept], positive[:, kept]
+        odds, positive = (x[int(self._is_binary) :] for x in (odds, positive))
+        spread = odds / (np.abs(odds) + _REACH)
+        places = ((spread + 1) * (_THRESHOLDS / 2)).astype(np.int32)
+        places += (2 * np.arange(len(odds), dtype=np.int32)[:, None] + positive) * _THRESHOLDS
+        np.add.at(self._counts.reshape(-1), places.ravel(), 1)
         if self._by_largest:
-            p, positive = p.max(1), positive[np.arange(len(p)), p.argmax(1)]
+            odds, positive = odds.max(0), (positive & _first_largest(odds)).any(0)
+        p = probabilities(odds, "logits")
         bins = np.minimum(p.ravel() * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.intp)
         for row, weights in zip(
             self._calibration, (p.ravel(), positive.ravel(), None), strict=True
@@ -80,6 +87,27 @@ class ClassCurves:
                 if count
             ],
         }
+
+
+def _log_odds(z: Array, scale: Scale) -> Array:
+    """From scores as [class, sample]. Unlike probabilities, they stay apart in single precision."""
+    if scale == "softmax":
+        z = (z - z.max(0)).astype(np.float32, copy=False)
+        others = np.exp(z) * (lesser := ~_first_largest(z))
+        # The sum over all classes but one, with nothing to cancel where that one has nearly all.
+        z = z - np.log(others.sum(0) - others + lesser)
+    elif scale == "probabilities":
+        p = probabilities(z, scale)
+        z = np.log(p / (1 - p))
+    return np.asarray(z.clip(-_SURE, _SURE), np.float32)
+
+
+def _first_largest(x: Array) -> Array:
+    """Whether each element is the one that `argmax` picks along the first axis."""
+    largest: Array = x == x.max(0)
+    if np.count_nonzero(largest) == x.shape[1]:
+        return largest
+    return np.asarray(x.argmax(0) == np.arange(len(x))[:, None])
 
 
 def _curves(name: str, negatives: Array, positives: Array) -> tuple[float, dict[str, Any]]:

@@ -80,13 +80,16 @@ class _Least:
     most: int
     rows: Array | None = None
 
+    @property
+    def limit(self) -> float:
+        """No row whose first column is above this can be among them."""
+        return math.inf if self.rows is None or len(self.rows) < self.most else self.rows[-1, 0]
+
     def add(self, rows: Array | None) -> None:
         if rows is None:
             return
         if self.rows is not None:
-            if len(self.rows) == self.most:
-                rows = rows[rows[:, 0] <= self.rows[-1, 0]]
-            rows = np.concatenate([self.rows, rows])
+            rows = np.concatenate([self.rows, rows[rows[:, 0] <= self.limit]])
         self.rows = rows[np.lexsort((rows[:, 1], rows[:, 0]))[: self.most]]
 
 
@@ -135,8 +138,8 @@ class Diagnosis:
             if self._judge:
                 goodness = self._sign * _by_record(measures.terms[self._judge])
                 own = arrays if columns and columns[0].offsets is None else []
-                order = np.argsort(goodness, kind="stable")[:MOST_RECORDS]
-                order = order[~np.isnan(goodness[order])]
+                order = np.flatnonzero(goodness <= self._notes.worst.limit)
+                order = order[np.argsort(goodness[order], kind="stable")[:MOST_RECORDS]]
                 self._notes.worst.add(
                     np.column_stack([x[order] for x in (goodness, records, *own)])
                 )

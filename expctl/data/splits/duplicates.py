@@ -24,6 +24,8 @@ def count_duplicates(held_out: DataSet, training: DataSet, path: str) -> int:
 
     Both data sets have the same streams. `path` is the training's file, for the cache to list.
     """
+    if held_out.identity() == training.identity():
+        return len(held_out)
 
     def compute(sink: Sink) -> Notes:
         sink.append("hashes", _hashes(training, np.arange(len(training)), _GLANCE))

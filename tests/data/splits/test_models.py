@@ -91,6 +91,11 @@ def test_copies_are_counted_within_a_file():
     assert described({"time": True}, holdout={"test": 0.5})()["duplicates"] == 3
 
 
+def test_a_copy_of_the_training_file_holds_only_duplicates():
+    write("copy.csv", Path("d.csv").read_text())
+    assert described({}, {"train": "d.csv", "test": "copy.csv"}, {})()["duplicates"] == 60
+
+
 def test_copies_and_groups_are_counted_across_files(caplog):
     write("new.tsv", "y\tWHO\tx\nb\tnew\t3.0\na\tG1\t3\na\tg1\t100\na\tg2\t7\n")
     describe = described({"group": "who"}, {"train": "d.csv", "test": "new.tsv"}, {})
