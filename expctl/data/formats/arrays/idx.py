@@ -11,6 +11,7 @@ import numpy as np
 from expctl.core.errors import MalformedData
 from expctl.core.progress import Advance
 from expctl.data.blocks import BLOCK_BYTES, Block
+from expctl.data.format import MissingStream
 from expctl.data.formats.arrays.base import (
     ArrayFormat,
     StoredArray,
@@ -50,7 +51,10 @@ class Idx(ArrayFormat):
         with ExitStack() as stack:
             arrays = {}
             for name in self.names:
-                path = self.paths()[self._part(name)]
+                if (part := self._part(name)) not in (files := super().paths()):
+                    key = f"reader.streams.{name}"
+                    raise MissingStream(key, "the data set", "file", part, files)
+                path = files[part]
                 arrays[name] = _array(path, stack.enter_context(open_bytes(path, advance)))
             count = same_count({array.title: array.shape[0] for array in arrays.values()})
             step = max(1, BLOCK_BYTES // (8 + sum(array.row_bytes for array in arrays.values())))
