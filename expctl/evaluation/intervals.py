@@ -78,7 +78,9 @@ class Estimate:
     """As in `Resampling`."""
     bounds: tuple[float, float] = (-math.inf, math.inf)
     support: float = math.inf
-    """As in `Metric`."""
+    freedom: float = math.inf
+    leeway: tuple[float, float] = (0, 0)
+    """These three are as in `Metric`."""
     bias: tuple[float, float] = (0, 0)
     """How far noise alone may have raised the value, and how far it may have lowered it."""
 
@@ -100,12 +102,15 @@ class Estimate:
         scores = self.resampled[np.isfinite(self.resampled)]
         if self.units < 2 or not math.isfinite(self.value) or 2 * len(scores) < len(self.resampled):
             return None
-        count = min(self.units, MOST_BLOCKS)
+        count = round(min(self.units, MOST_BLOCKS, self.freedom + 1))
         # Resamples of few blocks vary too little, and their spread is itself uncertain.
         reach = student_quantile(count - 1) * math.sqrt(count / (count - 1))
         least, most = self.bounds
         if math.isfinite(most - least) and least < most:
-            low, high = self._of_share(reach * float(scores.std()))
+            low, high = self._of_share(half_width := reach * float(scores.std()))
+            # Wilson's interval of a count, whose variance grows with the distance from it.
+            below, above = (x and x / 2 + math.hypot(x / 2, half_width) for x in self.leeway)
+            low, high = min(low, self.value - below), max(high, self.value + above)
         else:
             low, high = self._of_number(reach / _Z)
         low, high = low - self.bias[0], high + self.bias[1]

@@ -69,5 +69,13 @@ class Tally:
             resampled = metric.resampled(state, resampling.weights)
         if resampled is None:
             return None
-        support, bias = metric.support(state), (metric.bias(state, resampling.weights), 0)
-        return Estimate(value, resampled, resampling.units, metric.bounds, support, bias)
+        return Estimate(
+            value,
+            resampled,
+            resampling.units,
+            metric.bounds,
+            support=metric.support(state),
+            freedom=metric.freedom(state),
+            leeway=metric.leeway(state),
+            bias=(metric.bias(state, resampling.weights), 0),
+        )

@@ -99,6 +99,17 @@ class Metric(Options, Generic[State]):
         """
         return math.inf
 
+    def freedom(self, state: State) -> float:
+        """The degrees of freedom of the resamples' variance, if a few samples decide it."""
+        return math.inf
+
+    def leeway(self, state: State) -> tuple[float, float]:
+        """How far the score falls and rises with outcomes so rare that the data may lack them.
+
+        No resample has what the data lacks, such as a hit in a rare class that was never found.
+        """
+        return 0, 0
+
     def bias(self, state: State, weights: Array) -> float:
         """How far noise alone may have raised the score. Its interval reaches so much lower."""
         return 0

@@ -10,6 +10,9 @@ from expctl.metrics.base import Argument, Samples, metric
 from expctl.metrics.classes import ClassMetric, MultilabelMetric, multiple_labels, single_labels
 from expctl.metrics.summed import SummedMetric, added_by_block, share, with_counts
 
+_UNSEEN = 1.96**2
+"""So often an outcome may be due and yet not occur, by Wilson's 95% interval."""
+
 
 @metric("accuracy")
 class Accuracy(MultilabelMetric, SummedMetric):
@@ -59,6 +62,28 @@ class ClassCounts(ClassMetric, SummedMetric):
         true = state[:, 1].sum(0)
         return float(true[true > 0].min(initial=np.inf))
 
+    def leeway(self, state: Array) -> tuple[float, float]:
+        """With the rarest class's recall nearer to a half, and with more false alarms of it."""
+        sums = state.sum(0)
+        right, true, _ = sums
+        if not len(occurring := np.flatnonzero(true)):
+            return 0, 0
+        rare, common = (
+            occurring[true[occurring].argmin()],
+            occurring[true[occurring].argsort(kind="stable")[-1]],
+        )
+        hits = _UNSEEN * (true[rare] - 2 * right[rare]) / (true[rare] + _UNSEEN)
+        alarms = _UNSEEN
+        moved = np.stack([sums, sums, sums])
+        if rare != common and not self.is_multilabel:  # The predictions leave another class.
+            alarms = min(alarms, right[common])
+            moved[1, 2, common] -= min(hits, sums[2, common] - right[common])
+            moved[2, ::2, common] -= alarms
+        moved[1, ::2, rare] += hits
+        moved[2, 2, rare] += alarms
+        scores = self.score(moved)
+        return float(scores[0] - scores.min()), float(scores.max() - scores[0])
+
 
 @metric("balanced_accuracy")
 class BalancedAccuracy(ClassCounts):
@@ -103,6 +128,10 @@ class AveragedRate(MultilabelMetric, _Averaging):
         if self.average == "binary" and not fits:
             needed = "a single logit" if self.multilabel else "two classes"
             raise ValueError(f"{z}, but average='binary' is for {needed}")
+
+    def leeway(self, state: Array) -> tuple[float, float]:
+        """None where a rare class counts no more than its samples do."""
+        return (0, 0) if self.average in ("micro", "weighted") else super().leeway(state)
 
     def of_counts(self, right: Array, true: Array, predicted: Array) -> Array:
         if self.average == "micro":

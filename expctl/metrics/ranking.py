@@ -11,6 +11,9 @@ from expctl.metrics.base import Samples, metric
 from expctl.metrics.classes import MultilabelMetric, exponentials, multiple_labels, single_labels
 from expctl.metrics.kept import LinearisedMetric, joined_blocks
 
+_LEAST_FREEDOM = 4
+"""With less, one class of a single sample would make the interval of many classes useless."""
+
 
 class RankingMetric(MultilabelMetric, LinearisedMetric):
     """The mean over the classes of a score of one class against the rest.
@@ -44,9 +47,19 @@ class RankingMetric(MultilabelMetric, LinearisedMetric):
         return result, slopes
 
     def support(self, state: list[Samples]) -> float:
+        return float(self._class_sizes(state).min(initial=math.inf))
+
+    def freedom(self, state: list[Samples]) -> float:
+        """Satterthwaite's, if each class adds a variance in inverse proportion to its size."""
+        variances = 1 / self._class_sizes(state)
+        if not len(variances):
+            return math.inf
+        return max(float(variances.sum() ** 2 / (variances**3).sum()) - 1, _LEAST_FREEDOM)
+
+    def _class_sizes(self, state: list[Samples]) -> Array:
         true = np.concatenate([samples.inputs[0] for samples in state])
         counts = np.r_[true.sum(0), (~true).sum(0)] if self.multilabel else np.bincount(true)
-        return float(counts[counts > 0].min(initial=len(true)))
+        return np.asarray(counts[counts > 0], np.float64)
 
     def _classes(self, state: list[Samples]) -> Iterator[tuple[Array, Iterable[Array]]]:
         """For each class that is scored: which samples are of it, and each minibatch's scores."""

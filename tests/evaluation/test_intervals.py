@@ -97,6 +97,22 @@ def test_a_perfect_score_of_a_rare_class_is_as_uncertain_as_its_few_samples():
     assert estimate("auc", labels, labels).interval() == pytest.approx(wilson)
 
 
+def test_a_rare_class_that_is_never_found_leaves_a_macro_score_uncertain():
+    labels, z = (np.eye(2)[(np.arange(1000) < count) * 1] for count in (10, 0))
+    recall = stats.binomtest(0, 10).proportion_ci(method="wilson")
+    ends = estimate("balanced_accuracy", labels, z).interval()
+    assert ends == pytest.approx((1 + np.array(recall)) / 2, abs=0.003)
+
+
+def test_precision_is_as_uncertain_as_its_few_predictions():
+    labels, z = (np.eye(2)[(np.arange(1000) < count) * 1] for count in (100, 8))
+    resampling = Resampling.of(1000)
+    tally = Tally("precision", find_metric("precision")(average="binary"))
+    tally.update(Samples((labels, z), resampling.blocks, resampling.block_count))
+    wilson = stats.binomtest(8, 8).proportion_ci(method="wilson")
+    assert tally.estimate(resampling).interval() == pytest.approx(wilson, abs=0.02)
+
+
 def test_copies_within_a_group_do_not_narrow_an_interval():
     x = np.random.default_rng(4).normal(size=40)
     names = np.array([f"patient {n}" for n in range(40)])
