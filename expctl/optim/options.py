@@ -1,7 +1,7 @@
 """The flat keys of an update: those of the rate, of every optimiser and of every addition."""
 
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, create_model
@@ -21,7 +21,9 @@ else:
 
 
 class _RateOptions(Options):
-    alternatives = (("learning_rate", "learning_rate_per_sample"),)
+    alternatives: ClassVar[tuple[tuple[str, str], ...]] = (
+        ("learning_rate", "learning_rate_per_sample"),
+    )
 
     optimizer: _OptimizerName = "sgd"
     """The update rule."""
@@ -74,7 +76,7 @@ def _flat_options() -> type[_RateOptions]:
     fields: dict[str, Any] = {key: _flat_field(found) for key, found in owners.items()}
     flat: type[_RateOptions] = create_model("FlatKeys", __base__=_RateOptions, **fields)
     pairs = (pair for _, transform in transforms for pair in transform.alternatives)
-    flat.alternatives = tuple(dict.fromkeys([*flat.alternatives, *pairs]))  # type: ignore[assignment]
+    flat.alternatives = tuple(dict.fromkeys([*flat.alternatives, *pairs]))
     return flat
 
 

@@ -67,14 +67,10 @@ def _of_gradients(
     users: dict[str, list[str]] = {node.name: [] for node in graph}
     for node in graph:
         for name in node.inputs:  # What enters a loop gets its gradient from all of it.
-            users[name] += [
-                each.name for each in stage_of[node.name] if name not in stage_of[node.name]
-            ]
-    lost = _lost(descent.gradient_shapes, users, gradients)
-    if (
-        source := next((name for name in reversed(graph.nodes.keys()) if name in lost), None)
-    ) is None:
+            users[name] += [each.name for each in stage_of[node.name]]
+    if not (lost := _lost(descent.gradient_shapes, users, gradients)):
         return None
+    source = [name for name in graph.nodes if name in lost][-1]
     using = [node for node in graph if source in node.inputs and node not in stage_of[source]]
     using.sort(key=lambda node: is_loop(stage_of[node.name]))
     for node in using:

@@ -94,8 +94,9 @@ class Saver:
         self.checkpoint(state)
         self.epochs.append(result)
         if keep != "all":
-            kept = state.progress, state.progress.cut_short, state.anchor and state.anchor.progress
-            best = {found.epoch for each in filter(None, kept) for found in each.best.values()}
+            anchor = state.anchor.progress if state.anchor else None
+            kept = filter(None, (state.progress, state.progress.cut_short, anchor))
+            best = {found.epoch for each in kept for found in each.best.values()}
             self._remove({epoch for epoch in self._saved if epoch <= number - keep} - best)
 
     def roll_back(self, state: TrainingState) -> None:

@@ -62,10 +62,9 @@ class Inspection:
         nodes = {node.name: node for stage in descent.stages for node in stage}
 
         def body(state: StepState, chunk: Tensors) -> dict[str, Any]:
-            numerics, places = Numerics.of(descent.recipe.precision), (self.minibatch, 0)
-            frame, inputs = descent.layout.open(
-                chunk, *map(tf.constant, places), None, numerics, dict(state.carried)
-            )
+            numerics, carried = Numerics.of(descent.recipe.precision), dict(state.carried)
+            minibatch, update = tf.constant(self.minibatch), tf.constant(0)
+            frame, inputs = descent.layout.open(chunk, minibatch, update, None, numerics, carried)
             values = lower(descent.stages, nodes, frame, inputs, state.weights)
             criterion = nodes[descent.objective.criterion]
             picked = pick(values, frame.total(criterion, values[criterion.name])[0])
