@@ -53,7 +53,7 @@ class Sgd(WithMomentum):
         lines = [f"v = {kept:.4g}·v + {push}", f"w -= {self._along_in_words(kept, push)}"]
         if self.unit_gain and 0 < kept < 1:
             far = f"{1 / (1 - kept):.4g} times as far at this rate"
-            lines.append(f"PyTorch's momentum moves {far}; unit_gain: false does as it does")
+            lines.append(f"PyTorch's momentum moves {far}; for that, set unit_gain: false")
         return lines
 
     def _along_in_words(self, kept: float, push: str) -> str:

@@ -15,7 +15,7 @@ def update_lines(sgd: SgdOptions, graph: Graph) -> Iterator[str]:
     """Of the first full update. Learners come in the order in which they move."""
     learners, size = Learners.of(sgd, graph), int(sgd.sizes.values[0]) * sgd.accumulate
     samples = None if sgd.minibatch_records else size
-    counted = f"{size:,} samples" if samples else f"{size:,} records, which hold n samples"
+    counted = f"{size:,} samples" if samples else f"{size:,} records"
     yield f"g is the gradient of the criterion's mean over {counted}"
     for objective in learners.objectives:
         for number in sorted(set(objective.chain_of.values())):
@@ -38,7 +38,7 @@ def _listed(names: list[str]) -> str:
 
 def _rate(options: UpdateOptions, samples: int | None) -> str:
     if options.learning_rate_per_sample:
-        return f"{samples or 'n'} times {_course(options.learning_rate_per_sample)}"
+        return f"{samples or 'the samples of a full minibatch'} times {_course(options.learning_rate_per_sample)}"
     return _course(options.learning_rate) if options.learning_rate else "what auto_adjust finds"
 
 

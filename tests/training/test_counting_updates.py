@@ -9,6 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from expctl.runs.records.stored import open_run
+from expctl.runs.report.spans import span_charts
 from tests.training.running import (
     W,
     X,
@@ -126,6 +128,8 @@ def test_global_clipping_averaging_and_what_is_recorded_of_them(cli):
     events = EventAccumulator("out/tensorboard").Reload().Scalars("train/steps/gradient_norm/loss")
     assert_allclose([(e.step, e.value) for e in events], list(enumerate(norms, 1)), rtol=1e-6)
     assert f"learningRate = 0.1; gradientNorm(loss) = {norms[-1]:.4g}" in err
+    _, norm_chart, rate_chart = span_charts(open_run(Path("out")))
+    assert "gradient norm of loss" in norm_chart and "learning_rate" in rate_chart
 
 
 @pytest.mark.parametrize(

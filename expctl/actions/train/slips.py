@@ -8,6 +8,7 @@ from expctl.actions.context.networks import source_for
 from expctl.actions.context.preview import Preview
 from expctl.core.errors import ExpctlError
 from expctl.core.schedules import Curve
+from expctl.data.encoders.tokens.spelling import leaders
 from expctl.graph.analysis.flattening import flattened_tokens
 from expctl.graph.analysis.foresight import seen_labels
 from expctl.graph.model import Model
@@ -18,10 +19,9 @@ def warn_of_slips(preview: Preview, model: Model) -> None:
     command, declared = preview.command, preview.source.declared()
     graph = model.graph.reading({name: declared[name] for name in declared if name in model.graph})
     preview.warnings += flattened_tokens(graph)
-    streams = command.reader.streams.items()
-    leaders = {name: leader for name, keys in streams if (leader := getattr(keys, "next_of", None))}
+    shifted = leaders(model.streams, command.reader)
     for criterion in dict.fromkeys([graph.criterion, *command.sgd.criteria]):
-        preview.warnings += seen_labels(replace(graph, criterion=criterion), leaders)
+        preview.warnings += seen_labels(replace(graph, criterion=criterion), shifted)
     sections = {f"sgd.learners.{n}": each for n, each in enumerate(command.sgd.learners)}
     for section, options in {"sgd": command.sgd, **sections}.items():
         for key, curve in options:
