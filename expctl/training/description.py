@@ -38,7 +38,7 @@ def _listed(names: list[str]) -> str:
 
 def _rate(options: UpdateOptions, samples: int | None) -> str:
     if options.learning_rate_per_sample:
-        return f"{samples or 'the samples of a full minibatch'} times {_course(options.learning_rate_per_sample)}"
+        return f"{samples or 'its samples'} times {_course(options.learning_rate_per_sample)}"
     return _course(options.learning_rate) if options.learning_rate else "what auto_adjust finds"
 
 
