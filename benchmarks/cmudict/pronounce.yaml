@@ -32,7 +32,7 @@ network:
   outputs: [z]
 sgd:
   optimizer: adam
-  max_epochs: 7
+  max_epochs: 5
   minibatch_size: 1024
   learning_rate: {peak: 0.005, warmup: 0.2, decay: cosine}
   keep_checkpoints: 1

@@ -129,8 +129,7 @@ class Stepping:
             if op.whole_minibatch and not node.is_a(batch_normalize):
                 yield node, f"{name} looks at other records, so generate cannot use it"
             elif node.name in self.stepped and not self._can_step(node):
-                cause = f"{name} reads steps of {produced} that generate has yet to produce"
-                yield node, f"{cause}, so the scores may see the label that they predict"
+                yield node, f"{name} needs all of {produced}, which generate makes token by token"
         if self.scores in self.late:
             readers = (n for n in self.part(late=True) if self.target in value_inputs(n))
             cause = f"it reads {self.target} with no past_value on the way to the scores"

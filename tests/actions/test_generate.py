@@ -94,7 +94,7 @@ def test_characters_go_on_past_the_positions_and_stay_on_one_line(cli):
         ("generate.prompt=abcda", "generate.prompt: has 5 tokens, but the model has 4 positions"),
         ("generate.prompt=null", "generate.prompt: is needed"),
         ("generate.beam_size=2", "generate.beam_size: does nothing with method greedy"),
-        ("network.nodes.z=dense(future_value(text), next.dim)", "may see the label"),
+        ("network.nodes.z=dense(future_value(text), next.dim)", "z can see next"),
     ],
 )
 def test_refusals_come_before_training(cli, change, said):
@@ -134,3 +134,23 @@ def test_a_terminal_shows_text_as_it_grows_and_takes_no_command_from_it(monkeypa
         show(lambda: "[red]to be\x1b]0;title")
         view._live.refresh()
     assert "[red]to be\N{REPLACEMENT CHARACTER}]0;title" in screen.getvalue()
+
+
+def test_a_tagger_that_reads_its_last_tag_gives_a_tag_for_each_word(cli):
+    Path("tags.conll").write_text("x B\ny I\ny B\n\ny B\n")
+    config = """
+        command: generate
+        model_path: null
+        reader:
+          files: {test: tags.conll}
+          streams: {words: {column: 0}, tags: {column: 1, categorical: true}}
+        network:
+          nodes:
+            flip: parameter([2, 2], value=[[0, 2], [2, 0]])
+            z: past_value(tags) @ flip + dense(words, 2, init=zeros) + [1, 0]
+            ce: cross_entropy_with_softmax(tags, z)
+          criterion: ce
+    """
+    cli(experiment(config), "generate.method=beam")
+    assert Path("out/generate.txt").read_text() == "B I B\nB\n"
+    assert results()["generate"]["metrics"]["sequence_error"] == 0

@@ -1,13 +1,14 @@
 """What a model can generate, and what some keys ask of it. Nothing here needs a backend."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from expctl.core.errors import Problem, Refusal, suggestion
 from expctl.core.options import Options
 from expctl.data.encoders.tokens.spelling import Spelling, leaders
 from expctl.data.labels import NO_LABEL
 from expctl.evaluation.generation.options import GenerateOptions
+from expctl.graph.analysis.foresight import seen_labels
 from expctl.graph.model import Model
 from expctl.graph.ops.criteria import ctc
 from expctl.graph.stepping import Stepping, predicted_tokens
@@ -35,6 +36,8 @@ class Task:
         if is_ctc and target in model.graph.inputs([scores]):
             message = f"it reads {target}, so the scores see the labels that they predict"
             raise Refusal.of(f"network.nodes.{predicted.scores.owner}", message)
+        if seen := list(seen_labels(replace(model.graph, criterion=predicted.node.name), followed)):
+            raise Refusal(seen)
         stepping = None if is_ctc else Stepping.of(model.graph, followed)
         fed = stepping.leader if stepping and stepping.leader else target
         spelling = Spelling.of(fed, model.streams[fed], reader)

@@ -163,19 +163,19 @@ def test_a_result_depends_on_neither_minibatch_nor_ranks(keys):
 @pytest.mark.parametrize(
     ("h", "said"),
     [
-        ("lstm(e, 4, reverse=true)", "future_value reads steps of words"),
-        ("attend(e, e, e)", r"attend\(e, e, e\) reads steps"),
-        ("e + sequence_mean(e)", "sequence_mean"),
-        ("e * is_last(e)", "is_last"),
-        ("sequence_softmax(e)", "sequence_softmax"),
-        ("conv1d(e, 4, 3, pad=true)", "reads steps of words"),
-        ("e + attend(facts, e, e)", "reads steps of words"),
-        ("e + contrastive(facts, facts)", "looks at other records"),
-        ("lstm(e + embedding(next, 4), 4)", "reads next with no past_value"),
+        ("lstm(e, 4, reverse=true)", "can see next.* future_value in h"),
+        ("attend(e, e, e)", "can see next.* attend in h"),
+        ("e + sequence_mean(e)", "can see next.* sequence_mean in h"),
+        ("conv1d(e, 4, 3, pad=true)", "can see next.* in h"),
+        ("lstm(e + embedding(next, 4), 4)", "can see next.* reads next"),
+        ("e * is_last(e)", "h: is_last.* needs all of words"),
+        ("e + first(e)", "h: first.* needs all of words"),
+        ("past_value(future_value(e))", "h: future_value.* needs all of words"),
+        ("e + contrastive(facts, facts)", "h: contrastive.* looks at other records"),
     ],
 )
 def test_what_cannot_be_stepped_is_refused_by_name(h, said):
-    with pytest.raises(Refusal, match=f"network.nodes.h: .*{said}"):
+    with pytest.raises(Refusal, match=said):
         Task.of(small_model(h)[0])
 
 

@@ -31,6 +31,7 @@ from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.graph.node import Node
 from expctl.graph.ops.leaves import buffer
+from expctl.graph.ops.shapes import matmul
 from expctl.graph.stepping import Stepping, value_inputs
 
 _SEEDS, _SHARED_SEED = "record seeds", "shared seed"
@@ -258,10 +259,12 @@ class Stepper:
         used, axis_only = value_inputs(node), tf.zeros([frame.records], site.dtype)
         operands = [values[name] if name in used else axis_only for name in node.inputs]
         try:
-            return find_lowering(node.definition)(site, operands)
+            value = find_lowering(node.definition)(site, operands)
         except _NeedsLayout:
             message = f"{node.owner}: {node.op} reads other steps, so generate cannot step it"
             raise ExpctlError(message) from None
+        # Keeps a product apart from its bias: fused, oneDNN takes half as long again for one row.
+        return tf.ensure_shape(value, [None, *node.known_shape]) if node.is_a(matmul) else value
 
 
 def _folded(model: Model, root: str, precision: Precision) -> Model:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 from expctl.core.options import Options
@@ -45,6 +46,8 @@ class Spelling:
     def of(cls, name: str, stream: Stream, reader: Options | None) -> "Spelling":
         labels, (keys, own) = stream.labels or (), _reader_keys(name, stream, reader)
         declared = keys.get("streams", {})
+        if labels:  # A stream's `shape` may leave room for more.
+            labels += tuple(f"<unused {at}>" for at in range(len(labels), prod(stream.shape or ())))
         tokenizer = tokenizer_of(stream) if labels else None
         if labels and tokenizer is None:
             lowercase = declared.get(own.get("next_of"), own).get("lowercase", False)
