@@ -52,11 +52,11 @@ class Objective:
 
     criterion: str
     chain_of: Mapping[str, int]
-    """For each of those parameters, the number of its chain in the recipe."""
+    """For each of those parameters, the number of its chain in the `StepSpec`."""
 
 
 @dataclass(frozen=True)
-class Recipe:
+class StepSpec:
     """What shapes the step, beside the graph and the data."""
 
     objectives: tuple[Objective, ...]
@@ -92,7 +92,7 @@ class Recipe:
 
     @property
     def structure(self) -> Hashable:
-        """All of the recipe but the chains' numbers, which are arguments of the step."""
+        """All of the spec but the chains' numbers, which are arguments of the step."""
         objectives = tuple((o.criterion, *o.chain_of.items()) for o in self.objectives)
         chains = tuple(chain.structure for chain in self.chains)
         extras = self.intermittent, self.averages, self.gives_norms

@@ -12,7 +12,7 @@ from expctl.data.dataset import DataSet
 from expctl.parallel.communicator import Communicator
 from expctl.parallel.faults import RankError
 from expctl.training.chunking import Piece
-from expctl.training.distributed.method import Method, SingleProcess
+from expctl.training.distributed.method import ParallelMethod, SingleProcess
 from expctl.training.distributed.shares import Share
 from expctl.training.epochs import Epoch
 from expctl.training.fault_origin import Origin, origin_in
@@ -22,7 +22,7 @@ _RECORDS_SHOWN = 5
 _TOO_LARGE = "Try a lower learning rate, sgd.clip_threshold, or normalize() on the inputs."
 
 
-def is_finite(state: TrainingState, method: Method) -> bool:
+def is_finite(state: TrainingState, method: ParallelMethod) -> bool:
     """Whether the epoch's criterion, and on every rank the weights and a waiting gradient, are."""
     pending = state.exchange.pending
     own = not method.step.lost_weights(state.step) and (
@@ -35,7 +35,7 @@ def is_finite(state: TrainingState, method: Method) -> bool:
 class Replay:
     """Goes over a stretch of an epoch again. All ranks call it."""
 
-    method: Method
+    method: ParallelMethod
     epoch: Epoch
     data: DataSet
 

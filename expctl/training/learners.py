@@ -81,7 +81,7 @@ class Learners:
         ]
 
     def numbers(self, sizes: UpdateSizes, adjusted: Array | float | None) -> Array:
-        """[update, number], as `Recipe.width` lays them out."""
+        """[update, number], as `StepSpec.width` lays them out."""
         assert sizes.moment.updates is not None
         pairs = zip(self.chains, self.rates(sizes, adjusted), strict=True)
         columns, done = (

@@ -9,7 +9,7 @@ from expctl.evaluation.scoring import Evaluation
 from expctl.parallel.communicator import Communicator
 from expctl.runs.monitor import Monitor
 from expctl.runs.training_results import EpochResult, TrainingResult
-from expctl.training.auto_adjust.controller import AutoAdjuster
+from expctl.training.auto_adjust.adjuster import AutoAdjuster
 from expctl.training.auto_adjust.probes import Probes
 from expctl.training.checkpoints.resuming import resumed_state
 from expctl.training.checkpoints.saver import Saver
@@ -30,7 +30,7 @@ class Trainer:
         self.spec, self.ranks, self.monitor = spec, ranks, monitor
         self.model, self.triggers = spec.model, spec.triggers
         self.planner = EpochPlanner(spec)
-        self.step = TrainingStep(spec.model.graph, spec.data, spec.recipe)
+        self.step = TrainingStep(spec.model.graph, spec.data, spec.step_spec)
         self.methods = MethodByEpoch(spec, ChunkReader(spec, self.planner, self.step), ranks)
         self.adjuster = AutoAdjuster.of(spec, Probes(self.planner, self.methods).criterion)
         self.evaluation = Evaluation(spec.settings.precision, ranks, spec.settings.seed)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from expctl.backends.step import Recipe
+from expctl.backends.step import StepSpec
 from expctl.core.errors import Problem, Refusal
 from expctl.core.settings import Settings
 from expctl.data.batching.order import Order
@@ -57,9 +57,9 @@ class TrainingSpec:
         return Learners.of(self.sgd, self.model.graph)
 
     @property
-    def recipe(self) -> Recipe:
+    def step_spec(self) -> StepSpec:
         sgd, largest = self.sgd, int(max(self.sgd.minibatch_size.values))
-        return Recipe(
+        return StepSpec(
             self.learners.objectives,
             self.learners.chains,
             self.settings.precision,

@@ -117,7 +117,7 @@ class ExchangeState:
     block_velocity: Array | None = None
 
 
-class Part(Flag):
+class StatePart(Flag):
     """Parts of a state's tensors, to say which of them differ between ranks."""
 
     NONE = 0

@@ -84,7 +84,7 @@ def training(terms, precision="float", **sgd):
     size = 28 if terms is SEQUENCES else 8
     options = SgdOptions(max_epochs=1, minibatch_size=size, learning_rate=0.02, momentum=0.5, **sgd)
     spec = TrainingSpec(model, data, None, options, Settings(precision=precision), "model")
-    planner, step = EpochPlanner(spec), TrainingStep(model.graph, data, spec.recipe)
+    planner, step = EpochPlanner(spec), TrainingStep(model.graph, data, spec.step_spec)
     updates = planner.updates(planner.epoch(0, Control()), 0, 3)
     chunk = ChunkReader(spec, planner, step).pack(updates, 3)
     return Training(model.graph, step, step.first_state(model.tensors), chunk)

@@ -7,7 +7,7 @@ import numpy as np
 from expctl.backends.step import StepState
 from expctl.core.streams import Array
 from expctl.optim.base import Tensor
-from expctl.training.state import ExchangeState, Part, Progress, TrainingState
+from expctl.training.state import ExchangeState, Progress, StatePart, TrainingState
 
 ANCHOR = "anchor/"
 """Comes before the names of the state that a rollback would return to."""
@@ -19,7 +19,7 @@ _PENDING = "parallel/pending total"
 _BLOCK_START, _BLOCK_VELOCITY = "parallel/block start", "parallel/block velocity"
 
 
-def encoded(state: TrainingState, parts: Part, prefix: str = "") -> dict[str, Array]:
+def encoded(state: TrainingState, parts: StatePart, prefix: str = "") -> dict[str, Array]:
     """The tensors of some parts of a state, without its anchor's."""
     return {
         prefix + name: np.asarray(x)
@@ -28,22 +28,22 @@ def encoded(state: TrainingState, parts: Part, prefix: str = "") -> dict[str, Ar
     }
 
 
-def _entries(state: TrainingState) -> Iterator[tuple[Part, str, Tensor]]:
+def _entries(state: TrainingState) -> Iterator[tuple[StatePart, str, Tensor]]:
     step, exchange = state.step, state.exchange
     for node, x in step.weights.items():
-        yield Part.WEIGHTS, _WEIGHT + node, x
+        yield StatePart.WEIGHTS, _WEIGHT + node, x
     for node, kept in step.optimizer.items():
         for name, x in kept.items():
-            yield Part.OPTIMIZER, f"{_OPTIMIZER}{node}/{name}", x
+            yield StatePart.OPTIMIZER, f"{_OPTIMIZER}{node}/{name}", x
     for node, x in step.carried.items():
-        yield Part.OTHER, _CARRIED + node, x
+        yield StatePart.OTHER, _CARRIED + node, x
     for node, x in step.averages.items():
-        yield Part.OTHER, _AVERAGE + node, x
+        yield StatePart.OTHER, _AVERAGE + node, x
     for name, x in zip(_RESIDUALS, exchange.residuals or (), strict=False):
-        yield Part.RESIDUALS, name, x
-    yield Part.OTHER, _PENDING, exchange.pending
-    yield Part.OTHER, _BLOCK_START, exchange.block_start
-    yield Part.OTHER, _BLOCK_VELOCITY, exchange.block_velocity
+        yield StatePart.RESIDUALS, name, x
+    yield StatePart.OTHER, _PENDING, exchange.pending
+    yield StatePart.OTHER, _BLOCK_START, exchange.block_start
+    yield StatePart.OTHER, _BLOCK_VELOCITY, exchange.block_velocity
 
 
 def decoded(

@@ -22,7 +22,7 @@ from expctl.parallel.communicator import Communicator
 from expctl.runs.training_results import EpochResult, SpanResult, add_spans
 from expctl.training.checkpoints.encoding import ANCHOR, decoded, encoded
 from expctl.training.checkpoints.model_files import checkpoint_folder
-from expctl.training.state import Part, Progress, TrainingState
+from expctl.training.state import Progress, StatePart, TrainingState
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class Checkpoints:
         self,
         state: TrainingState,
         identity: Mapping[str, Any],
-        own: Callable[[Progress], Part],
+        own: Callable[[Progress], StatePart],
     ) -> None:
         """`own` gives the parts of a state that differ between ranks."""
         ranks, earlier = self.ranks, self.files() if self.ranks.is_main else []
@@ -76,7 +76,9 @@ class Checkpoints:
         content |= {"ranks": self.ranks.size, "parts": parts}
         if state.anchor:
             content["anchor"] = state.anchor.progress.model_dump()
-        write_tensors(path, _KIND, FORMAT, content, _tensors(state, lambda _progress: Part.ALL))
+        write_tensors(
+            path, _KIND, FORMAT, content, _tensors(state, lambda _progress: StatePart.ALL)
+        )
 
     def record(self, epoch: EpochResult) -> None:
         """Note an epoch's result, before its checkpoint. A later line for an epoch replaces it."""
@@ -185,7 +187,7 @@ def _part(path: Path, rank: int | str) -> Path:
     return path.with_suffix(f".rank{rank}.safetensors")
 
 
-def _tensors(state: TrainingState, parts: Callable[[Progress], Part]) -> dict[str, Array]:
+def _tensors(state: TrainingState, parts: Callable[[Progress], StatePart]) -> dict[str, Array]:
     """The tensors of some parts of a state and of its anchor."""
     anchor = encoded(state.anchor, parts(state.anchor.progress), ANCHOR) if state.anchor else {}
     return encoded(state, parts(state.progress)) | anchor

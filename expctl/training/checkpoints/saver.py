@@ -17,7 +17,7 @@ from expctl.runs.training_results import BestEpoch, EpochResult, SpanResult, Tra
 from expctl.training.checkpoints.files import Checkpoints
 from expctl.training.checkpoints.model_files import epoch_path, saved_epochs
 from expctl.training.spec import TrainingSpec
-from expctl.training.state import Part, Progress, TrainingState
+from expctl.training.state import Progress, StatePart, TrainingState
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Saver:
 
     spec: TrainingSpec
     ranks: Communicator
-    own_parts: Callable[[Progress], Part]
+    own_parts: Callable[[Progress], StatePart]
     """The parts of a state that differ between ranks."""
 
     def __post_init__(self) -> None:

@@ -12,7 +12,7 @@ from expctl.parallel.blocks import Blocks
 from expctl.parallel.communicator import Communicator
 from expctl.runs.display import cntk_log
 from expctl.training.chunking import ChunkReader
-from expctl.training.distributed.method import Method
+from expctl.training.distributed.method import ParallelMethod
 from expctl.training.distributed.shares import (
     counted_as,
     read_shares,
@@ -21,10 +21,10 @@ from expctl.training.distributed.shares import (
 )
 from expctl.training.epochs import Epoch
 from expctl.training.spec import TrainingSpec
-from expctl.training.state import ExchangeState, Part, TrainingState
+from expctl.training.state import ExchangeState, StatePart, TrainingState
 
 
-class Blockwise(Method):
+class Blockwise(ParallelMethod):
     """Runs the whole step on this rank's share, and joins the ranks' weights after each block."""
 
     def __init__(self, spec: TrainingSpec, reader: ChunkReader, ranks: Communicator) -> None:
@@ -39,10 +39,10 @@ class Blockwise(Method):
         )
         """How many of those values, from the first, block momentum moves."""
 
-    def own_parts(self, *, within_epoch: bool) -> Part:
+    def own_parts(self, *, within_epoch: bool) -> StatePart:
         if within_epoch:
-            return Part.WEIGHTS | Part.OPTIMIZER
-        return Part.NONE if self._blocks.resets else Part.OPTIMIZER
+            return StatePart.WEIGHTS | StatePart.OPTIMIZER
+        return StatePart.NONE if self._blocks.resets else StatePart.OPTIMIZER
 
     def _announce(self, epoch: Epoch) -> None:
         cntk_log.parallel_epoch(self._method, self.ranks.rank, self.ranks.size)

@@ -8,9 +8,9 @@ from expctl.parallel.communicator import Communicator
 from expctl.training.chunking import ChunkReader
 from expctl.training.distributed.blockwise import Blockwise
 from expctl.training.distributed.data_parallel import DataParallel
-from expctl.training.distributed.method import Method, SingleProcess
+from expctl.training.distributed.method import ParallelMethod, SingleProcess
 from expctl.training.spec import TrainingSpec
-from expctl.training.state import Part, Progress
+from expctl.training.state import Progress, StatePart
 
 logger = logging.getLogger(__name__)
 
@@ -30,15 +30,15 @@ class MethodByEpoch:
         ):
             raise Refusal(lone)
 
-    def of_epoch(self, number: int) -> Method:
+    def of_epoch(self, number: int) -> ParallelMethod:
         """The method of an epoch, counted from 0."""
         return self._later if number + 1 >= self._start_epoch else self._first
 
-    def own_parts(self, progress: Progress) -> Part:
+    def own_parts(self, progress: Progress) -> StatePart:
         """The parts of a state that differ between ranks at this point of training."""
         within = bool(progress.minibatch)
         method = self.of_epoch(progress.epoch if within else progress.epoch - 1)
-        return method.own_parts(within_epoch=within) if self._several else Part.NONE
+        return method.own_parts(within_epoch=within) if self._several else StatePart.NONE
 
 
 def _chosen(

@@ -14,16 +14,16 @@ from expctl.parallel.communicator import Communicator
 from expctl.parallel.gradients import GradientSum
 from expctl.runs.display import cntk_log
 from expctl.training.chunking import ChunkReader, Piece
-from expctl.training.distributed.method import Method
+from expctl.training.distributed.method import ParallelMethod
 from expctl.training.distributed.shares import OwnUpdate, read_shares, with_every_carry
 from expctl.training.epochs import Epoch
 from expctl.training.spec import TrainingSpec
-from expctl.training.state import ExchangeState, Part, TrainingState
+from expctl.training.state import ExchangeState, StatePart, TrainingState
 
 _OVERLAPPED_UPDATES = 16
 
 
-class DataParallel(Method):
+class DataParallel(ParallelMethod):
     """Every update is from the sum of all ranks' gradients, or with `buffered_async` the last's."""
 
     def __init__(self, spec: TrainingSpec, reader: ChunkReader, ranks: Communicator) -> None:
@@ -37,8 +37,8 @@ class DataParallel(Method):
         ]
         """For each objective, the totals of a rank that has no record in an update."""
 
-    def own_parts(self, *, within_epoch: bool) -> Part:
-        return Part.RESIDUALS
+    def own_parts(self, *, within_epoch: bool) -> StatePart:
+        return StatePart.RESIDUALS
 
     def _announce(self, epoch: Epoch) -> None:
         options, ranks = self._options, self.ranks

@@ -1,4 +1,4 @@
-"""What a method of training is, and the simplest: one process that does all the work."""
+"""What a parallel method is, and the simplest: one process that does all the work."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from expctl.parallel.communicator import Communicator
 from expctl.training.chunking import ChunkReader
 from expctl.training.epochs import Epoch
 from expctl.training.spec import TrainingSpec
-from expctl.training.state import ExchangeState, Part, TrainingState
+from expctl.training.state import ExchangeState, StatePart, TrainingState
 
 
 class Stepped(NamedTuple):
@@ -30,7 +30,7 @@ class Stepped(NamedTuple):
         return self.figures[..., :2]
 
 
-class Method(ABC):
+class ParallelMethod(ABC):
     """A way in which the ranks run the step over an epoch."""
 
     def __init__(self, spec: TrainingSpec, reader: ChunkReader, ranks: Communicator) -> None:
@@ -59,7 +59,7 @@ class Method(ABC):
         """This rank's state and sums, each time that all ranks have got equally far."""
 
     @abstractmethod
-    def own_parts(self, *, within_epoch: bool) -> Part:
+    def own_parts(self, *, within_epoch: bool) -> StatePart:
         """The parts of the state that differ between ranks."""
 
     @abstractmethod
@@ -76,7 +76,7 @@ class Method(ABC):
             return np.asarray(sums.sum(0))
 
 
-class SingleProcess(Method):
+class SingleProcess(ParallelMethod):
     """Rank 0 does all the work. Any other ranks get its state when the epoch ends."""
 
     def _own_share(
@@ -92,8 +92,8 @@ class SingleProcess(Method):
                 now = self.ranks.broadcast(now.mapped(np.asarray))
             yield now, ExchangeState(), sums
 
-    def own_parts(self, *, within_epoch: bool) -> Part:
-        return Part.NONE
+    def own_parts(self, *, within_epoch: bool) -> StatePart:
+        return StatePart.NONE
 
     def _announce(self, epoch: Epoch) -> None:
         """There is nothing to say of one process."""

@@ -17,7 +17,7 @@ from expctl.core.settings import Settings
 from expctl.data.columns import aligned_empty
 from expctl.graph.functions import OPS
 from expctl.training.checkpoints.encoding import encoded
-from expctl.training.state import Part, TrainingState
+from expctl.training.state import StatePart, TrainingState
 from tests.backends.every_op import FLAT, SEQUENCES, training, with_every_rule
 
 tf = devices.tf
@@ -28,7 +28,7 @@ GPUS = [Gpu(index, "Card", "9.0", 2**33) for index in range(2)]
 def trained(terms, precision="float", **sgd):
     _, step, state, chunk = training(terms, precision, **sgd)
     state, sums = step.run(state, chunk)
-    return step, {"sums": sums, **encoded(TrainingState(state), Part.ALL)}
+    return step, {"sums": sums, **encoded(TrainingState(state), StatePart.ALL)}
 
 
 def assert_close(found, expected, tolerance):

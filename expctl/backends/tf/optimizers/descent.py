@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from expctl.backends.step import Objective, Recipe, StepState
+from expctl.backends.step import Objective, StepSpec, StepState
 from expctl.backends.tf.feeds import Tensors
 from expctl.backends.tf.lowering import lower
 from expctl.backends.tf.numerics import Numerics
@@ -35,7 +35,7 @@ class Descent:
     """
 
     objective: Objective
-    recipe: Recipe
+    spec: StepSpec
     stages: Sequence[Sequence[Node]]
     reported: Sequence[str]
     """The nodes whose sums and counts each minibatch gives."""
@@ -66,7 +66,7 @@ class Descent:
     def due_at(self) -> int | None:
         """The place of the number that says whether an update needs this descent at all."""
         chains = set(self.objective.chain_of.values())
-        return None if self.last or len(chains) != 1 else self.recipe.due_at(*chains)
+        return None if self.last or len(chains) != 1 else self.spec.due_at(*chains)
 
     def gradients(
         self,
@@ -86,7 +86,7 @@ class Descent:
         minibatch = partial(self._minibatch, fixed_rows)
         if not fixed_rows and any(node.is_a(max_pool) for node in self._nodes.values()):
             minibatch = apart(minibatch)
-        if not self.recipe.accumulates:
+        if not self.spec.accumulates:
             carried, totals, latest = minibatch(state, chunk, first, update)
             return carried, totals, written(sums, first, latest)
 
@@ -113,7 +113,7 @@ class Descent:
         """The carry, totals and sums of one minibatch."""
         # A gradient with respect to a tensor from outside a loop's body needs a copy in it.
         moving = {name: tf.identity(state.weights[name]) for name in self.gradient_shapes}
-        numerics, before = Numerics.of(self.recipe.precision), dict(state.carried)
+        numerics, before = Numerics.of(self.spec.precision), dict(state.carried)
         frame, inputs = self.layout.open(chunk, number, update, fixed_rows, numerics, before)
         roots = dict.fromkeys([*self.reported, self.objective.criterion])
         values = lower(self.stages, roots, frame, inputs, {**state.weights, **moving})
@@ -139,14 +139,14 @@ class Descent:
     def apply(
         self, state: StepState, totals: Tensors, numbers: tf.Tensor, update_key: tf.Tensor
     ) -> tuple[StepState, tf.Tensor]:
-        """The state after one update, and its gradient's norm if the recipe asks for that.
+        """The state after one update, and its gradient's norm if the spec asks for that.
 
         The norm is given as a sum and a count: 0 and 0 where no parameter moves.
         """
-        weights, optimizer, chains = dict(state.weights), dict(state.optimizer), self.recipe.chains
+        weights, optimizer, chains = dict(state.weights), dict(state.optimizer), self.spec.chains
         scalars, ends = tf.unstack(numbers), accumulate((c.width for c in chains), initial=0)
         of_chain = [scalars[begin:end] for begin, end in pairwise(ends)]
-        places = {n: self.recipe.due_at(self.objective.chain_of[n]) for n in self.gradient_shapes}
+        places = {n: self.spec.due_at(self.objective.chain_of[n]) for n in self.gradient_shapes}
         due = {name: scalars[at] for name, at in places.items() if at is not None}
 
         @cache
@@ -181,7 +181,7 @@ class Descent:
         averages, norm = state.averages, tf.zeros([2], numbers.dtype)
         if self.last:
             averages = {n: x + scalars[-1] * (weights[n] - x) for n, x in averages.items()}
-        if self.recipe.gives_norms and places:
+        if self.spec.gives_norms and places:
             count = tf.reduce_max([due.get(name, tf.ones_like(scalars[0])) for name in places])
             norm = tf.stack([global_norm(), count])
         return StepState(weights, optimizer, state.carried, averages), norm

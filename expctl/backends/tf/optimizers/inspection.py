@@ -62,7 +62,7 @@ class Inspection:
         nodes = {node.name: node for stage in descent.stages for node in stage}
 
         def body(state: StepState, chunk: Tensors) -> dict[str, Any]:
-            numerics, carried = Numerics.of(descent.recipe.precision), dict(state.carried)
+            numerics, carried = Numerics.of(descent.spec.precision), dict(state.carried)
             minibatch, update = tf.constant(self.minibatch), tf.constant(0)
             frame, inputs = descent.layout.open(chunk, minibatch, update, None, numerics, carried)
             values = lower(descent.stages, nodes, frame, inputs, state.weights)

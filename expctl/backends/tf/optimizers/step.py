@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from expctl.backends.step import Objective, Recipe, StepState
+from expctl.backends.step import Objective, StepSpec, StepState
 from expctl.backends.tf.devices import on_gpu
 from expctl.backends.tf.feeds import Feed, Tensors
 from expctl.backends.tf.ops.stateful import first_count
@@ -27,45 +27,45 @@ from expctl.optim.base import State, Tensor
 
 
 class TrainingStep:
-    """Traces and calls the descents of a recipe.
+    """Traces and calls the descents of a spec.
 
     One process calls `run`. Ranks call `gradients` and `apply`, and add up the totals between them.
-    Sums are [minibatch, averaged node, (sum, count)]. If the recipe gives norms, those of `run`
+    Sums are [minibatch, averaged node, (sum, count)]. If the spec gives norms, those of `run`
     have the sum and count of a criterion's gradient norms too, at each update's last minibatch.
     """
 
-    def __init__(self, graph: Graph, data: DataSet, recipe: Recipe) -> None:
-        self._recipe, self._reported = recipe, graph.averaged
-        roots = tuple(dict.fromkeys([*graph.averaged, *(o.criterion for o in recipe.objectives)]))
+    def __init__(self, graph: Graph, data: DataSet, spec: StepSpec) -> None:
+        self._spec, self._reported = spec, graph.averaged
+        roots = tuple(dict.fromkeys([*graph.averaged, *(o.criterion for o in spec.objectives)]))
         stages = prepare(graph, roots, training=True)
         self._nodes = {node.name: node for stage in stages for node in stage}
         self._norms = [
             n for n in self._nodes.values() if n.is_a(batch_normalize) and n.attrs["learning"]
         ]
-        self._dtype = stored_type(recipe.precision)
+        self._dtype = stored_type(spec.precision)
         feeds = Feed.all_of(self._nodes.values(), data, self._dtype)
         fixed = compiles_whole(self._nodes.values(), feeds)
-        self.layout = ChunkLayout(feeds, self._dtype, recipe.width, fixed, bool(recipe.slots))
-        self.work_per_sample = work_per_sample(self._nodes) * len(recipe.objectives)
+        self.layout = ChunkLayout(feeds, self._dtype, spec.width, fixed, bool(spec.slots))
+        self.work_per_sample = work_per_sample(self._nodes) * len(spec.objectives)
 
         def descent(objective: Objective) -> Descent:
-            last = objective is recipe.objectives[-1]
+            last = objective is spec.objectives[-1]
             norms, counts = (self._norms, criterion_counts_apart(graph)) if last else ([], True)
             return Descent(
-                objective, recipe, stages, self._reported, self.layout, last, norms, counts
+                objective, spec, stages, self._reported, self.layout, last, norms, counts
             )
 
-        self.descents = [descent(objective) for objective in recipe.objectives]
+        self.descents = [descent(objective) for objective in spec.objectives]
         self.trained = {n: s for each in self.descents for n, s in each.gradient_shapes.items()}
         """The shape of each parameter that moves."""
         self._fused = compiles_update(sum(map(prod, self.trained.values())))
         choices = self.layout, self._fused, self.descents[-1].counts_terms
-        self._key = structure(stages), self._reported, recipe.structure, choices
+        self._key = structure(stages), self._reported, spec.structure, choices
         self._functions: dict[Hashable, Traced] = {}
 
     def first_state(self, tensors: Mapping[str, Array]) -> StepState:
         """The state before any update, from a model's values."""
-        nodes, slots = self._nodes.values(), self._recipe.slots
+        nodes, slots = self._nodes.values(), self._spec.slots
         weights = {n.name: np.asarray(tensors[n.name], self._dtype) for n in nodes if n.is_stored}
         for mean, variance, count in (node.inputs[3:] for node in self._norms):
             weights[count] = first_count(weights[mean], weights[variance], weights[count])
@@ -74,14 +74,14 @@ class TrainingStep:
             for node in nodes
             if node.definition.delay == "past" and slots
         }
-        averages = {name: weights[name] for name in self.trained if self._recipe.averages}
+        averages = {name: weights[name] for name in self.trained if self._spec.averages}
         return StepState(weights, self.first_optimizer_state(weights), carried, averages)
 
     def first_optimizer_state(self, weights: Mapping[str, Any]) -> dict[str, State]:
         """The state of chains that begin at these weights."""
         states = {
-            name: self._recipe.chains[chain].first_state(np.asarray(weights[name]))
-            for objective in self._recipe.objectives
+            name: self._spec.chains[chain].first_state(np.asarray(weights[name]))
+            for objective in self._spec.objectives
             for name, chain in objective.chain_of.items()
             if name in self.trained
         }
@@ -106,12 +106,12 @@ class TrainingStep:
         ]
 
     def no_sums(self, minibatches: int) -> Array:
-        return np.zeros((minibatches, len(self._reported), 4 if self._recipe.gives_norms else 2))
+        return np.zeros((minibatches, len(self._reported), 4 if self._spec.gives_norms else 2))
 
     def add_norms(self, sums: Array, objective: int, minibatches: Array | int, norms: Any) -> None:
         """Enter an objective's norms into the sums of these minibatches, if they have room."""
-        if self._recipe.gives_norms:
-            node = self._reported.index(self._recipe.objectives[objective].criterion)
+        if self._spec.gives_norms:
+            node = self._reported.index(self._spec.objectives[objective].criterion)
             sums[minibatches, node, 2:] += np.asarray(norms)
 
     def gradients(
@@ -194,7 +194,7 @@ class TrainingStep:
             norms = [x.write(update, own) for x, own in zip(norms, [*found, norm], strict=False)]
             return update + 1, state, norms, sums
 
-        updates, measured = tf.size(chunk["update keys"]), self.descents * self._recipe.gives_norms
+        updates, measured = tf.size(chunk["update keys"]), self.descents * self._spec.gives_norms
         norms = [tf.TensorArray(self._dtype, updates, element_shape=[2]) for _ in measured]
         start = (tf.constant(0), state, norms, self._sums(tf.size(chunk["dropout"])))
         _, state, norms, sums = tf.while_loop(lambda at, *_: at < chunk["count"], step, start)
@@ -208,7 +208,7 @@ class TrainingStep:
         chunk: Tensors,
         update: tf.Tensor,
     ) -> Any:
-        sums = self._sums(tf.size(chunk["dropout"]) if self._recipe.accumulates else 1)
+        sums = self._sums(tf.size(chunk["dropout"]) if self._spec.accumulates else 1)
         origin = entry(chunk, "updates", update)
         carried, totals, sums = descent.gradients(fixed_rows, state, chunk, update, sums, origin)
         flat = [tf.reshape(totals[name], [-1]) for name in descent.total_shapes]
