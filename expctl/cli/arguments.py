@@ -259,12 +259,18 @@ class ReportArguments(WithPlugins):
 
 @dataclass(frozen=True, kw_only=True)
 class ImportArguments(Arguments):
-    """Convert a CNTK config to an experiment, or a CNTK v2 model to one of ours."""
+    """Convert a pretrained model, a CNTK config or a CNTK v2 model."""
 
     subcommand = "import"
-    summary = "convert a CNTK config or model"
+    summary = "convert a pretrained model, or a CNTK config or model"
 
-    source: Annotated[str, Operand("X.cntk or X.model; A.cntk+B.cntk reads two configs as one")]
+    source: Annotated[
+        str,
+        Operand(
+            "hf:NAME, or a folder with config.json and safetensors; X.cntk or X.model; "
+            "A.cntk+B.cntk reads two configs as one"
+        ),
+    ]
     overrides: Annotated[
         list[str], Operand("for a config, as on CNTK's command line", metavar="name=value")
     ]

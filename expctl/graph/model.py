@@ -33,6 +33,8 @@ class Model:
     """What made its graph."""
     trained_on: tuple[TrainedOn, ...] = ()
     """The records of each training that the model's values went through, in order."""
+    pretrained: str | None = None
+    """The imported model that its values began as: `hf:NAME@REVISION`, or a folder's name."""
 
     @classmethod
     def initial(cls, graph: Graph, streams: Mapping[str, Stream], seed: int, dtype: str) -> "Model":
@@ -67,6 +69,7 @@ class _Description(BaseModel):
     # Format 1 has neither.
     origin: Origin = "unknown"
     trained_on: tuple[TrainedOn, ...] = (TrainedOn(None),)
+    pretrained: str | None = None
     plugins: dict[str, str] = {}
     """For each op that is not built in, the plugin that defined it."""
 
@@ -75,6 +78,7 @@ def describe(model: Model) -> dict[str, Any]:
     """All of a model but its values, ready for JSON."""
     graph = model.graph
     plugins = {op: name for op in sorted({n.op for n in graph}) if (name := _plugin_of(op))}
+    optional = {"plugins": plugins, "pretrained": model.pretrained}
     return {
         "nodes": [
             {"name": n.name, "op": n.op, "inputs": n.inputs, "attrs": n.attrs, "source": n.source}
@@ -87,7 +91,7 @@ def describe(model: Model) -> dict[str, Any]:
         "streams": {name: vars(model.streams[name]) for name in sorted(model.streams)},
         "origin": model.origin,
         "trained_on": [vars(training) for training in model.trained_on],
-    } | ({"plugins": plugins} if plugins else {})
+    } | {key: value for key, value in optional.items() if value}
 
 
 def _plugin_of(op: str) -> str | None:
@@ -136,7 +140,7 @@ def read_outline(path: str | Path) -> Model:
         optional = bool(node.inputs)
         if shapes.get(node.name, node.shape if optional else None) != node.shape:
             raise DamagedFile(path, _KIND, f"{node.name} is missing or has another shape")
-    return Model(graph, {}, streams, stored.origin, stored.trained_on)
+    return Model(graph, {}, streams, stored.origin, stored.trained_on, stored.pretrained)
 
 
 def load_model(path: str | Path) -> Model:

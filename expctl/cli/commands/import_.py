@@ -1,16 +1,59 @@
-"""`expctl import`: convert a CNTK config or model."""
+"""`expctl import`: convert a pretrained model, or a CNTK config or model."""
 
+import shlex
 import sys
 from pathlib import Path
 
 from expctl.cli.arguments import ImportArguments
-from expctl.core.errors import Refusal
+from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.files import write_file
 
 _CONFIG_SUFFIXES = (".cntk", ".config", ".cfg", ".conf")
 _YAML_SUFFIXES = (".yaml", ".yml")
 
 
 def main(arguments: ImportArguments) -> int:
+    if arguments.source.startswith("hf:") or Path(arguments.source[:255]).is_dir():
+        _pretrained(arguments)
+    else:
+        _cntk(arguments)
+    return 0
+
+
+def _pretrained(arguments: ImportArguments) -> None:
+    from expctl.importers.huggingface.conversion import Conversion, tokenizer_path
+
+    source = arguments.source
+    if arguments.overrides or arguments.cntk_weights:
+        raise Refusal.of(source, "name=value and --cntk-weights are for CNTK's configs")
+    name = Path(source.removeprefix("hf:").partition("@")[0]).resolve().name
+    target = arguments.output or Path(f"{name}.yaml")
+    if target.suffix not in _YAML_SUFFIXES:
+        raise Refusal.of(str(target), "an experiment's name ends in .yaml")
+    weights = target.with_suffix(".safetensors")
+    for path in (target, weights, tokenizer_path(weights)):
+        if path.exists():
+            raise Refusal.of(str(path), "exists; remove it, or name another experiment with -o")
+    try:
+        conversion = Conversion.of(source)
+        experiment = conversion.experiment(weights)
+        model = conversion.save(weights)
+    except ExpctlError as error:
+        raise Refusal.of(source, str(error)) from error
+    write_file(target, experiment)
+    count = sum(node.size for node in model.graph.parameters)
+    print(f"Wrote {target} and {weights}, with {count:,} parameters of {model.pretrained}.")
+    if "image" in model.streams:
+        print(f"Next: expctl predict {shlex.quote(str(weights))} PICTURES")
+    elif not model.streams["tokens"].labels:
+        print("It has no tokenizer.json or vocab.txt, so it takes the numbers of tokens.")
+    elif "next" in model.streams:
+        print(f"Next: expctl {shlex.quote(str(target))} 'generate.prompt=Once upon a time'")
+    else:
+        print(f"Next: expctl predict {shlex.quote(str(weights))} TEXTS.txt")
+
+
+def _cntk(arguments: ImportArguments) -> None:
     first, *more = arguments.source.removeprefix("configFile=").split("+")
     source = Path(arguments.source) if Path(arguments.source[:255]).is_file() else Path(first)
     overrides = [
@@ -19,7 +62,7 @@ def main(arguments: ImportArguments) -> int:
     if source.suffix.lower() in (".bs", ".ndl", ".mel"):
         raise Refusal.of(str(source), "is a part of a config; import the .cntk file that names it")
     if not source.is_file():
-        raise Refusal.of(str(source), "there is no such file")
+        raise Refusal.of(str(source), "there is no such file; a model on the hub is hf:NAME")
     output = arguments.output
     is_config = source.suffix.lower() in _CONFIG_SUFFIXES or (
         output and output.suffix in _YAML_SUFFIXES
@@ -49,7 +92,6 @@ def main(arguments: ImportArguments) -> int:
         graph = import_model(source, target).graph
         inputs = ", ".join(node.name for node in graph if node.is_input)
         print(f"Wrote {target}\n  inputs: {inputs}\n  outputs: {', '.join(graph.outputs)}")
-    return 0
 
 
 def _config(source: Path, target: Path, overrides: list[str], cntk_weights: bool) -> None:

@@ -38,6 +38,7 @@ class Editor:
         self._streams = dict(model.streams)
         self._roles = replace(model.graph, nodes={})
         self._trained_on = list(model.trained_on)
+        self._pretrained = model.pretrained
         self._origin: Origin = "svd" if model.origin == "svd" else "other"
 
     def model(self) -> Model:
@@ -50,7 +51,7 @@ class Editor:
         inputs = {node.name for node in self.graph if node.is_input}
         nodes = surgery.without_unused(self.graph, inputs - {criterion, *metrics, *outputs})
         graph = Graph.of(nodes, criterion, metrics, outputs)
-        lineage = self._origin, tuple(self._trained_on)
+        lineage = self._origin, tuple(self._trained_on), self._pretrained
         return Model(graph, dict(self.tensors), self._streams, *lineage)
 
     def takes_values_of(self, other: Model) -> None:

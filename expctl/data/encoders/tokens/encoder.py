@@ -43,6 +43,34 @@ def tokenizer_of(stream: Stream) -> Tokenizer | None:
     return Listed(labels, split, " " * (kind == "word"))
 
 
+def pretrained_stream(
+    stream: Stream, definition: str, max_length: int | None, shift: str | None, end: int | None
+) -> Stream:
+    """The stream of an imported model, with its tokenizer.json.
+
+    A language model's streams have a `shift`, and `end` is its last token. Its texts get an
+    opening mark only where the tokenizer itself adds one.
+    """
+    tokenizer, size = pretrained.compiled(definition), prod(stream.shape or ())
+    if len(labels := tokenizer.labels()) > size:
+        raise ExpctlError(f"the tokenizer has {len(labels)} tokens, but the model only {size}")
+    named = _named(labels, size)
+    known: dict[str, Any] = {"marks": [], "shift": shift, "run": False, "max_length": max_length}
+    known |= {"tokenizer": _PRETRAINED, "definition": definition}
+    if shift and end is None:
+        known["marks"] = tokenizer.usual_marks()
+    elif end is not None and (opening := tokenizer.added()[0]):
+        known["marks"] = [named[opening[0]], named[end]]
+    elif end is not None:
+        known["end"] = end
+    return replace(stream, labels=named, encoding=known)
+
+
+def _named(labels: Sequence[str | None], size: int) -> tuple[str, ...]:
+    padded = enumerate([*labels, *[None] * (size - len(labels))])
+    return tuple(f"<unused {at}>" if label is None else label for at, label in padded)
+
+
 class Tokens(Encoder[TokenKeys, Samples]):
     """Makes each text a sequence of one-hot tokens. The stream stores the whole tokenizer."""
 
@@ -87,9 +115,7 @@ class Tokens(Encoder[TokenKeys, Samples]):
         shape = self.stream.shape or (len(labels),)
         if len(labels) > prod(shape):
             self.check_size(len(labels), "tokens", self.keys.label_mapping_file or "its tokenizer")
-        padded = enumerate([*labels, *[None] * (prod(shape) - len(labels))])
-        named = tuple(f"<unused {at}>" if label is None else label for at, label in padded)
-        return replace(self.stream, shape=shape, labels=named, encoding=known)
+        return replace(self.stream, shape=shape, labels=_named(labels, prod(shape)), encoding=known)
 
     def _learn(
         self, train: TrainingData[Samples], marks: list[str], run: bool
@@ -149,6 +175,10 @@ class Tokens(Encoder[TokenKeys, Samples]):
         known, tokenizer = self.stream.encoding, self._tokenizer
         if known["run"]:
             return tokenizer.encode(texts)
+        if not known["marks"] and known["shift"] == "after":
+            if "end" not in known:
+                raise ExpctlError(f"the model has no token that ends a text, as {self.name} needs")
+            return [[*numbers[1:], known["end"]][:most] for numbers in tokenizer.encode(texts)]
         if not known["marks"]:
             blank = NO_LABEL if tokenizer.blank is None else tokenizer.blank
             return [numbers or [blank] for numbers in tokenizer.encode_sentences(texts, most)]

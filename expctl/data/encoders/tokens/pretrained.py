@@ -37,10 +37,10 @@ class Pretrained(Tokenizer):
         """The tokens that begin and end a text for its language model, if it is plain which."""
         if (end := self._first_of(_ENDS)) is None:
             return []
-        before, _ = self._added()
+        before, _ = self.added()
         return self._own.decode_tokens([before[0] if before else end, end])
 
-    def _added(self) -> tuple[list[int], list[int]]:
+    def added(self) -> tuple[list[int], list[int]]:
         """What the tokenizer puts before and after every text."""
         bare = self.encode(["a"])[0]
         whole = self._own.encode("a", padding=None, truncation=None).ids
@@ -57,7 +57,7 @@ class Pretrained(Tokenizer):
         return [encoding.ids for encoding in encodings]
 
     def encode_sentences(self, texts: Sequence[str], most: int | None) -> list[list[int]]:
-        before, after = self._added()
+        before, after = self.added()
         room = None if most is None else max(0, most - len(before) - len(after))
         return [[*before, *numbers[:room], *after][:most] for numbers in self.encode(texts)]
 

@@ -1,0 +1,1 @@
+"""Pretrained models in the layout of Hugging Face's transformers, read without that library."""
