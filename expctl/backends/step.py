@@ -20,7 +20,7 @@ class StepState(NamedTuple):
     carried: Mapping[str, Tensor]
     """Under truncation, for each delay: the last steps of the sequence in each slot."""
     averages: Mapping[str, Tensor]
-    """With `sgd.average`, the moving average of each parameter that learns."""
+    """With `sgd.average`, the moving average of each parameter and statistic that changes."""
 
     def mapped(self, change: Callable[[Tensor], Tensor]) -> "StepState":
         """The state with a function applied to each of its values."""

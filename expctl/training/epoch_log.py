@@ -1,6 +1,7 @@
 """The figures that the log gives of one epoch. `runs/display/cntk_log.py` words them."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,13 +25,19 @@ class EpochLog:
         self._graph, self._epoch, self._records = spec.model.graph, epoch, bool(spec.sgd.log_every)
         self._lines = EpochLines(epoch.number + 1, max(planner.duration.epochs, epoch.number + 1))
         self._spans, self._clock = spec.triggers.logs(progress.minibatch), time.perf_counter()
+        self._as_one = (spec.sgd.log_every or 0) > len(epoch.minibatches) and not epoch.cut_short
+        """Whether it is shorter than a span, and so is recorded as one, with no line of its own."""
+        if self._as_one:
+            self._spans = replace(self._spans, every=len(epoch.minibatches))
         sizes, learners = planner.sizes(epoch, 0, epoch.updates), spec.learners
-        rates = learners.rates(sizes, planner.adjusted_rate(epoch, 0, epoch.updates))[0]
+        shown = min(learners.learner_of.values(), default=0)
+        rates = learners.rates(sizes, planner.adjusted_rate(epoch, 0, epoch.updates))[shown]
         self._per_sample = np.append(0, rates)
-        """The section's rate at the latest update, after so many."""
-        self._on_mean = np.append(0, rates * sizes.configured) if spec.sgd.learning_rate else None
+        """After so many updates, the section's rate, or if nothing follows that, a learner's."""
+        written = learners.chains[shown].rate_on_mean
+        self._on_mean = np.append(0, rates * sizes.configured) if written else None
         if epoch.updates:
-            own = learners.chains[0].optimizer
+            own = learners.chains[shown].optimizer
             kept = own.kept(sizes)[0] if isinstance(own, WithMomentum) else 0
             first = sizes.samples[0], sizes.configured[0]
             self._lines.began(rates[0], self._rates(1)[1], kept, *first)
@@ -65,7 +72,9 @@ class EpochLog:
                 on_mean,
                 per_sample if on_mean is None else None,
             )
-            self._lines.span(first, len(epoch.minibatches), span, scores, each * (last - first + 1))
+            if not self._as_one or last <= self._spans.first:
+                seconds = each * (last - first + 1)
+                self._lines.span(first, len(epoch.minibatches), span, scores, seconds)
             results.append(span)
         return results if self._records else []
 

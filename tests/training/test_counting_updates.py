@@ -132,6 +132,24 @@ def test_global_clipping_averaging_and_what_is_recorded_of_them(cli):
     assert "gradient norm of loss" in norm_chart and "learning_rate" in rate_chart
 
 
+def test_running_statistics_are_averaged_from_the_first_that_are_measured(cli):
+    nodes = {"n": "batch_norm(x, time_constant=0)", "z": "n @ W"}
+    cli(regression(network={"nodes": nodes}, sgd={"average": 0.75, "max_epochs": 1}))
+    first, second, third = ([X[rows].mean(0), X[rows].var(0, ddof=1)] for rows in minibatches(8))
+    expected = np.average([first, second, third], 0, [0.75**2, 0.75 * 0.25, 0.25])
+    assert_allclose([tensors()["n.running_mean"], tensors()["n.running_variance"]], expected)
+
+
+def test_a_short_epoch_is_one_span_at_the_rate_of_the_only_learner(cli):
+    learners = [{"parameters": "W", "learning_rate": 0.05}]
+    err = cli(regression(sgd={"learning_rate": ..., "learners": learners, "log_every": 50})).err
+    assert [(row["step"], row["learning_rate"]) for row in spans()] == [
+        (step, 0.05) for step in (3, 6, 9)
+    ]
+    assert_allclose([row["metrics"]["loss"] for row in spans()], losses())
+    assert "learningRate = 0.05" in err and "Minibatch[" not in err
+
+
 @pytest.mark.parametrize(
     "sgd",
     [

@@ -180,8 +180,16 @@ class Descent:
             weights |= dict(zip(names, moved, strict=True))
         averages, norm = state.averages, tf.zeros([2], numbers.dtype)
         if self.last:
-            averages = {n: x + scalars[-1] * (weights[n] - x) for n, x in averages.items()}
+            averages = self._averaged(state, weights, scalars[-1])
         if self.spec.gives_norms and places:
             count = tf.reduce_max([due.get(name, tf.ones_like(scalars[0])) for name in places])
             norm = tf.stack([global_norm(), count])
         return StepState(weights, optimizer, state.carried, averages), norm
+
+    def _averaged(self, before: StepState, weights: Tensors, share: tf.Tensor) -> Tensors:
+        """The averages after an update. Those of statistics begin at the first that is measured."""
+        averages = {n: x + share * (weights[n] - x) for n, x in before.averages.items()}
+        for *statistics, count in (node.inputs[3:] for node in self.norms if averages):
+            measured = before.weights[count] > 0
+            averages |= {n: tf.where(measured, averages[n], weights[n]) for n in statistics}
+        return averages

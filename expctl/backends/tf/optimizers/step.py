@@ -74,7 +74,8 @@ class TrainingStep:
             for node in nodes
             if node.definition.delay == "past" and slots
         }
-        averages = {name: weights[name] for name in self.trained if self._spec.averages}
+        changing = [*self.trained, *(name for node in self._norms for name in node.inputs[3:5])]
+        averages = {name: weights[name] for name in changing if self._spec.averages}
         return StepState(weights, self.first_optimizer_state(weights), carried, averages)
 
     def first_optimizer_state(self, weights: Mapping[str, Any]) -> dict[str, State]:
