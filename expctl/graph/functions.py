@@ -314,6 +314,8 @@ def _named(name: str) -> Iterator[Function]:
 
 
 def find_op(name: str) -> Op:
+    if name in OPS and name not in _OWN and name not in _PLUGINS and not find_metric(name):
+        return OPS[name]  # The usual case, for which every node asks many times.
     for found in _named(name):
         if isinstance(found, Op):
             return found

@@ -26,6 +26,7 @@ def test_a_dense_that_flattens_tokens_and_is_broadcast_back(cli, mixed, warns):
     nodes = {"t": "reshape(dense(x, 12), [3, 4])", "m": mixed, "z": "dense(m, 2)"}
     out = checked(cli, network={"nodes": nodes})
     assert ("Warning" in out, "flattens [3, 4] into one vector" in out) == (warns, warns)
+    assert out.endswith("see the 1 warning above." if warns else "No problems found.")
 
 
 @pytest.mark.parametrize(

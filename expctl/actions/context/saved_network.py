@@ -100,7 +100,8 @@ def _file_differs(node: Node, saved: Model) -> bool:
 
 def _value(node: Node, graph: Graph, changed: set[str], saved: Model) -> Array | None:
     """A stored node's value in the changed graph; None if it must be measured again."""
-    if not any(n.owner in changed for n in graph.needed([node.name], precomputed=False)):
+    sources = graph.needed([node.name], precomputed=False) if node.inputs else [node]
+    if not any(each.owner in changed for each in sources):
         return saved.tensors.get(node.name)
     return _constant(node)
 

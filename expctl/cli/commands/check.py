@@ -41,7 +41,8 @@ def describe(plan: Plan) -> str:
         heading += f", {_counted(plan.total_epochs, 'epoch')} in all"
     parts = [heading, _commands(plan), _data_sets(plan), *_networks(plan), *_updates(plan)]
     parts += [f"Warning: {warning.key}: {warning.message}" for warning in plan.warnings]
-    return "\n\n".join([*filter(None, parts), "No problems found."])
+    warned = f"It can run, but see the {_counted(len(plan.warnings), 'warning')} above."
+    return "\n\n".join([*filter(None, parts), warned if plan.warnings else "No problems found."])
 
 
 def _counted(count: int, noun: str) -> str:
