@@ -1,14 +1,11 @@
 """A stored run or sweep names the plugins that it had, and only the user loads them again."""
 
-import logging
 import shlex
 from collections.abc import Iterable
 
 from expctl.core.errors import Problem, Refusal
-from expctl.core.plugins import Plugin, is_installed, plugin_files
+from expctl.core.plugins import Plugin, is_installed, plugin_files, plugins_in_use
 from expctl.runs.records.stored import StoredRun
-
-log = logging.getLogger(__name__)
 
 
 def recorded_plugins(run: StoredRun) -> list[Plugin]:
@@ -19,22 +16,25 @@ def recorded_plugins(run: StoredRun) -> list[Plugin]:
     ]
 
 
-def require_plugins(before: Iterable[Plugin]) -> list[Plugin]:
-    """Refuse unless each plugin file is loaded again, and give those whose code has changed.
+def require_plugins(before: Iterable[Plugin]) -> None:
+    """Refuse unless each plugin is here again, since a built-in could silently take its place.
 
     A file that has been renamed is known by its hash.
     """
     names, hashes = {p.name for p in plugin_files()}, {p.sha256 for p in plugin_files()}
-    changed, problems = [], []
+    problems = []
     for plugin in before:
-        if plugin.path is None:
-            if not is_installed(plugin.name):
-                log.warning("the plugin %s %s is no longer installed", plugin.name, plugin.version)
-        elif plugin.sha256 not in hashes and plugin.name in names:
-            changed.append(plugin)
-        elif plugin.sha256 not in hashes:
+        if plugin.path is None and not is_installed(plugin.name):
+            message = f"this was run with the package {plugin.name} {plugin.version}; install it"
+            problems.append(Problem("plugins", message))
+        elif plugin.path and plugin.sha256 not in hashes and plugin.name not in names:
             advice = f"if you trust it, add --plugin {shlex.quote(plugin.path)}"
             problems.append(Problem("--plugin", f"this was run with {plugin.name}; {advice}"))
     if problems:
         raise Refusal(problems)
-    return changed
+
+
+def changed_plugins(before: Iterable[Plugin]) -> list[Plugin]:
+    """The plugins whose code is now another. An installed one is known once a plan has used it."""
+    now = {plugin.name: plugin.sha256 for plugin in plugins_in_use()}
+    return [plugin for plugin in before if now.get(plugin.name) not in (None, plugin.sha256)]

@@ -10,7 +10,7 @@ from expctl.actions.base import Command
 from expctl.core.errors import Refusal
 from expctl.plan.plan import Plan, make_plan
 from expctl.replay.origin import as_placed, at_origin, near, stored_config, up_to_date
-from expctl.replay.plugins import recorded_plugins, require_plugins
+from expctl.replay.plugins import changed_plugins, recorded_plugins, require_plugins
 from expctl.runs.monitor import Result
 from expctl.runs.records.stored import StoredRun
 
@@ -24,10 +24,11 @@ def resuming(run: StoredRun, overrides: Sequence[str] = ()) -> Iterator[tuple[Pl
         raise Refusal.of(str(run.folder), "is in use by a run that is still going")
     if any(text.startswith("run_dir=") for text in overrides):
         raise Refusal.of("run_dir", "a run resumes in its own folder; move the folder first")
-    for plugin in require_plugins(recorded_plugins(run)):
-        log.warning("%s has changed since this run began; provenance.json has both", plugin.name)
+    require_plugins(plugins := recorded_plugins(run))
     config, folder, home = stored_config(run, overrides), run.folder.resolve(), Path.cwd()
     with at_origin(run, lambda place: make_plan(config, place, near(folder, home))) as plan:
+        for name in (plugin.name for plugin in changed_plugins(plugins)):
+            log.warning("%s has changed since this run began; provenance.json has both", name)
         results = run.results_in(plan.run_dir)
         yield as_placed(plan, run, overrides), _still_valid(results, plan, run)
 

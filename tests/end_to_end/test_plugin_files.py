@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.training.running import regression
+
 RELEASED = Path(__file__).parents[1] / "releases" / "lab.py"
 LAB = """\
 from expctl.plugin import Action, Block, Column, Declaration, Format
@@ -130,3 +132,12 @@ def test_a_plugin_written_to_the_first_manual_runs_and_its_model_names_it(cli):
         "prune.yaml", "command=plot", "prune=null", "reader=null", "network=null", status=2
     )
     assert "needs the op snake of the plugin lab.py; add --plugin lab.py" in refusal.err
+
+
+def test_a_run_does_not_go_on_without_a_package_that_it_had(cli):
+    cli(regression())
+    provenance = json.loads(Path("out/provenance.json").read_text())
+    provenance["plugins"] = {"lab-rules": {"sha256": "0" * 64, "version": "1.2"}}
+    Path("out/provenance.json").write_text(json.dumps(provenance))
+    for command in ("resume", "rerun"):
+        assert "the package lab-rules 1.2; install it" in cli(command, "out", status=2).err
