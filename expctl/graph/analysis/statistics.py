@@ -48,6 +48,12 @@ def stale_scores(graph: Graph, names: Iterable[str]) -> Iterator[Problem]:
     return stale_statistics(graph, learning, graph.needed(unread))
 
 
+def across_records(graph: Graph) -> list[Node]:
+    """The ops of a training step that look at the minibatch's other records, but for batch norm."""
+    looking = (node for node in graph.needed(graph.reported) if node.definition.whole_minibatch)
+    return [node for node in looking if not node.is_a(batch_normalize)]
+
+
 def lone_samples(
     graph: Graph, size: int, ranks: int, record_samples: float | None = 1
 ) -> Iterator[Problem]:
@@ -57,9 +63,9 @@ def lone_samples(
     """
     key = "sgd.minibatch_records" if record_samples is None else "sgd.minibatch_size"
     sharing = f", shared by {ranks} ranks," * (ranks > 1)
-    for node in graph.needed(graph.reported):
+    for node in across_records(graph):
         least = math.ceil(2 * ranks * (record_samples or 1))
-        if size < least and node.definition.whole_minibatch and not node.is_a(batch_normalize):
+        if size < least:
             yield Problem(
                 key,
                 f"{size}{sharing} leaves the {node.op} in {node.owner} one record at a time, with "

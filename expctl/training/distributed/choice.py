@@ -3,7 +3,7 @@
 import logging
 
 from expctl.core.errors import Refusal
-from expctl.graph.analysis.statistics import lone_samples
+from expctl.graph.analysis.statistics import across_records, lone_samples
 from expctl.parallel.communicator import Communicator
 from expctl.training.chunking import ChunkReader
 from expctl.training.distributed.blockwise import Blockwise
@@ -29,6 +29,12 @@ class MethodByEpoch:
             lone_samples(spec.model.graph, int(min(sgd.sizes.values)), sharing, length)
         ):
             raise Refusal(lone)
+        for node in across_records(spec.model.graph)[:1] if sharing > 1 else ():
+            logger.warning(
+                "The %s in %s sees only a rank's share of each minibatch, so %d ranks do not "
+                "train as one process does.",
+                *(node.op, node.owner, sharing),
+            )
 
     def of_epoch(self, number: int) -> ParallelMethod:
         """The method of an epoch, counted from 0."""
