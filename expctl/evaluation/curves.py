@@ -60,7 +60,7 @@ class ClassCurves:
         places += (2 * np.arange(len(odds), dtype=np.int32)[:, None] + positive) * _THRESHOLDS
         np.add.at(self._counts.reshape(-1), places.ravel(), 1)
         if self._by_largest:
-            odds, positive = odds.max(0), (positive & _first_largest(odds)).any(0)
+            odds, positive = odds.max(0), np.asarray((positive & _first_largest(odds)).any(0))
         p = probabilities(odds, "logits")
         bins = np.minimum(p.ravel() * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.intp)
         for row, weights in zip(
