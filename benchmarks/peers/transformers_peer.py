@@ -8,7 +8,7 @@ import torch
 import transformers
 from PIL import Image
 
-NEW_TOKENS = 12
+NEW_TOKENS = 32
 
 
 def answers(name, text, picture):
@@ -34,7 +34,8 @@ def answers(name, text, picture):
     if model.base_model is not model:
         found["logits"] = model(inputs).logits[0]
     if model.can_generate():
-        longer = model.generate(inputs, do_sample=False, max_new_tokens=NEW_TOKENS, eos_token_id=[])
+        model.generation_config.eos_token_id = None
+        longer = model.generate(inputs, do_sample=False, max_new_tokens=NEW_TOKENS)
         found["greedy"] = longer[0, inputs.shape[1] :]
     return {key: value.numpy() for key, value in found.items()}
 

@@ -15,6 +15,19 @@ from expctl.core.streams import Array, Shape
 
 PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl", ".pickle")
 NO_PICKLES = "pickled weights are not opened, since that can run code; save them as safetensors"
+ONLY_VALUES = (
+    "it holds tensors but no graph; start a `network` from them with init_from, "
+    "or give `expctl import` their folder with its config.json"
+)
+_ONLY_WRITTEN = "expctl writes ONNX but does not read it; run it with ONNX Runtime"
+
+
+def foreign_kind(path: str | Path) -> str | None:
+    """What to say of a file whose name tells another program's format that is not safetensors."""
+    suffix = Path(path).suffix.lower()
+    return {".onnx": _ONLY_WRITTEN, ".npz": ONLY_VALUES}.get(suffix) or (
+        NO_PICKLES if suffix in PICKLES else None
+    )
 
 
 def is_npz(path: str | Path) -> bool:

@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,22 @@ from safetensors.numpy import save
 
 from expctl.core.errors import ExpctlError
 from expctl.core.files import write_file
+from expctl.core.foreign_tensors import ONLY_VALUES, foreign_kind, is_npz
 from expctl.core.streams import Array, Shape
 
 # One key only: safetensors writes several in an order that changes from run to run.
 _KEY = "expctl"
 
 
-class DamagedFile(ExpctlError):
+class UnusableFile(ExpctlError):
+    """A file that is there, and does not hold what was asked for."""
+
+
+class OtherKindOfFile(UnusableFile):
+    pass
+
+
+class DamagedFile(UnusableFile):
     def __init__(self, path: str | Path, kind: str, reason: object) -> None:
         super().__init__(f"{path} is damaged, or is not an expctl {kind}: {reason}")
 
@@ -28,8 +37,17 @@ def write_tensors(
     path: str | Path, kind: str, version: int, content: Any, tensors: Mapping[str, Array]
 ) -> None:
     arrays = {name: np.asarray(value, order="C") for name, value in tensors.items()}
-    header = {"kind": kind, "format": version, "crc32": _checksum(arrays), "content": content}
+    header = {"kind": kind, "format": version, "crc32": checksum_of(arrays), "content": content}
     write_file(path, save(arrays, {_KEY: json.dumps(header, separators=(",", ":"))}))
+
+
+def is_foreign(path: str | Path) -> bool:
+    """Whether a file holds another program's tensors, as far as its name and its header tell."""
+    if is_npz(path):
+        return Path(path).is_file()
+    with suppress(OSError, SafetensorError), safe_open(path, "numpy") as file:
+        return _KEY not in (file.metadata() or {})
+    return False
 
 
 def read_header(path: str | Path, kind: str, version: int) -> tuple[Any, dict[str, Shape]]:
@@ -48,12 +66,12 @@ def read_tensors(path: str | Path, kind: str) -> dict[str, Array]:
     with _opened(path, kind) as (file, header):
         names = file.keys()
         tensors = {name: file.get_tensor(name) for name in names}
-        if header["crc32"] != _checksum(tensors):
+        if header["crc32"] != checksum_of(tensors):
             raise DamagedFile(path, kind, "its values do not match their checksum")
         return tensors
 
 
-def _checksum(tensors: Mapping[str, Array]) -> int:
+def checksum_of(tensors: Mapping[str, Array]) -> int:
     checksum = 0
     for name in sorted(tensors):
         checksum = zlib.crc32(tensors[name].reshape(-1).view(np.uint8).data, checksum)
@@ -67,14 +85,16 @@ def _opened(path: str | Path, kind: str) -> Iterator[tuple[Any, dict[str, Any]]]
     try:
         with safe_open(path, "numpy") as file:
             if _KEY not in (file.metadata() or {}):
-                raise DamagedFile(path, kind, "it holds tensors but no graph")
+                raise OtherKindOfFile(f"{path} is no expctl {kind}: {ONLY_VALUES}")
             header = json.loads(file.metadata()[_KEY])
             if header["kind"] != kind:
-                raise DamagedFile(path, kind, f"it is a {header['kind']}")
+                raise OtherKindOfFile(f"{path} is a {header['kind']}, not a {kind}")
             yield file, header
     except OSError as error:
         raise ExpctlError(f"cannot read {path}: {error.strerror or error}") from error
     except (SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
+        if found := foreign_kind(path):
+            raise OtherKindOfFile(f"{path} is no expctl {kind}: {found}") from error
         hint = (
             "; convert a CNTK model with `expctl import`"
             if Path(path).suffix != ".safetensors"

@@ -11,15 +11,21 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.lineage import Origin, TrainedOn
 from expctl.core.plugins import provider
-from expctl.core.streams import Array, Stream
-from expctl.core.tensor_files import DamagedFile, read_header, read_tensors, write_tensors
+from expctl.core.streams import Array, Shape, Stream
+from expctl.core.tensor_files import (
+    DamagedFile,
+    checksum_of,
+    read_header,
+    read_tensors,
+    write_tensors,
+)
 from expctl.graph.functions import Misuse, find_op
 from expctl.graph.graph import Graph
 from expctl.graph.node import Node
 from expctl.graph.traits import Direction
 
 FORMAT = 2
-_KIND = "model"
+_KIND, _SHARED_KIND = "model", "file of frozen weights"
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,34 @@ class Model:
         return cls(graph, tensors, streams)
 
 
+@dataclass(frozen=True)
+class SharedValues:
+    """Values that some models in one folder have in common, and so keep in a file of their own."""
+
+    file: str
+    """The name of that file."""
+    crc32: int
+    names: tuple[str, ...]
+
+    @classmethod
+    def saved(cls, path: Path, tensors: Mapping[str, Array]) -> "SharedValues":
+        crc32 = checksum_of(tensors)
+        write_tensors(path, _SHARED_KIND, FORMAT, crc32, tensors)
+        return cls(path.name, crc32, tuple(tensors))
+
+    def beside(self, model: str | Path) -> Path:
+        return Path(model).resolve().parent / Path(self.file).name
+
+    def shapes(self, model: str | Path) -> dict[str, Shape]:
+        """Refuses a file that is gone, or is not the one that the model was saved with."""
+        if (path := self.beside(model)).is_file():
+            crc32, shapes = read_header(path, _SHARED_KIND, FORMAT)
+            if crc32 == self.crc32:
+                return shapes
+        found = "is that of another training" if path.is_file() else "is not beside it"
+        raise ExpctlError(f"{model} keeps its frozen weights in {path.name}, which {found}")
+
+
 class _StoredNode(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
@@ -72,6 +106,7 @@ class _Description(BaseModel):
     pretrained: str | None = None
     plugins: dict[str, str] = {}
     """For each op that is not built in, the plugin that defined it."""
+    shared: SharedValues | None = None
 
 
 def describe(model: Model) -> dict[str, Any]:
@@ -109,13 +144,20 @@ def _require_plugins(path: str | Path, plugins: Mapping[str, str]) -> None:
             raise ExpctlError(f"{path} needs the op {op} of the plugin {name}; {advice}")
 
 
-def save_model(path: str | Path, model: Model) -> None:
+def save_model(path: str | Path, model: Model, shared: SharedValues | None = None) -> None:
     """Replace the file atomically. Equal models give equal bytes."""
-    write_tensors(path, _KIND, FORMAT, describe(model), model.tensors)
+    elsewhere = set(shared.names if shared else ())
+    own = {name: value for name, value in model.tensors.items() if name not in elsewhere}
+    content = describe(model) | ({"shared": vars(shared)} if shared else {})
+    write_tensors(path, _KIND, FORMAT, content, own)
 
 
 def read_outline(path: str | Path) -> Model:
     """A model without its tensors, read from the file's header alone."""
+    return _outline(path)[0]
+
+
+def _outline(path: str | Path) -> tuple[Model, SharedValues | None]:
     content, shapes = read_header(path, _KIND, FORMAT)
     try:
         stored = _Description.model_validate(content)
@@ -131,6 +173,7 @@ def read_outline(path: str | Path) -> Model:
     except Refusal as error:
         raise ExpctlError(f"{path} holds a graph that cannot be used: {error}") from error
     streams = dict(stored.streams)
+    shapes |= stored.shared.shapes(path) if stored.shared else {}
     for node in graph:
         if node.shape is None:
             raise DamagedFile(path, _KIND, f"{node.name} has no shape")
@@ -140,11 +183,13 @@ def read_outline(path: str | Path) -> Model:
         optional = bool(node.inputs)
         if shapes.get(node.name, node.shape if optional else None) != node.shape:
             raise DamagedFile(path, _KIND, f"{node.name} is missing or has another shape")
-    return Model(graph, {}, streams, stored.origin, stored.trained_on, stored.pretrained)
+    lineage = stored.origin, stored.trained_on, stored.pretrained
+    return Model(graph, {}, streams, *lineage), stored.shared
 
 
 def load_model(path: str | Path) -> Model:
-    outline = read_outline(path)
+    outline, shared = _outline(path)
     tensors = read_tensors(path, _KIND)
+    tensors |= read_tensors(shared.beside(path), _SHARED_KIND) if shared else {}
     kept = {n.name: np.asarray(tensors[n.name]) for n in outline.graph.stored if n.name in tensors}
     return replace(outline, tensors=kept)

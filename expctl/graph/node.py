@@ -51,6 +51,11 @@ class Node:
         return self.definition.source == "parameter"
 
     @property
+    def is_frozen(self) -> bool:
+        """Whether the node is a parameter that training leaves alone."""
+        return self.is_parameter and not self.attrs.get("learning_rate_multiplier", 1)
+
+    @property
     def is_buffer(self) -> bool:
         return self.definition.source == "buffer"
 

@@ -42,7 +42,7 @@ def kind_of(key: str) -> Kind:
         return "values"
     if last == "label_mapping_file":
         return "labels"
-    return "model" if last in _MODEL_KEYS else "data"
+    return "model" if last in _MODEL_KEYS or "init_from" in outer else "data"
 
 
 def named_inputs(config: Config, config_dir: str | Path) -> Iterator[Input]:
@@ -116,6 +116,8 @@ def _is_input_key(path: KeyPath, config: Config) -> bool:
     if last == "dbn_path" and len(outer) == 1:  # It is `export_dbn`'s output.
         actions = _texts(config[path[0]].get("action", path[0]), ())
         return any(ALIASES.get(name, name) == "convert_dbn" for _, name in actions)
+    if "init_from" in outer:
+        return path[-2:] == ("init_from", "path")
     if last in (*_MODEL_KEYS, "input_path") or (last.endswith("_file") and outer):
         return True
     return ("reader" in outer and "files" in outer) or ("steps" in outer and "load" in outer)

@@ -17,7 +17,12 @@ from expctl.runs.display.log import stderr_path
 from expctl.runs.records.folder import CONFIG, LOCK, RECORDS
 from expctl.runs.records.history import RecordedOutputs, holds_run
 from expctl.training.checkpoints.files import Checkpoints
-from expctl.training.checkpoints.model_files import checkpoint_folder, saved_epochs, split_epoch
+from expctl.training.checkpoints.model_files import (
+    checkpoint_folder,
+    epoch_files,
+    saved_epochs,
+    split_epoch,
+)
 
 _MAY_REMAKE = {
     "output_model_path": ("model",),
@@ -193,7 +198,7 @@ def _replaced_files(output: Output) -> Iterator[str]:
     """The file itself, and those that are removed or replaced along with it."""
     yield output.path
     if output.is_trained:
-        yield from map(str, saved_epochs(output.path).values())
+        yield from map(str, epoch_files(output.path))
         yield from map(str, Checkpoints(output.path).own_files())
     elif output.command and Path(output.path, "saved_model.pb").exists():
         yield from files_in(output.path)

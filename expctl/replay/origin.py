@@ -22,6 +22,8 @@ _PATH_KEY = re.compile(r"path|file|from|model$|^stderr$|^run_dir$|^save$|^load$"
 
 def names_path(key: Sequence[str]) -> bool:
     """Whether a config key holds a path, and not a node's name or a label that looks like one."""
+    if "init_from" in key[:-1]:
+        return tuple(key[-2:]) == ("init_from", "path")
     return key[0] != "vars" and "nodes" not in key and any(map(_PATH_KEY.search, key[-3:]))
 
 

@@ -12,7 +12,7 @@ from expctl.plan.plan import Plan, choose_run_dir, make_plan, resolved_config
 from expctl.replay.origin import as_placed, at_origin, names_path, near, stored_config
 from expctl.replay.plugins import recorded_plugins, require_plugins
 from expctl.runs.records.stored import StoredRun
-from expctl.training.checkpoints.model_files import saved_epochs, split_epoch
+from expctl.training.checkpoints.model_files import epoch_files, split_epoch
 
 
 def rerun_folder(run: StoredRun, overrides: Sequence[str]) -> Path:
@@ -91,7 +91,7 @@ class _Relocation:
         """Copy what the run read from its own folder, or read and then replaced."""
         for read in self._plan.reads.values():
             path = Path(read).resolve()
-            for source in (path, *saved_epochs(path).values()):
+            for source in (path, *epoch_files(path)):
                 if (target := self._target(source)) is not None:
                     (self._folder / target).parent.mkdir(parents=True, exist_ok=True)
                     copy = shutil.copytree if source.is_dir() else shutil.copyfile

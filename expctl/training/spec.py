@@ -4,9 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from expctl.backends.step import StepSpec
 from expctl.core.errors import Problem, Refusal
-from expctl.core.settings import Settings
+from expctl.core.settings import Settings, stored_type
+from expctl.core.streams import Array
 from expctl.data.batching.order import Order
 from expctl.data.dataset import DataSet
 from expctl.graph.graph import Graph
@@ -55,6 +58,13 @@ class TrainingSpec:
     @cached_property
     def learners(self) -> Learners:
         return Learners.of(self.sgd, self.model.graph)
+
+    @cached_property
+    def frozen(self) -> dict[str, Array]:
+        """The parameters that keep their first values."""
+        model, dtype = self.model, stored_type(self.settings.precision)
+        names = [node.name for node in model.graph.parameters if node.is_frozen]
+        return {name: np.asarray(model.tensors[name], dtype) for name in names}
 
     @property
     def step_spec(self) -> StepSpec:

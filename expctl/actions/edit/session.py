@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from expctl.actions.context.base import CommandContext
 from expctl.actions.context.preview import Preview
-from expctl.actions.edit.steps import Copy, Step
+from expctl.actions.edit.steps import Copy, Lora, Step
 from expctl.core.errors import ExpctlError, Problem, Refusal
 from expctl.core.settings import stored_type
 from expctl.graph.graph import Graph
@@ -12,7 +12,7 @@ from expctl.graph.initializers import read_array
 from expctl.graph.model import Model
 from expctl.graph.node import Node
 from expctl.graph.options import NetworkOptions
-from expctl.graph.transforms import surgery
+from expctl.graph.transforms import lora, surgery
 from expctl.graph.transforms.editing import Editor, Streams
 
 
@@ -65,6 +65,11 @@ class EditSession:
             self._copy_values(*self._selection(key, step.copy_values, step.subtree))
         for name, file in (step.load or {}).items():
             self._load(f"{key}.{name}", editor.stored(name), file)
+        if step.lora:
+            weights, rank = _adaptable(editor.graph, step.lora), step.lora.rank
+            self._initialise(key, editor.add_lora(weights, rank, step.lora.alpha or rank))
+        if step.merge_lora:
+            editor.merge_lora()
         multipliers = step.learning_rate_multiplier or dict.fromkeys(step.freeze or (), 0.0)
         for pattern, multiplier in multipliers.items():
             editor.set_multiplier(_parameters(editor.graph, pattern, step.subtree), multiplier)
@@ -117,6 +122,17 @@ class EditSession:
                 raise ExpctlError(f"{target.name} is {shapes}")
             if node.name in other.tensors:
                 self.editor.tensors[target.name] = other.tensors[node.name]
+
+
+def _adaptable(graph: Graph, step: Lora) -> list[Node]:
+    chosen: dict[str, Node] = {}
+    factors = lora.factors(graph)
+    for pattern in step.parameters:
+        own = (node for node in _parameters(graph, pattern, False) if node.name not in factors)
+        if not (weights := {n.name: n for n in own if n.shape is None or len(n.shape) > 1}):
+            raise ExpctlError(f"{pattern} has no matrix or kernel")
+        chosen |= weights
+    return list(chosen.values())
 
 
 def _parameters(graph: Graph, pattern: str, subtree: bool) -> list[Node]:

@@ -1,8 +1,8 @@
 """The steps of an `edit` command."""
 
-from typing import Self
+from typing import Literal, Self
 
-from pydantic import NonNegativeFloat, model_validator
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from expctl.core.options import FilePath, OneOrMore, Options
 
@@ -21,6 +21,17 @@ class Copy(Options):
     """The name here, in which `*` stands for the name there: `teacher_*`."""
     inputs: dict[str, str] = {}
     """Nodes there that are not copied, to the nodes here that take their place."""
+
+
+class Lora(Options):
+    """Which weights get a low-rank term: W is then read as W + alpha / rank · W_A @ W_B."""
+
+    parameters: OneOrMore[str]
+    """Names or patterns. Of their parameters, the matrices and kernels are meant."""
+    rank: PositiveInt = 8
+    """The columns of W_A, and the rows of W_B."""
+    alpha: PositiveFloat | None = None
+    """Default: `rank`."""
 
 
 class Step(Options):
@@ -49,6 +60,10 @@ class Step(Options):
     """Parameters that training must leave as they are."""
     learning_rate_multiplier: dict[str, NonNegativeFloat] | None = None
     """Parameters to a factor for their learning rate; 1 thaws frozen ones."""
+    lora: Lora | None = None
+    """Freeze the model, and add low-rank terms to train. They begin at 0."""
+    merge_lora: Literal[True] | None = None
+    """Add each low-rank term to its weight, and remove it."""
     subtree: bool = False
     """Also copy, freeze or rescale all that the nodes depend on."""
     criterion: str | None = None

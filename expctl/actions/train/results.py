@@ -1,13 +1,19 @@
 """The result of `train` and `adapt`: where the first values came from, and how training went."""
 
 import logging
+import re
+from collections import Counter
 from dataclasses import dataclass
 
 from expctl.actions.context.results import ResultFields
+from expctl.core.tensor_files import is_foreign
 from expctl.runs.monitor import Result
 from expctl.runs.training_results import TrainingResult
 
 log = logging.getLogger(__name__)
+
+_MOST_IN_FULL = 20
+_COPY = re.compile(r"(?<=\.)\d+(?=\.)")
 
 
 @dataclass(frozen=True)
@@ -22,18 +28,24 @@ class LoadedValues:
     """That model's values for which the network has no place."""
     relabelled: list[str]
     """The streams whose classes or words differ from that model's."""
+    misfits: dict[str, str]
+    """For each node that the model has in another shape, both shapes."""
 
     def announce(self) -> None:
-        log.info("Loaded from %s: %s", self.path, ", ".join(self.loaded))
+        log.info("Loaded from %s: %s", self.path, _listed(self.loaded))
         if self.not_loaded:
-            names = ", ".join(self.not_loaded)
+            names = _listed(self.not_loaded)
             log.info("Not loaded, since it has none of that name and shape: %s", names)
+        for name, shapes in self.misfits.items():
+            log.info("%s is %s.", name, shapes)
         if self.unused:
             log.warning(
-                "%s also holds %s, which the network does not use; "
-                "init_graph: true trains its own graph.",
+                "%s also holds %s, which the network does not use; %s.",
                 self.path,
-                ", ".join(self.unused),
+                _listed(self.unused),
+                "init_from.rename matches other names"
+                if is_foreign(self.path)
+                else "init_graph: true trains its own graph",
             )
         if self.relabelled:
             log.warning(
@@ -42,6 +54,12 @@ class LoadedValues:
                 ", ".join(self.relabelled),
                 self.path,
             )
+
+
+def _listed(names: list[str]) -> str:
+    """Of many names, those that differ only in a number are given once, with their count."""
+    counts = Counter(_COPY.sub("*", name) if len(names) > _MOST_IN_FULL else name for name in names)
+    return ", ".join(name + f" ({count})" * ("*" in name) for name, count in counts.items())
 
 
 @dataclass(frozen=True)

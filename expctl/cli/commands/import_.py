@@ -7,6 +7,7 @@ from pathlib import Path
 from expctl.cli.arguments import ImportArguments
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.files import write_file
+from expctl.core.foreign_tensors import ONLY_VALUES, foreign_kind
 
 _CONFIG_SUFFIXES = (".cntk", ".config", ".cfg", ".conf")
 _YAML_SUFFIXES = (".yaml", ".yml")
@@ -63,6 +64,8 @@ def _cntk(arguments: ImportArguments) -> None:
         raise Refusal.of(str(source), "is a part of a config; import the .cntk file that names it")
     if not source.is_file():
         raise Refusal.of(str(source), "there is no such file; a model on the hub is hf:NAME")
+    if found := ONLY_VALUES if source.suffix == ".safetensors" else foreign_kind(source):
+        raise Refusal.of(str(source), found)
     output = arguments.output
     is_config = source.suffix.lower() in _CONFIG_SUFFIXES or (
         output and output.suffix in _YAML_SUFFIXES

@@ -1,4 +1,4 @@
-"""Einstein's summation, and the reading of its equations."""
+"""Sums of products: Einstein's summation with the reading of its equations, and low-rank terms."""
 
 import re
 from collections import Counter
@@ -8,6 +8,7 @@ from string import ascii_lowercase
 
 from expctl.core.streams import Shape
 from expctl.graph.functions import Misuse, Operand, op
+from expctl.graph.symbols import Scope, Symbol
 
 _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
 LEADING = "yz"
@@ -62,3 +63,17 @@ def einsum(xs: list[Operand], equation: str) -> Shape:
     terms, result = spelled_out(equation, xs)
     sizes = dict(zip("".join(terms), (size for x in xs for size in x.shape), strict=True))
     return tuple(sizes[letter] for letter in result)
+
+
+@op(internal=True)
+def low_rank_sum(_net: Scope, weight: Symbol, a: Symbol, b: Symbol, scale: float) -> Symbol:
+    """weight + scale · a @ b."""
+    return weight + a @ (b * scale)
+
+
+@op(internal=True)
+def low_rank_product(
+    _net: Scope, x: Symbol, weight: Symbol, a: Symbol, b: Symbol, scale: float
+) -> Symbol:
+    """x @ low_rank_sum(weight, a, b, scale), by way of thin products."""
+    return x @ weight + (x @ a) @ (b * scale)

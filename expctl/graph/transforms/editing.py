@@ -11,7 +11,7 @@ from expctl.graph.language.builder import build_graph
 from expctl.graph.model import Model
 from expctl.graph.node import Node
 from expctl.graph.options import NetworkOptions
-from expctl.graph.transforms import surgery
+from expctl.graph.transforms import lora, surgery
 
 _OLD = "_replaced_"
 """Begins the names of nodes while they are being replaced."""
@@ -57,6 +57,7 @@ class Editor:
     def takes_values_of(self, other: Model) -> None:
         """What another model was trained on, this one has now seen too."""
         self._trained_on += [each for each in other.trained_on if each not in self._trained_on]
+        self._pretrained = self._pretrained or other.pretrained
 
     def set_roles(
         self, criterion: str | None, metrics: Sequence[str] | None, outputs: Sequence[str] | None
@@ -157,6 +158,18 @@ class Editor:
             for node in nodes
         }
         self._keep({**self.graph.nodes, **changed}.values())
+
+    def add_lora(self, weights: Sequence[Node], rank: int, alpha: float) -> list[Node]:
+        """Freeze all but earlier terms, and give the factors of new ones, which need values."""
+        before, earlier = self.graph, lora.factors(self.graph)
+        self._keep(lora.adapted(before, weights, rank, alpha))
+        self.set_multiplier(
+            (self.graph[n.name] for n in before.parameters if n.name not in earlier), 0.0
+        )
+        return [node for node in self.graph.parameters if node.name not in before]
+
+    def merge_lora(self) -> None:
+        self._keep(*lora.merged(self.graph, self.tensors))
 
     def _rename(self, names: Mapping[str, str]) -> None:
         tensors = {names.get(name, name): value for name, value in self.tensors.items()}

@@ -133,7 +133,7 @@ class Conversion:
         if isinstance(self.inputs, Pictures):
             streams = {"image": self.inputs.stream}
         elif self.inputs.tokenizer:
-            own = {"tokenizer": tokenizer, "max_length": self.inputs.max_length}
+            own: dict[str, Any] = {"tokenizer": tokenizer, "max_length": self.inputs.max_length}
             streams = {"tokens": {"shape": [self.blueprint.vocabulary], **own}}
             streams |= {"next": {"next_of": "tokens"}} if self._target == "next" else {}
         else:

@@ -1,6 +1,6 @@
 """The names under which a checkpoint file holds the tensors of a `TrainingState`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -19,12 +19,20 @@ _PENDING = "parallel/pending total"
 _BLOCK_START, _BLOCK_VELOCITY = "parallel/block start", "parallel/block velocity"
 
 
-def encoded(state: TrainingState, parts: StatePart, prefix: str = "") -> dict[str, Array]:
-    """The tensors of some parts of a state, without its anchor's."""
+def weight_keys(node: str) -> tuple[str, str]:
+    """The names of a node's value in a state and in its anchor."""
+    return _WEIGHT + node, ANCHOR + _WEIGHT + node
+
+
+def encoded(
+    state: TrainingState, parts: StatePart, frozen: Collection[str] = (), prefix: str = ""
+) -> dict[str, Array]:
+    """The tensors of some parts of a state, without its anchor's and the `frozen` weights."""
+    left_out = {_WEIGHT + node for node in frozen}
     return {
         prefix + name: np.asarray(x)
         for part, name, x in _entries(state)
-        if part in parts and x is not None
+        if part in parts and x is not None and name not in left_out
     }
 
 

@@ -2,6 +2,7 @@
 
 `<n>.safetensors` is rank 0's state. Where other ranks' states differ from it, each first writes
 those tensors to `<n>.rank<r>.safetensors`, so a checkpoint exists only when it is whole.
+None holds a frozen weight: that is its first value, which the training's identity vouches for.
 """
 
 import json
@@ -17,10 +18,16 @@ from typing import Any, NamedTuple, TypeVar
 from expctl.core.errors import ExpctlError
 from expctl.core.files import append_file, write_file
 from expctl.core.streams import Array
-from expctl.core.tensor_files import DamagedFile, read_header, read_tensors, write_tensors
+from expctl.core.tensor_files import (
+    DamagedFile,
+    UnusableFile,
+    read_header,
+    read_tensors,
+    write_tensors,
+)
 from expctl.parallel.communicator import Communicator
 from expctl.runs.training_results import EpochResult, SpanResult, add_spans
-from expctl.training.checkpoints.encoding import ANCHOR, decoded, encoded
+from expctl.training.checkpoints.encoding import ANCHOR, decoded, encoded, weight_keys
 from expctl.training.checkpoints.model_files import checkpoint_folder
 from expctl.training.state import Progress, StatePart, TrainingState
 
@@ -41,6 +48,8 @@ class Checkpoints:
     model_path: str
     ranks: Communicator = field(default_factory=Communicator)
     """The ranks, which all call `save` and `load`."""
+    frozen: Mapping[str, Array] = field(default_factory=dict)
+    """The weights that are left out of the files, by node."""
 
     @cached_property
     def folder(self) -> Path:
@@ -60,7 +69,7 @@ class Checkpoints:
         """`own` gives the parts of a state that differ between ranks."""
         ranks, earlier = self.ranks, self.files() if self.ranks.is_main else []
         number = ranks.broadcast(int(earlier[0].stem) + 1 if earlier else 1)
-        path, part = self.folder / f"{number}.safetensors", _tensors(state, own)
+        path, part = self.folder / f"{number}.safetensors", self._tensors(state, own)
         if part and not ranks.is_main:
             write_tensors(_part(path, ranks.rank), _KIND, FORMAT, {}, part)
         ranks.barrier()
@@ -76,9 +85,17 @@ class Checkpoints:
         content |= {"ranks": self.ranks.size, "parts": parts}
         if state.anchor:
             content["anchor"] = state.anchor.progress.model_dump()
-        write_tensors(
-            path, _KIND, FORMAT, content, _tensors(state, lambda _progress: StatePart.ALL)
-        )
+        if frozen := [name for name in state.step.weights if name in self.frozen]:
+            content["frozen"] = frozen
+        write_tensors(path, _KIND, FORMAT, content, self._tensors(state, lambda _: StatePart.ALL))
+
+    def _tensors(
+        self, state: TrainingState, parts: Callable[[Progress], StatePart]
+    ) -> dict[str, Array]:
+        """The tensors to store of some parts of a state and of its anchor."""
+        anchor, left_out = state.anchor, self.frozen.keys()
+        earlier = encoded(anchor, parts(anchor.progress), left_out, ANCHOR) if anchor else {}
+        return encoded(state, parts(state.progress), left_out) | earlier
 
     def record(self, epoch: EpochResult) -> None:
         """Note an epoch's result, before its checkpoint. A later line for an epoch replaces it."""
@@ -123,7 +140,7 @@ class Checkpoints:
             found, damage = None, ""
             try:
                 found = read(path)
-            except DamagedFile as error:
+            except UnusableFile as error:
                 damage = str(error)
             if not (damage := max(self.ranks.gather_all(damage))):
                 return found
@@ -141,6 +158,9 @@ class Checkpoints:
             if not _part(path, rank).is_file():
                 raise DamagedFile(path, _KIND, f"{_part(path, rank).name} is missing")
             tensors |= read_tensors(_part(path, rank), _KIND)
+        if not self.frozen.keys() >= set(content.frozen):
+            raise DamagedFile(path, _KIND, "it lacks weights that are not frozen")
+        tensors |= {key: self.frozen[name] for name in content.frozen for key in weight_keys(name)}
         same_ranks = content.ranks == self.ranks.size
         return decoded(tensors, content.progress, content.anchor, same_ranks=same_ranks)
 
@@ -167,6 +187,7 @@ class _Content(NamedTuple):
     anchor: Progress | None
     ranks: int
     parts: bool
+    frozen: list[str]
 
 
 def _content(path: Path) -> _Content:
@@ -178,6 +199,7 @@ def _content(path: Path) -> _Content:
             Progress(**content["anchor"]) if "anchor" in content else None,
             max(int(content.get("ranks", 1)), 1),
             bool(content.get("parts")),
+            list(map(str, content.get("frozen", ()))),
         )
     except (ValueError, LookupError, TypeError) as error:
         raise DamagedFile(path, _KIND, "its position in training cannot be read") from error
@@ -185,9 +207,3 @@ def _content(path: Path) -> _Content:
 
 def _part(path: Path, rank: int | str) -> Path:
     return path.with_suffix(f".rank{rank}.safetensors")
-
-
-def _tensors(state: TrainingState, parts: Callable[[Progress], StatePart]) -> dict[str, Array]:
-    """The tensors of some parts of a state and of its anchor."""
-    anchor = encoded(state.anchor, parts(state.anchor.progress), ANCHOR) if state.anchor else {}
-    return encoded(state, parts(state.progress)) | anchor

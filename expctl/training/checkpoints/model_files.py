@@ -31,6 +31,18 @@ def saved_epochs(model_path: str | Path) -> dict[int, Path]:
     return dict(sorted(found.items()))
 
 
+def shared_path(model_path: str | Path) -> Path:
+    """The file with the frozen weights of the epochs' models."""
+    path = Path(model_path)
+    return path.with_name(f"{path.stem}.shared-by-epochs{path.suffix}")
+
+
+def epoch_files(path: str | Path) -> list[Path]:
+    """All that exists of a model's epochs; or, given one epoch, what that needs beside it."""
+    shared = shared_path((split_epoch(path) or (path,))[0])
+    return [*saved_epochs(path).values(), *[shared] * shared.exists()]
+
+
 def checkpoint_folder(model_path: str | Path) -> Path:
     """Any other suffix stays, or the models `rate0.1` and `rate0.3` would share a folder."""
     path = Path(model_path)

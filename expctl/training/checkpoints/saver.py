@@ -3,23 +3,29 @@
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from expctl.core.errors import ExpctlError
+from expctl.core.streams import Array
 from expctl.core.timing import spending
-from expctl.graph.model import Model, load_model, save_model
+from expctl.graph.model import Model, SharedValues, load_model, save_model
 from expctl.parallel.communicator import Communicator
 from expctl.runs.display import cntk_log
 from expctl.runs.training_results import BestEpoch, EpochResult, SpanResult, TrainingResult
 from expctl.training.checkpoints.files import Checkpoints
-from expctl.training.checkpoints.model_files import epoch_path, saved_epochs
+from expctl.training.checkpoints.model_files import epoch_path, saved_epochs, shared_path
 from expctl.training.spec import TrainingSpec
 from expctl.training.state import Progress, StatePart, TrainingState
 
 logger = logging.getLogger(__name__)
+
+_WORTH_SHARING = 1 << 20
+"""With fewer bytes of frozen weights, each epoch's model is whole by itself."""
 
 
 @contextmanager
@@ -48,12 +54,13 @@ class Saver:
 
     def __post_init__(self) -> None:
         self._writes = self.ranks.is_main
-        self.checkpoints = Checkpoints(self.spec.model_path, self.ranks)
+        self.checkpoints = Checkpoints(self.spec.model_path, self.ranks, self.spec.frozen)
         self.epochs: list[EpochResult] = []
         """The results of the epochs that are saved and not rolled back."""
         self.spans: list[SpanResult] = []
         """The results of `log_every` since the last checkpoint."""
         self._saved: set[int] = set()
+        self._shared: SharedValues | None = None
         self._stale_epochs: list[Path] = []
         self._stale_checkpoints: list[Path] = []
         self._replaced = self.checkpoints.folder / "replaced"
@@ -63,6 +70,10 @@ class Saver:
         """Note what does not belong to the training that goes on from a state, or from none."""
         reached = state.progress.epoch if state else 0
         self.epochs = self.checkpoints.epochs(reached) if state else []
+        if state:  # The identity of format 1 did not vouch for them.
+            weights, frozen = state.step.weights, self.spec.frozen.items()
+            same = {n: x for n, x in frozen if np.array_equal(weights.get(n, x), x)}
+            self.checkpoints.frozen = same
         self.ranks.barrier()  # Every rank has read what it needs.
         if not self._writes:
             return
@@ -70,6 +81,8 @@ class Saver:
             saved = saved_epochs(self.spec.model_path)
             self._saved = {epoch for epoch in saved if epoch <= reached}
             self._stale_epochs = [path for epoch, path in saved.items() if epoch > reached]
+            self._stale_epochs += [] if self._saved else [shared_path(self.spec.model_path)]
+            self._stale_epochs = list(filter(os.path.lexists, self._stale_epochs))
             self._stale_checkpoints = [] if state else self.checkpoints.own_files()
             self.checkpoints.mark_superseded(bool(self._stale_checkpoints))
             attempts = [int(p.name) for p in self._replaced.glob("*") if p.name.isdecimal()]
@@ -89,7 +102,7 @@ class Saver:
         if self._writes:
             self._set_aside(epochs=True)
             self.checkpoints.record(result)
-            self._save(epoch_path(self.spec.model_path, number), model)
+            self._save(epoch_path(self.spec.model_path, number), model, shares=True)
             self._saved.add(number)
         self.checkpoint(state)
         self.epochs.append(result)
@@ -140,11 +153,19 @@ class Saver:
         self._stale_checkpoints = []
         self._stale_epochs = [] if epochs else self._stale_epochs
 
-    def _save(self, path: str | Path, model: Model) -> None:
+    def _save(self, path: str | Path, model: Model, *, shares: bool = False) -> None:
         graph = self.spec.saved_graph or model.graph
         tensors = {name: value for name, value in model.tensors.items() if name in graph}
         with spending("saving"):
-            save_model(path, replace(model, graph=graph, tensors=tensors))
+            shared = self._shared_values(tensors) if shares else None
+            save_model(path, replace(model, graph=graph, tensors=tensors), shared)
+
+    def _shared_values(self, tensors: Mapping[str, Array]) -> SharedValues | None:
+        """The frozen weights, which are written once for all epochs."""
+        frozen = {name: tensors[name] for name in self.spec.frozen if name in tensors}
+        if self._shared is None and sum(x.nbytes for x in frozen.values()) >= _WORTH_SHARING:
+            self._shared = SharedValues.saved(shared_path(self.spec.model_path), frozen)
+        return self._shared
 
     def _remove(self, epochs: set[int]) -> None:
         for epoch in epochs:

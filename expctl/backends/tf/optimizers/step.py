@@ -133,8 +133,16 @@ class TrainingStep:
         body = partial(_flat_apply, self.descents[objective])
         arguments = totals, chunk.numbers[update], chunk.update_keys[update]
         xla = self.layout.fixed or self._fused
-        state, norm = self._call(("apply", objective), body, xla, state, *arguments)
-        return state, norm
+        call = partial(self._call, ("apply", objective), body, xla)
+        return self._past_frozen(call, state, *arguments)
+
+    def _past_frozen(
+        self, apply: Callable[..., Any], state: StepState, *rest: Any
+    ) -> tuple[StepState, Tensor]:
+        """An update that is not given the frozen weights, since XLA copies all that it returns."""
+        moving = {name: x for name, x in state.weights.items() if not self._nodes[name].is_frozen}
+        after, norm = apply(state._replace(weights=moving), *rest)
+        return after._replace(weights={**state.weights, **after.weights}), norm
 
     def _checked(
         self, name: Hashable, body: Callable[..., Any], state: StepState, chunk: Chunk, *rest: Any
@@ -167,7 +175,8 @@ class TrainingStep:
     def _run(self, fixed_rows: int | None, state: StepState, chunk: Tensors) -> Any:
         applies = [descent.apply for descent in self.descents]
         if self._fused and not fixed_rows:
-            applies = [tf.function(each, autograph=False, jit_compile=True) for each in applies]
+            compiled = (tf.function(each, autograph=False, jit_compile=True) for each in applies)
+            applies = [partial(self._past_frozen, each) for each in compiled]
 
         def step(update: tf.Tensor, state: StepState, norms: list[Any], earlier: Any) -> Any:
             numbers = entry(chunk, "numbers", update), entry(chunk, "update keys", update)

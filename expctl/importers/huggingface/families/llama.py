@@ -48,10 +48,10 @@ _WEIGHTS = {"words": "embed_tokens.weight", "hidden": "norm"}
 
 class _Rope(Keys):
     rope_type: Literal["default"] = Field(
-        "default", validation_alias=AliasChoices("rope_type", "type")
+        default="default", validation_alias=AliasChoices("rope_type", "type")
     )
     rope_theta: PositiveFloat | None = None
-    partial_rotary_factor: float = Field(1, ge=1, le=1)
+    partial_rotary_factor: float = Field(default=1, ge=1, le=1)
 
 
 class LlamaKeys(ModelKeys):

@@ -58,7 +58,8 @@ def _stages(keys: ResnetKeys) -> Iterator[Part]:
         project = ", project=true" if stride > 1 or width != before else ""
         nodes = f"entry{n}: block(stage{at}, {width}, {stride}{project})\n"
         nodes += f"stage{n}: repeat(block, {depth - 1}, entry{n}, {width})\n"
-        weights, before = {}, width
+        weights: dict[str, str] = {}
+        before = width
         for place, block in enumerate([f"entry{n}", *(f"stage{n}.{k}" for k in range(depth - 1))]):
             module = f"encoder.stages.{at}.layers.{place}"
             weights |= _unit(f"{block}.shortcut", f"{module}.shortcut")
