@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,6 +34,21 @@ def replacing(path: str | Path) -> Iterator[Path]:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise ExpctlError(f"cannot write {target}: {error.strerror or error}") from error
+
+
+@contextmanager
+def replacing_folder(path: str | Path) -> Iterator[Path]:
+    """Like `replacing`, for a folder that the block makes. The old one is deleted last."""
+    try:
+        target = Path(path).resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
+            yield Path(scratch, "new")
+            if target.exists():
+                shutil.move(target, Path(scratch, "old"))
+            shutil.move(Path(scratch, "new"), target)
+    except OSError as error:
+        raise ExpctlError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 def write_file(path: str | Path, content: str | bytes) -> None:

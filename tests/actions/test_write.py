@@ -12,6 +12,7 @@ from pyarrow.csv import read_csv
 from expctl.data.writers import WRITERS
 from tests.actions.tools import blobs, experiment, results
 
+FILE_WRITERS = [name for name, writer in WRITERS.items() if not writer.makes_folders]
 X = np.array([[1, 2], [3, 4], [5, 6], [7, 8.0]]) / 10
 W = np.array([[1, -1, 0.5], [0, 2, 0.25]])
 SEQUENCES = """
@@ -216,9 +217,9 @@ def test_refusals(cli, file, keys, words):
 
 
 def test_sequences_with_no_steps_have_no_rows(cli, file):
-    blocks = [f"{w}={{action: write, writer: {w}, minibatch_size: 1}}" for w in WRITERS]
+    blocks = [f"{w}={{action: write, writer: {w}, minibatch_size: 1}}" for w in FILE_WRITERS]
     later = "network.nodes.y=sequence_gather(x, x[0] > 0.6)"
-    cli(file, f"command=[{','.join(WRITERS)}]", later, *(f"+{block}" for block in blocks))
+    cli(file, f"command=[{','.join(FILE_WRITERS)}]", later, *(f"+{block}" for block in blocks))
     assert Path("out/text.y").read_text() == "\n\n0.700000 0.800000\n"
     assert Path("out/csv.csv").read_text() == "key,step,y.0,y.1\n2,0,0.7,0.8\n"
     assert Path("out/ctf.ctf").read_text() == "2 |y 0.7 0.8\n"

@@ -2,8 +2,6 @@
 
 import logging
 import re
-import shutil
-import tempfile
 from importlib.util import find_spec
 from keyword import iskeyword
 from math import prod
@@ -20,7 +18,7 @@ from expctl.actions.context.preview import Preview
 from expctl.actions.context.results import WrittenFiles
 from expctl.backends.signature import Signature
 from expctl.core.errors import ExpctlError
-from expctl.core.files import write_file
+from expctl.core.files import replacing_folder, write_file
 from expctl.core.options import FilePath, OneOrMore
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
@@ -145,13 +143,5 @@ def _replace_saved_model(folder: Path, model: Model, nodes: list[str]) -> None:
 
     if obstacle := _obstacle(folder):
         raise ExpctlError(obstacle)
-    try:
-        target = folder.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
-            save_saved_model(Path(scratch, "new"), model, nodes)
-            if target.exists():
-                shutil.move(target, Path(scratch, "old"))
-            shutil.move(Path(scratch, "new"), target)
-    except OSError as error:
-        raise ExpctlError(f"cannot write {folder}: {error.strerror or error}") from error
+    with replacing_folder(folder) as scratch:
+        save_saved_model(scratch, model, nodes)

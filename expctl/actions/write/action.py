@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from expctl.actions.base import Action
 from expctl.actions.context.command import CommandSpec, Declaration
@@ -11,9 +11,15 @@ from expctl.actions.context.job import Job
 from expctl.actions.context.preview import Preview
 from expctl.actions.context.results import WrittenFiles
 from expctl.actions.context.tracing import trace
-from expctl.actions.write.checks import check_keys, check_nodes
+from expctl.actions.write.checks import check_keys, check_nodes, check_pictures
 from expctl.actions.write.keys import WriteKeys
-from expctl.actions.write.outputs import GRADIENT, describe_output, differentiated, input_rows
+from expctl.actions.write.outputs import (
+    GRADIENT,
+    describe_output,
+    differentiated,
+    input_rows,
+    record_numbers,
+)
 from expctl.core.progress import bar
 from expctl.data.dataset import DataSet
 from expctl.data.labels import read_labels
@@ -34,6 +40,8 @@ class WrittenValues(WrittenFiles):
     """The files with a model's values, and for how many samples they are."""
 
     samples: int
+    details: dict[str, Any] | None = None
+    """For reports. The run stores them apart, in details.json."""
 
 
 class Write(WriteKeys, Action):
@@ -43,7 +51,8 @@ class Write(WriteKeys, Action):
 
     def declare(self, command: CommandSpec) -> Declaration:
         writes = self._files(command, self.output_nodes)
-        return Declaration(nodes=self._roots, data=self.data, writes=writes)
+        folders = WRITERS[self.writer].makes_folders
+        return Declaration(nodes=self._roots, data=self.data, writes=writes, writes_folders=folders)
 
     def check(self, preview: Preview) -> None:
         check_keys(self, preview)
@@ -54,8 +63,12 @@ class Write(WriteKeys, Action):
         preview.nodes("trace_nodes", model, self.trace_nodes)
         check_nodes(self, preview, model.graph, nodes)
         names = [*nodes, *(name + GRADIENT for name in self._gradients(model, nodes))]
-        for key, file in self._files(preview.command, names).items():
-            preview.writes(key, file)
+        files = self._files(preview.command, names)
+        for key, file in files.items():
+            preview.writes(key, file, folder=preview.declared.writes_folders)
+        if self.writer == "png":
+            folders = dict(zip(nodes, files.values(), strict=False))
+            check_pictures(self, preview, model.graph, folders)
 
     def run(self, job: Job) -> WrittenValues:
         model, data = job.data(job.model())
@@ -70,9 +83,16 @@ class Write(WriteKeys, Action):
             writer.finish()
         files = list(self._files(job.command, [output.name for output in outputs]).values())
         if files:
-            log.info("Written to %s", f"{path}*" if self.writer == "text" else files[0])
+            log.info("Written to %s", f"{path}*" if self.writer == "text" else ", ".join(files))
         log.info("Total Samples Evaluated = %d", samples)
-        return WrittenValues(job.model_path, files, samples)
+        return WrittenValues(job.model_path, files, samples, self._details(outputs, files))
+
+    def _details(self, outputs: Sequence[Output], files: Sequence[str]) -> dict[str, Any] | None:
+        if self.writer != "png":
+            return None
+        from expctl.actions.write.thumbnails import thumbnails
+
+        return {"pictures": {o.name: thumbnails(f) for o, f in zip(outputs, files, strict=True)}}
 
     def _nodes(self, graph: Graph) -> list[str]:
         return list(dict.fromkeys(self.output_nodes or graph.outputs))
@@ -87,10 +107,10 @@ class Write(WriteKeys, Action):
         return self.output_path or command.default_path()
 
     def _files(self, command: CommandSpec, names: Sequence[str]) -> dict[str, str]:
-        """By key, the files for these outputs. The text writer has one for each."""
-        path = self._path(command)
-        files = [] if path == STANDARD_OUTPUT else WRITERS[self.writer].files(path, names)
-        keys = [f"output_path.{n}" for n in names] if self.writer == "text" else ["output_path"]
+        """By key, the files for these outputs. A writer with no suffix has one for each."""
+        path, writer = self._path(command), WRITERS[self.writer]
+        files = [] if path == STANDARD_OUTPUT else writer.files(path, names)
+        keys = ["output_path"] if writer.suffix else [f"output_path.{name}" for name in names]
         return dict(zip(keys, files, strict=False))
 
     def _outputs(self, model: Model, encoding: str) -> list[Output]:
@@ -112,6 +132,8 @@ class Write(WriteKeys, Action):
         cells = data.cells(self.input_columns) if data and self.input_columns else {}
         axes = {graph[name].axis for name in nodes if graph[name].is_sequence}
         rows = input_rows(data, axes, self.epoch_size) if data else None
+        if data and rows is None and self.writer == "png":
+            rows = record_numbers(data)
         gradients = self._gradients(model, nodes)
         size = self.minibatch_size
         if data and not size:

@@ -1,6 +1,6 @@
 """Whether the keys of a `write` command fit its writer, its nodes and its data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from expctl.actions.context.preview import Preview
@@ -8,10 +8,11 @@ from expctl.actions.write.keys import WriteKeys
 from expctl.core.errors import ExpctlError, MalformedData, Refusal
 from expctl.data.labels import read_labels
 from expctl.data.writers import WRITERS
-from expctl.data.writers.base import STANDARD_OUTPUT
+from expctl.data.writers.base import STANDARD_OUTPUT, Output
 from expctl.graph.graph import Graph
 
 _MAPPING = "format.label_mapping_file"
+_RANGE = "format.pixel_range"
 
 
 def check_keys(write: WriteKeys, preview: Preview) -> None:
@@ -43,6 +44,29 @@ def check_nodes(write: WriteKeys, preview: Preview, graph: Graph, nodes: Sequenc
     if nodes and not graph.records_from(nodes):
         for key in filter(lambda key: getattr(write, key), ("input_columns", "sequence_keys")):
             preview.problem(key, "there are no records, because these nodes read no stream")
+
+
+def check_pictures(
+    write: WriteKeys, preview: Preview, graph: Graph, folders: Mapping[str, str]
+) -> None:
+    """Check that nodes can be written as pictures, each into its folder."""
+    from expctl.data.writers.png import obstacle, why_no_picture
+
+    for name, folder in folders.items():
+        shape = graph[name].shape
+        output = Output(name, shape or (), write.format.kind(name))
+        if shape is not None and (reason := why_no_picture(output)):
+            preview.problem("output_nodes", f"{reason}; reshape it, or change format.type")
+        if reason := obstacle(Path(folder)):
+            preview.problem("output_path", reason)
+    levels = write.format.pixel_range
+    is_needed = any(write.format.kind(name) == "real" for name in folders)
+    if is_needed and not levels:
+        preview.problem(_RANGE, "give the values of black and white, such as [0, 1] or [0, 255]")
+    elif levels and not is_needed:
+        preview.problem(_RANGE, "does nothing for categories")
+    elif levels and levels[0] == levels[1]:
+        preview.problem(_RANGE, "black and white must differ")
 
 
 def _check_format(write: WriteKeys, preview: Preview) -> None:

@@ -1,11 +1,8 @@
 """A fold's predictions for its `test` records, which the sweep of all folds joins."""
 
-import numpy as np
-
 from expctl.actions.context.command import CommandSpec
 from expctl.actions.context.job import Job
-from expctl.actions.write.outputs import describe_output, input_rows
-from expctl.data.columns import Column
+from expctl.actions.write.outputs import describe_output, input_rows, record_numbers
 from expctl.data.dataset import DataSet
 from expctl.data.writers import WRITERS
 from expctl.data.writers.base import Minibatch, Output
@@ -30,7 +27,7 @@ def write_fold_predictions(job: Job, model: Model, data: DataSet, path: str) -> 
     axes = {output.axis for output in outputs if output.axis}
     rows = input_rows(data, axes, 0)
     if rows is None:
-        rows = Column(data.numbers(np.arange(len(data))) + 1)
+        rows = record_numbers(data)
     keyed = bool(axes) or data.record_keys is not None
     names = [output.name for output in outputs]
     with writing() as stack:

@@ -19,9 +19,9 @@ class WriteKeys(Options):
     output_path: FilePath | None = None
     """Default: `${run_dir}/<command>`; `-` is standard output.
 
-    The text writer makes `<output_path>.<node>`; the others one file, with their suffix.
+    text makes a file `<output_path>.<node>`, png such a folder, and the others one file.
     """
-    writer: Literal["text", "csv", "npz", "parquet", "ctf"] = "text"
+    writer: Literal["text", "csv", "npz", "parquet", "ctf", "png"] = "text"
     """The kind of file."""
     format: FormatOptions = FormatOptions()
     """How values are written."""

@@ -64,6 +64,11 @@ def describe_output(
     )
 
 
+def record_numbers(data: DataSet) -> Column:
+    """Each record's number in its file, from 1."""
+    return Column(data.numbers(np.arange(len(data))) + 1)
+
+
 def input_rows(data: DataSet, axes: Collection[str | None], epoch_size: int) -> Column | None:
     """The table's row for each record, or for each step where the outputs' steps are its rows.
 

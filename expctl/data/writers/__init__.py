@@ -24,6 +24,8 @@ class WriterKind:
     """Whether it can go to standard output."""
     is_table: bool = False
     """Whether outputs share rows, beside which input columns and learned labels can stand."""
+    makes_folders: bool = False
+    """Whether each output gets a folder, in place of a file."""
 
     def files(self, path: str, names: Sequence[str]) -> list[str]:
         """Where these outputs go, given the command's `output_path`."""
@@ -44,9 +46,10 @@ class WriterKind:
 
 
 _LABELS = "label_mapping_file"
+_TEXT_KEYS = [key for key in FormatOptions.model_fields if key != "pixel_range"]
 
 WRITERS = {
-    "text": WriterKind("text:TextWriter", None, list(FormatOptions.model_fields), is_text=True),
+    "text": WriterKind("text:TextWriter", None, _TEXT_KEYS, is_text=True),
     "csv": WriterKind(
         "csv:CsvWriter",
         ".csv",
@@ -58,4 +61,7 @@ WRITERS = {
     "npz": WriterKind("npz:NpzWriter", ".npz", [_LABELS]),
     "parquet": WriterKind("parquet:ParquetWriter", ".parquet", [_LABELS], is_table=True),
     "ctf": WriterKind("ctf:CtfWriter", ".ctf", ["precision"], is_text=True),
+    "png": WriterKind(
+        "png:PngWriter", None, ["pixel_range"], ("real", "category"), makes_folders=True
+    ),
 }

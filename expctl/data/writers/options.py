@@ -1,11 +1,12 @@
 """The `format` of a `write` command."""
 
 import re
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import field_validator
+from pydantic import FiniteFloat, field_validator
 
 from expctl.core.options import FilePath, Options
+from expctl.data.keys import one_error
 
 Kind = Literal["real", "category", "sparse"]
 
@@ -27,6 +28,10 @@ class FormatOptions(Options):
     """
     label_mapping_file: FilePath | None = None
     """Names for the places, one on each line. csv and parquet default to the model's labels."""
+    pixel_range: Annotated[tuple[FiniteFloat, FiniteFloat], one_error("[black, white]")] | None = (
+        None
+    )
+    """png: the values that are black and white, such as [0, 1] or [0, 255]."""
     precision: str | None = None
     """Digits after the point: a whole number, or printf's ".12" or "8.3" in quotes.
 

@@ -83,7 +83,9 @@ def document(title: str, *body: Content) -> str:
     """A whole page, which can load nothing from anywhere."""
     files = resources.files(__package__)
     style, script = (Html(files.joinpath(n).read_text("utf-8")) for n in ("page.css", "page.js"))
-    policy = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
+    policy = (
+        "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
+    )
     head = Html(
         f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{policy}">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'

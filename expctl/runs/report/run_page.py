@@ -24,8 +24,10 @@ from expctl.runs.report.charts import Point, Series, chart, drawable
 from expctl.runs.report.confusion import confusion
 from expctl.runs.report.markup import Content, Html, document, facts, folded, section, table, tag
 from expctl.runs.report.network import network
+from expctl.runs.report.pictures import pictures
 from expctl.runs.report.predictions import predictions, worst_records
 from expctl.runs.report.samples import samples
+from expctl.runs.report.spans import span_charts
 from expctl.runs.report.split import split
 
 MOST_TILES = 4
@@ -52,6 +54,7 @@ def run_page(run: StoredRun) -> str:
         tiles(_headlines(run)),
         section("Results", table(results_grid(results)) if results else None),
         section("Learning curves", gallery(_curves(results))),
+        section("Within epochs", gallery(span_charts(run))),
         section("Time", table(profile_grid(run.record["profile"])))
         if "profile" in run.record
         else None,
@@ -92,6 +95,7 @@ def _test(title: str, entry: Result, found: Mapping[str, Any]) -> Content:
     return (
         section(f"Predictions: {title}", predictions(found)),
         section(f"Samples: {title}", samples(found)),
+        section(f"Pictures: {title}", pictures(found)),
         section(f"Confusion matrix: {title}", matrix and confusion(matrix)),
         section(f"Worst records: {title}", worst_records(found)),
         section(f"Split: {title}", split(entry["split"]) if entry.get("split") else None),

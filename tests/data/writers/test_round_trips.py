@@ -142,7 +142,7 @@ def test_a_column_cannot_share_a_nodes_name():
         write("csv", [Output("y", ())], {"y": Column(np.ones(1))}, None, cells)
 
 
-@pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.parametrize("writer", [w for w in WRITERS if not WRITERS[w].makes_folders])
 def test_a_failure_leaves_the_earlier_file_and_nothing_else(writer):
     (file,) = WRITERS[writer].files("out", ["y"])
     Path(file).write_text("earlier")
