@@ -16,6 +16,9 @@ from omegaconf.errors import OmegaConfBaseException
 from expctl.config.compose import Composer
 from expctl.core.errors import Refusal
 
+_LAUNCHER_DEFAULTS = {"max_num_timeout": 20}
+"""submitit's own default is 0, since it cannot know that a job goes on from its checkpoint."""
+
 
 @contextmanager
 def keeping_hydra_version() -> Iterator[None]:
@@ -39,7 +42,8 @@ def hydra_node(
     """A config that holds only `hydra`, with these keys set in the launcher that is chosen."""
     try:
         node = loader.load_configuration(primary, list(choices), RunMode.RUN)
-        node.hydra.launcher.merge_with(launcher)
+        chosen = node.hydra.launcher
+        chosen.merge_with({k: v for k, v in _LAUNCHER_DEFAULTS.items() if k in chosen}, launcher)
     except (HydraException, OmegaConfBaseException) as error:
         raise Refusal.of("hydra.launcher", str(error).partition("\n")[0]) from None
     return node

@@ -11,6 +11,7 @@ from expctl.core.plugins import INHERITED, plugin_environment, plugin_hashes
 from expctl.sweeps.sweep import LauncherChoice
 from expctl.sweeps.trials import Outcome
 from expctl.sweeps.workers.base import Tell, TrialTask
+from expctl.sweeps.workers.requeueing import run_or_requeue
 
 
 def chosen_launcher(composition: Composition) -> LauncherChoice | None:
@@ -50,4 +51,4 @@ def _job(task: TrialTask, plugins: dict[str, str]) -> Outcome:
 
     if plugin_hashes() != plugins:
         return Outcome("failed", error=f"its job did not get the plugins; export {INHERITED} to it")
-    return run_trial(task)
+    return run_or_requeue(partial(run_trial, task))
