@@ -19,17 +19,30 @@ def _sentences(path):
     rows = re.findall(r"^(\d+)\s+\|S0 (\d+):1.*\|S2 (\d+):1", text, re.MULTILINE)
     sentence, words, slots = np.array(rows).astype(np.int32).T
     lengths = np.diff(np.flatnonzero(np.diff(sentence, prepend=-1, append=-1)))
+    return _sequences(lengths, x=(words, 943), y=(slots, 129))
+
+
+def _text(records=240, steps=64, tokens=65):
+    """A walk that moves on by 1 to 4 tokens, and at each step the token that follows."""
+    moves = np.random.RandomState(0).randint(1, 5, (records, steps + 1))
+    moves[:, 0] = np.arange(records)
+    text = (moves.cumsum(1) % tokens).astype(np.int32)
+    given, following = text[:, :-1].ravel(), text[:, 1:].ravel()
+    return _sequences(np.full(records, steps), x=(given, tokens), y=(following, tokens))
+
+
+def _sequences(lengths, **streams):
+    """The arrays of one-hot sequences, from each stream's indices and size."""
+    count = lengths.sum()
     shared = {
-        "data": np.ones(len(words), np.float32),
-        "indptr": np.arange(len(words) + 1),
+        "data": np.ones(count, np.float32),
+        "indptr": np.arange(count + 1),
         "lengths": lengths,
     }
-    streams = {
-        "x": {"indices": words, "shape": (len(words), 943), **shared},
-        "y": {"indices": slots, "shape": (len(slots), 129), **shared},
-    }
     return {
-        f"{name}.{part}": array for name, parts in streams.items() for part, array in parts.items()
+        f"{name}.{part}": array
+        for name, (indices, size) in streams.items()
+        for part, array in {"indices": indices, "shape": (count, size), **shared}.items()
     }
 
 
@@ -37,6 +50,7 @@ def write_data(folder: Path, fashion: Path | None, atis: Path | None) -> dict[st
     """Each workload whose data is at hand, with its number of samples."""
     x = np.random.RandomState(0).uniform(-1, 1, (10000, 2)).astype(np.float32)
     arrays = {"A": {"x": x, "y": (x[:, 1] > 0.25 * np.sin(4 * np.pi * x[:, 0])).astype(np.int32)}}
+    arrays["T"] = _text()
     if fashion and fashion.is_dir():
         x = _idx(fashion / "train-images-idx3-ubyte.gz", 16).astype(np.float32) / 255
         x, y = (

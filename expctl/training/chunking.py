@@ -1,13 +1,15 @@
 """Cuts an epoch into chunks, each of which is one call of the step, and fetches their records."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from math import ceil
 
 import numpy as np
 
 from expctl.backends.tf.optimizers.chunks import Chunk, Updates
 from expctl.backends.tf.optimizers.step import TrainingStep
+from expctl.backends.tf.sharing import Sharing
 from expctl.evaluation.read_ahead import read_ahead
 from expctl.training.epochs import Epoch, EpochPlanner
 from expctl.training.spec import TrainingSpec
@@ -81,6 +83,14 @@ class ChunkReader:
         """The chunk of these updates, which hold the share of one of so many ranks."""
         largest = int(updates.minibatches.sizes.max())
         records = min(largest, len(self._data), self._order.epoch_samples)
-        return self.step.layout.pack(
+        chunk = self.step.layout.pack(
             self._data, updates, self._seed, -(-records // ranks), capacity
         )
+        return replace(chunk, sharing=self._sharing(largest, ranks))
+
+    def _sharing(self, size: int, ranks: int) -> Sharing:
+        """It follows from the configured size, and so not from where a chunk begins or ends."""
+        order = self._order
+        samples = min(order.samples_in(size), order.pass_samples, order.epoch_samples) / ranks
+        length = order.truncation or order.pass_samples / len(self._data)
+        return self.step.sharing(ceil(samples), max(round(samples / length), 1))

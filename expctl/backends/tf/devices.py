@@ -1,6 +1,7 @@
 """Threads, determinism and the choice of a device."""
 
 import logging
+import os
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -14,12 +15,14 @@ import tensorflow as tf
 from expctl.backends.hardware import Gpu, Hardware
 from expctl.backends.process import undo
 from expctl.backends.tf.private import is_deterministic, set_deterministic
+from expctl.core.cores import usable_cores
 from expctl.core.errors import Refusal
 from expctl.core.settings import Settings
 from expctl.core.streams import Array
 
 logger = logging.getLogger(__name__)
 
+_OWN_POOLS = "TF_OVERRIDE_GLOBAL_THREADPOOL"
 _SHARED_FROM = 2**18
 """Bytes. Smaller arrays are copied faster than they are shared."""
 
@@ -43,6 +46,10 @@ def configure(settings: Settings, threads: int, local_rank: int) -> Hardware:
             "or set device=cpu."
         )
     chosen = choose_gpu(settings.device, gpus, local_rank)
+    # Read at the first op. Without it, a session could not have a pool of its own size.
+    if _OWN_POOLS not in os.environ:
+        os.environ[_OWN_POOLS] = "1"
+        undo.callback(os.environ.pop, _OWN_POOLS, None)
     with suppress(RuntimeError):  # Too late, in a process that has already computed something.
         tf.config.threading.set_intra_op_parallelism_threads(threads)
         tf.config.threading.set_inter_op_parallelism_threads(min(threads, 2))
@@ -68,6 +75,12 @@ def configure(settings: Settings, threads: int, local_rank: int) -> Hardware:
 
 def on_gpu() -> bool:
     return bool(tf.config.get_visible_devices("GPU"))
+
+
+def cpu_threads() -> int:
+    """Among how many threads a function's work is shared. One thread feeds a GPU."""
+    fixed = int(tf.config.threading.get_intra_op_parallelism_threads())
+    return 1 if on_gpu() else fixed or len(usable_cores())
 
 
 def device_name() -> str:

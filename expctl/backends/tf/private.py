@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.core.protobuf.config_pb2 import CallableOptions
 from tensorflow.python.framework import config
 
 
@@ -24,3 +25,11 @@ def never_inlined(function: Callable[..., Any]) -> Any:
 def call_flat(concrete: Any, arguments: Sequence[tf.Tensor]) -> Any:
     """Call a traced function. The public call matches arguments to specs, for milliseconds."""
     return concrete.inference_fn.call_flat(*arguments, *concrete.captured_inputs)
+
+
+def session_callable(
+    session: Any, inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]
+) -> Any:
+    """The outputs as a function of the inputs. The public one checks each feed in Python."""
+    feed, fetch = ([x.name for x in tensors] for tensors in (inputs, outputs))
+    return session._make_callable_from_options(CallableOptions(feed=feed, fetch=fetch))

@@ -39,11 +39,12 @@ def weight_blocks(height: int, width: int) -> int:
 
 def work_per_sample(nodes: Mapping[str, Node]) -> int:
     """About how many multiplications one sample's forward pass takes."""
+    return sum(work_of(node, nodes) for node in nodes.values() if node.axis)
 
-    def terms(node: Node) -> int:
-        op, inputs = node.definition, [nodes[name] for name in node.inputs]
-        if op.looks_up and inputs[0].is_input and inputs[0].size > _WIDE_STREAM:
-            return 1
-        return op.cost([x.known_shape for x in inputs], node.known_shape)
 
-    return sum(node.size * terms(node) for node in nodes.values() if node.axis)
+def work_of(node: Node, nodes: Mapping[str, Node]) -> int:
+    """About how many multiplications one sample of a node takes."""
+    op, inputs = node.definition, [nodes[name] for name in node.inputs]
+    if op.looks_up and inputs[0].is_input and inputs[0].size > _WIDE_STREAM:
+        return node.size
+    return node.size * op.cost([x.known_shape for x in inputs], node.known_shape)

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from expctl.backends.tf import devices
+from expctl.backends.tf.pools import SideBySide
 from expctl.backends.tf.private import call_flat, never_inlined
 from expctl.core.errors import ExpctlError
 from expctl.core.timing import Phase, spending
@@ -38,10 +39,18 @@ def apart(function: Callable[..., Any]) -> Any:
 
 
 class Traced:
-    def __init__(self, function: Callable[..., Any], specs: Any, xla: bool, phase: Phase) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        specs: Any,
+        xla: bool,
+        phase: Phase,
+        side_by_side: bool = False,
+    ) -> None:
         with spending("compiling"):
             traced = tf.function(function, autograph=False, jit_compile=xla)
             self.concrete = traced.get_concrete_function(*specs)
+            self._own = SideBySide(self.concrete, devices.cpu_threads()) if side_by_side else None
         self._phase: Phase = phase
         self._called = False
 
@@ -57,10 +66,12 @@ class Traced:
             raise
 
     def _run(self, arguments: Any) -> Any:
-        flat = [
-            x if isinstance(x, tf.Tensor) else tf.constant(x) for x in tf.nest.flatten(arguments)
-        ]
-        results = call_flat(self.concrete, flat)
+        flat = tf.nest.flatten(arguments)
+        if self._own:
+            results = self._own(flat)
+        else:
+            flat = [x if isinstance(x, tf.Tensor) else tf.constant(x) for x in flat]
+            results = call_flat(self.concrete, flat)
         return tf.nest.pack_sequence_as(self.concrete.structured_outputs, results)
 
 
@@ -86,10 +97,18 @@ def _explained(error: tf.errors.OpError) -> str | None:
 
 
 def traced(
-    key: Hashable, function: Callable[..., Any], specs: Any, *, xla: bool, phase: Phase
+    key: Hashable,
+    function: Callable[..., Any],
+    specs: Any,
+    *,
+    xla: bool,
+    phase: Phase,
+    side_by_side: bool = False,
 ) -> Traced:
     """The function traced for these specs, or an earlier one that had the same key."""
-    _traced[key] = _traced.pop(key) if key in _traced else Traced(function, specs, xla, phase)
+    _traced[key] = (
+        _traced.pop(key) if key in _traced else Traced(function, specs, xla, phase, side_by_side)
+    )
     if len(_traced) > _KEPT:
         _traced.popitem(last=False)
     return _traced[key]

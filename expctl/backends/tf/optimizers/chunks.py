@@ -1,6 +1,6 @@
 """A chunk: the data and the numbers of some consecutive updates, on the device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import tensorflow as tf
@@ -9,6 +9,7 @@ from expctl.backends.tf.devices import on_device
 from expctl.backends.tf.feeds import Feed, Span, Tensors, feed_arrays, feed_specs, open_feeds
 from expctl.backends.tf.frame import Frame, Training, Windows
 from expctl.backends.tf.numerics import Numerics
+from expctl.backends.tf.sharing import Sharing
 from expctl.backends.tf.values import Value
 from expctl.core.randomness import keys_for
 from expctl.core.streams import Array
@@ -42,6 +43,7 @@ class Chunk:
     updates: Array
     numbers: Array
     update_keys: Array
+    sharing: Sharing = field(default_factory=Sharing)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """One objective's part of a step, as two pure functions to trace: `gradients` and `apply`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -15,6 +15,8 @@ from expctl.backends.tf.numerics import Numerics
 from expctl.backends.tf.ops.stateful import running_statistics
 from expctl.backends.tf.optimizers.chunks import ChunkLayout, entry
 from expctl.backends.tf.optimizers.maths import TensorMaths
+from expctl.backends.tf.optimizers.shards import in_shards
+from expctl.backends.tf.sharing import Sharing
 from expctl.backends.tf.tracing import apart
 from expctl.core.streams import Shape
 from expctl.graph.node import Node
@@ -46,6 +48,7 @@ class Descent:
     """The batch norms whose running statistics follow this objective's minibatches."""
     counts_terms: bool
     """Whether the criterion's count may differ from the update's samples."""
+    sharing: Sharing = field(default_factory=Sharing)
 
     @cached_property
     def _nodes(self) -> dict[str, Node]:
@@ -84,7 +87,9 @@ class Descent:
 
         first, stop = entry(chunk, "updates", update), entry(chunk, "updates", update + 1)
         minibatch = partial(self._minibatch, fixed_rows)
-        if not fixed_rows and any(node.is_a(max_pool) for node in self._nodes.values()):
+        if self.sharing.shards > 1 and self.sharing.of == "network":
+            minibatch = partial(in_shards, self.sharing.shards, apart(minibatch), self._nothing)
+        elif not fixed_rows and any(node.is_a(max_pool) for node in self._nodes.values()):
             minibatch = apart(minibatch)
         if not self.spec.accumulates:
             carried, totals, latest = minibatch(state, chunk, first, update)
@@ -97,10 +102,14 @@ class Descent:
             totals = {name: x + more[name] for name, x in totals.items()}
             return number + 1, carried, totals, written(own, number, latest)
 
-        zeros = {name: tf.zeros(s, self.layout.dtype) for name, s in self.total_shapes.items()}
-        start = (first, state.carried, zeros, () if sums is None else sums)
+        start = (first, state.carried, self._nothing()[1], () if sums is None else sums)
         _, carried, totals, own = tf.while_loop(lambda number, *_: number < stop, add, start)
         return carried, totals, own
+
+    def _nothing(self) -> tuple[Tensors, Tensors, tf.Tensor]:
+        """The carry, totals and sums of no records."""
+        totals = {name: tf.zeros(s, self.layout.dtype) for name, s in self.total_shapes.items()}
+        return {}, totals, tf.zeros([len(self.reported), 2], self.layout.dtype)
 
     def _minibatch(
         self,
@@ -114,6 +123,8 @@ class Descent:
         # A gradient with respect to a tensor from outside a loop's body needs a copy in it.
         moving = {name: tf.identity(state.weights[name]) for name in self.gradient_shapes}
         numerics, before = Numerics.of(self.spec.precision), dict(state.carried)
+        if self.sharing.of == "convolutions":
+            numerics = replace(numerics, shards=self.sharing.shards)
         frame, inputs = self.layout.open(chunk, number, update, fixed_rows, numerics, before)
         roots = dict.fromkeys([*self.reported, self.objective.criterion])
         values = lower(self.stages, roots, frame, inputs, {**state.weights, **moving})

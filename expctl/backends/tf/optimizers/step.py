@@ -1,6 +1,7 @@
 """The compiled training step: many whole updates in one call, or half of one at a time."""
 
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -9,12 +10,13 @@ import numpy as np
 import tensorflow as tf
 
 from expctl.backends.step import Objective, StepSpec, StepState
-from expctl.backends.tf.devices import on_gpu
+from expctl.backends.tf.devices import cpu_threads, on_gpu
 from expctl.backends.tf.feeds import Feed, Tensors
 from expctl.backends.tf.ops.stateful import first_count
 from expctl.backends.tf.optimizers.chunks import Chunk, ChunkLayout, entry
 from expctl.backends.tf.optimizers.descent import FAILED, Descent
 from expctl.backends.tf.rewrites import prepare
+from expctl.backends.tf.sharing import Sharing, Workload
 from expctl.backends.tf.strategy import compiles_update, compiles_whole, work_per_sample
 from expctl.backends.tf.tracing import Traced, structure, traced
 from expctl.core.settings import stored_type
@@ -58,10 +60,15 @@ class TrainingStep:
         self.descents = [descent(objective) for objective in spec.objectives]
         self.trained = {n: s for each in self.descents for n, s in each.gradient_shapes.items()}
         """The shape of each parameter that moves."""
+        self._workload = Workload(stages, fixed, bool(spec.slots))
         self._fused = compiles_update(sum(map(prod, self.trained.values())))
         choices = self.layout, self._fused, self.descents[-1].counts_terms
         self._key = structure(stages), self._reported, spec.structure, choices
         self._functions: dict[Hashable, Traced] = {}
+
+    def sharing(self, samples: int, records: int) -> Sharing:
+        """How the threads share minibatches of about this size."""
+        return self._workload.training(samples, records, cpu_threads())
 
     def first_state(self, tensors: Mapping[str, Array]) -> StepState:
         """The state before any update, from a model's values."""
@@ -90,7 +97,7 @@ class TrainingStep:
 
     def run(self, state: StepState, chunk: Chunk) -> tuple[StepState, Array]:
         """The state after all the updates of a chunk, and the sums."""
-        state, norms, found = self._checked("run", self._run, state, chunk)
+        state, norms, found = self._checked("run", partial(self._run, chunk.sharing), state, chunk)
         sums = self.no_sums(chunk.minibatches)
         sums[..., :2] = np.asarray(found)[: chunk.minibatches]
         ends = chunk.updates[1:] - 1
@@ -119,12 +126,14 @@ class TrainingStep:
         self, objective: int, state: StepState, chunk: Chunk, update: int
     ) -> tuple[StepState, Array, Array]:
         """For one update of a chunk: the state with its new carry, flat totals, and the sums."""
-        body = partial(self._flat_gradients, self.descents[objective])
+        body = partial(
+            self._flat_gradients, replace(self.descents[objective], sharing=chunk.sharing)
+        )
         carried, totals, sums = self._checked(
             ("gradients", objective), body, state, chunk, np.int32(update)
         )
         count = chunk.updates[update + 1] - chunk.updates[update]
-        return state._replace(carried=carried), totals.numpy(), sums.numpy()[:count]
+        return state._replace(carried=carried), np.asarray(totals), np.asarray(sums)[:count]
 
     def apply(
         self, objective: int, state: StepState, chunk: Chunk, update: int, totals: Array
@@ -148,15 +157,22 @@ class TrainingStep:
         self, name: Hashable, body: Callable[..., Any], state: StepState, chunk: Chunk, *rest: Any
     ) -> Any:
         """A compiled step cannot fail, so one that should have is run again without XLA."""
-        arguments = chunk.tensors, *rest
+        arguments, name = (chunk.tensors, *rest), (name, chunk.sharing)
+        call = partial(self._call, side_by_side=chunk.sharing.side_by_side)
         if rows := chunk.fixed_rows:
-            results = self._call((name, rows), partial(body, rows), True, state, *arguments)
+            results = call((name, rows), partial(body, rows), True, state, *arguments)
             if not (np.asarray(results[-1])[:, 0, 1] == FAILED).any():
                 return results
-        return self._call((name, None), partial(body, None), False, state, *arguments)
+        return call((name, None), partial(body, None), False, state, *arguments)
 
     def _call(
-        self, name: Hashable, body: Callable[..., Any], xla: bool, state: StepState, *rest: Any
+        self,
+        name: Hashable,
+        body: Callable[..., Any],
+        xla: bool,
+        state: StepState,
+        *rest: Any,
+        side_by_side: bool = False,
     ) -> Any:
         if name not in self._functions:
             specs: list[Any] = [state.mapped(lambda x: tf.TensorSpec(x.shape, self._dtype))]
@@ -165,14 +181,16 @@ class TrainingStep:
                 for x in rest
             ]
             self._functions[name] = traced(
-                (name, self._key), body, specs, xla=xla, phase="stepping"
+                (name, self._key), body, specs, xla=xla, phase="stepping", side_by_side=side_by_side
             )
         return self._functions[name](state, *rest)
 
     def _sums(self, size: tf.Tensor | int) -> tf.TensorArray:
         return tf.TensorArray(self._dtype, size, element_shape=[len(self._reported), 2])
 
-    def _run(self, fixed_rows: int | None, state: StepState, chunk: Tensors) -> Any:
+    def _run(
+        self, sharing: Sharing, fixed_rows: int | None, state: StepState, chunk: Tensors
+    ) -> Any:
         applies = [descent.apply for descent in self.descents]
         if self._fused and not fixed_rows:
             compiled = (tf.function(each, autograph=False, jit_compile=True) for each in applies)
@@ -182,7 +200,7 @@ class TrainingStep:
             numbers = entry(chunk, "numbers", update), entry(chunk, "update keys", update)
 
             def turn(objective: int, state: StepState) -> Any:
-                descent = self.descents[objective]
+                descent = replace(self.descents[objective], sharing=sharing)
                 carried, totals, sums = descent.gradients(
                     fixed_rows, state, chunk, update, earlier if descent.last else None, 0
                 )

@@ -1,0 +1,82 @@
+"""How a function's work is shared among the CPU's threads.
+
+Cutting each kernel among threads pays only for large products. Smaller ones are best left whole,
+on one thread each, while the other threads work on other records. The choice follows from the
+graph, the sizes and the number of threads, so that a run repeats.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import Literal
+
+from expctl.backends.tf.strategy import work_of
+from expctl.graph.loops import is_loop
+from expctl.graph.node import Node
+
+_THREAD_WORK = 2**24
+"""The multiplications of a product that pay for waking one more thread."""
+_SHARD_WORK = 2**23
+"""The forward multiplications that pay for a shard's calls."""
+_USES_OF_A_WEIGHT = 32
+"""How often a shard must use each weight, to pay for reading it and for a gradient of its own."""
+_SHARD_WEIGHTS = 2**25
+"""Bounds the memory of all shards' gradients."""
+_MOST_SHARDS = 32
+_BRANCHES = 1.4
+"""About the gain from kernels side by side with no shards, such as a product's two gradients."""
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """The default cuts each kernel among all threads, as TensorFlow does by itself."""
+
+    side_by_side: bool = False
+    """Whether each kernel keeps to one thread, and those that are ready run at the same time."""
+    shards: int = 1
+    """Into how many parts the records of a minibatch are cut."""
+    of: Literal["network", "convolutions"] = "network"
+    """What is computed shard by shard. Ops that look across a minibatch must see all of it."""
+
+
+class Workload:
+    """What the choice needs to know of a prepared graph."""
+
+    def __init__(self, stages: Sequence[Sequence[Node]], compiled: bool, windowed: bool) -> None:
+        nodes = {node.name: node for stage in stages for node in stage}
+        self._work = {name: work_of(node, nodes) for name, node in nodes.items() if node.axis}
+        self._looped = {node.name for stage in stages if is_loop(stage) for node in stage}
+        self._weights = sum(node.size for node in nodes.values() if node.is_parameter)
+        self._whole = any(node.definition.whole_minibatch for node in nodes.values())
+        self._sharded_work = sum(
+            work
+            for name, work in self._work.items()
+            if not (compiled or windowed) and (nodes[name].definition.slides or not self._whole)
+        )
+
+    def training(self, samples: int, records: int, threads: int) -> Sharing:
+        """For a step whose minibatches have about so many samples and records."""
+        shards = self._shards(samples, records, threads)
+        if threads == 1 or self.kernel_gain(samples, records, threads) > max(shards, _BRANCHES):
+            return Sharing()
+        return Sharing(True, shards, "convolutions" if self._whole else "network")
+
+    def kernel_gain(self, samples: int, records: int, threads: int) -> float:
+        """How many times faster the graph's products get, if each is cut among the threads."""
+        shared = 0.0
+        for name, work in self._work.items():
+            product = work * (records if name in self._looped else samples)
+            shared += work / min(max(product / _THREAD_WORK, 1), threads)
+        return sum(self._work.values()) / shared if shared else 1
+
+    def _shards(self, samples: int, records: int, threads: int) -> int:
+        work = samples * self._sharded_work
+        most = min(
+            threads,
+            _MOST_SHARDS,
+            records // _USES_OF_A_WEIGHT if self._looped else records,
+            work // _SHARD_WORK,
+            min(work // _USES_OF_A_WEIGHT, _SHARD_WEIGHTS) // max(self._weights, 1),
+        )
+        # The largest shard sets the pace, so take the fewest that make it as small.
+        return ceil(records / ceil(records / max(most, 1)))
