@@ -47,7 +47,10 @@ class Workload:
         self._work = {name: work_of(node, nodes) for name, node in nodes.items() if node.axis}
         self._looped = {node.name for stage in stages if is_loop(stage) for node in stage}
         self._weights = sum(node.size for node in nodes.values() if node.is_parameter)
-        self._whole = any(node.definition.whole_minibatch for node in nodes.values())
+        self._whole = any(
+            node.definition.whole_minibatch and node.attrs.get("learning", True)
+            for node in nodes.values()
+        )
         self._sharded_work = sum(
             work
             for name, work in self._work.items()
