@@ -5,7 +5,10 @@ import sys
 from pathlib import Path
 
 PEERS = Path(__file__).parent / "peers"
-REQUIREMENTS = {"keras": ["tensorflow>=2.22,<2.23"], "torch": ["torch==2.13.0", "numpy"]}
+REQUIREMENTS = {
+    "keras": ["tensorflow>=2.22,<2.23"],
+    "torch": ["torch==2.13.0", "numpy", "transformers"],
+}
 
 
 def _imports(python: Path, module: str) -> bool:

@@ -22,14 +22,16 @@ from sides import EXPCTL, HERE, TUNED, Peer, expctl, expctl_inference, expctl_tr
 TRAINING = {
     "A": ("A", False, 10),
     "B": ("B", False, 2),
-    "C": ("C", False, 1.5),
+    "C": ("C", False, 1.6),
     "D": ("D", False, 1.25),
     "D-bucket": ("D", True, 1.25),
     "E": ("E", False, 1),
     "F": ("F", False, 1),
     "G": ("G", False, 1),
     "H": ("H", False, 1),
+    "T": ("T", False, 1.15),
 }
+ON_ONE_THREAD, THREADS_TARGET = ("C", "E", "T"), 1.6
 # Multiplications in one sample's forward pass: of the first layer, and of the others.
 PRODUCTS = {
     "A": (2 * 50, 50 * 50 + 50 * 2),
@@ -40,8 +42,9 @@ PRODUCTS = {
     "F": (0, 300 * 600 + 200 * 129),
     "G": (784 * 128, 6 * 128 * 256 + 1280),
     "H": (0, 2 * 228 * 128 + 256 * 129),
+    "T": (0, 4 * (12 * 128 * 128 + 2 * 64 * 128) + 128 * 65),
 }
-ROWS = (*TRAINING, "inference", "start", "sweep", "reading", "ranks")
+ROWS = (*TRAINING, "threads", "inference", "generate", "start", "sweep", "reading", "ranks")
 LIKE_LOSS = 2.0
 
 
@@ -132,6 +135,24 @@ def training(names, peers, data, repeats) -> bool:
     return alike
 
 
+def threads(workloads, data, repeats):
+    heading("two threads", "samples/s", "one thread", "ratio", "target")
+    for workload in workloads:
+        two, one = (
+            partial(expctl_training, data, workload, False, f"cpu_threads={n}") for n in (2, 1)
+        )
+        found = rounds(two, {"expctl on one": one}, repeats)
+        row(workload, *compared(found), f"{THREADS_TARGET}×")
+
+
+def generate(python, repeats):
+    from generation import compare
+
+    heading("greedy generation", "tokens/s", "peer", "ratio", "target")
+    found = [{side: {"rate": x} for side, x in compare(python).items()} for _ in range(repeats)]
+    row("distilgpt2", *compared(found), "1×")
+
+
 def inference(workloads, peers, data, repeats):
     heading("inference", "samples/s", "fastest peer", "ratio", "target")
     for workload in workloads:
@@ -168,8 +189,11 @@ def sweep(data, repeats):
     )
 
     def apart():
-        trials = [(f"sgd.learning_rate={rate}", f"seed={seed}") for rate in rates for seed in seeds]
-        return sum(expctl(data, "A", *short, *trial)[0].seconds for trial in trials)
+        """Trials differ only in numbers, so four of them stand for the sixteen."""
+        trials = [
+            (f"sgd.learning_rate={r}", f"seed={s}") for r, s in zip(rates, seeds, strict=True)
+        ]
+        return 4 * sum(expctl(data, "A", *short, *trial)[0].seconds for trial in trials)
 
     whole_commands("16 trials of A, against a process each", together, apart, repeats, 10)
 
@@ -185,10 +209,12 @@ def parse_arguments():
     parser.add_argument("--atis", type=Path, help="a folder with ATIS's train.ctf or train.ctf.gz")
     parser.add_argument("--work", type=Path, default="outputs/bench", help="for data and the peers")
     parser.add_argument("--python36", help="a Python 3.6, to install CNTK 2.7 with")
-    for peer in ("keras", "torch", "cntk"):
-        parser.add_argument(
-            f"--{peer}", type=Path, metavar="PYTHON", help="one that already has it"
-        )
+    for peer, needs in {
+        "keras": "Keras",
+        "torch": "PyTorch and transformers",
+        "cntk": "CNTK",
+    }.items():
+        parser.add_argument(f"--{peer}", type=Path, metavar="PYTHON", help=f"one that has {needs}")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=ROWS, default=ROWS)
     return parser.parse_args()
@@ -216,8 +242,12 @@ def main() -> int:
 
     names = [name for name in TRAINING if name in options.only and name not in missing]
     alike = not names or training(names, peers, data, repeats)
+    if "threads" in options.only:
+        threads([name for name in ON_ONE_THREAD if name in at_hand], data, repeats)
     if "inference" in options.only:
         inference([name for name in "BC" if name in at_hand], peers, data, repeats)
+    if "generate" in options.only and "PyTorch" in peers:
+        generate(pythons["torch"], repeats)
     if {"start", "sweep"} & set(options.only):
         heading("whole commands", "seconds", "the other way", "ratio", "target")
     if "start" in options.only and "Keras" in peers:
@@ -230,11 +260,12 @@ def main() -> int:
         whole_commands(name, expctl_seconds, lambda: run(script, TUNED).seconds, repeats, 1.5)
     if "sweep" in options.only:
         sweep(data, repeats)
+    as_often = [f"--repeats={repeats}"]
     if "reading" in options.only:
         cntk = ["--cntk", pythons["cntk"]] if pythons["cntk"] else []
-        subprocess.run([sys.executable, HERE / "reading.py", *cntk], check=True)
+        subprocess.run([sys.executable, HERE / "reading.py", *cntk, *as_often], check=True)
     if "ranks" in options.only and "C" in at_hand:
-        subprocess.run([sys.executable, HERE / "ranks.py", "--data", data], check=True)
+        subprocess.run([sys.executable, HERE / "ranks.py", "--data", data, *as_often], check=True)
     return 0 if alike else 1
 
 

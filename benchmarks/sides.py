@@ -11,7 +11,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 EXPCTL = Path(sys.executable).with_name("expctl")
-EPOCHS = {"A": 20, "B": 4, "C": 3, "E": 3, "G": 4}
+EPOCHS = {"A": 20, "B": 4, "C": 3, "E": 3, "G": 4, "T": 3}
 TUNED = {"TF_ENABLE_ONEDNN_OPTS": "1", "TF_CPP_MIN_LOG_LEVEL": "2"}
 
 
@@ -46,10 +46,10 @@ def expctl(data: Path, workload: str, *overrides: str):
         return done, json.loads((folder / "results.json").read_text())
 
 
-def expctl_training(data: Path, workload: str, bucket: bool) -> dict:
+def expctl_training(data: Path, workload: str, bucket: bool, *keys: str) -> dict:
     epochs = f"sgd.max_epochs={EPOCHS.get(workload, 2)}"
     done, record = expctl(
-        data, workload, "command=train", epochs, "profile=true", f"reader.bucket={bucket}"
+        data, workload, "command=train", epochs, "profile=true", f"reader.bucket={bucket}", *keys
     )
     first, *steady = record["results"][0]["epochs"]
     best = min(epoch["seconds"] for epoch in steady)

@@ -7,9 +7,12 @@ import time
 import numpy as np
 
 MINIBATCH = {"A": 25, "B": 64, "C": 64, "D": 256, "E": 64, "F": 256, "G": 128, "H": 256}
+MINIBATCH["T"] = 12  # records
 # On the mean loss.
 LEARNING_RATE = {"A": 0.1, "B": 0.01, "C": 0.01, "D": 0.1, "E": 0.01, "F": 0.1, "G": 0.01, "H": 0.1}
 MOMENTUM = 0.9
+ADAMW_RATE, WEIGHT_DECAY, CLIP = 0.001, 0.01, 1.0  # for T
+TOKENS, STEPS, WIDTH, HEADS, LAYERS = 65, 64, 128, 4, 4
 TAGGERS = ("D", "F", "H")  # their minibatches count words
 WORDS, SLOTS = 943, 129
 
@@ -25,10 +28,15 @@ def argument_parser(description):
 
 
 def load(path):
-    """x and y; for sentences, their word and slot numbers end to end, and their lengths."""
+    """x and y; for sentences, their word and slot numbers end to end, and their lengths.
+
+    Texts of one length are [records, steps].
+    """
     data = np.load(path)
     if "x" in data:
         return dict(data)
+    if (data["x.lengths"] == STEPS).all():
+        return {name: data[name + ".indices"].reshape(-1, STEPS) for name in "xy"}
     return {"x": data["x.indices"], "y": data["y.indices"], "lengths": data["x.lengths"]}
 
 

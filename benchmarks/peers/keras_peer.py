@@ -18,6 +18,7 @@ TUNED = {
     "F": {"steps_per_execution": 32, "jit_compile": False},
     "G": {"steps_per_execution": 100, "jit_compile": True},
     "H": {"steps_per_execution": 32, "jit_compile": False},
+    "T": {"steps_per_execution": 20, "jit_compile": True},
 }
 
 
@@ -59,6 +60,34 @@ def residual_mlp():
     for _ in range(3):
         x += layers.Dense(128)(layers.Dense(256, "gelu")(layers.LayerNormalization()(x)))
     return keras.Model(image, layers.Dense(10)(layers.LayerNormalization()(x)))
+
+
+class Gpt(keras.Model):
+    def __init__(self, width=common.WIDTH):
+        super().__init__()
+        self.tokens = self.add_weight(shape=(common.TOKENS, width))
+        self.positions = self.add_weight(shape=(common.STEPS, width))
+        x = given = keras.Input((common.STEPS, width))
+        for _ in range(common.LAYERS):
+            seen = layers.LayerNormalization()(x)
+            attend = layers.MultiHeadAttention(common.HEADS, width // common.HEADS, use_bias=False)
+            x += attend(seen, seen, use_causal_mask=True)
+            x += layers.Dense(width)(
+                layers.Dense(4 * width, "gelu")(layers.LayerNormalization()(x))
+            )
+        self.body = keras.Model(given, layers.LayerNormalization()(x))
+
+    def call(self, text):
+        x = self.body(tf.gather(self.tokens, text) + self.positions)
+        return tf.matmul(x, self.tokens, transpose_b=True)
+
+
+def optimizer(workload):
+    if workload == "T":
+        return keras.optimizers.AdamW(
+            common.ADAMW_RATE, common.WEIGHT_DECAY, global_clipnorm=common.CLIP
+        )
+    return keras.optimizers.SGD(common.LEARNING_RATE[workload], common.MOMENTUM)
 
 
 def build(workload):
@@ -147,12 +176,12 @@ def main():
     args = parser.parse_args()
     data = common.load(args.data)
     keras.utils.set_random_seed(0)
-    branching = {"E": resnet, "G": residual_mlp}.get(args.workload)
+    branching = {"E": resnet, "G": residual_mlp, "T": Gpt}.get(args.workload)
     model = branching() if branching else keras.Sequential(build(args.workload))
     if args.workload == "H":
         data["x"] = data["x"] + 1  # Word 0 is the padding that its mask leaves out.
     model.compile(
-        keras.optimizers.SGD(common.LEARNING_RATE[args.workload], common.MOMENTUM),
+        optimizer(args.workload),
         keras.losses.SparseCategoricalCrossentropy(
             from_logits=True, reduction="mean_with_sample_weight"
         ),
@@ -173,7 +202,7 @@ def main():
         inputs = {"x": data["x"], "y": data["y"], "batch_size": common.MINIBATCH[args.workload]}
     timer = EpochTimer()
     history = model.fit(**inputs, epochs=args.epochs, verbose=0, callbacks=[timer]).history
-    common.report(len(data["y"]), timer.seconds, history["loss"][-1], 1 - history["accuracy"][-1])
+    common.report(data["y"].size, timer.seconds, history["loss"][-1], 1 - history["accuracy"][-1])
 
 
 if __name__ == "__main__":

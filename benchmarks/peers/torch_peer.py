@@ -71,6 +71,39 @@ class DenseBlock(nn.Module):
         return x + self.path(x)
 
 
+class TransformerBlock(nn.Module):
+    def __init__(self, width=common.WIDTH):
+        super().__init__()
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width, bias=False))
+        self.mix = nn.Linear(width, width, bias=False)
+        self.path = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
+
+    def forward(self, x):
+        parts = self.project(x).unflatten(2, (3, common.HEADS, -1)).permute(2, 0, 3, 1, 4)
+        mixed = nn.functional.scaled_dot_product_attention(*parts, is_causal=True)
+        x = x + self.mix(mixed.transpose(1, 2).flatten(2))
+        return x + self.path(x)
+
+
+class Gpt(nn.Module):
+    """Takes [batch, time] tokens; returns a row of logits for each."""
+
+    def __init__(self):
+        super().__init__()
+        self.tokens, self.positions = (
+            nn.Parameter(nn.init.xavier_uniform_(torch.empty(rows, common.WIDTH)))
+            for rows in (common.TOKENS, common.STEPS)
+        )
+        blocks = [TransformerBlock() for _ in range(common.LAYERS)]
+        self.body = nn.Sequential(*blocks, nn.LayerNorm(common.WIDTH))
+
+    def forward(self, text):
+        x = nn.functional.embedding(text, self.tokens) + self.positions
+        return self.body(x).flatten(0, 1) @ self.tokens.T
+
+
 def unit(channels, filters, size, stride):
     convolution = nn.Conv2d(channels, filters, size, stride, size // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(filters))
@@ -122,7 +155,7 @@ def build(workload):
     if workload == "G":
         blocks = [DenseBlock() for _ in range(3)]
         return nn.Sequential(nn.Linear(784, 128), *blocks, nn.LayerNorm(128), nn.Linear(128, 10))
-    return {"D": Tagger, "F": GruTagger, "H": BothWaysTagger}[workload]()
+    return {"D": Tagger, "F": GruTagger, "H": BothWaysTagger, "T": Gpt}[workload]()
 
 
 @torch.inference_mode()
@@ -147,7 +180,8 @@ def minibatch_source(args, data):
         x = x.permute(0, 3, 1, 2)
     if args.workload not in common.TAGGERS:
         return lambda: (
-            (x[i], y[i]) for i in torch.randperm(len(y)).split(common.MINIBATCH[args.workload])
+            (x[i], y[i].flatten())
+            for i in torch.randperm(len(y)).split(common.MINIBATCH[args.workload])
         )
     lengths, rng = data["lengths"], np.random.RandomState(0)
     words, slots = x.split(lengths.tolist()), y.split(lengths.tolist())
@@ -178,10 +212,14 @@ def main():
     if args.infer:
         infer(args, model.eval(), data)
         return
-    optimizer = torch.optim.SGD(
-        model.parameters(), common.LEARNING_RATE[args.workload], common.MOMENTUM
-    )
-    epoch, samples, seconds = minibatch_source(args, data), len(data["y"]), []
+    weights = list(model.parameters())
+    if args.workload == "T":
+        optimizer = torch.optim.AdamW(
+            weights, common.ADAMW_RATE, weight_decay=common.WEIGHT_DECAY, fused=True
+        )
+    else:
+        optimizer = torch.optim.SGD(weights, common.LEARNING_RATE[args.workload], common.MOMENTUM)
+    epoch, samples, seconds = minibatch_source(args, data), data["y"].size, []
     for _ in range(args.epochs):
         start, total_loss, errors = time.perf_counter(), 0.0, 0
         for inputs, labels in epoch():
@@ -189,6 +227,8 @@ def main():
             loss = nn.functional.cross_entropy(logits, labels)
             optimizer.zero_grad()
             loss.backward()
+            if args.workload == "T":
+                nn.utils.clip_grad_norm_(weights, common.CLIP)
             optimizer.step()
             total_loss += loss.item() * len(labels)
             errors += (logits.argmax(1) != labels).sum().item()
