@@ -141,12 +141,13 @@ def test_a_cntk_config(refused, words):
 
 
 STATED = {
-    "config": ["4 MB", "50 levels", "20,000 characters", "| 1,000 |"],
-    "networks": ["1,000,000 characters", "| 150 |", "| 50,000 |", "| 1,000,000 |", "10¹⁰", "2³¹"],
-    "training": ["100,000 entries", "1,000,000 epochs", "at most 10⁹"],
+    "limits": [
+        *["4 MB", "50 levels", "20,000 characters", "`defaults` | 1,000 |", "100 MB"],
+        *["1,000,000 characters", "| 150 |", "| 50,000 |", "| 1,000,000 |", "10¹⁰", "2³¹"],
+        *["100,000 entries", "1,000,000 epochs", "| 10⁹ |"],
+    ],
     "sweeps": ["10,000 trials"],
     "cntk": ["1,000,000 characters", "at most 200", "100,000 steps", "3,000", "10,000 elements"],
-    "limits": ["100 MB"],
 }
 
 
