@@ -6,7 +6,7 @@ sides are scored here, on the rows that it wrote.
 
 The peer for text is TF-IDF with logistic regression. It learns from the experiment's training and
 validation rows together, with its regularisation chosen by cross-validation on those. The peer of
-a forecast repeats the last known value.
+a forecast repeats the last known value. A forecast whose future has a gap is not scored.
 """
 
 import os
@@ -32,13 +32,15 @@ def ours(path, *flags):
         before = sum(os.times()[2:4])
         run = ["t.yaml", "run_dir=run", "cpu_threads=1"]
         for words in (["init", path.resolve(), "-o", "t.yaml", *flags], run):
-            subprocess.run(
+            done = subprocess.run(
                 [sys.executable, "-m", "expctl", *words],
                 cwd=folder,
                 env=os.environ | {"EXPCTL_CACHE": f"{folder}/cache"},
-                stdout=subprocess.DEVNULL,
-                check=True,
+                capture_output=True,
+                text=True,
             )
+            if done.returncode:
+                sys.exit(done.stderr)
         written = pd.read_csv(f"{folder}/run/write.csv")
     predictions = written.set_index(written["row"] - 1).filter(like="prediction")
     return predictions, sum(os.times()[2:4]) - before
@@ -62,8 +64,10 @@ def forecasts(path, label, horizons):
         now = predicted.index.to_numpy()[:, None]
         truth = values.to_numpy()[now + np.arange(1, horizon + 1)]
         errors = predicted.to_numpy() - truth, values.ffill().to_numpy()[now] - truth
-        yield f"MAE, next {horizon}", len(now), *(abs(e).mean() for e in errors), seconds
-        yield f"RMSE, next {horizon}", len(now), *((e**2).mean() ** 0.5 for e in errors), seconds
+        known = np.isfinite(truth).all(axis=1)
+        errors, count = tuple(error[known] for error in errors), known.sum()
+        yield f"MAE, next {horizon}", count, *(abs(e).mean() for e in errors), seconds
+        yield f"RMSE, next {horizon}", count, *((e**2).mean() ** 0.5 for e in errors), seconds
 
 
 def main(folder, *names):
