@@ -33,8 +33,8 @@ class Findings:
     """Of the first target in those records."""
     skipped: int
     """The most malformed records in one file."""
-    first_fault: tuple[int, str] | None
-    """The line and the fault of the training file's first malformed record."""
+    first_fault: tuple[str, str] | None
+    """The place, such as `line 3`, and the fault of the training file's first malformed record."""
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -76,7 +76,7 @@ class DryRead(Source):
             records=records,
             samples=records if lengths is None else int(lengths.sum()),
             skipped=max(len(data.columns[target]) - len(data) for data in opened.values()),
-            first_fault=first,
+            first_fault=first and (file.where(first[0]).rpartition(", ")[2], first[1]),
         )
 
     def division(self) -> Division:

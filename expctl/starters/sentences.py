@@ -57,7 +57,7 @@ def for_sentences(request: StarterRequest) -> Starter:
     found = DryRead({"train": path}, streams=streams, **keys).findings("tags")
     sentences, words, tags = found.records, found.samples, len(found.classes)
     if found.first_fault and found.skipped >= sentences:
-        raise ExpctlError("{}, line {}: {}".format(path, *found.first_fault))
+        raise ExpctlError("{}, {}: {}".format(path, *found.first_fault))
     if sentences == 1 and words > 100:
         raise ExpctlError(f"{path} has no empty lines, which are what ends a sentence")
     require_records(path, sentences, "sentences")
@@ -69,8 +69,8 @@ def for_sentences(request: StarterRequest) -> Starter:
     reader = reader_keys(keys) + data_sets({"train": path}, request.experiment)
     notes = [f"The tags, from column {column % layout.width}, are {list_of(found.classes)}."]
     if first := found.first_fault:
-        notes += ["Sentences skipped: {}, first on line {}: {}.".format(found.skipped, *first)]
-        reader += f"max_errors: {found.skipped}  # faulty sentences, first on line {first[0]}\n"
+        notes += ["Sentences skipped: {}, first on {}: {}.".format(found.skipped, *first)]
+        reader += f"max_errors: {found.skipped}  # faulty sentences, first on {first[0]}\n"
     spans = _mark_spans(found.classes)
     score, call = ("span_f1", "span_f1(tags, z)") if spans else ("f1", "f1(tags, z)")
     meaning = "of whole entities" if spans else "the mean of each tag's"

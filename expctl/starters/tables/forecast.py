@@ -17,7 +17,7 @@ from expctl.starters.experiment import (
     scalar,
 )
 from expctl.starters.request import StarterRequest
-from expctl.starters.tables.columns import Key, TableColumn, title_of
+from expctl.starters.tables.columns import TableColumn, title_of
 from expctl.starters.tables.reading import Inputs, exclusions, file_lines, file_notes, new_file
 from expctl.starters.tables.survey import TableSurvey, survey_table
 
@@ -62,7 +62,7 @@ def for_forecast(request: StarterRequest, horizon: int) -> Starter:
     clock = _clock(table)
     table = _without_times(table, clock)
     length = min(max(_USUAL_LENGTH, 2 * horizon), max(table.rows // _series(table) // 5, 2))
-    window = {"length": length, "horizon": horizon}
+    window: dict[str, Any] = {"length": length, "horizon": horizon}
     window |= {} if table.group is None else {"series": table.group}
     inputs, files = _inputs(table, clock), {"train": request.data}
     found = DryRead(files, streams=inputs.streams, **table.keys).findings("past")
@@ -105,6 +105,7 @@ def _clock(table: TableSurvey) -> TableColumn | None:
     path, least = table.request.data, 0.9 * table.rows / _series(table)
     if table.time is True:
         return None
+    clock: TableColumn | None
     if table.time is not None:
         clock = table.columns[table.time]
         if (times := clock.dates.different if clock.dates else len(clock.values)) < least:
@@ -140,7 +141,7 @@ def _inputs(table: TableSurvey, clock: TableColumn | None) -> Inputs:
     labels = [label.key for label in table.labels]
     streams: dict[str, Any] = {"past": {"columns": labels, "missing": "mean"}}
     text = f"  past: {{columns: {listed(labels)}, missing: mean}}\n"
-    if clock in table.features:
+    if clock and clock in table.features:
         streams["calendar"] = {"date_columns": (dates := [clock.key])}
         text += f"  calendar: {{date_columns: {listed(dates)}}}  # the time, weekday and season\n"
     if any(column is not clock for column in table.features):
@@ -193,7 +194,7 @@ def _network(inputs: Inputs, steps: str) -> str:
 
 
 def _writing(table: TableSurvey, clock: TableColumn | None) -> str:
-    copied: list[Key] = [key for key in (table.group, clock and clock.key) if key is not None]
+    copied = [key for key in (table.group, clock.key if clock else None) if key is not None]
     return f"input_columns: {listed(copied)}  # of the last row that it saw\n" if copied else ""
 
 

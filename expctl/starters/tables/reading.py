@@ -104,7 +104,7 @@ def reading_of(table: TableSurvey, inputs: Inputs) -> Reading:
         text += "split:\n"
         text += "".join(f"  {key}: {scalar(v)}  # {_SPLITS[key]}\n" for key, v in split.items())
     if skipped := max(found.skipped, len(unplaced)):
-        first = f", first on {table.unit} {found.first_fault[0]}" if found.first_fault else ""
+        first = f", first on {found.first_fault[0]}" if found.first_fault else ""
         text += f"max_errors: {skipped}  # rows with no label or a fault{first}\n"
     text += "streams:  # the network's inputs\n" + inputs.text
     text += "".join(f"  {target.declaration}\n" for target in targets)
@@ -155,7 +155,7 @@ def file_notes(table: TableSurvey, found: Findings) -> Iterator[str]:
     if isinstance(placeholders := table.keys.get("missing_values"), list | tuple):
         yield f"Among numbers, these count as empty cells: {list_of([*map(str, placeholders)])}"
     if first := found.first_fault:
-        where = f"first on {table.unit} {first[0]}"
+        where = f"first on {first[0]}"
         yield f"Rows skipped for no label or a fault: {found.skipped:,}, {where}."
 
 

@@ -30,8 +30,6 @@ class TableSurvey:
     request: StarterRequest
     keys: ReaderKeys
     """Of the reader: how the file is written."""
-    unit: str
-    """What the reader's messages count: lines or rows."""
     rows: int
     columns: Mapping[Key, TableColumn]
     labels: Sequence[TableColumn]
@@ -90,7 +88,6 @@ def survey_table(request: StarterRequest) -> TableSurvey:
     return TableSurvey(
         request=request,
         keys=keys,
-        unit=table.unit,
         rows=rows,
         columns={column.key: column for column in columns.values()},
         labels=labels,
@@ -135,7 +132,7 @@ def _classifies(label: TableColumn, task: Task | None) -> bool:
     if label.unreadable:
         raise ExpctlError(f"{label.title} holds {label.unreadable}; {NAME_IT}")
     if distinct < 2 and not label.wrong:
-        raise ExpctlError(f"{label.title} never changes; {NAME_IT}")
+        raise ExpctlError(f"{label.title} {'never changes' if distinct else 'is empty'}; {NAME_IT}")
     if label.is_text and task == "regression":
         raise ExpctlError(f"{label.title} holds text, and regression needs numbers")
     if label.is_text and distinct > label.count / 2 and not task:
