@@ -237,6 +237,29 @@ def test_a_tokenizer_stays_with_the_model_and_goes_beside_the_onnx_file(cli):
     assert Path("again/write.csv").read_text() == Path("out/write.csv").read_text()
 
 
+def test_onnx_makes_the_calendar_of_a_date(cli):
+    ends = np.array(["1900-03", "1970", "2000-03", "2001", "2023-03", "2024", "2024-03"], "M8[s]")
+    drawn = np.random.default_rng(0).integers(-(10**9), 3 * 10**9, 200).astype("M8[s]")
+    days = np.concatenate([ends, ends - 1, drawn, np.array(["NaT"], "M8[s]")])
+    doses = np.arange(len(days), dtype="f4")
+    pd.DataFrame({"day": days, "dose": doses, "y": 1}).to_csv("t.csv", index=False)
+    dated = """
+        reader:
+          files: {train: t.csv, new: t.csv}
+          streams: {x: {columns: rest, date_columns: [day]}, y: {}}
+        network:
+          nodes: {e: x + 0, loss: "squared_error(y, dense(x / 200, 1))"}
+          criterion: loss
+          outputs: [e]
+    """
+    assert "seconds since 1970" in cli(experiment(COMMANDS, dated)).text
+    session, seconds = onnx_session(), days.view("int64")
+    (found,) = session.run(["e"], {"day": seconds, "dose": doses})
+    assert found == pytest.approx(pd.read_csv("out/write.csv").to_numpy(), abs=1e-5)
+    (in_milliseconds,) = session.run(["e"], {"day": seconds[3:4] * 1000, "dose": doses[:1]})
+    assert np.isnan(in_milliseconds).all()
+
+
 def test_a_column_may_have_the_name_of_an_output(cli):
     Path("train.csv").write_text("x,z,y\n" + "".join(f"{n},{n % 3},{n % 5}\n" for n in range(9)))
     regression = """

@@ -68,6 +68,12 @@ def test_what_orders_the_rows(cli, name, arguments, split):
     assert sound_start(cli, dated(str, name), *arguments)[1]["split"] == split
 
 
+@pytest.mark.parametrize(("name", "is_date"), [("Sale date", True), ("candidate_votes", False)])
+def test_dates_that_a_spreadsheet_left_as_numbers(cli, name, is_date):
+    _, reader = sound_start(cli, dated(openpyxl.utils.datetime.to_excel, name))
+    assert ("time" in reader["split"]) == is_date
+
+
 def test_codes_are_no_dates(cli):
     _, reader = sound_start(cli, dated(lambda day: f"{4000 + day.day % 12}-{day.month}", "part"))
     assert "time" not in reader["split"] and "date_columns" not in reader["streams"]["features"]

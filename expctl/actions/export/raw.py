@@ -34,9 +34,14 @@ def export_raw(job: Job, model: Model, nodes: list[str]) -> WrittenFiles:
     raw = with_raw_inputs(to_onnx(model, nodes), signature, encoders, marks)
     inputs, outputs = described(raw.proto.graph.input), described(raw.proto.graph.output)
     left = {name: steps for name in streams if (steps := reader.parsing_steps(name))}
-    for name in raw.still_encoded:
-        tool = encoders[name].chosen_by or "encoder"
-        step = f"apply its {tool}, which is stored under streams.{name}.encoding"
+    for name, stream in streams.items():
+        if name in raw.still_encoded:
+            tool = encoders[name].chosen_by or "encoder"
+            step = f"apply its {tool}, which is stored under streams.{name}.encoding"
+        elif "dates" in stream.encoding:
+            step = "give each date as seconds since 1970, by the clock as it is written"
+        else:
+            continue
         left[name] = f"{left[name]}, then {step}" if name in left else step
     notes = {
         "inputs": inputs,

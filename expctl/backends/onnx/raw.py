@@ -128,6 +128,12 @@ class _StreamInputs:
     def text(self, name: str) -> str:
         return self.declare(name, TensorProto.STRING, ())
 
+    def seconds(self, name: str) -> str:
+        return self.declare(name, INT64, ())
+
+    def to_float(self, values: str) -> str:
+        return self.front.write.to_float(values)
+
     def places(self, text: str, known: Mapping[str, int], default: int) -> str:
         known = known or {"": default}
         table = {"keys_strings": list(known), "values_int64s": list(known.values())}
@@ -135,18 +141,18 @@ class _StreamInputs:
 
     def one_hot(self, places: str, size: int) -> str:
         hot = self("Equal", self("Unsqueeze", places, [-1]), np.arange(size))
-        return self.front.write.to_float(hot)
+        return self.to_float(hot)
 
     def shaped(self, values: str, shape: Shape) -> str:
         return self("Reshape", values, [*[0] * len(self._leading), *shape])
 
     def refuse(self, marks: str) -> None:
-        flags = self.shaped(self.front.write.to_float(marks), (-1,))
+        flags = self.shaped(self.to_float(marks), (-1,))
         flags = self("ReduceMax", flags, [-1], keepdims=0)
         if self.axis is not None:  # Padding may hold anything.
             count = self("Squeeze", self("Shape", flags, start=1, end=2))
             lengths = self("Unsqueeze", f"{self.axis}_lengths", [-1])
-            within = self.front.write.to_float(self("Less", self("Range", 0, count, 1), lengths))
+            within = self.to_float(self("Less", self("Range", 0, count, 1), lengths))
             flags = self("ReduceMax", self("Mul", flags, within), [-1], keepdims=0)
         found, before = self("Greater", flags, 0.0), self.front.malformed
         self.front.malformed = found if before is None else self("Or", before, found)

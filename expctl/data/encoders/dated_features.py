@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,23 +14,35 @@ from expctl.core.errors import ExpctlError
 from expctl.core.streams import Array, Stream
 from expctl.data.columns import Column
 from expctl.data.dataset import Variation
+from expctl.data.encoders.calendars import CALENDAR, calendar, onnx_calendar
 from expctl.data.encoders.features import Cells, FeatureKeys, Features
 from expctl.data.encoders.samples import Texts, TrainingData
-from expctl.data.encoders.translation import RawInputs
+from expctl.data.encoders.translation import NO_TIME, RawInputs
 from expctl.data.labels import MISSING_LABELS
 
-CALENDAR = (
-    *("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"),
-    *(f"{wave} of {period}" for period in ("year", "month", "day") for wave in ("sine", "cosine")),
-)
-"""What each date adds to the end of a sample. In its column's own place is its time."""
+
+class _Unit(NamedTuple):
+    """A way to write a date as one number."""
+
+    microseconds: float
+    zero: float
+    """The number that stands for the start of 1970."""
+    low: float
+    high: float
+    """Between these two lies the largest number of a column."""
+
 
 _EMPTY = {"", "-", "?", "nat", "none", "null", *map(str.lower, MISSING_LABELS)}
-_UNITS = {"seconds": (1e8, 1e10, 1e6), "milliseconds": (1e10, 1e13, 1e3)}
-"""Since 1970: between what the largest number of a column lies, and their microseconds."""
+_UNITS = {
+    "seconds": _Unit(1e6, 0, 1e8, 1e10),
+    "milliseconds": _Unit(1e3, 0, 1e10, 1e13),
+    "spreadsheet_days": _Unit(86_400e6, 25_569, 25_569, 80_000),
+}
 _COUNT = re.compile(r"(?!(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d\d){0,2}$)-?\d{1,13}(\.\d+)?")
 """A number that is not a date with its parts run together."""
 _ZONE = r"(?i)(:\d\d(?:[.,]\d+)?\s*(?:[ap]m)?)\s*(?:utc|gmt)?[+-]\d\d:?(?:\d\d)?"
+_FIRST, _LAST = np.array(["0001", "9999"], "M8[s]").astype(np.int64).tolist()
+"""An ONNX file refuses seconds beyond these, which are likely of another unit."""
 _SURE_OF_CENTURY = 50 * 365 * 86_400e6
 
 
@@ -55,28 +67,16 @@ def readings(texts: Sequence[str]) -> dict[str, Array]:
     moments = read_dates(pc.replace_substring_regex(pa.array(texts, pa.string()), _ZONE, r"\1"))
     found = {order.replace(" ", "_"): moments[:, at] for at, order in enumerate(ORDERS)}
     counts = np.array([float(t) if _COUNT.fullmatch(t) else np.nan for t in texts])
-    return found | {unit: counts * scale for unit, (_, _, scale) in _UNITS.items()}
+    return found | {name: (counts - unit.zero) * unit.microseconds for name, unit in _UNITS.items()}
 
 
 def likely_readings(found: Mapping[str, Array]) -> list[str]:
     """The readings that make dates of the most cells of a column."""
     counts = {reading: int(np.isfinite(values).sum()) for reading, values in found.items()}
-    for unit, (low, high, scale) in _UNITS.items():
-        counts[unit] *= bool(low <= np.nanmax(np.abs(found[unit]), initial=0) / scale < high)
+    for name, unit in _UNITS.items():
+        numbers = np.abs(found[name] / unit.microseconds + unit.zero)
+        counts[name] *= bool(unit.low <= np.nanmax(numbers, initial=0) < unit.high)
     return [reading for reading, count in counts.items() if count == max(counts.values())]
-
-
-def calendar(moments: Array) -> Array:
-    """`CALENDAR` for each of these microseconds since 1970; NaN for NaN."""
-    times = np.nan_to_num(moments).astype(np.int64).astype("M8[us]")
-    weekdays = (times.astype("M8[D]").astype(np.int64) + 3) % 7
-    parts = [weekdays == day for day in range(7)]
-    for unit in "YMD":
-        period = times.astype(f"M8[{unit}]")
-        start, end = period.astype(times.dtype), (period + 1).astype(times.dtype)
-        angles = 2 * np.pi * ((times - start) / (end - start))
-        parts += [np.sin(angles), np.cos(angles)]
-    return np.where(np.isnan(moments)[:, None], np.nan, np.stack(parts, axis=1))
 
 
 class DatedFeatures(Features):
@@ -174,8 +174,29 @@ class DatedFeatures(Features):
     def encode(self, samples: Cells, variation: Variation | None) -> Column:
         return super().encode(self._expanded(samples), variation)
 
-    def to_onnx(self, inputs: RawInputs) -> None:
-        return None
+    def derived_in_onnx(self, inputs: RawInputs) -> dict[int, str]:
+        columns, times, more = self.stream.encoding["columns"], {}, []
+        for date in self._dates:
+            first, last = (moment / 1e6 for moment in date["span"])
+            seconds = inputs("Unsqueeze", inputs.seconds(columns[date["column"]]), [-1])
+            empty = inputs("Equal", seconds, NO_TIME)
+            unread = inputs(
+                "Or", inputs("Less", seconds, _FIRST), inputs("Greater", seconds, _LAST)
+            )
+            inputs.refuse(inputs("Xor", unread, empty))
+            seconds = inputs("Where", unread, 0, seconds)
+            since = inputs(
+                "Sub", inputs.to_float(inputs("Sub", seconds, int(first))), first - int(first)
+            )
+            time = inputs(
+                "Div", inputs("Sub", since, (last - first) / 2), (last - first) / 2 or np.inf
+            )
+            own = [
+                inputs("Where", unread, np.nan, x) for x in (time, *onnx_calendar(inputs, seconds))
+            ]
+            times[date["column"]] = own[0]
+            more += own[1:]
+        return times | dict(enumerate(more, len(columns)))
 
     def width(self, samples: Cells) -> int | None:
         return (width := super().width(samples)) and width + len(CALENDAR) * len(self._dates)

@@ -157,16 +157,19 @@ class Features(Encoder[FeatureKeys, Cells]):
     def to_onnx(self, inputs: RawInputs) -> str | None:
         encoding, parts = self.stream.encoding, []
         fill = None if self.keys.missing == "error" else encoding["fill"]
-        for column, name in enumerate(encoding["columns"]):
-            if (values := encoding["categories"][column]) is None:
-                numbers = inputs("Unsqueeze", inputs.numbers(name), [-1])
+        names, derived = encoding["columns"], self.derived_in_onnx(inputs)
+        for column, values in enumerate(encoding["categories"]):
+            if values is None:
+                numbers = derived.get(column) or inputs(
+                    "Unsqueeze", inputs.numbers(names[column]), [-1]
+                )
                 if fill is not None:
                     numbers = inputs(
                         "Where", inputs("IsNaN", numbers), float(fill[column]), numbers
                     )
                 parts.append(numbers)
                 continue
-            places = inputs.places(inputs.text(name), spellings(values), NO_LABEL)
+            places = inputs.places(inputs.text(names[column]), spellings(values), NO_LABEL)
             if not self.takes_unseen:
                 inputs.refuse(inputs("Equal", places, NO_LABEL))
             parts += [inputs.one_hot(places, len(values))] if values else []
@@ -175,6 +178,10 @@ class Features(Encoder[FeatureKeys, Cells]):
         if spare := prod(self.shape) - sum(_sizes(encoding["categories"])):
             rows = inputs("Pad", rows, [0, spare], 0.0, [-1])
         return inputs.shaped(rows, self.shape)
+
+    def derived_in_onnx(self, inputs: RawInputs) -> dict[int, str]:
+        """The columns of numbers that are no inputs of their own, each with a last axis of 1."""
+        return {}
 
     def width(self, samples: Cells) -> int | None:
         return len(samples.names) if self.stream.sparse else None

@@ -5,6 +5,9 @@ from typing import Any, Protocol
 
 from expctl.core.streams import Shape
 
+NO_TIME = -(2**63)
+"""An empty date, as NumPy and pandas store NaT."""
+
 
 class RawInputs(Protocol):
     """Tensors go by their names. Each has the leading axes of the stream: batch, and maybe time."""
@@ -20,6 +23,12 @@ class RawInputs(Protocol):
     def text(self, name: str) -> str:
         """A string input of the file. An empty cell is ''."""
         ...
+
+    def seconds(self, name: str) -> str:
+        """An int64 input of the file: a date as seconds since 1970. An empty cell is `NO_TIME`."""
+        ...
+
+    def to_float(self, values: str) -> str: ...
 
     def places(self, text: str, known: Mapping[str, int], default: int) -> str:
         """The number that `known` has for each text."""

@@ -31,6 +31,8 @@ _NAMED_LIKE_COUNTER = re.compile(
     r"|(num|number)$"
 )
 _NAMED_LIKE_DATE = re.compile(r"(?i)date|timestamp|^(day|time|ts)$|_at$")
+_NAMED_DATE = re.compile(r"(?i:(^|[\W_])date($|[\W_])|^(day|timestamp)$)|[a-z]Date$")
+"""A spreadsheet's numbers for days look like many a quantity, so only a plain name marks them."""
 _EARLIEST, _LATEST = np.array(["1700", "2200"], "M8[us]").astype(np.int64)
 """Beyond these, what reads as a date is taken for a code."""
 _GLANCE = 20
@@ -147,8 +149,10 @@ class TableColumn:
             return _dates(list(said), np.array(list(said.values())))
         if not (_NAMED_LIKE_DATE.search(str(self.key)) and self.count and not self.wrong):
             return None
-        spelled = [f"{value:.0f}" for value in self.values]
-        found = _dates(spelled, np.ones(len(spelled))) if self.values[0] >= 10**7 else None
+        if self.values[0] < (10**4 if _NAMED_DATE.search(str(self.key)) else 10**7):
+            return None
+        spelled = [np.format_float_positional(value, trim="-") for value in self.values]
+        found = _dates(spelled, np.ones(len(spelled)))
         if found is None or found.count < len(spelled):
             return None
         return Dates(self.count, found.different, found.ambiguous)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import sqrt
 
-from expctl.data.encoders.dated_features import CALENDAR
+from expctl.data.encoders.calendars import CALENDAR
 from expctl.starters.experiment import HOLDOUT
 from expctl.starters.tables.reading import Reading
 from expctl.starters.tables.survey import TableSurvey

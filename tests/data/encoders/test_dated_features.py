@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from openpyxl.utils.datetime import to_excel
 
 from expctl.core.errors import ExpctlError, MalformedData
 from expctl.data.trained_reader import TrainedReader
@@ -51,6 +52,11 @@ def test_dates_as_people_spell_them_go_by_the_local_clock(times, spelling):
 @pytest.mark.parametrize("scale", [1, 1000])
 def test_seconds_and_milliseconds_since_1970(scale):
     path = table(int(time.replace(tzinfo=UTC).timestamp() * scale) for time in TIMES)
+    np.testing.assert_allclose(read(path, STREAMS)["x"], expected(TIMES), atol=1e-9)
+
+
+def test_a_spreadsheets_numbers_for_days():
+    path = table(map(to_excel, TIMES))
     np.testing.assert_allclose(read(path, STREAMS)["x"], expected(TIMES), atol=1e-9)
 
 
