@@ -38,13 +38,16 @@ class SweepOptions(Options):
     trials: int | None = Field(default=None, ge=1, le=MAX_TRIALS)
     """The budget of a search, which tries no values twice. Default: 20."""
     seed: int = Field(default=1, ge=0, lt=2**32)
-    """Decides what a search draws, and the order of `shuffle(...)`."""
+    """Decides what a search draws, and the order of `shuffle(...)` and of a grid under halving."""
     maximize: bool | None = None
     """Whether a larger `objective` is better. Default: by its node's own direction."""
-    prune: bool = False
-    """Stop a trial whose validation metric is worse than the median of earlier trials."""
+    prune: Literal[False, True, "halving"] = False
+    """Stop trials that lag on validation: `halving` lets only the best third go on, again and
+    again, and `true` stops those that are worse than the median of earlier trials."""
     prune_after: NonNegativeInt = 1
     """Epochs that every trial trains before it can be pruned."""
+    confirm: int = Field(default=0, ge=0, le=100)
+    """Train the three leaders again with so many new seeds, and name the winner by those alone."""
     workers: PositiveInt | None = None
     """Trials that run at once. Default: one for each GPU, or else for each core."""
     fail_fast: bool = False

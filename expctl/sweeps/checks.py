@@ -1,6 +1,8 @@
 """Checking a sweep's trials before the first one starts."""
 
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from expctl.config.interpolation import resolve
@@ -13,8 +15,11 @@ from expctl.plan.plan import Plan, known_folders, make_plan
 from expctl.runs.display.summary import setting
 from expctl.runs.records.history import holds_run
 from expctl.sweeps.folder import OWN_FILES
-from expctl.sweeps.space import Values, grid
-from expctl.sweeps.sweep import Sweep
+from expctl.sweeps.sample import CHECKED, sample, telling_values
+from expctl.sweeps.space import Values
+from expctl.sweeps.sweep import LEADERS, Sweep
+from expctl.sweeps.trials import is_seed, spelt
+from expctl.sweeps.turns.ladder import rung_epoch, worth_pausing
 
 _ENOUGH_PROBLEMS = 20
 _SHARED = "two trials would both write"
@@ -23,11 +28,12 @@ _SHARED = "two trials would both write"
 def _points(sweep: Sweep) -> list[Values]:
     """The values to check: a grid's trials, or a search's choices and the ends of its ranges."""
     if not sweep.is_search:
-        return grid(sweep.axes)
+        return sweep.grid()
     if not sweep.searched:
         raise Refusal.of("sweep.params", "a search needs at least one key to vary")
     first = sweep.first_values
-    others = [first | {axis.key: value} for axis in sweep.axes for value in axis.extremes[1:]]
+    others = [first | {axis.key: value} for axis in sweep.axes for value in telling_values(axis)]
+    others = [values for values in others if spelt(values) != spelt(first)]
     return [first, *others] if others else [first, first]
 
 
@@ -48,35 +54,112 @@ def ranked_by(plan: Plan, sweep: Sweep) -> tuple[str | None, bool | None]:
     return objective, None if direction is None else direction == "higher"
 
 
-def checked_plans(sweep: Sweep, folder: Path, file: Path) -> list[Plan]:
-    """The first two plans, once all have been checked, alone and against each other."""
-    plans: list[Plan] = []
-    problems: dict[Problem, list[Values]] = {}
-    done_files: set[Path] = set()
-    writers: dict[Path, int] = {}
-    inputs = {file.resolve(): "run_dir"}
-    points = _points(sweep)
-    for number, values in enumerate(points):
+@dataclass
+class Checked:
+    """What the checks of a sweep's trials have found so far."""
+
+    plans: list[Plan] = field(default_factory=list)
+    """The first two."""
+    count: int = 0
+    problems: dict[Problem, list[Values]] = field(default_factory=dict)
+    inputs: dict[Path, str] = field(default_factory=dict)
+    writers: dict[Path, int] = field(default_factory=dict)
+    done_files: set[Path] = field(default_factory=set)
+    highest_seed: int = 0
+    longest: int = 0
+    """The most epochs of a training, or a great many where that depends on the data."""
+    writes_outside: bool = False
+    """Whether some trial writes a file outside its own folder."""
+
+    def add(self, sweep: Sweep, values: Values, folder: Path, number: int) -> Plan | None:
+        """Check one trial, alone and against those before it."""
         # A run that is there may have the checkpoint of a trial with other values.
         place = folder / (f"{number}.new" if holds_run(folder / str(number)) else str(number))
+        plan = None
         try:
             plan = make_plan(sweep.config(values, place), sweep.config_dir, place)
         except Refusal as refusal:
             found = list(refusal.problems)
         else:
-            plans += [plan][: 2 - len(plans)]
-            found = [*_collisions(plan, number, writers), *_unfit(plan, plans[0], sweep)]
-            inputs |= _inputs(plan)
-            done_files |= {Path(path).resolve() for path in [plan.settings.done_file] if path}
+            self._note(plan)
+            found = [*_collisions(plan, number, self.writers), *_unfit(plan, self.plans[0], sweep)]
+        self.count += 1
         for problem in found:
-            problems.setdefault(problem, []).append(values)
-        if len(problems) > _ENOUGH_PROBLEMS:
+            self.problems.setdefault(problem, []).append(values)
+        return plan
+
+    def _note(self, plan: Plan) -> None:
+        self.plans += [plan][: 2 - len(self.plans)]
+        self.inputs |= _inputs(plan)
+        self.done_files |= {Path(path).resolve() for path in [plan.settings.done_file] if path}
+        self.highest_seed = max(self.highest_seed, plan.settings.seed)
+        epochs = (c.sgd.known_epochs or sys.maxsize for c in plan.commands if c.trains)
+        self.longest = max([self.longest, *epochs])
+        own = plan.run_dir.resolve()
+        paths = (Path(path).resolve() for path in _outputs(plan).values())
+        self.writes_outside |= not all(path.is_relative_to(own) for path in paths)
+
+
+def check_trials(sweep: Sweep, folder: Path, file: Path, *, every_trial: bool) -> Checked:
+    """Check the trials, or refuse them with all that was found."""
+    if refused := list(_option_problems(sweep)):
+        raise Refusal(refused)
+    checked, points = Checked(inputs={file.resolve(): "run_dir"}), _points(sweep)
+    numbers = set(range(len(points)))
+    first = numbers if every_trial or sweep.is_search else _sampled(sweep, points, folder)
+    for number in [*sorted(first), *sorted(numbers - first)]:
+        # Only a file outside the trials' own folders could be another trial's too.
+        enough = number not in first and (checked.problems or not checked.writes_outside)
+        if enough or len(checked.problems) > _ENOUGH_PROBLEMS:
             break
-    if problems:
-        raise Refusal(_located(p, trials, len(points)) for p, trials in problems.items())
-    if replaced := list(_replaced(inputs, writers, done_files, sweep, folder.resolve())):
-        raise Refusal(replaced)
-    return plans
+        checked.add(sweep, points[number], folder, number)
+    if sweep.options.confirm and not checked.problems:
+        _check_new_seed(sweep, checked, points[0], folder, max(sweep.size, len(points)))
+    if checked.problems:
+        raise Refusal(_located(p, trials, checked.count) for p, trials in checked.problems.items())
+    if refused := [*_replaced(checked, sweep, folder.resolve()), *_too_short(checked, sweep)]:
+        raise Refusal(refused)
+    return checked
+
+
+def _sampled(sweep: Sweep, points: list[Values], folder: Path) -> set[int]:
+    """The first two trials, a sample, and those whose folder holds something other than a run."""
+    if len(points) <= CHECKED:
+        return set(range(len(points)))
+    numbers = {spelt(values): number for number, values in enumerate(points)}
+    taken = (n for n in range(len(points)) if (folder / str(n)).exists())
+    foreign = (n for n in taken if not holds_run(folder / str(n)))
+    return {0, 1, *(numbers[spelt(values)] for values in sample(sweep.axes)), *foreign}
+
+
+def _option_problems(sweep: Sweep) -> Iterator[Problem]:
+    seeds = [axis.key for axis in sweep.searched if is_seed(axis.key)]
+    compares = len(seeds) < len(sweep.searched)
+    for key, is_set in (("sweep.prune", sweep.halves), ("sweep.confirm", sweep.options.confirm)):
+        if is_set and not compares:
+            yield Problem(key, "chooses among values, and no key but seeds and folds is swept")
+    if sweep.halves and sweep.is_search and seeds:
+        message = "would be drawn like any key, and halving would pick the luckiest"
+        yield Problem(seeds[0], f"{message}; leave it out, and set sweep.confirm=3")
+
+
+def _check_new_seed(
+    sweep: Sweep, checked: Checked, values: Values, folder: Path, number: int
+) -> None:
+    """Check a trial that would confirm a leader. It must not write over the leader's files."""
+    highest = checked.highest_seed
+    plan = checked.add(sweep, values | {"seed": highest + 1}, folder, number)
+    checked.highest_seed = highest
+    if plan and ranked_by(plan, sweep)[0] is None:
+        raise Refusal.of("sweep.confirm", "needs an objective, and no command here gives a score")
+
+
+def _too_short(checked: Checked, sweep: Sweep) -> Iterator[Problem]:
+    first = rung_epoch(sweep.options.prune_after, 0)
+    if sweep.halves and not worth_pausing(first, checked.longest):
+        message = f"halving first compares after epoch {first}, and trials end at {checked.longest}"
+        advice = "lower sweep.prune_after, or make epochs shorter with sgd.validate_every"
+        yield Problem("sweep.prune", f"{message}; {advice}")
 
 
 def _inputs(plan: Plan) -> dict[Path, str]:
@@ -93,15 +176,11 @@ def _inputs(plan: Plan) -> dict[Path, str]:
     return named | {Path(path).resolve(): key for key, path in plan.reads.items()}
 
 
-def _replaced(
-    inputs: Mapping[Path, str],
-    writers: Mapping[Path, int],
-    done_files: set[Path],
-    sweep: Sweep,
-    folder: Path,
-) -> Iterator[Problem]:
+def _replaced(checked: Checked, sweep: Sweep, folder: Path) -> Iterator[Problem]:
     """The inputs of any trial, and the sweep's records, that an output would replace."""
-    own, written = {*OWN_FILES, *map(str, range(sweep.size))}, {*writers, *done_files}
+    inputs, writers = checked.inputs, checked.writers
+    trials = sweep.size + LEADERS * sweep.options.confirm * sweep.seeds
+    own, written = {*OWN_FILES, *map(str, range(trials))}, {*writers, *checked.done_files}
     for name in OWN_FILES:
         if folder / name in written:
             key = "run_dir" if folder / name in writers else "done_file"
@@ -114,9 +193,12 @@ def _replaced(
             yield Problem(key, f"one trial reads {path}, and another would replace it")
 
 
+def _outputs(plan: Plan) -> dict[str, str]:
+    return {**plan.writes, **({"stderr": plan.settings.stderr} if plan.settings.stderr else {})}
+
+
 def _collisions(plan: Plan, number: int, writers: dict[Path, int]) -> Iterator[Problem]:
-    outputs = {**plan.writes, **({"stderr": plan.settings.stderr} if plan.settings.stderr else {})}
-    for key, path in outputs.items():
+    for key, path in _outputs(plan).items():
         if writers.setdefault(Path(path).resolve(), number) != number:
             message = f"{_SHARED} {path}; put it under ${{run_dir}}"
             yield Problem(key, message)

@@ -29,8 +29,8 @@ LATEX = "summary.tex"
 OUT_OF_FOLD = "out_of_fold.csv"
 OWN_FILES = (SWEEP, JOURNAL, SUMMARY, TABLE, MARKDOWN, LATEX, BEST, OUT_OF_FOLD, REPORT)
 
-_MAY_CHANGE = ("workers", "launcher", "run_dir")
-_OPTIONS_THAT_MAY_CHANGE = ("trials", "workers", "fail_fast")
+_MAY_CHANGE = ("workers", "launcher", "run_dir", "new_seed")
+_OPTIONS_THAT_MAY_CHANGE = ("trials", "workers", "fail_fast", "confirm")
 
 
 def is_sweep(folder: str | Path) -> bool:

@@ -9,7 +9,7 @@ from expctl.runs.records.inputs import Inputs
 from expctl.runs.records.stored import StoredRun
 from expctl.sweeps.checks import fresh_plan
 from expctl.sweeps.sweep import Sweep
-from expctl.sweeps.trials import FINISHED, Trial, own_run, run_stamp
+from expctl.sweeps.trials import Trial, own_run, run_stamp
 
 Version = tuple[str | None, str | None]
 """The hash of a file, and of the files that it lists."""
@@ -28,17 +28,15 @@ class InputVersions:
 
     def resume(self, trials: Sequence[Trial]) -> None:
         """Refuse if an input has changed. Only a trial with nothing to lose begins again."""
-        for trial in sorted(trials, key=lambda trial: trial.status not in FINISHED):
+        for trial in sorted(trials, key=lambda trial: not trial.was_compared):
             if (run := self._run(trial)) is None:
                 continue
             then = _recorded(run)
             for key, (path, version) in self._now(trial, then).items():
                 if key not in then or then[key][1] == version:
-                    if trial.status in FINISHED:
+                    if trial.was_compared:
                         self._known[path] = version
-                elif trial.status in FINISHED or not (
-                    trial.status == "failed" or path in self._known
-                ):
+                elif trial.was_compared or not (trial.status == "failed" or path in self._known):
                     advice = "restore it, or start the sweep afresh with make_mode=false"
                     change = f"{path} has changed since trial {trial.number} read it"
                     raise Refusal.of(key, f"{change}, so scores would not compare; {advice}")

@@ -1,4 +1,4 @@
-"""From a file and arguments to a sweep whose every trial has been checked. Writes nothing."""
+"""From a file and arguments to a sweep that has been checked. Writes nothing."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,7 +15,7 @@ from expctl.core.errors import Problem, Refusal
 from expctl.core.streams import VALIDATION
 from expctl.plan.objective import objectives
 from expctl.plan.plan import Plan, choose_run_dir, known_folders
-from expctl.sweeps.checks import checked_plans, fresh_plan, ranked_by
+from expctl.sweeps.checks import Checked, check_trials, fresh_plan, ranked_by
 from expctl.sweeps.folder import check_folder
 from expctl.sweeps.folds import with_folds, with_test
 from expctl.sweeps.search import require_optuna
@@ -25,8 +25,13 @@ from expctl.sweeps.workers.launcher import chosen_launcher
 from expctl.sweeps.workers.placement import share_machine
 
 
-def prepare(composer: Composer, arguments: Sequence[str]) -> tuple[Sweep, Plan, Path]:
-    """The sweep, its first trial's plan, and the folder that it will have."""
+def prepare(
+    composer: Composer, arguments: Sequence[str], *, every_trial: bool = False
+) -> tuple[Sweep, Plan, Path]:
+    """The sweep, its first trial's plan, and the folder that it will have.
+
+    Of a large grid only a sample is checked, unless `every_trial` is asked for.
+    """
     fixed = [parse_override(argument) for argument in arguments if not is_sweep(argument)]
     typed = dict(split_argument(argument)[1:] for argument in arguments if is_sweep(argument))
     some_groups = [read_axis(k, v, composer, 0) for k, v in typed.items() if composer.options(k)]
@@ -53,9 +58,9 @@ def prepare(composer: Composer, arguments: Sequence[str]) -> tuple[Sweep, Plan, 
     if sweep.folds:
         with suppress(Refusal):  # The check of all trials says it better.
             sweep = with_test(sweep, fresh_plan(sweep, sweep.first_values, folder))
-    plans = checked_plans(sweep, folder, composer.file)
-    check_folder(folder, afresh=not plans[0].settings.make_mode)
-    return _completed(sweep, plans), plans[0], folder
+    checked = check_trials(sweep, folder, composer.file, every_trial=every_trial)
+    check_folder(folder, afresh=not checked.plans[0].settings.make_mode)
+    return _completed(sweep, checked), checked.plans[0], folder
 
 
 def _options(base: Composition, config_dir: Path) -> SweepOptions:
@@ -87,10 +92,12 @@ def _drafts(
         yield GroupConfig(groups=groups, config=config)
 
 
-def _completed(sweep: Sweep, plans: list[Plan]) -> Sweep:
+def _completed(sweep: Sweep, checked: Checked) -> Sweep:
+    plans = checked.plans
     settings, known = plans[0].settings, objectives(plans[0].outlines)
     objective, maximize = ranked_by(plans[0], sweep)
     facts: dict[str, Any] = {"objective": objective, "maximize": bool(maximize)}
+    facts["new_seed"] = checked.highest_seed + 1
     if sweep.options.prune:
         node = str(objective).partition(".")[2]
         if f"{VALIDATION}.{node}" not in known:

@@ -16,7 +16,7 @@ from expctl.sweeps.folder import SWEEP, read_sweep, read_trials
 from expctl.sweeps.run import make_workers, run_trials
 from expctl.sweeps.space import Values
 from expctl.sweeps.sweep import Sweep
-from expctl.sweeps.trials import FINISHED, Trial
+from expctl.sweeps.trials import Trial
 
 
 def resume_sweep(folder: str | Path) -> None:
@@ -53,7 +53,7 @@ def _check_plugins(folder: Path, sweep: Sweep, trials: list[Trial]) -> None:
     before, now = (
         {plugin.sha256: plugin for plugin in each} for each in (sweep.plugins, plugin_files())
     )
-    if (other := now.keys() - before.keys()) and any(t.status in FINISHED for t in trials):
+    if (other := now.keys() - before.keys()) and any(t.was_compared for t in trials):
         change = f"{now[min(other)].name} is not what the finished trials ran with"
         advice = "restore it, or start the sweep afresh with make_mode=false"
         raise Refusal.of("--plugin", f"{change}, so scores would not compare; {advice}")

@@ -23,7 +23,6 @@ from expctl.sweeps.results.summary import write_summary
 from expctl.sweeps.results.view import SweepView
 from expctl.sweeps.schedule import TrialDispatcher, TrialQueue
 from expctl.sweeps.sweep import Sweep
-from expctl.sweeps.trials import FINISHED
 from expctl.sweeps.workers.base import Worker
 from expctl.sweeps.workers.launcher import LauncherWorker
 from expctl.sweeps.workers.local import LocalWorker
@@ -31,7 +30,7 @@ from expctl.sweeps.workers.placement import visible_gpus
 
 
 def start_sweep(composer: Composer, arguments: Sequence[str]) -> None:
-    """Check every trial, then run them. Raises `ExpctlError` unless all finish."""
+    """Check the trials, then run them. Raises `ExpctlError` unless all finish."""
     sweep, first, folder = prepare(composer, arguments)
     workers = make_workers(sweep, folder)
     with locked(folder):
@@ -65,10 +64,11 @@ def run_trials(sweep: Sweep, folder: Path, workers: Sequence[Worker]) -> None:
         _conclude(Findings(folder, sweep, trials), "interrupted", view)
         write_line(sys.stdout, f"Continue with: expctl resume {folder}")
         raise
-    unfinished = max(sweep.size, len(trials)) - sum(trial.status in FINISHED for trial in trials)
-    _conclude(Findings(folder, sweep, trials), "failed" if unfinished else "completed", view)
+    findings = Findings(folder, sweep, trials)
+    unfinished, due = findings.unfinished
+    _conclude(findings, "failed" if unfinished else "completed", view)
     if unfinished:
-        count = f"{unfinished:,} of {sweep.size:,} trials did not finish"
+        count = f"{unfinished:,} of {due:,} trials did not finish"
         raise ExpctlError(f"{count}; try them again with: expctl resume {folder}")
     if sweep.done_file:
         markers.write_done_file(sweep.done_file)

@@ -1,4 +1,4 @@
-"""Choosing trials with Optuna, and the values past which a trial is pruned.
+"""Choosing trials with Optuna.
 
 A draw follows from the seed, the trial's number and the trials that it may see, so a search
 repeats and resumes with no storage of Optuna's.
@@ -6,7 +6,6 @@ repeats and resumes with no storage of Optuna's.
 
 import importlib.util
 import itertools
-import json
 import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -15,13 +14,12 @@ from expctl.core.errors import Refusal
 from expctl.core.randomness import key
 from expctl.sweeps.space import Axis, Values
 from expctl.sweeps.sweep import FOLD, Sweep
-from expctl.sweeps.trials import Trial
+from expctl.sweeps.trials import Trial, spelt
 
 _RANDOM_FIRST = 10
 """At most so many trials are random before TPE begins to learn."""
 _TPE_ATTEMPTS = 3
 _RANDOM_ATTEMPTS = 20
-_FEWEST_TO_COMPARE = 3
 
 
 def require_optuna() -> None:
@@ -55,12 +53,31 @@ class Search:
         fold = {FOLD: self._sweep.axes[-1].choices[number % each]} if self._sweep.folds else {}
         if number % each:
             return tried[number - 1].values | fold
-        self._tried.update(_spelt(trial.values) for trial in tried[self._counted :])
+        self._tried.update(spelt(trial.values) for trial in tried[self._counted :])
         self._counted = len(tried)
         for values in self._candidates(number // each):
-            if _spelt(values | fold) not in self._tried:
+            if spelt(values | fold) not in self._tried:
                 break
         return values | fold
+
+    def learn_order(self, trials: Sequence[Trial]) -> None:
+        """Know only that these are in order, best first. TPE goes by nothing but the order."""
+        import optuna
+
+        self._study = optuna.create_study(direction="minimize")
+        for place, trial in sorted(enumerate(trials), key=lambda pair: pair[1].number):
+            self._study.add_trial(
+                optuna.trial.create_trial(
+                    value=place, params=self._params(trial), distributions=self._space
+                )
+            )
+
+    def _params(self, trial: Trial) -> Values:
+        """A trial's values as Optuna has them: a choice by its position."""
+        return {
+            a.key: a.choices.index(trial.values[a.key]) if a.choices else trial.values[a.key]
+            for a in self._sweep.searched
+        }
 
     def _candidates(self, number: int) -> Iterator[Values]:
         """The sampler's choices, then random ones, and last each combination in turn."""
@@ -86,25 +103,17 @@ class Search:
         from optuna.trial import TrialState, create_trial
 
         trial = folds[0]
-        values = {axis.key: trial.values[axis.key] for axis in self._sweep.searched}
-        params = values | {
-            a.key: a.choices.index(values[a.key]) for a in self._sweep.searched if a.choices
-        }
         objectives = [each.objective for each in folds if each.objective is not None]
         completed = len(objectives) == len(folds) and all(t.status == "completed" for t in folds)
         self._study.add_trial(
             create_trial(
                 state=TrialState.COMPLETE if completed else TrialState.PRUNED,
                 value=statistics.fmean(objectives) if completed else None,
-                params=params,
+                params=self._params(trial),
                 distributions=self._space,
                 intermediate_values=dict(enumerate(trial.curve)),
             )
         )
-
-
-def _spelt(values: Values) -> str:
-    return json.dumps(values, sort_keys=True)
 
 
 def _distribution(axis: Axis) -> Any:
@@ -124,10 +133,3 @@ def _value(axis: Axis, drawn: Any) -> Any:
     rounded = float(f"{drawn:.4g}") if isinstance(drawn, float) else drawn
     narrow = axis.range.high - axis.range.low < abs(drawn) / 10
     return rounded if axis.range.low <= rounded <= axis.range.high and not narrow else drawn
-
-
-def medians(earlier: Sequence[Trial]) -> list[float]:
-    """For each epoch that enough completed trials reached, the median of their best so far."""
-    curves = [trial.curve for trial in earlier if trial.status == "completed"]
-    epochs = ([v for v in values if v is not None] for values in itertools.zip_longest(*curves))
-    return [statistics.median(values) for values in epochs if len(values) >= _FEWEST_TO_COMPARE]

@@ -12,13 +12,16 @@ from expctl.config.sweep_options import SweepOptions
 from expctl.config.tree import Config
 from expctl.core.options import Options
 from expctl.core.plugins import Plugin, plugin_files
+from expctl.core.randomness import generator
 from expctl.replay.migration import migrated
 from expctl.runs.records.folder import FORMAT
 from expctl.sweeps.space import Axis, Values, grid
-from expctl.sweeps.trials import is_seed
+from expctl.sweeps.trials import Trial, is_seed
 
 DEFAULT_BUDGET = 20
 FOLD = "reader.split.fold"
+LEADERS = 3
+"""How many combinations of values `sweep.confirm` trains again."""
 
 
 class GroupConfig(Options):
@@ -51,6 +54,8 @@ class Sweep(Options):
     """Whether the highest objective is best: by `sweep.maximize`, or by its node's direction."""
     pruned_by: str | None = None
     """The node whose validation value decides pruning."""
+    new_seed: int = 2
+    """The first seed that `sweep.confirm` uses, which is above that of any other trial."""
     workers: int = 1
     """How many trials run at once. Each learns only from those so many before it, to repeat."""
     cpu_threads: int | None = None
@@ -67,6 +72,10 @@ class Sweep(Options):
     @property
     def is_search(self) -> bool:
         return self.options.method != "grid"
+
+    @property
+    def halves(self) -> bool:
+        return self.options.prune == "halving"
 
     @property
     def folds(self) -> int:
@@ -89,6 +98,7 @@ class Sweep(Options):
 
     @property
     def size(self) -> int:
+        """How many trials there are, without those that confirm the leaders."""
         if not self.is_search:
             return len(grid(self.axes))
         draws, counted = self.options.trials or DEFAULT_BUDGET, [a.countable for a in self.searched]
@@ -102,6 +112,20 @@ class Sweep(Options):
         if self.is_search:
             return self.folds or 1
         return math.prod(len(set(map(str, a.choices))) for a in self.axes if is_seed(a.key))
+
+    def grid(self) -> list[Values]:
+        """The values of a grid's trials, in the order of their numbers.
+
+        Halving shuffles them, for if each were better than the last, all would climb.
+        """
+        if not self.halves:
+            return grid(self.axes)
+        groups: dict[str, list[Values]] = {}
+        for values in grid(self.axes):
+            groups.setdefault(Trial(0, values).group, []).append(values)
+        rows = list(groups.values())
+        order = generator(self.options.seed, "halving").permutation(len(rows))
+        return [values for place in order for values in rows[place]]
 
     def config(self, values: Values, run_dir: Path) -> Config:
         """The frozen config with these values, to run alone. Call it in the working folder."""

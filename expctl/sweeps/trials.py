@@ -14,8 +14,9 @@ from expctl.runs.records.inputs import path_hash
 from expctl.runs.records.results import scored_rows, scores
 from expctl.runs.records.stored import StoredRun, is_run, open_run
 
-Status = Literal["waiting", "running", "completed", "pruned", "failed", "interrupted"]
+Status = Literal["waiting", "running", "paused", "completed", "pruned", "failed", "interrupted"]
 FINISHED = ("completed", "pruned")
+SCORED = (*FINISHED, "paused")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Outcome:
     seconds: float | None = None
     scores: dict[str, float] = field(default_factory=dict)
     curve: list[float] = field(default_factory=list)
+    rungs: list[float | None] = field(default_factory=list)
 
 
 @dataclass
@@ -44,11 +46,24 @@ class Trial:
     scores: dict[str, float] = field(default_factory=dict)
     curve: list[float] = field(default_factory=list)
     """The best validation value so far after each epoch, where the sweep prunes."""
+    rungs: list[float | None] = field(default_factory=list)
+    """Under halving, that value at each rung that the trial has reached, and at its end."""
+    confirms: bool = False
+    """Whether it trains a leader again with a new seed."""
     leftover: str | None = None
     """The `run_stamp` of another run that was in the trial's folder when the trial began."""
 
     def after(self, outcome: Outcome) -> "Trial":
-        return replace(self, **asdict(outcome))
+        """A rung's score stays as it was judged, even if training has gone back since."""
+        reached = outcome.rungs[len(self.rungs) :] if outcome.status in SCORED else []
+        seconds = (self.seconds or 0) + (outcome.seconds or 0) if self.rungs else outcome.seconds
+        kept: dict[str, Any] = {"rungs": self.rungs + reached, "seconds": seconds}
+        return replace(self, **asdict(outcome) | kept)
+
+    @property
+    def was_compared(self) -> bool:
+        """Whether its scores have counted for or against other trials."""
+        return self.status in FINISHED or bool(self.rungs)
 
     @property
     def unseeded(self) -> dict[str, Any]:
@@ -57,7 +72,12 @@ class Trial:
 
     @property
     def group(self) -> str:
-        return json.dumps(self.unseeded, sort_keys=True)
+        return spelt(self.unseeded)
+
+
+def spelt(values: dict[str, Any]) -> str:
+    """Text that is equal for equal values."""
+    return json.dumps(values, sort_keys=True)
 
 
 def is_seed(key: str) -> bool:

@@ -26,7 +26,7 @@ def main(arguments: CheckArguments) -> int:
         from expctl.sweeps.prepare import prepare
         from expctl.sweeps.results.view import outline
 
-        sweep, plan, _ = prepare(request.composer, request.overrides)
+        sweep, plan, _ = prepare(request.composer, request.overrides, every_trial=True)
         print(f"{outline(sweep)}\n\nThe first trial:\n")
     else:
         config = request.composer.compose(request.overrides).config

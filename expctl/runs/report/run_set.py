@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from expctl.runs.compare.effects import Effect
 from expctl.runs.compare.groups import Group, grouped, held_out_scores
 from expctl.runs.compare.listing import (
     common_directions,
@@ -31,6 +32,8 @@ class Member:
     """The run's records; None for a trial that left no folder."""
     cause: str = ""
     """Why the run did not complete."""
+    confirms: bool = False
+    """Whether it trained one of the best again, which says nothing about the other values."""
 
     @property
     def title(self) -> str:
@@ -50,6 +53,9 @@ class RunSet:
     table: ScoreTable | None = None
     """A row for each group, if any is of several runs."""
     remark: str | None = None
+    effects: Sequence[Effect] = ()
+    before: ScoreTable | None = None
+    """The ranking that chose the groups, if they were then trained again."""
 
     @classmethod
     def of(cls, runs: Sequence[StoredRun]) -> "RunSet":

@@ -17,6 +17,7 @@ from expctl.runs.display.summary import Grid, duration, figure
 from expctl.runs.records.folder import REPORT
 from expctl.runs.records.results import titles
 from expctl.runs.report.charts import COLOURS, Axis, Series, chart, drawable
+from expctl.runs.report.effects import effects_table
 from expctl.runs.report.markup import Content, Html, document, folded, section, table, tag
 from expctl.runs.report.predictions import MOST_GROUPS, compared_curves
 from expctl.runs.report.run_page import Tile, curve, details, gallery, tiles
@@ -38,19 +39,20 @@ def set_page(runs: RunSet, folder: Path) -> str:
         note += f". Ranked by {runs.objective}, {'highest' if runs.maximize else 'lowest'} first."
     ranking: Content = _ranking(members, keys, runs.objective, folder)
     if runs.table:
-        ranking = _groups(runs.table), folded("Every run", ranking)
+        before = folded("Before the new seeds", _groups(runs.before)) if runs.before else None
+        ranking = _groups(runs.table), before, folded("Every run", ranking)
     shown = _leading(runs, members)
     charted = [key for key in keys if not repetition(key)] or keys
+    tried = [member for member in members if not member.confirms]
     return document(
         runs.title,
         tag("h1", runs.title),
         tag("p.note", note),
         tiles(_headlines(runs, members[0], keys)) if members else None,
         tag("p.remark", runs.remark) if runs.remark else None,
+        section("Which keys mattered", effects_table(runs.effects)),
         section("Ranking" if len(runs.groups) != 1 else "Scores", ranking),
-        section(
-            f"{runs.objective} by key", gallery(_against(runs, members, key) for key in charted)
-        ),
+        section(f"{runs.objective} by key", gallery(_against(runs, tried, key) for key in charted)),
         section("Test curves", compared_curves(runs.groups)),
         section("Learning curves", gallery(_curves(runs, members))),
         section("Not completed", _causes(members)),

@@ -8,13 +8,16 @@ from pathlib import Path
 
 from expctl.core.errors import ExpctlError
 from expctl.evaluation.comparison import Difference, compare
+from expctl.runs.compare.effects import Effect
 from expctl.runs.compare.groups import Group, Repeat, held_out_scores
 from expctl.runs.compare.listing import common_directions
 from expctl.runs.compare.table import ScoreColumn, ScoreTable
+from expctl.runs.display.summary import figure
 from expctl.runs.records.stored import StoredRun
-from expctl.sweeps.results.ranking import Standing, rank
+from expctl.sweeps.results.key_effects import key_effects
+from expctl.sweeps.results.ranking import Standing, confirmations, rank
 from expctl.sweeps.sweep import Sweep
-from expctl.sweeps.trials import Trial, own_run
+from expctl.sweeps.trials import FINISHED, Trial, own_run, spelt
 
 MOST_JUDGED = 20
 """How many leaders are compared with the first."""
@@ -27,8 +30,48 @@ class Findings:
     trials: Sequence[Trial]
 
     @cached_property
+    def explored(self) -> list[Trial]:
+        """The trials of the grid or the search itself."""
+        return [trial for trial in self.trials if not trial.confirms]
+
+    @cached_property
+    def _confirming(self) -> list[Trial]:
+        """The trials that `sweep.confirm` asks for, with a waiting one for each that is missing."""
+        begun = {spelt(trial.values): trial for trial in self.trials if trial.confirms}
+        due = confirmations(self.sweep, self.explored)
+        return [begun.get(spelt(values)) or Trial(-1, values) for values in due]
+
+    @cached_property
+    def _confirmed(self) -> list[Standing]:
+        """The leaders by their new seeds alone, once all of those have ended."""
+        if any(trial.status not in ("completed", "failed") for trial in self._confirming):
+            return []
+        return rank(self._confirming, self.sweep.maximize)
+
+    @cached_property
     def ranking(self) -> list[Standing]:
-        return rank(self.trials, self.sweep.maximize, self.sweep.seeds)
+        return self._confirmed or rank(self.explored, self.sweep.maximize, self.sweep.seeds)
+
+    @cached_property
+    def before(self) -> "Findings | None":
+        """The findings that chose the leaders, if the ranking is by their new seeds."""
+        options = self.sweep.options.model_copy(update={"confirm": 0})
+        sweep = self.sweep.model_copy(update={"options": options})
+        return Findings(self.folder, sweep, self.trials) if self._confirmed else None
+
+    @property
+    def has_winner(self) -> bool:
+        return bool(self._confirmed if self.sweep.options.confirm else self.ranking)
+
+    @property
+    def unfinished(self) -> tuple[int, int]:
+        """How many trials have not finished, and of how many."""
+        due = max(self.sweep.size, len(self.explored)) + len(self._confirming)
+        return due - sum(t.status in FINISHED for t in (*self.explored, *self._confirming)), due
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        return key_effects(self.sweep, self.explored)
 
     @cached_property
     def runs(self) -> dict[int, StoredRun | None]:
@@ -101,7 +144,22 @@ class Findings:
             for verdict, numbers in places.items()
         ]
         bases = [found.basis for found in self.differences if found]
-        return " ".join([*sentences, *bases[:1]]) or None
+        return " ".join([*self._luck(), *sentences, *bases[:1]]) or None
+
+    def _luck(self) -> list[str]:
+        """What the new seeds have shown of the first ranking's leader."""
+        if not self.before:
+            unconfirmed = self.sweep.options.confirm and self.ranking
+            return ["The leaders are not confirmed yet."] if unconfirmed else []
+        first, count = self.before.ranking[0], self.sweep.options.confirm
+        said = [f"The leaders are ranked by {count} new seed{'s' * (count > 1)} alone."]
+        for place, again in enumerate(self.ranking, 1):
+            if spelt(again.values) == spelt(first.values):
+                said.append(
+                    f"The first before had {figure(first.mean)}; now it has {figure(again.mean)}, "
+                    f"and {'is still first' if place == 1 else f'rank {place}'}."
+                )
+        return said
 
 
 _SAID = {

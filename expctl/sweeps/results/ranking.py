@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from expctl.sweeps.trials import Trial
+from expctl.sweeps.space import Values
+from expctl.sweeps.sweep import LEADERS, Sweep
+from expctl.sweeps.trials import FINISHED, Trial, spelt
 
 _TRIALS_LISTED = 8
 
@@ -61,3 +63,18 @@ def rank(trials: Sequence[Trial], maximize: bool, seeds: int = 1) -> list[Standi
                 )
             )
     return sorted(standings, key=lambda s: (s.failed > 0, s.unfinished > 0, sign * s.mean))
+
+
+def confirmations(sweep: Sweep, explored: Sequence[Trial]) -> list[Values]:
+    """The leaders' values with each new seed, on all their splits; once the rest has ended."""
+    ended = all(trial.status in (*FINISHED, "failed") for trial in explored)
+    if not (sweep.options.confirm and ended and len(explored) >= sweep.size):
+        return []
+    due = (
+        trial.values | {"seed": sweep.new_seed + n}
+        for leader in rank(explored, sweep.maximize, sweep.seeds)[:LEADERS]
+        for n in range(sweep.options.confirm)
+        for trial in explored
+        if trial.group == spelt(leader.values)
+    )
+    return list({spelt(values): values for values in due}.values())

@@ -16,10 +16,12 @@ def sweep_report(findings: Findings) -> RunSet:
             trial.objective,
             findings.runs[trial.number],
             trial.error or "",
+            trial.confirms,
         )
         for trial in findings.trials
     ]
-    is_grouped = sweep.seeds > 1 or any(len(group.repeats) > 1 for group in findings.groups)
+    repeated = any(len(group.repeats) > 1 for group in findings.groups)
+    is_grouped = sweep.seeds > 1 or repeated or findings.before
     return RunSet(
         title=sweep.name,
         members=members,
@@ -28,4 +30,6 @@ def sweep_report(findings: Findings) -> RunSet:
         groups=findings.groups,
         table=findings.table if is_grouped and findings.groups else None,
         remark=findings.note,
+        effects=findings.effects,
+        before=findings.before.table if findings.before else None,
     )

@@ -17,7 +17,7 @@ from expctl.sweeps.results.ranking import Standing
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import Trial
 
-_INTERNAL = ("curve", "leftover")
+_INTERNAL = ("curve", "rungs", "leftover")
 
 
 def write_summary(findings: Findings, status: str) -> None:
@@ -34,7 +34,9 @@ def write_summary(findings: Findings, status: str) -> None:
         "size": sweep.size,
         "trials": [{key: row[key] for key in row if key not in _INTERNAL} for row in rows],
         "ranking": list(_standings(findings)),
+        "ranking_before": findings.before and list(_standings(findings.before)),
         "note": findings.note,
+        "effects": [dataclasses.asdict(effect) for effect in findings.effects],
     }
     write_record(folder / SUMMARY, summary)
     write_file(folder / TABLE, _table(sweep, trials, ranking))
@@ -42,8 +44,10 @@ def write_summary(findings: Findings, status: str) -> None:
         write_file(folder / MARKDOWN, findings.table.markdown())
         write_file(folder / LATEX, latex(findings.table))
     # Of one experiment's folds none is the best: they only differ in their records.
-    if ranking and (ranking[0].values or not any(map(_is_fold, trials[0].values))):
+    if findings.has_winner and (ranking[0].values or not any(map(_is_fold, trials[0].values))):
         write_file(folder / BEST, _best(folder, sweep, trials[ranking[0].trials[0]]))
+    elif ranking and not findings.has_winner:
+        (folder / BEST).unlink(missing_ok=True)
 
 
 def _standings(findings: Findings) -> Iterator[dict[str, Any]]:
@@ -58,18 +62,24 @@ def _standings(findings: Findings) -> Iterator[dict[str, Any]]:
 
 def _table(sweep: Sweep, trials: Sequence[Trial], ranking: Sequence[Standing]) -> str:
     places = {number: place for place, s in enumerate(ranking, 1) for number in s.trials}
-    keys = [axis.key for axis in sweep.axes]
+    keys = shown_keys(sweep, trials)
     scores = list(dict.fromkeys(name for trial in trials for name in trial.scores))
     rows = [
         [
             *(trial.number, places.get(trial.number), trial.status),
-            *(trial.values[key] for key in keys),
+            *(trial.values.get(key) for key in keys),
             *(trial.scores.get(name) for name in scores),
             *(trial.seconds, trial.error),
         ]
         for trial in trials
     ]
     return as_csv(["trial", "rank", "status", *keys, *scores, "seconds", "error"], rows)
+
+
+def shown_keys(sweep: Sweep, trials: Sequence[Trial]) -> list[str]:
+    """The swept keys, and the seed where leaders are trained again."""
+    again = ["seed"] if any(trial.confirms for trial in trials) else []
+    return list(dict.fromkeys([*(axis.key for axis in sweep.axes), *again]))
 
 
 def _is_fold(key: str) -> bool:

@@ -8,13 +8,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from expctl.core.streams import VALIDATION
+from expctl.runs.compare.effects import sentence
 from expctl.runs.compare.table import ScoreTable
 from expctl.runs.display.log import write_line
 from expctl.runs.display.summary import Grid, duration, figure, setting
 from expctl.sweeps.folder import BEST, LATEX, MARKDOWN, TABLE
 from expctl.sweeps.results.findings import Findings
+from expctl.sweeps.results.summary import shown_keys
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import Trial
+from expctl.sweeps.turns.ladder import rung_epoch, worth_pausing
 from expctl.sweeps.workers.base import Progress
 
 _RANKED_ROWS = 20
@@ -26,7 +30,9 @@ def heading(sweep: Sweep) -> str:
     goal = "highest" if sweep.maximize else "lowest"
     ranked = f", for the {goal} {sweep.objective}" if sweep.objective else ""
     trials = f"{sweep.size:,} trial{'s' * (sweep.size != 1)}"
-    return f"{sweep.name}: a {kind} of {trials}, {sweep.workers} at a time{ranked}"
+    trials += " with halving" * sweep.halves
+    again = f"; then the leaders again, {sweep.options.confirm}× each" * bool(sweep.options.confirm)
+    return f"{sweep.name}: a {kind} of {trials}, {sweep.workers} at a time{ranked}{again}"
 
 
 def outline(sweep: Sweep) -> str:
@@ -94,11 +100,10 @@ class SweepView:
     def ended(self, trial: Trial) -> None:
         del self._progress[trial.number]
         if not self._is_live:
-            score = (
-                ""
-                if trial.objective is None
-                else f"{self._sweep.objective} {figure(trial.objective)}"
-            )
+            name, value = self._sweep.objective, trial.objective
+            if trial.status == "paused" and trial.curve:
+                name, value = f"{VALIDATION}.{self._sweep.pruned_by}", trial.curve[-1]
+            score = "" if value is None else f"{name} {figure(value)}"
             parts = (f"trial {trial.number} {trial.status}", _values(trial), score, trial.error)
             write_line(sys.stderr, "  ".join(filter(None, parts)))
 
@@ -109,10 +114,11 @@ class SweepView:
             self._trials,
             key=lambda t: (t.status != "running", t.objective is None, sign * (t.objective or 0)),
         )
-        keys = [axis.key for axis in self._sweep.axes]
+        keys = shown_keys(self._sweep, self._trials)
         rows = [
             [
-                *(str(trial.number), trial.status, *(setting(trial.values[key]) for key in keys)),
+                *(str(trial.number), trial.status),
+                *(setting(trial.values[key]) if key in trial.values else "" for key in keys),
                 self._progress.get(trial.number) or duration(trial.seconds),
                 figure(trial.objective),
             ]
@@ -125,6 +131,10 @@ class SweepView:
     def conclude(self, findings: Findings) -> None:
         ranking, folder = findings.ranking, findings.folder
         lines = ["", *_results(findings)] if findings.groups else []
+        if before := findings.before:
+            lines = ["", *_results(before, noted=False), "", "The leaders again:", *lines]
+        for said in filter(None, [sentence(findings.effects), _idle_halving(findings)]):
+            lines += ["", textwrap.fill(said, 100)]
         failed = [trial for trial in self._trials if trial.status == "failed"]
         lines += ["", "Failed:"] if failed else []
         lines += [f"  trial {t.number}  {_values(t)}: {t.error}" for t in failed[:_FAILURES_SHOWN]]
@@ -132,14 +142,26 @@ class SweepView:
         if findings.groups:
             lines.append(f"The table is in {folder / LATEX} and {MARKDOWN}")
         # The best of one experiment's seeds or folds is only the luckiest.
-        if ranking and ranking[0].values:
+        if findings.has_winner and ranking[0].values:
             if not self._sweep.folds:
                 lines.append(f"The best trial's files are in {folder / str(ranking[0].trials[0])}")
             lines.append(f"Run the best again with: expctl {shlex.quote(str(folder / BEST))}")
         write_line(sys.stdout, "\n".join(lines))
 
 
-def _results(findings: Findings) -> list[str]:
+def _idle_halving(findings: Findings) -> str | None:
+    """Trials whose length is in updates may turn out to end before the first rung."""
+    lengths = [len(t.curve) for t in findings.explored if t.status == "completed"]
+    first = rung_epoch(findings.sweep.options.prune_after, 0)
+    if not (findings.sweep.halves and lengths) or worth_pausing(first, max(lengths)):
+        return None
+    return (
+        f"Halving saved nothing, since every trial ended by epoch {max(lengths)}. "
+        "Lower sweep.prune_after, or make epochs shorter with sgd.validate_every."
+    )
+
+
+def _results(findings: Findings, *, noted: bool = True) -> list[str]:
     """The ranking and what to make of it, or every score if there is only one experiment."""
     groups, ranking = findings.groups, findings.ranking
     if len(groups) == 1 and not groups[0].values:
@@ -158,4 +180,4 @@ def _results(findings: Findings) -> list[str]:
     lines = [grid.plain()]
     if len(groups) > _RANKED_ROWS:
         lines.append(f"and {len(groups) - _RANKED_ROWS} more, in {TABLE}")
-    return lines + (["", textwrap.fill(findings.note, 100)] if findings.note else [])
+    return lines + (["", textwrap.fill(findings.note, 100)] if noted and findings.note else [])

@@ -23,6 +23,9 @@ class TrialTask:
     prune_after: int
     medians: list[float]
     """For each epoch, the validation value that the trial must have reached."""
+    halves: bool = False
+    pause_at: int | None = None
+    """The epoch after which the trial waits to be compared with the others."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from expctl.runs.monitor import Monitor, Result, Stopped
 from expctl.runs.records.stored import open_run
 from expctl.runs.training_results import EpochResult
 from expctl.sweeps.trials import Outcome, own_run, scored
+from expctl.sweeps.turns.ladder import rung_epoch, worth_pausing
 from expctl.sweeps.workers.base import Progress, Tell, TrialTask
 
 _QUIET_SECONDS = 0.2
@@ -29,11 +30,15 @@ class _Pruned(Stopped):
     """The trial is too far behind."""
 
 
+class _Paused(Stopped):
+    """The trial has reached its rung."""
+
+
 class _TrialMonitor(Monitor):
-    """Reports a trial's progress, and prunes the trial if it falls behind the earlier ones."""
+    """Reports a trial's progress, and stops it at its rung or if it falls behind the median."""
 
     def __init__(self, task: TrialTask, tell: Tell) -> None:
-        self.curve: list[float] = []
+        self._values: list[float | None] = []
         self._task = task
         self._tell = tell
         self._best = max if task.maximize else min
@@ -66,16 +71,29 @@ class _TrialMonitor(Monitor):
         self._judge(epochs)
 
     def note_curve(self, epochs: Sequence[EpochResult]) -> None:
-        values = ((epoch.validation or {}).get(self._task.pruned_by or "") for epoch in epochs)
-        if finite := [value for value in values if value is not None and math.isfinite(value)]:
-            self.curve = list(itertools.accumulate(finite, self._best))
+        if (node := self._task.pruned_by) and any(node in (e.validation or {}) for e in epochs):
+            self._values = [(epoch.validation or {}).get(node) for epoch in epochs]
+
+    @property
+    def curve(self) -> list[float]:
+        return list(itertools.accumulate(_finite(self._values), self._best))
+
+    def rungs(self, *, ended: bool) -> list[float | None]:
+        """The best value so far at each rung that was reached, and then at the trial's end."""
+        done, first = len(self._values), self._task.prune_after
+        epochs = (rung_epoch(first, rung) for rung in itertools.count())
+        reached = [*itertools.takewhile(lambda epoch: epoch <= done, epochs), *[done] * ended]
+        return [self._best(_finite(self._values[:epoch]), default=None) for epoch in reached]
 
     def _judge(self, epochs: Sequence[EpochResult]) -> None:
         task, node = self._task, self._task.pruned_by
         if node is None or self._command != self._judged:
             return
-        self.curve = []
-        self.note_curve(epochs)
+        self._values = [(epoch.validation or {}).get(node) for epoch in epochs]
+        if (rung := task.pause_at) and rung <= len(epochs):
+            if worth_pausing(rung, self._max_epochs):
+                raise _Paused(f"paused by its sweep after epoch {len(epochs)}")
+            return
         done = len(self.curve)
         if max(task.prune_after, 1) <= done <= min(len(task.medians), self._max_epochs - 1):
             own, median = self.curve[-1], task.medians[done - 1]
@@ -83,6 +101,10 @@ class _TrialMonitor(Monitor):
                 raise _Pruned(
                     f"after epoch {done}, {node} was {own:.4g} and the median {median:.4g}"
                 )
+
+
+def _finite(values: Sequence[float | None]) -> list[float]:
+    return [value for value in values if value is not None and math.isfinite(value)]
 
 
 def run_trial(task: TrialTask, tell: Tell = lambda _progress: None) -> Outcome:
@@ -93,13 +115,16 @@ def run_trial(task: TrialTask, tell: Tell = lambda _progress: None) -> Outcome:
             outcome = scored(_results(task, monitor), task.objective, task.maximize)
     except _Pruned as pruned:
         outcome = Outcome("pruned", error=str(pruned))
+    except _Paused:
+        outcome = Outcome("paused", error=f"after epoch {task.pause_at}")
     except Interrupted as interruption:
         outcome = Outcome("interrupted", error=str(interruption))
     except ExpctlError as error:
         outcome = Outcome("failed", error=str(error))
     except Exception as error:
         outcome = Outcome("failed", error=traceback.format_exception_only(error)[-1].strip())
-    return replace(outcome, seconds=time.monotonic() - start, curve=monitor.curve)
+    rungs = monitor.rungs(ended=outcome.status == "completed") if task.halves else []
+    return replace(outcome, seconds=time.monotonic() - start, curve=monitor.curve, rungs=rungs)
 
 
 def _results(task: TrialTask, monitor: _TrialMonitor) -> list[Result]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice, pairwise
 
 from expctl.core.errors import MalformedData, NeedsReaderKey
@@ -83,7 +84,8 @@ class _Guess:
     lines: Sequence[str]
 
     @classmethod
-    def of(cls, lines: Sequence[str], separator: str, quotes: bool) -> "_Guess":
+    @lru_cache(8)  # A check opens its file many times, and a sweep does for each trial.
+    def of(cls, lines: tuple[str, ...], separator: str, quotes: bool) -> "_Guess":
         rows = []
         with suppress(csv.Error), long_cells():
             for end, cells in records(lines, separator, quotes):
@@ -229,7 +231,7 @@ def _guesses(file: TextFile) -> list[_Guess]:
         lines[0], separators = "\n", said[1] if said[1] in separators else separators
     present = [mark for mark in separators if mark == SPACES or any(mark in line for line in lines)]
     absent = [mark for mark in separators if mark not in present]
-    tried = (_Guess.of(lines, mark, file.quotes is not False) for mark in present + absent[:1])
+    tried = (_Guess.of(tuple(lines), m, file.quotes is not False) for m in present + absent[:1])
     if not (guesses := [guess for guess in tried if guess.rows]):
         raise MalformedData(f"{file.path} holds no records")
     return guesses
