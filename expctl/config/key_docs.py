@@ -1,6 +1,7 @@
 """What each key means, from the options classes: for `--help` and the reference."""
 
 import inspect
+import json
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
@@ -47,8 +48,9 @@ def key_docs(
 
 def choices(kinds: Any) -> list[str]:
     """The words that a value of these types can be."""
-    words = [str(word) for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)]
-    return words + (["true", "false"] if bool in kinds else [])
+    values = [value for kind in kinds if get_origin(kind) is Literal for value in get_args(kind)]
+    values += [True, False] if bool in kinds else []
+    return [json.dumps(value) if isinstance(value, bool) else str(value) for value in values]
 
 
 def _share_a_base(first: type[Options], second: type[Options]) -> bool:
@@ -83,4 +85,6 @@ def _default(field: FieldInfo) -> str:
         return ""
     if isinstance(value, str) and (not value.isprintable() or value != value.strip() or not value):
         return '"' + value.encode("unicode_escape").decode() + '"'
+    if isinstance(value, dict):
+        return json.dumps(value)
     return dump_yaml([value]).strip()[1:-1].strip("'")

@@ -1,6 +1,8 @@
 import runpy
 from pathlib import Path
 
+import yaml
+
 from expctl.actions import ACTIONS
 from expctl.config.key_docs import key_docs
 from expctl.config.schema import Experiment
@@ -17,3 +19,8 @@ def test_the_reference_is_current():
 def test_every_key_is_explained():
     docs = [doc for options in (Experiment, *ACTIONS.values()) for doc in key_docs(options)]
     assert [doc.key for doc in docs if not doc.meaning] == []
+
+
+def test_a_default_that_is_a_mapping_can_be_pasted():
+    [default] = [doc.default for doc in key_docs(ACTIONS["svd"]) if doc.key == "keep"]
+    assert yaml.safe_load(default) == ACTIONS["svd"]().keep

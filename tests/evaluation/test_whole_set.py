@@ -176,8 +176,8 @@ def install(monkeypatch):
 
 
 def test_the_manuals_metric_is_one_file_and_hides_a_built_in(install):
-    page = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text("utf-8")
-    [code] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    page = (Path(__file__).parents[2] / "docs" / "extending.md").read_text("utf-8")
+    [code] = re.findall(r"```python\n# lab/metrics.py\n(.*?)```", page, re.DOTALL)
     install("expctl.metrics", "mae = lab_metrics:ErrorQuantile", code)
     data = data_set(a=per_record(X[:, 0]), b=per_record(X[:, 1:]))
     model = model_of({"mae": "mae(a, b, q=0.9)"}, data.streams)
