@@ -13,6 +13,7 @@ import pyarrow as pa
 from expctl import backends
 from expctl.actions.context.stored_models import with_reader_keys
 from expctl.actions.write.outputs import describe_output, input_rows
+from expctl.backends.advice import explained_errors
 from expctl.core.errors import ExpctlError, Refusal, suggestion
 from expctl.core.files import replacing
 from expctl.core.settings import Settings
@@ -103,8 +104,9 @@ class Predictions:
 
     def _compute(self, writer: Writer) -> None:
         backends.start(self._settings, Communicator())
-        for minibatch in self._minibatches():
-            writer.write(minibatch)
+        with explained_errors():
+            for minibatch in self._minibatches():
+                writer.write(minibatch)
         writer.finish()
 
     def _minibatches(self) -> Iterator[Minibatch]:

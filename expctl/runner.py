@@ -11,6 +11,7 @@ from typing import Any
 from expctl import backends
 from expctl.actions.base import Command
 from expctl.actions.context.job import Job
+from expctl.backends.advice import explained_errors
 from expctl.config.yaml_files import dump_yaml
 from expctl.core.errors import Problem, Refusal
 from expctl.core.plugins import naming_plugins, plugins_in_use
@@ -67,7 +68,7 @@ def run_plan(
         ending = RunEnding(settings, began, records, screen)
         tracer = markers.ProgressTracer(run.count) if shown and settings.progress_tracing else None
         watchers = [records.recorder, screen.monitor, tracer, monitor] if records else []
-        with ending.recorded(), ranks.sharing_faults(), naming_plugins():
+        with ending.recorded(), ranks.sharing_faults(), naming_plugins(), explained_errors():
             run.walk(records, Monitors(ending, run.count, *watchers))
     return run.results
 

@@ -4,6 +4,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from expctl.backends.advice import explained_errors
+
 undo = ExitStack()
 """Takes back what the backend has changed in the process, when a `borrowed_process` ends."""
 _borrowers: list[object] = []
@@ -19,7 +21,8 @@ def borrowed_process() -> Iterator[None]:
     with _borrowing:
         _borrowers.append(borrower := object())
     try:
-        yield
+        with explained_errors():
+            yield
     finally:
         with _borrowing:
             _borrowers.remove(borrower)

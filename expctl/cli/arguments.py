@@ -306,6 +306,15 @@ class SchemaArguments(WithPlugins):
     summary = "print the JSON Schema of experiment files, for editors"
 
 
+@dataclass(frozen=True, kw_only=True)
+class DoctorArguments(Arguments):
+    """List the devices and libraries, and train four small networks on each device."""
+
+    subcommand = "doctor"
+    summary = "check that this machine's CPU and GPUs train correctly"
+    epilog = "exit status: 0 if every device trains, or else 1"
+
+
 SUBCOMMANDS: dict[str, type[Arguments]] = {
     arguments.subcommand: arguments
     for arguments in (
@@ -320,6 +329,7 @@ SUBCOMMANDS: dict[str, type[Arguments]] = {
         ImportArguments,
         CacheArguments,
         SchemaArguments,
+        DoctorArguments,
     )
 }
 

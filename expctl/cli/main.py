@@ -12,6 +12,7 @@ from contextlib import suppress
 from expctl.cli.arguments import SUBCOMMANDS, split_subcommand
 from expctl.cli.flags import Arguments, WithPlugins
 from expctl.core.errors import ExpctlError, Problem, Refusal
+from expctl.core.memory import explained_memory_limit
 from expctl.core.plugins import naming_plugins, plugin_hashes
 from expctl.core.signals import Interrupted
 from expctl.parallel.communicator import Communicator
@@ -27,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with early_warnings(), naming_plugins():
+        with explained_memory_limit(), early_warnings(), naming_plugins():
             status = _dispatch(_parsed(words)) if launched_as() is None else _on_a_rank(words)
         sys.stdout.flush()
     except Refusal as refusal:

@@ -7,6 +7,7 @@ from expctl.core.errors import Refusal
 from expctl.sweeps.prepare import prepare
 from expctl.sweeps.run import make_workers
 from expctl.sweeps.space import grid
+from tests.backends import mock_cuda
 
 
 def sweep_of(file, *arguments):
@@ -151,7 +152,7 @@ def test_refusals(tiny, arguments, says):
 def test_four_trials_share_eight_cores_or_the_gpus(
     tiny, monkeypatch, gpus, arguments, workers, threads
 ):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", gpus)
+    mock_cuda.usable(monkeypatch, gpus)
     monkeypatch.setattr("expctl.sweeps.workers.placement.usable_cores", lambda: set(range(8)))
     sweep = sweep_of(tiny(), "seed=range(4)", *arguments)
     assert (sweep.workers, sweep.trial_config({"seed": 0}, Path())["cpu_threads"]) == (
@@ -168,6 +169,6 @@ def test_a_launcher_from_a_group_file_of_the_users(tiny):
 
 
 def test_each_worker_gets_its_own_gpu(tiny, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    mock_cuda.usable(monkeypatch, "3,5")
     workers = make_workers(sweep_of(tiny(), "seed=range(4)"), Path("out"))
     assert [worker.gpu for worker in workers] == ["3", "5"]

@@ -2,16 +2,14 @@
 
 import logging
 import os
-import shutil
-import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
 import tensorflow as tf
 
+from expctl.backends import advice, cuda
 from expctl.backends.hardware import Gpu, Hardware
 from expctl.backends.process import undo
 from expctl.backends.tf.private import is_deterministic, set_deterministic
@@ -39,17 +37,16 @@ def choose_gpu(device: str | int, gpus: Sequence[Gpu], local_rank: int) -> int |
 
 def configure(settings: Settings, threads: int, local_rank: int) -> Hardware:
     physical = tf.config.list_physical_devices("GPU")
-    gpus = tuple(_describe(index, device) for index, device in enumerate(physical))
-    if not gpus and settings.device != "cpu" and _driver_memory():
-        logger.warning(
-            "This host has a GPU that TensorFlow cannot use. Install expctl with its gpu extra, "
-            "or set device=cpu."
-        )
+    gpus = tuple(usable_gpus().values())
+    if not gpus and settings.device != "cpu" and (reason := advice.why_no_gpu()):
+        logger.warning("%s", reason)
     chosen = choose_gpu(settings.device, gpus, local_rank)
     # Read at the first op. Without it, a session could not have a pool of its own size.
     if _OWN_POOLS not in os.environ:
         os.environ[_OWN_POOLS] = "1"
         undo.callback(os.environ.pop, _OWN_POOLS, None)
+    if chosen is not None and (doubt := advice.doubt(gpus[chosen])):
+        logger.warning("%s", doubt)
     with suppress(RuntimeError):  # Too late, in a process that has already computed something.
         tf.config.threading.set_intra_op_parallelism_threads(threads)
         tf.config.threading.set_inter_op_parallelism_threads(min(threads, 2))
@@ -112,22 +109,13 @@ def half_type() -> tf.DType:
     return tf.float16 if old else tf.bfloat16
 
 
-def _describe(index: int, device: tf.config.PhysicalDevice) -> Gpu:
-    details = tf.config.experimental.get_device_details(device)
-    name = details.get("device_name", device.name)
-    capability = ".".join(map(str, details.get("compute_capability", "?")))
-    return Gpu(index, name, capability, _driver_memory().get(name))
-
-
-@cache
-def _driver_memory() -> dict[str, int]:
-    """Bytes of memory by GPU name, from NVIDIA's driver; TensorFlow does not tell."""
-    if not (program := shutil.which("nvidia-smi")):
-        return {}
-    query = [program, "--query-gpu=name,memory.total", "--format=csv,noheader,nounits"]
-    try:
-        lines = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True).stdout
-        rows = [line.rpartition(",") for line in lines.splitlines()]
-        return {name.strip(): int(mebibytes) * 2**20 for name, _, mebibytes in rows}
-    except (OSError, ValueError, subprocess.SubprocessError):
-        return {}
+def usable_gpus() -> dict[int, Gpu]:
+    """TensorFlow's GPUs, by their places among the driver's cards."""
+    found = {}
+    for index, device in enumerate(tf.config.list_physical_devices("GPU")):
+        details, place = tf.config.experimental.get_device_details(device), device.name.split(":")
+        name = details.get("device_name", device.name)
+        capability = ".".join(map(str, details.get("compute_capability", "?")))
+        sizes = (card.memory_bytes for card in cuda.driver().cards if card.name == name)
+        found[int(place[-1])] = Gpu(index, name, capability, next(sizes, None))
+    return found

@@ -1,29 +1,25 @@
 """How many trials run at once, and on which cores or GPU."""
 
+import logging
 import os
-import subprocess
 from typing import Any
 
+from expctl.backends.survey import survey
 from expctl.config.hydra.launchers import HydraLauncher
 from expctl.core.cores import usable_cores
 from expctl.core.settings import Settings
 from expctl.sweeps.sweep import Sweep
+
+logger = logging.getLogger(__name__)
 
 _SEARCH_JOBS = 4
 """A search on a cluster learns from finished trials, so it does not start them all at once."""
 
 
 def visible_gpus() -> list[str]:
-    """What `CUDA_VISIBLE_DEVICES` calls each GPU, found without loading TensorFlow."""
-    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return [name for part in listed.split(",") if (name := part.strip()) not in ("", "-1")]
-    try:
-        query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-        return subprocess.check_output(
-            query, text=True, stderr=subprocess.DEVNULL, timeout=20
-        ).split()
-    except (OSError, subprocess.SubprocessError):
-        return []
+    """What `CUDA_VISIBLE_DEVICES` calls each GPU that TensorFlow can use."""
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return [listed.split(",")[place].strip() if listed else str(place) for place in survey().gpus]
 
 
 def share_machine(sweep: Sweep, settings: Settings) -> dict[str, Any]:
@@ -35,6 +31,8 @@ def share_machine(sweep: Sweep, settings: Settings) -> dict[str, Any]:
     cores, ranks = len(usable_cores()), settings.ranks or 1
     threads = settings.cpu_threads if settings.cpu_threads >= 0 else cores + settings.cpu_threads
     gpus = [] if settings.device == "cpu" else visible_gpus()
+    for doubt in [] if settings.device == "cpu" else survey().doubts:
+        logger.warning("%s", doubt)  # A trial's own warning goes only to its log.
     if settings.device == "cpu" or (settings.device == "auto" and not gpus):
         room = cores // (max(threads, 1) * ranks)
     else:

@@ -10,6 +10,7 @@ import queue
 import sys
 import threading
 
+from expctl.core.memory import explained_memory_limit
 from expctl.runs.records.folder import to_json
 from expctl.sweeps.trials import Outcome
 from expctl.sweeps.workers.base import Progress, TrialTask
@@ -38,4 +39,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with explained_memory_limit():
+        main()

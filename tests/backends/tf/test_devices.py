@@ -18,6 +18,7 @@ from expctl.data.columns import aligned_empty
 from expctl.graph.functions import OPS
 from expctl.training.checkpoints.encoding import encoded
 from expctl.training.state import StatePart, TrainingState
+from tests.backends import mock_cuda
 from tests.backends.every_op import FLAT, SEQUENCES, training, with_every_rule
 
 tf = devices.tf
@@ -76,7 +77,7 @@ def test_a_rank_sees_only_its_own_gpu_whose_memory_grows(monkeypatch):
         monkeypatch.setattr(
             tf.config.threading, f"set_{kind}_op_parallelism_threads", lambda _n: None
         )
-    monkeypatch.setattr(devices, "_driver_memory", lambda: {"Card": 2**34})
+    mock_cuda.install(monkeypatch, ("Card", 7, 0))
     hardware = devices.configure(Settings(), 1, local_rank=3)
     assert visible == growing == [cards[1]]
     assert (hardware.gpu, hardware.gpus[1]) == (1, Gpu(1, "Card", "7.0", 2**34))
@@ -85,7 +86,7 @@ def test_a_rank_sees_only_its_own_gpu_whose_memory_grows(monkeypatch):
 
 def test_a_gpu_that_tensorflow_cannot_use_names_the_extra(monkeypatch, caplog):
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda _kind: [])
-    monkeypatch.setattr(devices, "_driver_memory", lambda: {"Card": 2**34})
+    mock_cuda.install(monkeypatch, mock_cuda.A100, cudnn=None)
     with caplog.at_level(logging.WARNING):
         devices.configure(Settings(), 1, 0)
     assert "gpu extra" in caplog.text
