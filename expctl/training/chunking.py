@@ -12,6 +12,7 @@ from expctl.backends.tf.optimizers.step import TrainingStep
 from expctl.backends.tf.sharing import Sharing
 from expctl.evaluation.read_ahead import read_ahead
 from expctl.training.epochs import Epoch, EpochPlanner
+from expctl.training.padding import Padding
 from expctl.training.spec import TrainingSpec
 
 CHUNK_BYTES = 2**24
@@ -41,6 +42,7 @@ class ChunkReader:
         self._data, self._seed, self._order = spec.data, spec.settings.seed, planner.order
         self._triggers, self._accumulate = spec.triggers, spec.sgd.accumulate
         self._epoch_minibatches = (spec.sgd.validate_every or 0) * spec.sgd.accumulate
+        self._padding = Padding(self._order, step.layout.feeds)
 
     def pieces(
         self, epoch: Epoch, first: int, stop: int, meetings: Sequence[int] = ()
@@ -75,18 +77,17 @@ class ChunkReader:
         """Each piece's chunk with all of its records, fetched one ahead."""
 
         def read(piece: Piece) -> Chunk:
-            return self.pack(self.planner.updates(epoch, piece.first, piece.stop), piece.capacity)
+            updates = self.planner.updates(epoch, piece.first, piece.stop)
+            return self.pack(epoch, updates, piece.capacity)
 
         return read_ahead(read, pieces)
 
-    def pack(self, updates: Updates, capacity: int, ranks: int = 1) -> Chunk:
-        """The chunk of these updates, which hold the share of one of so many ranks."""
-        largest = int(updates.minibatches.sizes.max())
-        records = min(largest, len(self._data), self._order.epoch_samples)
-        chunk = self.step.layout.pack(
-            self._data, updates, self._seed, -(-records // ranks), capacity
-        )
-        return replace(chunk, sharing=self._sharing(largest, ranks))
+    def pack(self, epoch: Epoch, updates: Updates, capacity: int, ranks: int = 1) -> Chunk:
+        """The chunk of these updates of an epoch, which hold the share of one of so many ranks."""
+        layout, size = self.step.layout, int(updates.minibatches.sizes.max())
+        each = self._padding.capacity(epoch.minibatches, size, ranks) if layout.fixed else None
+        chunk = layout.pack(self._data, updates, self._seed, each, capacity)
+        return replace(chunk, sharing=self._sharing(size, ranks))
 
     def _sharing(self, size: int, ranks: int) -> Sharing:
         """It follows from the configured size, and so not from where a chunk begins or ends."""

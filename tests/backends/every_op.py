@@ -85,8 +85,8 @@ def training(terms, precision="float", **sgd):
     options = SgdOptions(max_epochs=1, minibatch_size=size, learning_rate=0.02, momentum=0.5, **sgd)
     spec = TrainingSpec(model, data, None, options, Settings(precision=precision), "model")
     planner, step = EpochPlanner(spec), TrainingStep(model.graph, data, spec.step_spec)
-    updates = planner.updates(planner.epoch(0, Control()), 0, 3)
-    chunk = ChunkReader(spec, planner, step).pack(updates, 3)
+    epoch = planner.epoch(0, Control())
+    chunk = ChunkReader(spec, planner, step).pack(epoch, planner.updates(epoch, 0, 3), 3)
     return Training(model.graph, step, step.first_state(model.tensors), chunk)
 
 

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 
 import numpy as np
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Frame
+from expctl.backends.tf.layouts.capacity import Capacity
 from expctl.backends.tf.layouts.packed import Packed
+from expctl.backends.tf.layouts.padded import Padded
 from expctl.backends.tf.numerics import Numerics
 from expctl.backends.tf.values import Sparse, Value, shaped
 from expctl.core.streams import Array, Shape
-from expctl.data.columns import Batch, Column, SparseRows
+from expctl.data.columns import Batch, Column, SparseRows, aligned_empty
 from expctl.data.dataset import DataSet
 from expctl.graph.node import Node
 
@@ -89,49 +92,89 @@ def feed_arrays(feeds: Iterable[Feed], batch: Batch) -> dict[str, Array]:
     return {key: x for feed in feeds for key, x in feed.arrays(batch[feed.name]).items()}
 
 
+def filled_arrays(
+    feeds: Iterable[Feed], batch: Batch, capacity: Capacity, minibatches: int = 1
+) -> dict[str, Array]:
+    """`feed_arrays`, as long as those of so many full minibatches."""
+    arrays = {}
+    for feed in feeds:
+        rows, offsets = minibatches * capacity.rows(feed.axis), minibatches * capacity.records + 1
+        for key, x in feed.arrays(batch[feed.name]).items():
+            arrays[key] = filled(x, offsets if key == f"offsets {feed.axis}" else rows)
+    return arrays
+
+
+def filled(x: Array, rows: int) -> Array:
+    """x with zeros after it, up to so many rows."""
+    if len(x) == rows:
+        return x
+    whole = aligned_empty((rows, *x.shape[1:]), x.dtype)
+    whole[: len(x)], whole[len(x) :] = x, 0
+    return whole
+
+
+def axis_lengths(feeds: Iterable[Feed], data: DataSet, records: Array) -> dict[str, Array]:
+    """The lengths of these records on each of the feeds' sequence axes."""
+    found = {feed.axis: data.lengths(feed.name) for feed in feeds if feed.axis}
+    return {
+        axis: np.ones_like(records) if lengths is None else lengths[records]
+        for axis, lengths in found.items()
+    }
+
+
 @dataclass(frozen=True)
 class Span:
     """Records `first` to `stop` of a chunk; all of them if there are no bounds.
 
-    With `fixed_rows`, copies of the last fill the span up to that many, so that its shape is fixed.
+    With a capacity, copies of the last fill the span up to it, so that its shape is fixed.
     """
 
     first: tf.Tensor | None = None
     stop: tf.Tensor | None = None
-    fixed_rows: int | None = None
+    capacity: Capacity | None = None
 
-    def of(self, x: tf.Tensor) -> tf.Tensor:
+    def of(self, x: tf.Tensor, axis: str | None = None) -> tf.Tensor:
+        """The span's part of x. With an axis, the bounds count its steps and not records."""
         if self.first is None or self.stop is None:
             return x
-        if self.fixed_rows is None:
+        if self.capacity is None:
             return x[self.first : self.stop]
-        return tf.gather(x, tf.minimum(self.first + tf.range(self.fixed_rows), self.stop - 1))
+        rows = self.first + tf.range(self.capacity.rows(axis))
+        return tf.gather(x, tf.minimum(rows, self.stop - 1))
 
 
 def open_feeds(
     feeds: Iterable[Feed], chunk: Mapping[str, tf.Tensor], span: Span, numerics: Numerics
 ) -> tuple[Frame, dict[str, Value]]:
     """The frame of one minibatch, and its streams' values."""
-    frame, inputs = Frame(numerics, records=1), {}
-    if not feeds and span.stop is not None:  # Only random draws depend on the records.
-        frame.records = span.fixed_rows or span.stop - span.first
+    frame, inputs, spans = Frame(numerics, records=1), {}, dict[str | None, Span]({None: span})
+    if span.capacity:
+        frame.records = span.capacity.records
+        frame.mask = tf.cast(span.first + tf.range(frame.records) < span.stop, numerics.dtype)
+    elif span.stop is not None:
+        frame.records = span.stop - span.first
     for feed in feeds:
-        rows = span
-        if feed.axis:
-            offsets = chunk[f"offsets {feed.axis}"]
-            if span.stop is not None:
-                offsets = offsets[span.first : span.stop + 1]
-                rows = Span(offsets[0], offsets[-1])
-            if feed.axis not in frame.layouts:
-                frame.layouts[feed.axis] = Packed(offsets[1:] - offsets[:-1])
-        value = tf.cast(rows.of(chunk[f"values {feed.name}"]), numerics.dtype)
-        frame.records = (
-            frame.layouts[feed.axis].records if feed.axis else span.fixed_rows or tf.shape(value)[0]
-        )
+        if feed.axis and feed.axis not in spans:
+            spans[feed.axis] = _open_axis(frame, feed.axis, chunk[f"offsets {feed.axis}"], span)
+        rows = partial(spans[feed.axis].of, axis=feed.axis)
+        value = tf.cast(rows(chunk[f"values {feed.name}"]), numerics.dtype)
+        if not span.capacity:
+            frame.records = frame.layouts[feed.axis].records if feed.axis else tf.shape(value)[0]
         if feed.width is None:
             inputs[feed.name] = shaped(value, feed.shape)
         else:
-            inputs[feed.name] = Sparse(rows.of(chunk[f"indices {feed.name}"]), value, feed.shape)
-    if span.fixed_rows:
-        frame.mask = tf.cast(span.first + tf.range(span.fixed_rows) < span.stop, numerics.dtype)
+            inputs[feed.name] = Sparse(rows(chunk[f"indices {feed.name}"]), value, feed.shape)
     return frame, inputs
+
+
+def _open_axis(frame: Frame, axis: str, offsets: tf.Tensor, span: Span) -> Span:
+    """Give the frame the axis's layout. The result is the span of its steps."""
+    lengths = span.of(offsets[1:]) - span.of(offsets[:-1])
+    frame.layouts[axis] = (
+        Padded(lengths, frame.mask > 0, span.capacity.room(axis))
+        if span.capacity and frame.mask is not None
+        else Packed(lengths)
+    )
+    if span.stop is None:
+        return span
+    return Span(tf.gather(offsets, span.first), tf.gather(offsets, span.stop), span.capacity)

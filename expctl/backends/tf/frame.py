@@ -83,6 +83,20 @@ class Frame:
             return 1
         return self.records if axis == RECORD or self.stepping else self.layouts[axis].row_count
 
+    def mask_of(self, axis: str | None) -> tf.Tensor | None:
+        """If a value on this axis has rows that are padding: 0 for those, and 1 for the others."""
+        if self.mask is None or axis in (None, RECORD):
+            return self.mask
+        return tf.cast(self.layouts[axis].real, self.mask.dtype)
+
+    def holds(self) -> tf.Tensor | None:
+        """Whether a compiled minibatch's results count. If not, it must run again without XLA.
+
+        They do not if it failed a requirement, or if an axis had no real row for padding to copy.
+        """
+        filled = [each.real[0] for each in self.layouts.values() if each.real is not None]
+        return tf.reduce_all([*self.required, *filled]) if self.required or filled else None
+
     def positions(self, axis: str | None) -> tf.Tensor:
         """Each row's step in its whole sequence, of which the minibatch may hold a window."""
         layout = self.layouts[axis]
@@ -97,16 +111,18 @@ class Frame:
             return seeds.records if axis else seeds.shared[None]
         if self.stepping:
             return self.stepping_seeds
-        return step_seeds(self.layouts[axis].spread(seeds.records), self.positions(axis))
+        # A GPU gathers no unsigned numbers.
+        spread = self.layouts[axis].spread(tf.bitcast(seeds.records, tf.int32))
+        return step_seeds(tf.bitcast(spread, tf.uint32), self.positions(axis))
 
     def total(self, node: Node, value: Value) -> tuple[tf.Tensor, tf.Tensor]:
         """The sum of a node over the real samples, and their count."""
         x = dense(value)
         x = tf.reshape(x if node.axis else tf.repeat(x, self.records, axis=0), [-1])
-        if (mask := self.counted.get(node.name, self.mask)) is None:
+        if (mask := self.counted.get(node.name, self.mask_of(node.axis))) is None:
             return tf.reduce_sum(x), tf.cast(self.rows(node.axis or RECORD), x.dtype)
         mask = tf.cast(mask, x.dtype)
-        total = tf.reduce_sum(x * mask)
+        total = tf.reduce_sum(tf.where(mask > 0, x, 0) if self.compiled else x * mask)
         if node.name in self.uncounted:
             total += tf.cast(self.uncounted[node.name], x.dtype)
         return total, tf.reduce_sum(mask)
@@ -204,6 +220,11 @@ def lowering(
         return defined
 
     return register
+
+
+def is_built_in(op: Op) -> bool:
+    """Whether the op is computed by this package, and not by a plugin's lowering."""
+    return op.name in LOWERINGS and _lowering_of(op) is LOWERINGS[op.name]
 
 
 def has_lowering(op: Op) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.core.protobuf.config_pb2 import CallableOptions
 from tensorflow.python.framework import config
 
@@ -20,6 +21,12 @@ def set_deterministic(enabled: bool) -> None:
 def never_inlined(function: Callable[..., Any]) -> Any:
     """The function as a graph of its own, which TensorFlow does not merge into its caller's."""
     return tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
+
+
+def overwritten(x: tf.Tensor, first: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    """Under XLA, x with other rows from `first` on. The public way to that is a scatter."""
+    corner = tf.stack([first, *[0] * (x.shape.rank - 1)])
+    return tf.ensure_shape(xla.dynamic_update_slice(x, rows, corner), x.shape)
 
 
 def call_flat(concrete: Any, arguments: Sequence[tf.Tensor]) -> Any:

@@ -63,9 +63,9 @@ def free_loops(nodes: Nodes) -> Nodes:
         origins.setdefault(node.axis, node.name)
     changed = {}
 
-    def add(owner: Node, part: str, op: Op, source: str, axis: str | None) -> str:
+    def add(owner: Node, part: str, op: Op, source: str, axis: str | None, **attrs: int) -> str:
         name = f"{owner.name}~{part}"
-        changed[name] = Node(name, op.name, (source,), shape=(), axis=axis)
+        changed[name] = Node(name, op.name, (source,), attrs, shape=(), axis=axis)
         return name
 
     for name, node in nodes.items():
@@ -75,13 +75,15 @@ def free_loops(nodes: Nodes) -> Nodes:
             changed[name] = replace(node, inputs=tuple(inputs))
         elif node.is_a(attend):
             query, keys, values = node.inputs
-            inputs = [query, add(node, "keys", fused.memory, keys, RECORD)]
-            inputs.append(add(node, "values", fused.memory, values, RECORD))
+            heads = node.attrs["kv_heads"] or node.attrs["heads"]
+            inputs = [query, add(node, "keys", fused.memory, keys, RECORD, heads=heads)]
+            inputs.append(add(node, "values", fused.memory, values, RECORD, heads=heads))
             inputs.append(add(node, "length", fused.memory_length, keys, RECORD))
             if node.attrs["causal"]:
                 inputs.append(add(node, "step", sequence_position, origins[node.axis], node.axis))
             op = fused.attend_dropping if node.attrs["dropout"] else attend
-            changed[name] = replace(node, op=op.name, inputs=tuple(inputs))
+            attrs = {**node.attrs, "own_axis": nodes[keys].axis == node.axis}
+            changed[name] = replace(node, op=op.name, inputs=tuple(inputs), attrs=attrs)
     return nodes | changed
 
 

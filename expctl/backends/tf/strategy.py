@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from expctl.backends.tf.devices import on_gpu
 from expctl.backends.tf.feeds import Feed
+from expctl.backends.tf.frame import has_lowering, is_built_in
 from expctl.graph.node import Node
 
 _WIDE_STREAM = 10_000
@@ -14,12 +15,35 @@ _BLOCK, _MOST_BLOCKS = 96 * 1024, 8
 
 
 def compiles_whole(nodes: Iterable[Node], feeds: Iterable[Feed]) -> bool:
-    """Whether XLA gets the whole loop. It needs fixed shapes, and oneDNN beats its convolutions."""
-    one_hot, gpu = all(feed.width in (None, 1) for feed in feeds), on_gpu()
-    return one_hot and all(
-        not node.is_sequence and node.definition.fixed_shape and (gpu or not node.definition.slides)
-        for node in nodes
+    """Whether XLA gets the whole loop, with every minibatch padded to one size.
+
+    On a CPU padding costs time, and oneDNN beats XLA's convolutions.
+    """
+    named = {node.name: node for node in nodes}
+    if not all(_takes_padding(node, named) for node in named.values()):
+        return False
+    return on_gpu() or (
+        all(feed.width in (None, 1) for feed in feeds)
+        and all(
+            not node.is_sequence and node.definition.fixed_shape and not node.definition.slides
+            for node in named.values()
+        )
     )
+
+
+def compiles_scoring(nodes: Iterable[Node]) -> bool:
+    """Whether XLA gets a minibatch that is scored, or a step of generation."""
+    named = {node.name: node for node in nodes}
+    return on_gpu() and all(_takes_padding(node, named) for node in named.values())
+
+
+def _takes_padding(node: Node, nodes: Mapping[str, Node]) -> bool:
+    """A plugin's lowering that looks at other rows could take padding for samples."""
+    op = node.definition
+    if is_built_in(op) or not has_lowering(op):
+        return True
+    leaves_axis = any(nodes[x].is_sequence and nodes[x].axis != node.axis for x in node.inputs)
+    return op.stepwise and not (op.whole_inputs or leaves_axis)
 
 
 def compiles_update(weights: int) -> bool:

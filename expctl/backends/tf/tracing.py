@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from expctl.backends.tf import devices
+from expctl.backends.tf import devices, scatters
 from expctl.backends.tf.pools import SideBySide
 from expctl.backends.tf.private import call_flat, never_inlined
 from expctl.core.errors import ExpctlError
@@ -47,7 +47,7 @@ class Traced:
         phase: Phase,
         side_by_side: bool = False,
     ) -> None:
-        with spending("compiling"):
+        with spending("compiling"), scatters.avoided(xla and devices.on_gpu()):
             traced = tf.function(function, autograph=False, jit_compile=xla)
             self.concrete = traced.get_concrete_function(*specs)
             self._own = SideBySide(self.concrete, devices.cpu_threads()) if side_by_side else None
@@ -106,6 +106,7 @@ def traced(
     side_by_side: bool = False,
 ) -> Traced:
     """The function traced for these specs, or an earlier one that had the same key."""
+    key = key, devices.on_gpu()
     _traced[key] = (
         _traced.pop(key) if key in _traced else Traced(function, specs, xla, phase, side_by_side)
     )

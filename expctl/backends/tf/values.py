@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
+from expctl.backends.tf.scatters import gather, segment_sum
 from expctl.core.streams import Shape
 
 
@@ -38,13 +39,18 @@ def dense(value: Value) -> tf.Tensor:
         flat = tf.one_hot(value.indices[:, 0], size, dtype=value.values.dtype) * value.values
     else:
         cells = value.indices + size * tf.range(rows)[:, None]
-        flat = tf.math.unsorted_segment_sum(value.values, cells, rows * size)
+        flat = segment_sum(value.values, cells, rows * size)
     return tf.reshape(flat, [rows, *value.shape])
 
 
 def row_count(value: Value) -> tf.Tensor | int:
     tensor = value.indices if isinstance(value, Sparse) else value
     return tensor.shape[0] or tf.shape(tensor)[0]
+
+
+def sizes(x: tf.Tensor) -> list[tf.Tensor | int]:
+    """The shape, with a tensor for each size that is not known before the run."""
+    return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)]
 
 
 def map_rows(change: Callable[[tf.Tensor], tf.Tensor], value: Value) -> Value:
@@ -57,9 +63,9 @@ def map_rows(change: Callable[[tf.Tensor], tf.Tensor], value: Value) -> Value:
 def take(value: Value, rows: tf.Tensor, present: tf.Tensor | None = None) -> Value:
     """The value's rows of these numbers; zeros where `present` is false, whatever the number."""
     if present is None:
-        return map_rows(lambda x: tf.gather(x, rows), value)
+        return map_rows(lambda x: gather(x, rows), value)
     shifted = tf.where(present, rows + 1, 0)
-    return map_rows(lambda x: tf.gather(pad_rows(x, 1, 0), shifted), value)
+    return map_rows(lambda x: gather(pad_rows(x, 1, 0), shifted), value)
 
 
 def pad_rows(x: tf.Tensor, before: tf.Tensor | int, after: tf.Tensor | int) -> tf.Tensor:

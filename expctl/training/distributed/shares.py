@@ -55,7 +55,7 @@ class Share:
             whole.starts[joined],
             whole.dropout[held],
         )
-        return cls(piece, reader.pack(own, piece.capacity, ranks.size), held, joined)
+        return cls(piece, reader.pack(epoch, own, piece.capacity, ranks.size), held, joined)
 
     def own_updates(self, epoch: Epoch) -> Iterator[OwnUpdate | None]:
         """For each update of the piece, this rank's part in it."""

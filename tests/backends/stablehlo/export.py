@@ -35,7 +35,7 @@ def export(folder, name, precision, half, sgd):
         @tf.function(jit_compile=True, autograph=False)
         def step(*flat):
             arguments = tf.nest.pack_sequence_as(structure, flat)
-            return tf.nest.flatten(compiled._run(chunk.fixed_rows, *arguments))
+            return tf.nest.flatten(compiled._run(chunk.capacity, *arguments))
 
         inputs = [tf.convert_to_tensor(x) for x in tf.nest.flatten(structure)]
         (folder / f"{name}.mlir").write_text(

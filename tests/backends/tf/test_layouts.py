@@ -4,7 +4,6 @@ import numpy as np
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Frame, Training
-from expctl.backends.tf.layouts.base import Layout
 from expctl.backends.tf.layouts.packed import Packed
 from expctl.backends.tf.lowering import lower
 from expctl.backends.tf.numerics import Numerics
@@ -15,7 +14,7 @@ from tests.backends.computing import model_of
 from tests.backends.every_op import SEQUENCES
 
 
-class Mirrored(Layout):
+class Mirrored(Packed):
     """The last step of the last record comes first."""
 
     def __init__(self, lengths):
@@ -25,6 +24,9 @@ class Mirrored(Layout):
 
     def row(self, record, position):
         return self.row_count - 1 - self._packed.row(record, position)
+
+    def count_before(self, counts):
+        return self._packed.count_before(counts[::-1])[::-1]
 
 
 def test_every_sequence_op_gives_the_same_in_another_layout():

@@ -1,38 +1,78 @@
-"""The rows of a sequence axis in the order of a loop's steps."""
+"""The rows of a sequence axis in the order of a loop's steps.
+
+A loop has a lane for each sequence, by falling length. What it keeps of its steps goes into arrays.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
 from expctl.core.streams import Shape
 
+Body = Callable[["Moment", dict[str, tf.Tensor], dict[str, Any]], tuple[Any, Any]]
+"""One step: from what is carried and the arrays, to the same after it."""
 
-class Timeline:
-    """A step works on the sequences that are still running, which it takes by falling length."""
 
-    def __init__(
-        self, lengths: tf.Tensor, steps: tf.Tensor, record: tf.Tensor, time: tf.Tensor
-    ) -> None:
-        """`record` and `time` say of each row whose it is, and at which step the loop takes it."""
-        self.steps = steps
-        self.by_length = tf.argsort(lengths, direction="DESCENDING", stable=True)
-        self.running = tf.math.unsorted_segment_sum(tf.ones_like(time), time, self.steps)
-        """How many sequences each step works on."""
-        rank = tf.gather(tf.math.invert_permutation(self.by_length), record)
-        self._firsts = tf.cumsum(self.running, exclusive=True)
-        self._places = tf.gather(self._firsts, time) + rank
-        self._rows = tf.math.invert_permutation(self._places)
+class Moment(ABC):
+    """One step of a loop, whose values have `rows` rows."""
 
-    def array(self, sample: Shape, dtype: tf.DType) -> tf.TensorArray:
-        shape = [None, *sample]
-        return tf.TensorArray(dtype, self.steps, element_shape=shape, infer_shape=False)
+    rows: tf.Tensor | int
 
+    @abstractmethod
+    def of_steps(self, x: tf.Tensor) -> tf.Tensor:
+        """This step's part of a value that went through `by_step`."""
+
+    @abstractmethod
+    def of_lanes(self, x: tf.Tensor) -> tf.Tensor:
+        """This step's part of a state, or of a value that went through `by_lane`."""
+
+    @abstractmethod
+    def read(self, array: Any) -> tf.Tensor: ...
+
+    @abstractmethod
+    def write(self, array: Any, x: tf.Tensor) -> Any: ...
+
+    def arriving(self, gradient: tf.Tensor) -> tf.Tensor:
+        """`of_steps` for a gradient."""
+        return self.of_steps(gradient)
+
+    def onward(self, after: tf.Tensor, _before: tf.Tensor) -> tf.Tensor:
+        """The state for the next step, from those after and before this one."""
+        return after
+
+
+class Timeline(ABC):
+    @abstractmethod
+    def by_lane(self, x: tf.Tensor) -> tf.Tensor:
+        """A value per record, in the order of the lanes."""
+
+    @abstractmethod
     def by_step(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.gather(x, self._rows)
+        """A sequence's rows, ready for `Moment.of_steps`."""
 
-    def by_record(self, x: tf.Tensor) -> tf.Tensor:
-        """The inverse of `by_step`."""
-        return tf.gather(x, self._places)
+    @abstractmethod
+    def array(self, sample: Shape, dtype: tf.DType) -> Any:
+        """Room for a value of every step."""
 
-    def span(self, step: tf.Tensor) -> tuple[tf.Tensor, slice]:
-        """How many rows a step has, and where they lie in a value that is ordered `by_step`."""
-        rows, first = tf.gather(self.running, step), tf.gather(self._firsts, step)
-        return rows, slice(first, first + rows)
+    @abstractmethod
+    def joined(self, array: Any) -> tf.Tensor:
+        """What was written, as rows in an order that all arrays share. Any other row is zeros."""
+
+    @abstractmethod
+    def by_record(self, joined: tf.Tensor) -> tf.Tensor:
+        """Those rows as the layout has them."""
+
+    def gradient_by_record(self, joined: tf.Tensor) -> tf.Tensor:
+        return self.by_record(joined)
+
+    @abstractmethod
+    def no_gradient(self, state: tf.Tensor) -> tf.Tensor:
+        """The gradient of a state after the last step."""
+
+    @abstractmethod
+    def run(
+        self, body: Body, carried: dict[str, tf.Tensor], arrays: dict[str, Any], *, reverse: bool
+    ) -> tuple[Any, Any]:
+        """All steps, or with `reverse` all from the last to the first."""

@@ -1,9 +1,8 @@
 """A cycle through `past_value` or `future_value`, run one step at a time.
 
-The records are sorted by falling length, so each step works on just the sequences that are still
-running. Whatever is not part of the cycle has been computed before it, for all steps at once. The
-backward pass is a second loop, written here so that a weight's gradient is one product after it
-and not one in each step.
+The layout's timeline says which rows a step works on. Whatever is not part of the cycle has been
+computed before it, for all steps at once. The backward pass is a second loop, written here so that
+a weight's gradient is one product after it and not one in each step.
 """
 
 from collections import Counter
@@ -15,6 +14,7 @@ from typing import Any
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Frame, Site, find_lowering
+from expctl.backends.tf.layouts.timeline import Moment
 from expctl.backends.tf.loops.products import Weights, with_products
 from expctl.backends.tf.ops.delays import carry_on, history
 from expctl.backends.tf.ops.fused import loop_product
@@ -23,6 +23,9 @@ from expctl.graph.loops import Loop, state_shape
 from expctl.graph.node import Node
 
 Tensors = dict[str, tf.Tensor]
+
+_HOLDS = "~holds"
+"""Among the states of a compiled loop, whether all requirements have been met so far."""
 
 
 @dataclass
@@ -54,11 +57,16 @@ class Recurrence:
         self.results = replace(loop, wanted={*loop.wanted, *carried}).results
         self.timeline = self.frame.layouts[loop.axis].timeline(loop.backwards)
         draws = any(node.definition.random for node in self.body)
-        self.seeds = self.timeline.by_step(self.frame.row_seeds(loop.axis)) if draws else None
+        self.seeds = None
+        if draws:  # A GPU gathers no unsigned numbers.
+            seeds = tf.bitcast(self.frame.row_seeds(loop.axis), tf.int32)
+            self.seeds = self.timeline.by_step(seeds)
 
-    def _frame_at(self, rows: tf.Tensor, span: slice) -> Frame:
-        seeds = None if self.seeds is None else self.seeds[span]
-        return replace(self.frame, records=rows, stepping=True, stepping_seeds=seeds, splits={})
+    def _frame_at(self, moment: Moment) -> Frame:
+        frame = replace(self.frame, records=moment.rows, stepping=True, splits={}, required=[])
+        if self.seeds is not None:
+            frame.stepping_seeds = tf.bitcast(moment.of_steps(self.seeds), tf.uint32)
+        return frame
 
     def _site(self, node: Node, frame: Frame) -> Site:
         return Site(node, tuple(self.nodes[name] for name in node.inputs), frame)
@@ -73,7 +81,7 @@ class Recurrence:
         }
         for name, x in given.items():
             if self.nodes[name].axis and (name in before or not self.nodes[name].is_sequence):
-                given[name] = tf.gather(x, self.timeline.by_length)
+                given[name] = self.timeline.by_lane(x)
 
         def solve(*flat: tf.Tensor) -> Any:
             inputs = dict(zip(given, flat, strict=True))
@@ -121,9 +129,11 @@ class Recurrence:
         names = dict.fromkeys(node.inputs[1] for node in self.products)
         return {name: Weights(given[name], self.frame.numerics) for name in names}
 
-    def _inputs_at(self, inputs: Tensors, rows: tf.Tensor, span: slice) -> Tensors:
+    def _inputs_at(self, inputs: Tensors, moment: Moment) -> Tensors:
         def now(node: Node, x: tf.Tensor) -> tf.Tensor:
-            return x[span] if node.is_sequence else x[:rows] if node.axis else x
+            return (
+                moment.of_steps(x) if node.is_sequence else moment.of_lanes(x) if node.axis else x
+            )
 
         return {name: now(self.nodes[name], x) for name, x in inputs.items()}
 
@@ -139,23 +149,22 @@ class Recurrence:
             kept |= {node.name: node for node in self.products}
             kept |= {_state(n): replace(n, shape=state_shape(n)) for n in self.delays}
 
-        def body(step: tf.Tensor, states: Tensors, arrays: dict[str, Any]) -> Any:
-            rows, span = timeline.span(step)
-            states = {name: state[:rows] for name, state in states.items()}
-            now = self._step(
-                self._inputs_at(inputs, rows, span) | states,
-                self._frame_at(rows, span),
-                weights,
-                {},
-            )
+        def body(moment: Moment, carried: Tensors, arrays: dict[str, Any]) -> Any:
+            states = {node.name: moment.of_lanes(carried[node.name]) for node in self.delays}
+            frame = self._frame_at(moment)
+            now = self._step(self._inputs_at(inputs, moment) | states, frame, weights, {})
             now |= {_state(node): states[node.name] for node in self.delays}
-            arrays = {name: array.write(step, now[name]) for name, array in arrays.items()}
-            return step + 1, {n.name: now[_next(n)] for n in self.delays}, arrays
+            after = {n.name: moment.onward(now[_next(n)], states[n.name]) for n in self.delays}
+            if _HOLDS in carried:
+                after[_HOLDS] = tf.reduce_all([carried[_HOLDS], *frame.required])
+            return after, {name: moment.write(array, now[name]) for name, array in arrays.items()}
 
-        states = {node.name: given[node.name] for node in self.delays}
+        carried = {node.name: given[node.name] for node in self.delays}
+        carried |= {_HOLDS: tf.constant(True)} if self.frame.compiled else {}
         arrays = {name: timeline.array(node.known_shape, dtype) for name, node in kept.items()}
-        _, _, arrays = _while(lambda step: step < timeline.steps, body, 0, states, arrays)
-        results = [timeline.by_record(arrays[node.name].concat()) for node in self.results]
+        carried, arrays = timeline.run(body, carried, arrays, reverse=False)
+        self.frame.required += [carried[_HOLDS]] if _HOLDS in carried else []
+        results = [timeline.by_record(timeline.joined(arrays[node.name])) for node in self.results]
         return results, inputs | arrays
 
     def _backward(
@@ -172,38 +181,37 @@ class Recurrence:
         stepped = [name for name in inputs if self.nodes[name].is_sequence]
         summed = [name for name in inputs if name not in stepped]
 
-        def body(step: tf.Tensor, carried: Tensors, arrays: dict[str, Any]) -> Any:
-            rows, span = timeline.span(step)
-            values = self._inputs_at(inputs, rows, span)
-            values |= {node.name: saved[_state(node)].read(step) for node in self.delays}
+        def body(moment: Moment, carried: Tensors, arrays: dict[str, Any]) -> Any:
+            values = self._inputs_at(inputs, moment)
+            values |= {node.name: moment.read(saved[_state(node)]) for node in self.delays}
             # A gradient with respect to a tensor from outside the loop's body needs a copy in it.
             values |= {name: tf.identity(values[name]) for name in summed}
-            known = {node.name: saved[node.name].read(step) for node in self.products}
-            now = self._step(values, self._frame_at(rows, span), weights, known)
-            ends = [(now[name], gradient[span]) for name, gradient in arriving.items()]
-            ends += [(now[_next(n)], _grown(carried[n.name], rows)) for n in self.delays]
+            known = {node.name: moment.read(saved[node.name]) for node in self.products}
+            now = self._step(values, self._frame_at(moment), weights, known)
+            ends = [(now[name], moment.arriving(gradient)) for name, gradient in arriving.items()]
+            ends += [(now[_next(n)], _grown(carried[n.name], moment.rows)) for n in self.delays]
             sources = {name: values[name] for name in (*stepped, *carried)}
             sources |= {node.name: now[node.name] for node in self.products}
             found = _gradients(ends, sources)
             found |= {_left(node): now[node.inputs[0]] for node in self.products}
             totals = {x: carried[x] + _grown(found[x], row_count(given[x])) for x in summed}
             states = {node.name: found[node.name] for node in self.delays}
-            arrays = {name: array.write(step, found[name]) for name, array in arrays.items()}
-            return step - 1, totals | states, arrays
+            arrays = {name: moment.write(array, found[name]) for name, array in arrays.items()}
+            return totals | states, arrays
 
         carried = {name: tf.zeros_like(given[name]) for name in summed}
-        carried |= {node.name: given[node.name][:0] for node in self.delays}
+        carried |= {node.name: timeline.no_gradient(given[node.name]) for node in self.delays}
         kept = {name: self.nodes[name] for name in stepped} | {n.name: n for n in self.products}
         kept |= {_left(node): self.nodes[node.inputs[0]] for node in self.products}
         arrays = {name: timeline.array(node.known_shape, dtype) for name, node in kept.items()}
-        _, carried, arrays = _while(
-            lambda step: step >= 0, body, timeline.steps - 1, carried, arrays
-        )
+        carried, arrays = timeline.run(body, carried, arrays, reverse=True)
 
-        joined = {name: array.concat() for name, array in arrays.items()}
+        joined = {name: timeline.joined(array) for name, array in arrays.items()}
         found = {name: _grown(x, row_count(given[name])) for name, x in carried.items()}
         origins = dict(zip(stepped, stepped, strict=True)) | self.addends
-        found |= {name: timeline.by_record(joined[origin]) for name, origin in origins.items()}
+        found |= {
+            name: timeline.gradient_by_record(joined[origin]) for name, origin in origins.items()
+        }
         for node in self.products:
             sides = joined[_left(node)], joined[node.name]
             product = self.frame.numerics.product(partial(tf.matmul, transpose_a=True), *sides)
@@ -243,11 +251,3 @@ def _gradients(ends: list[tuple[tf.Tensor, tf.Tensor]], sources: Tensors) -> Ten
         name: tf.zeros_like(x) if gradient is None else tf.convert_to_tensor(gradient)
         for (name, x), gradient in zip(sources.items(), found, strict=True)
     }
-
-
-def _while(goes_on: Any, body: Any, step: Any, carried: Tensors, arrays: dict[str, Any]) -> Any:
-    """A loop whose carried values change their number of rows."""
-    shapes = {name: tf.TensorShape([None, *x.shape[1:]]) for name, x in carried.items()}
-    invariants = (tf.TensorShape([]), shapes, dict.fromkeys(arrays, tf.TensorShape(None)))
-    state = (tf.convert_to_tensor(step), carried, arrays)
-    return tf.while_loop(lambda step, *_: goes_on(step), body, state, invariants)

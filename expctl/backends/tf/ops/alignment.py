@@ -35,7 +35,7 @@ def ctc(site: Site, labels: Value, z: Value, blank: int) -> tf.Tensor:
         ways = [alpha, moved[:, 1:-1], tf.where(may_skip, moved[:, :-2], _IMPOSSIBLE)]
         reached = tf.reduce_logsumexp(tf.stack(ways), 0) + emission
         return tf.ensure_shape(
-            tf.where(time < frames.lengths[:, None], reached, alpha), [None, None]
+            tf.where(time < frames.lengths[:, None], reached, alpha), alpha.shape
         )
 
     start = tf.where(tf.equal(places, 0), tf.zeros_like(states, site.dtype), _IMPOSSIBLE)
@@ -76,16 +76,37 @@ def edit_distance_error(
     )
     if collapse:
         keep_guess &= tf.equal(frames.position, 0) | tf.not_equal(guess, frames.shifted(guess, -1))
-    edits = tf.edit_distance(
-        _kept(frames, guess, keep_guess), _kept(text, truth, keep_truth), normalize=False
-    )
+    sides = (frames, guess, keep_guess), (text, truth, keep_truth)
+    if site.frame.compiled:
+        edits = _edits(*(layout.padded(tf.where(kept, x + 1, 0)) for layout, x, kept in sides))
+    else:
+        edits = tf.edit_distance(*(_kept(*side) for side in sides), normalize=False)
     edits, counted = tf.cast(tf.reshape(edits, [-1]), site.dtype), tf.cast(keep_truth, site.dtype)
     lengths = text.sum(counted)
-    site.frame.counted[site.node.name] = counted
+    real = site.frame.mask_of(site.node.axis)
+    site.frame.counted[site.node.name] = counted if real is None else counted * real
     # A sequence without labels has no sample to bear its insertions.
-    site.frame.uncounted[site.node.name] = tf.reduce_sum(tf.where(lengths < 1, edits, 0))
+    alone = tf.where(lengths < 1, edits, 0) * (1 if real is None else site.frame.mask)
+    site.frame.uncounted[site.node.name] = tf.reduce_sum(alone)
     per_label = tf.math.divide_no_nan(edits, lengths)
     return tf.stop_gradient(text.spread(per_label) * counted)
+
+
+def _edits(guess: tf.Tensor, truth: tf.Tensor) -> tf.Tensor:
+    """Each record's Levenshtein distance, between rows of classes from 1 in which 0 is a gap."""
+    deleted = tf.pad(tf.cumsum(tf.minimum(truth, 1), 1), [(0, 0), (1, 0)])
+
+    def advance(step: tf.Tensor, before: tf.Tensor) -> Any:
+        """From the distances to each beginning of the truth, to those with one more guess."""
+        guessed = tf.gather(guess, step, axis=1)[:, None]
+        replaced = before[:, :-1] + tf.cast(tf.not_equal(truth, guessed), tf.int32)
+        least = tf.concat([before[:, :1] + 1, tf.minimum(before[:, 1:] + 1, replaced)], 1) - deleted
+        for reach in (2**n for n in range(truth.shape[1].bit_length())):
+            earlier = tf.concat([least[:, :reach], least[:, :-reach]], 1)
+            least = tf.minimum(least, earlier)
+        return step + 1, tf.where(guessed > 0, least + deleted, before)
+
+    return tf.while_loop(lambda step, _: step < guess.shape[1], advance, (0, deleted))[1][:, -1]
 
 
 def _kept(layout: Layout, classes: tf.Tensor, keep: tf.Tensor) -> tf.SparseTensor:

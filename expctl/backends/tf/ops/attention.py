@@ -1,20 +1,21 @@
 """Attention. A rewrite gives it each record's memory as one value, so it also works in loops."""
 
+from functools import partial, reduce
 from math import sqrt
+from typing import Any
 
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
 from expctl.backends.tf.ops import fused
 from expctl.backends.tf.randomness import Key, as_uniform, step_seeds
-from expctl.backends.tf.values import Value
+from expctl.backends.tf.values import Value, sizes
 
 
 @lowering(fused.memory)
-def memory(site: Site, x: tf.Tensor) -> tf.Tensor:
-    """A sequence as [records, longest, size]; softmax needs one step even if all are empty."""
-    layout = site.layout_of(0)
-    return layout.padded(x, tf.maximum(layout.longest, 1))
+def memory(site: Site, x: tf.Tensor, heads: int) -> tf.Tensor:
+    """A sequence as [records, heads, steps, size / heads]."""
+    return site.layout_of(0).by_head(x, heads)
 
 
 @lowering(fused.memory_length, sparse=True)
@@ -32,50 +33,53 @@ def attend(
     *position: tf.Tensor,
     heads: int,
     causal: bool,
-    kv_heads: int | None,
     window: int | None,
     dropout: float,
+    own_axis: bool,
     key: Key | None = None,
-    **_mode: bool,
+    **_others: Any,
 ) -> tf.Tensor:
-    whole, shared = site.node.is_sequence and not site.frame.stepping, kv_heads or heads
+    whole = site.node.is_sequence and not site.frame.stepping
 
-    def by_record(x: tf.Tensor) -> tf.Tensor:
-        return site.layout.padded(x) if whole else tf.expand_dims(x, 1)
+    def by_head(x: tf.Tensor) -> tf.Tensor:
+        if whole:
+            return site.layout.by_head(x, heads)
+        return tf.reshape(x, [-1, heads, 1, x.shape[1] // heads])
 
-    length = site.layout.spread(length) if whole else length
-    stop = tf.minimum(length, position[0] + 1) if causal else length
-    start = position[0] + 1 - window if window else None
-    steps = tf.range(tf.shape(keys)[1])
-    seen = tf.cast(steps, site.dtype) < by_record(stop)[:, None, :, None]
-    if start is not None:
-        seen &= tf.cast(steps, site.dtype) >= by_record(start)[:, None, :, None]
-    query, keys = _by_head(by_record(site.filled(query)), heads), _by_head(keys, shared)
-    scores = _grouped_product(site, query, tf.linalg.matrix_transpose(keys))
-    weights = tf.nn.softmax(tf.where(seen, scores / sqrt(query.shape[-1]), site.dtype.min))
+    query = by_head(site.filled(query) / sqrt(keys.shape[-1]))
+    steps, conditions = tf.range(sizes(keys)[2]), []
+    # A step that sees only earlier ones of its own sequence needs no mask for each record.
+    if not (causal and own_axis):
+        conditions.append(steps < _whole_numbers(length))
+    if causal:
+        now = tf.range(site.layout.padding_length)[:, None] if whole else _whole_numbers(*position)
+        conditions += [steps <= now, steps > now - window] if window else [steps <= now]
+    unseen = tf.where(reduce(tf.logical_and, conditions), site.constant(0), site.dtype.min / 2)
+    weights = tf.nn.softmax(_grouped_product(site, query, keys, transpose_b=True) + unseen)
     if key:
-        bits = _by_head(by_record(tf.bitcast(key.bits(heads), tf.int32)), heads)
-        draws = as_uniform(step_seeds(tf.bitcast(bits, tf.uint32), steps), site.dtype)
+        bits = tf.bitcast(by_head(tf.bitcast(key.bits(heads), tf.int32)), tf.uint32)
+        draws = as_uniform(step_seeds(bits, steps), site.dtype)
         weights *= tf.cast(draws >= dropout, site.dtype) / (1 - dropout)
-    mixed = tf.transpose(_grouped_product(site, weights, _by_head(values, shared)), [0, 2, 1, 3])
-    joined = tf.reshape(mixed, [tf.shape(mixed)[0], tf.shape(mixed)[1], site.node.size])
-    joined = site.layout.unpadded(joined) if whole else joined[:, 0]
+    mixed = _grouped_product(site, weights, values, transpose_b=False)
+    joined = site.layout.joined_heads(mixed) if whole else tf.reshape(mixed, [-1, site.node.size])
+    if not window or own_axis:
+        return joined
     # A window beyond the end of a shorter memory sees nothing.
-    return joined if start is None else joined * tf.cast(start < stop, site.dtype)[:, None]
+    length = site.layout.spread(length) if whole else length
+    return joined * tf.cast(position[0] + 1 - window < length, site.dtype)[:, None]
 
 
-def _by_head(x: tf.Tensor, heads: int) -> tf.Tensor:
-    """[records, steps, size] as [records, heads, steps, size / heads]."""
-    split = tf.reshape(x, [tf.shape(x)[0], tf.shape(x)[1], heads, x.shape[-1] // heads])
-    return tf.transpose(split, [0, 2, 1, 3])
+def _whole_numbers(x: tf.Tensor) -> tf.Tensor:
+    """A number for each record, shaped to broadcast over its heads, queries and keys."""
+    return tf.reshape(tf.cast(x, tf.int32), [-1, 1, 1, 1])
 
 
-def _grouped_product(site: Site, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+def _grouped_product(site: Site, a: tf.Tensor, b: tf.Tensor, *, transpose_b: bool) -> tf.Tensor:
     """a @ b in each head, where adjacent heads of a share one of b, which is not copied."""
-    product, heads, shared = site.frame.numerics.product, a.shape[1], b.shape[1]
+    times = partial(site.frame.numerics.product, partial(tf.matmul, transpose_b=transpose_b))
+    heads, shared = a.shape[1], b.shape[1]
     if heads == shared:
-        return product(tf.matmul, a, b)
-    records, _, steps, inner = tf.unstack(tf.shape(a))
-    stacked = tf.reshape(a, [records, shared, heads // shared * steps, inner])
-    columns = b.shape[-1] or tf.shape(b)[-1]
-    return tf.reshape(product(tf.matmul, stacked, b), [records, heads, steps, columns])
+        return times(a, b)
+    records, _, steps, inner = sizes(a)
+    mixed = times(tf.reshape(a, [records, shared, heads // shared * steps, inner]), b)
+    return tf.reshape(mixed, [records, heads, steps, sizes(mixed)[-1]])

@@ -14,6 +14,7 @@ from expctl.backends.tf.values import (
     row_count,
     sample_axes,
     shaped,
+    take,
     with_rank,
 )
 
@@ -36,7 +37,7 @@ def _paired(site: Site, a: Value, b: Value) -> tuple[tf.Tensor, tf.Tensor]:
 
 def columns_of(x: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
     """x[row, columns[row, i]] for each row and i."""
-    return tf.gather(tf.reshape(x, [-1]), columns + x.shape[1] * tf.range(row_count(x))[:, None])
+    return take(tf.reshape(x, [-1]), columns + x.shape[1] * tf.range(row_count(x))[:, None])
 
 
 def classes_of(labels: Value) -> tf.Tensor:
@@ -114,15 +115,28 @@ def class_based_cross_entropy(
     class_of = tf.cast(tf.round(dense(word_classes)[0]), tf.int32)
     message = f"word_classes must be from 0 to {count - 1}, as class_scores has {count}"
     with site.require((class_of >= 0) & (class_of < count), message):
-        sizes = tf.math.unsorted_segment_sum(tf.ones_like(class_of), class_of, count)
-        words = classes_of(labels)
-        classes = tf.gather(class_of, words)
+        class_of = tf.identity(class_of)
+    words = classes_of(labels)
+    classes = tf.gather(class_of, words)
+    if site.frame.compiled:  # A fixed shape has room for every word.
+        z = tf.matmul(hidden, table, transpose_b=True)
+        rivals = tf.where(tf.equal(class_of, classes[:, None]), z, site.dtype.min)
+        normaliser = tf.reduce_logsumexp(rivals, 1)
+    else:
+        normaliser = _within_class(table, hidden, class_of, classes, count)
+    within = _summed(take(table, words) * hidden) - normaliser
+    return -within - columns_of(tf.nn.log_softmax(scores), classes[:, None])[:, 0]
+
+
+def _within_class(
+    table: tf.Tensor, hidden: tf.Tensor, class_of: tf.Tensor, classes: tf.Tensor, count: int
+) -> tf.Tensor:
+    """The log-sum-exp of each sample's scores for the words of its class."""
+    sizes = tf.math.unsorted_segment_sum(tf.ones_like(class_of), class_of, count)
     # For each sample, the words of its class are laid out like the steps of a sequence.
     rivals = Packed(tf.gather(sizes, classes))
     starts = tf.gather(tf.cumsum(sizes, exclusive=True), tf.gather(classes, rivals.record))
     rival_words = tf.gather(tf.argsort(class_of, stable=True), starts + rivals.position)
     z = _summed(tf.gather(table, rival_words) * tf.gather(hidden, rivals.record))
     top = tf.stop_gradient(tf.math.unsorted_segment_max(z, rivals.record, rivals.records))
-    normaliser = top + tf.math.log(rivals.sum(tf.exp(z - tf.gather(top, rivals.record))))
-    within = _summed(tf.gather(table, words) * hidden) - normaliser
-    return -within - columns_of(tf.nn.log_softmax(scores), classes[:, None])[:, 0]
+    return top + tf.math.log(rivals.sum(tf.exp(z - tf.gather(top, rivals.record))))

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
+from expctl.backends.tf.scatters import gather, segment_sum
 from expctl.backends.tf.values import Sparse, Value, dense, per_row, with_rank
 
 
@@ -45,7 +46,7 @@ def _continued(
     steps, layout = site.node.attrs["steps"], site.layout
     joined = tf.concat([tf.reshape(before, [-1, *x.shape[1:]]), x], 0)
     in_x = layout.records * steps + layout.row(record, position - steps)
-    return tf.gather(joined, tf.where(position < steps, record * steps + position, in_x))
+    return gather(joined, tf.where(position < steps, record * steps + position, in_x))
 
 
 def _entries_fit(site: Site, x: Sparse) -> bool:
@@ -81,5 +82,7 @@ def carry_on(site: Site, before: tf.Tensor, x: tf.Tensor) -> None:
     positions = layout.lengths[:, None] + tf.range(site.node.attrs["steps"])
     latest = _continued(site, before, x, tf.range(layout.records)[:, None], positions)
     slots = tf.where(windows.continues, windows.slots, -1)
-    kept = tf.math.unsorted_segment_sum(latest, slots, windows.carried[name].shape[0])
+    if site.frame.mask is not None:
+        slots = tf.where(site.frame.mask > 0, slots, -1)
+    kept = segment_sum(latest, slots, windows.carried[name].shape[0])
     site.frame.carried[name] = tf.stop_gradient(kept)

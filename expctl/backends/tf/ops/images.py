@@ -30,7 +30,7 @@ def _on_some_rows(body: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
 
     @wraps(body)
     def guarded(site: Site, x: tf.Tensor, *others: tf.Tensor, **attrs: Any) -> tf.Tensor:
-        if site.frame.stepping or not site.inputs[0].is_sequence:
+        if site.frame.compiled or site.frame.stepping or not site.inputs[0].is_sequence:
             return body(site, x, *others, **attrs)
         rows = row_count(x)
         some = tf.ensure_shape(pad_rows(x, 0, tf.maximum(1 - rows, 0)), [None, *x.shape[1:]])

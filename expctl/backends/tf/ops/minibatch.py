@@ -14,7 +14,7 @@ _SHORTEST_SQUARED = 1e-16
 def partner(site: Site, x: Value) -> Value:
     rows, mask = row_count(x), site.frame.mask
     real = rows if mask is None else tf.cast(tf.reduce_sum(mask), tf.int32)
-    return take(x, (tf.range(rows) + 1) % tf.maximum(real, 1))
+    return take(x, tf.minimum(tf.range(rows) + 1, real) % tf.maximum(real, 1))
 
 
 @lowering()

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
 from expctl.backends.tf.randomness import Key
-from expctl.backends.tf.values import Value
+from expctl.backends.tf.values import Value, row_count, take
 
 
 @lowering("draw", "draw_along", aligned=False, sparse=True)
@@ -18,7 +18,8 @@ def draw(site: Site, *_x: Value, normal: bool, key: Key, **_attrs: Any) -> tf.Te
 def random_crop(site: Site, x: tf.Tensor, pad: int, key: Key, **_mode: bool) -> tf.Tensor:
     corner = tf.minimum(tf.cast(key.uniform((2,)) * (2 * pad + 1), tf.int32), 2 * pad)
     padded = tf.pad(x, [(0, 0), (pad, pad), (pad, pad), (0, 0)][: x.shape.rank])
-    for axis, size in enumerate(site.node.known_shape[:2]):
-        kept = corner[:, axis, None] + tf.range(size)
-        padded = tf.gather(padded, kept, axis=axis + 1, batch_dims=1)
-    return tf.ensure_shape(padded, x.shape)
+    height, width, *channels = padded.shape[1:]
+    down, across = (corner[:, at, None] + tf.range(x.shape[at + 1]) for at in (0, 1))
+    lines = down + height * tf.range(row_count(x))[:, None]
+    pixels = lines[:, :, None] * width + across[:, None]
+    return tf.ensure_shape(take(tf.reshape(padded, [-1, *channels]), pixels), x.shape)

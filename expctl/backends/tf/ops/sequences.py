@@ -6,7 +6,8 @@ import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
 from expctl.backends.tf.layouts.base import Layout
-from expctl.backends.tf.values import Sparse, Value, dense, map_rows, per_row, take
+from expctl.backends.tf.scatters import segment_sum
+from expctl.backends.tf.values import Sparse, Value, dense, map_rows, per_row, sizes, take
 from expctl.graph.ops.sequences import StepPadding, padded_by
 
 
@@ -38,7 +39,7 @@ def sequence_mean(site: Site, x: Value) -> Value:
 def _summed(layout: Layout, x: Value) -> Value:
     if not isinstance(x, Sparse):
         return layout.sum(x)
-    shape = [layout.records, layout.longest * tf.shape(x.indices)[1]]
+    shape = [layout.records, layout.longest * sizes(x.indices)[1]]
     return map_rows(lambda part: tf.reshape(layout.padded(part), shape), x)
 
 
@@ -105,8 +106,9 @@ def sequence_windows(
     site: Site, x: tf.Tensor, size: int, stride: int, dilation: int, pad: StepPadding
 ) -> tf.Tensor:
     whole, reach = site.layout_of(0), (size - 1) * dilation
-    places = tf.maximum(whole.lengths + padded_by(size, dilation, pad), 0)
-    part = _new_layout(site, whole, (places + stride - 1) // stride)
+    added = padded_by(size, dilation, pad)
+    places = tf.maximum(whole.lengths + added, 0)
+    part = _new_layout(site, whole, (places + stride - 1) // stride, added, stride)
     lengths = tf.expand_dims(part.spread(whole.lengths), 1)
     if pad is True:
         before = tf.maximum(reach - (lengths - 1) % stride, 0) // 2
@@ -117,10 +119,12 @@ def sequence_windows(
     return tf.ensure_shape(taken, [None, *site.node.known_shape])
 
 
-def _new_layout(site: Site, whole: Layout, lengths: tf.Tensor) -> Layout:
+def _new_layout(
+    site: Site, whole: Layout, lengths: tf.Tensor, added: int = 0, stride: int = 1
+) -> Layout:
     """The layout of this node's axis, which is derived from another."""
     if site.node.axis not in site.frame.layouts:
-        site.frame.layouts[site.node.axis] = whole.with_lengths(lengths)
+        site.frame.layouts[site.node.axis] = whole.with_lengths(lengths, added, stride)
     return site.layout
 
 
@@ -136,8 +140,10 @@ def sequence_gather(site: Site, x: Value, condition: Value) -> Value:
     if not site.inputs[0].is_sequence:
         return map_rows(site.filled, site.aligned(0, x))
     # A row that is left out goes to segment -1, which is dropped.
-    targets = tf.where(holds, part.row(whole.record, whole.count_before(counted)), -1)
-    return take(x, tf.math.unsorted_segment_sum(tf.range(whole.row_count), targets, part.row_count))
+    kept = holds if whole.real is None else holds & whole.real
+    targets = tf.where(kept, part.row(whole.record, whole.count_before(counted)), -1)
+    sources = segment_sum(tf.range(whole.row_count), targets, part.row_count)
+    return take(x, tf.gather(sources, part.row(part.record, part.position)))
 
 
 @lowering(sparse=True)

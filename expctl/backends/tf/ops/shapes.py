@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from expctl.backends.tf import scatters
 from expctl.backends.tf.frame import Site, lowering
 from expctl.backends.tf.ops import fused
 from expctl.backends.tf.ops.axes import row_axis
@@ -36,7 +37,7 @@ def matmul(site: Site, a: Value, b: Value) -> tf.Tensor:
         )
     weights = as_matrix(site, dense(b))
     if isinstance(a, Sparse) and left.size == inner >= _DENSE_BELOW:
-        return shaped(_looked_up(a, weights), shape)
+        return shaped(_looked_up(site, a, weights), shape)
     lhs = dense(a) if left.shape == (inner,) else tf.reshape(dense(a), [-1, inner])
     result = product(tf.matmul, lhs, weights)
     return shaped(result, shape) if left.size == inner else tf.reshape(result, [-1, *shape])
@@ -48,15 +49,19 @@ def two_products(site: Site, x: Value, table: Value, weights: Value) -> tf.Tenso
     times = partial(site.frame.numerics.product, tf.matmul)
     if not isinstance(x, Sparse):
         return times(times(x, table), weights)
-    if not x.is_one_hot:
-        return times(_looked_up(x, table), weights)
+    if site.frame.compiled or not x.is_one_hot:
+        return times(_looked_up(site, x, table), weights)
     words, places = tf.unique(x.indices[:, 0])
     return tf.gather(times(tf.gather(table, words), weights), places) * x.values
 
 
-def _looked_up(a: Sparse, table: tf.Tensor) -> tf.Tensor:
+def _looked_up(site: Site, a: Sparse, table: tf.Tensor) -> tf.Tensor:
     if a.is_one_hot:
-        return tf.gather(table, a.indices[:, 0]) * a.values
+        return take(table, a.indices[:, 0]) * a.values
+    if site.frame.compiled:
+        if a.indices.shape[1] * table.shape[1] > table.shape[0]:  # The dense rows are smaller.
+            return tf.matmul(shaped(dense(a), (table.shape[0],)), table)
+        return tf.reduce_sum(take(table, a.indices) * a.values[..., None], 1)
     used = tf.where(tf.not_equal(a.values, 0))
     terms = tf.gather(table, tf.gather_nd(a.indices, used)) * tf.gather_nd(a.values, used)[:, None]
     return tf.math.unsorted_segment_sum(terms, used[:, 0], row_count(a))
@@ -90,7 +95,7 @@ def pick(site: Site, x: tf.Tensor, indices: Shape, axis: int) -> tf.Tensor:
     if indices == tuple(place for place in range(size) for _ in range(times)):
         flat = tf.reshape(x, [-1, prod(x.shape[at + 1 :])])
         return tf.reshape(tf.concat([flat] * times, 1), [x.shape[0] or -1, *site.node.known_shape])
-    return tf.gather(x, indices, axis=at)
+    return scatters.gather(x, tf.constant(indices), at)
 
 
 @lowering(fused.split)

@@ -44,7 +44,7 @@ def batch_normalize(
     by_running = x * with_rank(factor, rank) + with_rank(bias - mean * factor, rank)
     if not learning:
         return by_running
-    channels, mask = site.inputs[3].size, site.frame.mask
+    channels, mask = site.inputs[3].size, site.frame.mask_of(site.node.axis)
     flat = shaped(x, (site.node.size // channels, channels))
     rows = tf.cast(row_count(x), x.dtype) if mask is None else tf.reduce_sum(mask)
     count = tf.maximum(rows, 1) * flat.shape[1]

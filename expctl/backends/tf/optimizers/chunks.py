@@ -1,20 +1,29 @@
 """A chunk: the data and the numbers of some consecutive updates, on the device."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import tensorflow as tf
 
 from expctl.backends.tf.devices import on_device
-from expctl.backends.tf.feeds import Feed, Span, Tensors, feed_arrays, feed_specs, open_feeds
+from expctl.backends.tf.feeds import (
+    Feed,
+    Span,
+    Tensors,
+    feed_arrays,
+    feed_specs,
+    filled,
+    filled_arrays,
+    open_feeds,
+)
 from expctl.backends.tf.frame import Frame, Training, Windows
+from expctl.backends.tf.layouts.capacity import Capacity
 from expctl.backends.tf.numerics import Numerics
 from expctl.backends.tf.sharing import Sharing
 from expctl.backends.tf.values import Value
 from expctl.core.randomness import keys_for
 from expctl.core.streams import Array
 from expctl.data.batching.order import Minibatches
-from expctl.data.columns import aligned_empty
 from expctl.data.dataset import DataSet, Variation
 
 
@@ -37,8 +46,8 @@ class Chunk:
     """Some `Updates` with their records, as one call of the step takes them."""
 
     tensors: Tensors
-    fixed_rows: int | None
-    """In a step of fixed size, the records that each minibatch is filled up to."""
+    capacity: Capacity | None
+    """In a step of fixed size, what each minibatch is filled up to."""
     minibatches: int
     updates: Array
     numbers: Array
@@ -77,16 +86,10 @@ class ChunkLayout:
         keys = keys_for(seed, "update", updates.starts)
         return Chunk({}, None, 0, updates.bounds, numbers, keys)
 
-    def pack(self, data: DataSet, updates: Updates, seed: int, rows: int, capacity: int) -> Chunk:
-        """Fetch the records. There is room for `capacity` minibatches of `rows` records each."""
-
-        def filled(x: Array, size: int) -> Array:
-            if not self.fixed or len(x) == size:
-                return x
-            whole = aligned_empty((size, *x.shape[1:]), x.dtype)
-            whole[: len(x)], whole[len(x) :] = x, 0
-            return whole
-
+    def pack(
+        self, data: DataSet, updates: Updates, seed: int, capacity: Capacity | None, most: int
+    ) -> Chunk:
+        """Fetch the records. With a capacity, there is room for `most` minibatches of it."""
         minibatches = updates.minibatches
         batch = data.take(minibatches.records, Variation(seed, minibatches.places))
         arrays = {}
@@ -94,37 +97,40 @@ class ChunkLayout:
             every, (begins, ends, *_) = np.arange(len(minibatches.records)), minibatches.windows.T
             batch = {name: column.windows(every, begins, ends) for name, column in batch.items()}
             arrays["windows"] = minibatches.windows.astype(np.int32)
-        arrays |= feed_arrays(self.feeds, batch)
         arrays["record keys"] = keys_for(seed, "record", minibatches.places)
-        arrays = {name: filled(x, rows * capacity) for name, x in arrays.items()}
+        sizes = dict.fromkeys(arrays, most * capacity.records if capacity else 0)
         bare = self.without_records(updates, seed)
-        numbers, update_keys = bare.numbers, bare.update_keys
-        # XLA would hoist a lone row out of the loop, and so round otherwise than in other chunks.
-        room = max(capacity, 2)
         arrays |= {
-            "count": np.array(len(update_keys), np.int32),
-            "bounds": filled(minibatches.bounds.astype(np.int32), capacity + 1),
-            "updates": filled(updates.bounds.astype(np.int32), capacity + 1),
-            "update keys": filled(update_keys, room),
-            "dropout": filled(updates.dropout.astype(self.dtype), room),
-            "numbers": filled(numbers, room),
+            "count": np.array(len(bare.update_keys), np.int32),
+            "bounds": minibatches.bounds.astype(np.int32),
+            "updates": updates.bounds.astype(np.int32),
+            "update keys": bare.update_keys,
+            "dropout": updates.dropout.astype(self.dtype),
+            "numbers": bare.numbers,
         }
+        if capacity:
+            sizes |= dict.fromkeys(["bounds", "updates"], most + 1)
+            # XLA would hoist a lone row out of the loop, and round otherwise than in other chunks.
+            sizes |= dict.fromkeys(["update keys", "dropout", "numbers"], max(most, 2))
+            arrays |= {name: filled(arrays[name], size) for name, size in sizes.items()}
+            arrays |= filled_arrays(self.feeds, batch, capacity, most)
+        else:
+            arrays |= feed_arrays(self.feeds, batch)
         tensors = on_device(arrays)
-        fixed_rows = rows if self.fixed else None
-        return Chunk(tensors, fixed_rows, len(minibatches), updates.bounds, numbers, update_keys)
+        return replace(bare, tensors=tensors, capacity=capacity, minibatches=len(minibatches))
 
     def open(
         self,
         chunk: Tensors,
         minibatch: tf.Tensor,
         update: tf.Tensor,
-        fixed_rows: int | None,
+        capacity: Capacity | None,
         numerics: Numerics,
         carried: Tensors,
     ) -> tuple[Frame, dict[str, Value]]:
         """Within a traced function, the frame and the streams of one minibatch."""
         span = Span(
-            entry(chunk, "bounds", minibatch), entry(chunk, "bounds", minibatch + 1), fixed_rows
+            entry(chunk, "bounds", minibatch), entry(chunk, "bounds", minibatch + 1), capacity
         )
         frame, inputs = open_feeds(self.feeds, chunk, span, numerics)
         frame.differentiated, keys = True, span.of(chunk["record keys"])

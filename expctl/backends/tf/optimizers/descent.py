@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from expctl.backends.step import Objective, StepSpec, StepState
 from expctl.backends.tf.feeds import Tensors
+from expctl.backends.tf.layouts.capacity import Capacity
 from expctl.backends.tf.lowering import lower
 from expctl.backends.tf.numerics import Numerics
 from expctl.backends.tf.ops.stateful import running_statistics
@@ -73,7 +74,7 @@ class Descent:
 
     def gradients(
         self,
-        fixed_rows: int | None,
+        capacity: Capacity | None,
         state: StepState,
         chunk: Tensors,
         update: tf.Tensor,
@@ -86,10 +87,10 @@ class Descent:
             return () if sums is None else own.write(number - origin, latest)
 
         first, stop = entry(chunk, "updates", update), entry(chunk, "updates", update + 1)
-        minibatch = partial(self._minibatch, fixed_rows)
+        minibatch = partial(self._minibatch, capacity)
         if self.sharing.shards > 1 and self.sharing.of == "network":
             minibatch = partial(in_shards, self.sharing.shards, apart(minibatch), self._nothing)
-        elif not fixed_rows and any(node.is_a(max_pool) for node in self._nodes.values()):
+        elif not capacity and any(node.is_a(max_pool) for node in self._nodes.values()):
             minibatch = apart(minibatch)
         if not self.spec.accumulates:
             carried, totals, latest = minibatch(state, chunk, first, update)
@@ -113,7 +114,7 @@ class Descent:
 
     def _minibatch(
         self,
-        fixed_rows: int | None,
+        capacity: Capacity | None,
         state: StepState,
         chunk: Tensors,
         number: tf.Tensor,
@@ -125,7 +126,7 @@ class Descent:
         numerics, before = Numerics.of(self.spec.precision), dict(state.carried)
         if self.sharing.of == "convolutions":
             numerics = replace(numerics, shards=self.sharing.shards)
-        frame, inputs = self.layout.open(chunk, number, update, fixed_rows, numerics, before)
+        frame, inputs = self.layout.open(chunk, number, update, capacity, numerics, before)
         roots = dict.fromkeys([*self.reported, self.objective.criterion])
         values = lower(self.stages, roots, frame, inputs, {**state.weights, **moving})
         summed = {name: frame.total(self._nodes[name], values[name]) for name in roots}
@@ -140,8 +141,8 @@ class Descent:
         if self.counts_terms:
             totals[_TERMS] = terms
         sums = [summed[name] for name in self.reported]
-        if frame.required:
-            sums[0] = sums[0][0], tf.where(tf.reduce_all(frame.required), sums[0][1], FAILED)
+        if (holds := frame.holds()) is not None:
+            sums[0] = sums[0][0], tf.where(holds, sums[0][1], FAILED)
         carried = {
             name: tf.ensure_shape(frame.carried[name], x.shape) for name, x in before.items()
         }

@@ -12,6 +12,7 @@ import tensorflow as tf
 from expctl.backends.step import Objective, StepSpec, StepState
 from expctl.backends.tf.devices import cpu_threads, on_gpu
 from expctl.backends.tf.feeds import Feed, Tensors
+from expctl.backends.tf.layouts.capacity import Capacity
 from expctl.backends.tf.ops.stateful import first_count
 from expctl.backends.tf.optimizers.chunks import Chunk, ChunkLayout, entry
 from expctl.backends.tf.optimizers.descent import FAILED, Descent
@@ -159,8 +160,8 @@ class TrainingStep:
         """A compiled step cannot fail, so one that should have is run again without XLA."""
         arguments, name = (chunk.tensors, *rest), (name, chunk.sharing)
         call = partial(self._call, side_by_side=chunk.sharing.side_by_side)
-        if rows := chunk.fixed_rows:
-            results = call((name, rows), partial(body, rows), True, state, *arguments)
+        if capacity := chunk.capacity:
+            results = call((name, capacity), partial(body, capacity), True, state, *arguments)
             if not (np.asarray(results[-1])[:, 0, 1] == FAILED).any():
                 return results
         return call((name, None), partial(body, None), False, state, *arguments)
@@ -189,10 +190,10 @@ class TrainingStep:
         return tf.TensorArray(self._dtype, size, element_shape=[len(self._reported), 2])
 
     def _run(
-        self, sharing: Sharing, fixed_rows: int | None, state: StepState, chunk: Tensors
+        self, sharing: Sharing, capacity: Capacity | None, state: StepState, chunk: Tensors
     ) -> Any:
         applies = [descent.apply for descent in self.descents]
-        if self._fused and not fixed_rows:
+        if self._fused and not capacity:
             compiled = (tf.function(each, autograph=False, jit_compile=True) for each in applies)
             applies = [partial(self._past_frozen, each) for each in compiled]
 
@@ -202,7 +203,7 @@ class TrainingStep:
             def turn(objective: int, state: StepState) -> Any:
                 descent = replace(self.descents[objective], sharing=sharing)
                 carried, totals, sums = descent.gradients(
-                    fixed_rows, state, chunk, update, earlier if descent.last else None, 0
+                    capacity, state, chunk, update, earlier if descent.last else None, 0
                 )
                 state, norm = applies[objective](state, totals, *numbers)
                 return (
@@ -231,14 +232,14 @@ class TrainingStep:
     def _flat_gradients(
         self,
         descent: Descent,
-        fixed_rows: int | None,
+        capacity: Capacity | None,
         state: StepState,
         chunk: Tensors,
         update: tf.Tensor,
     ) -> Any:
         sums = self._sums(tf.size(chunk["dropout"]) if self._spec.accumulates else 1)
         origin = entry(chunk, "updates", update)
-        carried, totals, sums = descent.gradients(fixed_rows, state, chunk, update, sums, origin)
+        carried, totals, sums = descent.gradients(capacity, state, chunk, update, sums, origin)
         flat = [tf.reshape(totals[name], [-1]) for name in descent.total_shapes]
         return carried, tf.concat([*flat, tf.zeros([0], self._dtype)], 0), sums.stack()
 
