@@ -94,6 +94,10 @@ class InitArguments(Arguments):
     task: Annotated[
         Task | None, Flag("--task", "default: by the file's name and the label's values")
     ]
+    base: Annotated[
+        str | None,
+        Flag("--from", "fine-tune a pretrained model: hf:NAME, or its folder", metavar="MODEL"),
+    ]
     group: Annotated[
         str | None,
         Flag(

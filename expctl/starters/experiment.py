@@ -52,6 +52,7 @@ network:
 sgd:
 %sgd  keep_checkpoints: 1
 
+%{blocks}\
 # To predict for new data, with the model.safetensors of a run:
 #   expctl %file --run command=write model_path=MODEL write.data=new reader.files.new=%new
 write:
@@ -108,6 +109,8 @@ class Starter:
     """The lines of `sweep.params`."""
     objective: str = "err"
     commands: Sequence[str] = ("train", "test", "write")
+    blocks: str = ""
+    """Those of other commands than `write`, each with an empty line after it."""
 
     def text(self, file: str) -> str:
         return _EXPERIMENT.substitute(
@@ -174,7 +177,7 @@ def listed(values: Iterable[object]) -> str:
 
 def data_sets(files: Mapping[str, Path], experiment: Path, share: float = HOLDOUT) -> str:
     """`reader.files`, and a holdout for the data sets that have no file."""
-    lines = [f"  {name}: {_path(path, experiment)}\n" for name, path in files.items()]
+    lines = [f"  {name}: {path_from(experiment, path)}\n" for name, path in files.items()]
     if held := [f"{name}: {share}" for name in ("validation", "test") if name not in files]:
         lines += [
             "# Set aside from train. With files for these, list them above and remove this.\n",
@@ -183,7 +186,7 @@ def data_sets(files: Mapping[str, Path], experiment: Path, share: float = HOLDOU
     return "files:\n" + "".join(lines)
 
 
-def _path(data: Path, experiment: Path) -> str:
+def path_from(experiment: Path, data: Path) -> str:
     """Relative to the experiment if the two are near, so that they can move together."""
     relative = os.path.relpath(data.resolve(), experiment.resolve().parent)
     if data.parent == BUNDLED_DATA:

@@ -1,15 +1,21 @@
 """Tells which kind of data a path holds, and so which experiment to write for it."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from expctl.core.errors import ExpctlError
 from expctl.data.formats.audio.format import Audio
 from expctl.data.formats.table.delimited.csv import Csv
 from expctl.data.formats.table.delimited.uci import Uci
 from expctl.data.formats.text.lines import TokenLayout
+from expctl.importers.huggingface.conversion import Conversion
 from expctl.starters.experiment import FEWEST_RECORDS, Starter
 from expctl.starters.language_model import for_language_model, is_prose
 from expctl.starters.pictures import for_pictures
+from expctl.starters.pretrained import language, pictures, tags, texts
+from expctl.starters.pretrained.base import Base
 from expctl.starters.request import StarterRequest
 from expctl.starters.sentences import for_sentences
 from expctl.starters.sounds import for_sounds
@@ -23,15 +29,33 @@ _TAGGED = (".conll", ".conllu", ".iob", ".iob2", ".bio")
 _OTHER_FORMATS = (".ctf", ".cbf", ".npz", ".scp")
 
 
+Kind = Literal["rows", "sounds", "pictures", "language", "tags"]
+
+
 def starter_for(request: StarterRequest) -> Starter:
+    """With a pretrained model, this also writes the files of that."""
+    if (kind := _kind_of(request)) == "tags":
+        request.refuse_table_flags()
+    if request.base is None:
+        return _FROM_SCRATCH[kind](request)
+    if kind not in _PRETRAINED or request.forecast is not None:
+        raise ExpctlError("--from is for pictures, texts, tagged words and running text")
+    try:
+        conversion = replace(Conversion.of(request.base), headless=kind != "language")
+    except ExpctlError as error:
+        raise ExpctlError(f"{request.base}: {error}") from error
+    return _PRETRAINED[kind](request, Base(conversion, request.experiment))
+
+
+def _kind_of(request: StarterRequest) -> Kind:
     data, named = request.data, request.keys.get("format")
     suffix = Path(data.name.lower().removesuffix(".gz")).suffix
     if typed_format(data, request.keys) and request.task not in ("tagging", "language"):
-        return _for_rows(request)
+        return "rows"
     if named == "audio" or (named is None and Audio.claims(str(data))):
-        return for_sounds(request)
+        return "sounds"
     if data.is_dir() or suffix == ".map" or named == "image":
-        return for_pictures(request)
+        return "pictures"
     if suffix == ".numbers":
         raise ExpctlError(f"it does not read {data}; save the table as CSV or .xlsx")
     if suffix in _OTHER_FORMATS or named not in (None, "csv", "uci", "text"):
@@ -40,11 +64,10 @@ def starter_for(request: StarterRequest) -> Starter:
             "change that experiment's reader as `expctl --help reader` says"
         )
     if request.task == "language" or (request.task is None and _is_plain_text(request, suffix)):
-        return for_language_model(request)
+        return "language"
     if request.task == "tagging" or (request.task is None and _is_tagged(request, suffix)):
-        request.refuse_table_flags()
-        return for_sentences(request)
-    return _for_rows(request)
+        return "tags"
+    return "rows"
 
 
 def _for_rows(request: StarterRequest) -> Starter:
@@ -52,6 +75,21 @@ def _for_rows(request: StarterRequest) -> Starter:
         return for_forecast(request, request.forecast)
     table = survey_table(request)
     return for_text(table) if table.free_text else for_table(table)
+
+
+_FROM_SCRATCH: dict[Kind, Callable[[StarterRequest], Starter]] = {
+    "rows": _for_rows,
+    "sounds": for_sounds,
+    "pictures": for_pictures,
+    "language": for_language_model,
+    "tags": for_sentences,
+}
+_PRETRAINED: dict[Kind, Callable[[StarterRequest, Base], Starter]] = {
+    "rows": texts.for_texts,
+    "pictures": pictures.for_pictures,
+    "language": language.for_language,
+    "tags": tags.for_tags,
+}
 
 
 def _is_plain_text(request: StarterRequest, suffix: str) -> bool:

@@ -17,6 +17,7 @@ from expctl.starters.experiment import (
     Starter,
     data_sets,
     reader_keys,
+    scalar,
 )
 from expctl.starters.request import StarterRequest
 
@@ -26,6 +27,7 @@ _LONGEST_BLOCK, _MINIBATCH = 64, 16
 _MOST_HELD_OUT = 100_000
 """Characters for validation, and as many for the test."""
 _PASSES, _FEWEST_STEPS, _MOST_STEPS = 20, 100, 1500
+_PROMPT_WORDS = 3
 
 _STREAMS = """\
 split: {{time: true}}  # the end of the text is held out
@@ -85,6 +87,14 @@ def _has_columns(lines: list[str], separator: str) -> bool:
     return False
 
 
+def sampling(request: StarterRequest, block: int, length: int) -> str:
+    """The block of `generate`, which adds so many tokens to the file's first words."""
+    with open_text(str(request.data), None, request.encoding) as file:
+        words = next((line.split() for line in file if line.strip()), [])
+    prompt = scalar(" ".join(words[:_PROMPT_WORDS])[:block])
+    return f"generate: {{prompt: {prompt}, method: sample, max_length: {length}}}\n\n"
+
+
 def for_language_model(request: StarterRequest) -> Starter:
     request.refuse_table_flags()
     if request.labels:
@@ -115,4 +125,6 @@ def for_language_model(request: StarterRequest) -> Starter:
         sgd=_SGD.format(warmup=steps // 20, minibatch=_MINIBATCH, steps=steps, epoch=steps // 10),
         search=COSINE_SEARCH,
         objective="perplexity",
+        blocks=sampling(request, block, 200),
+        commands=("train", "test", "generate"),
     )

@@ -1,10 +1,13 @@
 """The experiment that `expctl init` writes for a folder of pictures, or a list of them."""
 
 import json
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from importlib.util import find_spec
 from statistics import median_low
+from typing import Any, Self
 
 from expctl.core.errors import MalformedData
 from expctl.data.encoders.pictures.keys import Frame
@@ -13,7 +16,7 @@ from expctl.data.formats.image.kinds import PICTURES
 from expctl.data.formats.image.pixels import Loader
 from expctl.data.formats.media.lists import Entry
 from expctl.starters.dry_read import Findings
-from expctl.starters.experiment import AS_CLASS, Starter, adam, epochs_for
+from expctl.starters.experiment import AS_CLASS, Starter, adam, epochs_for, reader_keys
 from expctl.starters.folders import Folders, classes_of
 from expctl.starters.request import StarterRequest
 from expctl.starters.tables.targets import ending, objective
@@ -26,7 +29,7 @@ _MINIBATCH = 32
 _IMAGE = """\
   image:
     shape: {shape}  # height, width and channels, to which each picture is scaled
-{pixel_range}\
+{keys}\
     # flip: true  # also train on mirror images, if those are of the same class
 """
 
@@ -43,32 +46,52 @@ nodes:  # expressions, in any order
 """
 
 
+@dataclass(frozen=True)
+class PictureFolders:
+    """Pictures in classes, as the reader has found them."""
+
+    folders: Folders
+    image: Mapping[str, Any]
+    """The keys of their stream."""
+    found: Findings
+    pixel_range: str | None
+
+    @classmethod
+    def of(cls, request: StarterRequest, image: Mapping[str, Any] | None = None) -> Self:
+        folders = Folders.of(request, PICTURES, "image", "pictures")
+        image = image or {"shape": _shape(folders.sample)}
+        return cls(folders, image, *_read(folders, image))
+
+    def starter(self, network: str, sgd: str) -> Starter:
+        """`network` goes as far as the node `h`."""
+        folders, found, shape = self.folders, self.found, self.image["shape"]
+        notes = [f"They are read as {shape[0]} × {shape[1]} {'grey' if shape[2] == 1 else 'RGB'}."]
+        keys = reader_keys({key: value for key, value in self.image.items() if key != "shape"})
+        if levels := self.pixel_range:
+            notes.append(f"They have more than 8 bits; black and white are taken to be {levels}.")
+            keys += f"pixel_range: {levels}  # black and white\n"
+        image = _IMAGE.format(shape=list(shape), keys=textwrap.indent(keys, "    "))
+        exports = find_spec("onnx") is not None
+        if not exports:
+            notes.append("For an ONNX file, install the extra onnx and add export to `command`.")
+        targets = classes_of(found)
+        return Starter(
+            purpose=folders.purpose(found),
+            notes=folders.all_notes(found, *notes),
+            reader=folders.reader(found, image),
+            network=network + ending(targets, class_weights=False, members=False),
+            writing="sequence_keys: true  # each picture's name\n" + AS_CLASS,
+            new="FOLDER",
+            sgd=sgd,
+            objective=objective(targets),
+            commands=["train", "test", "write", *["export"] * exports],
+        )
+
+
 def for_pictures(request: StarterRequest) -> Starter:
-    folders = Folders.of(request, PICTURES, "image", "pictures")
-    shape = _shape(folders.sample)
-    found, pixel_range = _read(folders, shape)
-    notes = [f"They are read as {shape[0]} × {shape[1]} {'grey' if shape[2] == 1 else 'RGB'}."]
-    if pixel_range:
-        notes.append(f"They have more than 8 bits; black and white are taken to be {pixel_range}.")
-    image = _IMAGE.format(
-        shape=list(shape),
-        pixel_range=f"    pixel_range: {pixel_range}  # black and white\n" if pixel_range else "",
-    )
-    exports = find_spec("onnx") is not None
-    if not exports:
-        notes.append("For an ONNX file, install the extra onnx and add export to `command`.")
-    targets = classes_of(found)
-    return Starter(
-        purpose=folders.purpose(found),
-        notes=folders.all_notes(found, *notes),
-        reader=folders.reader(found, image),
-        network=_network(min(shape[:2])) + ending(targets, class_weights=False, members=False),
-        writing="sequence_keys: true  # each picture's name\n" + AS_CLASS,
-        new="FOLDER",
-        sgd=adam(_MINIBATCH, epochs_for(500, _MINIBATCH, found.records), 0.001),
-        objective=objective(targets),
-        commands=["train", "test", "write", *["export"] * exports],
-    )
+    pictures = PictureFolders.of(request)
+    sgd = adam(_MINIBATCH, epochs_for(500, _MINIBATCH, pictures.found.records), 0.001)
+    return pictures.starter(_network(min(pictures.image["shape"][:2])), sgd)
 
 
 def _shape(entries: Sequence[Entry]) -> Frame:
@@ -84,14 +107,14 @@ def _shape(entries: Sequence[Entry]) -> Frame:
     return height, width, max(channels)
 
 
-def _read(folders: Folders, shape: Frame) -> tuple[Findings, str | None]:
+def _read(folders: Folders, image: Mapping[str, Any]) -> tuple[Findings, str | None]:
     """Also gives the `pixel_range`, if the training file needs one."""
     try:
-        return folders.read(image={"shape": shape}), None
+        return folders.read(image=image), None
     except UnknownRange as unknown:
         from_train = unknown.path == str(folders.files["train"])
         written = unknown.levels.pixel_range() if from_train else str(list(unknown.levels.usual))
-        return folders.read(image={"shape": shape, "pixel_range": json.loads(written)}), written
+        return folders.read(image={**image, "pixel_range": json.loads(written)}), written
 
 
 def _network(side: int) -> str:

@@ -41,6 +41,8 @@ class StarterRequest:
     class_weights: bool = False
     forecast: int | None = None
     """How many rows ahead to predict."""
+    base: str | None = None
+    """The pretrained model to start from: `hf:NAME` or a folder."""
 
     @property
     def label(self) -> str | None:

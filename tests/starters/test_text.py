@@ -70,6 +70,7 @@ def test_a_plain_text_gives_a_language_model(cli):
     cli("verse.yaml", "run_dir=out")
     assert scores()["perplexity"] < 1.5  # Each character alone has 13.
     assert read_yaml("verse.yaml")["reader"]["split"] == {"time": True}
+    assert "round and" in Path("out/generate.txt").read_text()
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from expctl.core.errors import ExpctlError, NeedsReaderKey, Refusal
 from expctl.core.files import write_file
 from expctl.starters.dry_read import DryRead
 from expctl.starters.kinds import starter_for
+from expctl.starters.pretrained.base import base_files
 from expctl.starters.request import READER_KEYS, ReaderKeys, StarterRequest
 
 
@@ -43,8 +44,9 @@ def _paths(arguments: InitArguments) -> tuple[Path, Path]:
         raise Refusal.of(str(data), "there is no such file or folder")
     if output.suffix not in (".yaml", ".yml"):
         raise Refusal.of(str(output), "an experiment file's name ends in .yaml")
-    if output.exists() and not arguments.force:
-        raise Refusal.of(str(output), "exists; choose another with -o, or add --force")
+    for path in (output, *(base_files(output) if arguments.base else ())):
+        if path.exists() and not arguments.force:
+            raise Refusal.of(str(path), "exists; choose another with -o, or add --force")
     return data, output
 
 
@@ -65,6 +67,7 @@ def _request(arguments: InitArguments, data: Path, output: Path) -> StarterReque
         time=arguments.time,
         forecast=arguments.forecast,
         class_weights=arguments.class_weights,
+        base=arguments.base,
     )
 
 

@@ -38,6 +38,8 @@ class Sentences(Samples):
 
     marks: tuple[str, ...] = ()
     """The words that begin and end a sentence, which every vocabulary has."""
+    in_cells: bool = False
+    """Whether a sentence that is one text has its words from a column, with tabs between them."""
 
 
 class Words(Classes[WordKeys, Sentences]):

@@ -187,7 +187,10 @@ class _SentenceList(Text):
         return []
 
     def sentences(self, advance: Advance) -> Iterator[Sentence]:
-        given = {self._column(n): _column(self, self.table, self._leader(n)) for n in self.names}
+        # Of the streams that share a column, one is enough.
+        names = sorted(map(self._leader, self.names), key=self.table.column_names.__contains__)
+        named = {self._column(name): name for name in names}
+        given = {at: _column(self, self.table, name) for at, name in named.items()}
         for number, cells in enumerate(zip(*given.values(), strict=True), 1):
             columns = {at: _words(cell) for at, cell in zip(given, cells, strict=True)}
             if all(columns.values()):

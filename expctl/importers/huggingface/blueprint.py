@@ -38,7 +38,7 @@ class ModelKeys(Keys):
     architectures: list[str] | None = None
     id2label: dict[int, str] | None = None
     num_labels: PositiveInt = 2
-    problem_type: Literal["single_label_classification", "regression"] | None = None
+    problem_type: str | None = None
     tie_word_embeddings: bool = True
     eos_token_id: int | list[int] | None = None
     quantization_config: None = None
@@ -56,6 +56,9 @@ class ModelKeys(Keys):
 
     def task(self, known: Mapping[Task, object]) -> Task | None:
         """What the model's head does, if it has one."""
+        if self.problem_type not in (None, "single_label_classification", "regression"):
+            found = f"problem_type: {self.problem_type}"
+            raise ExpctlError(f"config.json has {found}, whose head is not implemented")
         name = next(iter(self.architectures or ()), "Model")
         for ending, task in _TASKS.items():
             if name.endswith(ending) and (task is None or task in known):
@@ -112,8 +115,8 @@ def token_scores(keys: ModelKeys, x: str, module: str, bias: str | None = None) 
         line = f"logits: linear({x}, tokens.dim{'' if bias else ', bias=false'})\n"
         return Part(line, {"logits": module})
     if bias is None:
-        return Part(f"logits: {x} @ transpose(words)\n")
-    lines = f"word_bias: parameter([tokens.dim])\nlogits: {x} @ transpose(words) + word_bias\n"
+        return Part(f"logits: {x} @ transpose(embeddings)\n")
+    lines = f"word_bias: parameter([tokens.dim])\nlogits: {x} @ transpose(embeddings) + word_bias\n"
     return Part(lines, {"word_bias": bias})
 
 

@@ -18,7 +18,7 @@ from expctl.data.options import ReaderOptions
 from expctl.graph.language.builder import build_graph
 from expctl.graph.model import Model, save_model
 from expctl.graph.options import NetworkOptions
-from expctl.importers.huggingface.blueprint import Blueprint, Part, joined
+from expctl.importers.huggingface.blueprint import Blueprint, Part, Task, joined
 from expctl.importers.huggingface.families import blueprint_of
 from expctl.importers.huggingface.pictures import Pictures, pictures_of
 from expctl.importers.huggingface.snapshot import Snapshot
@@ -52,6 +52,8 @@ class Conversion:
     snapshot: Snapshot
     blueprint: Blueprint
     inputs: Texts | Pictures
+    headless: bool = False
+    """Whether the model's head is left out, which then need not be one that is implemented."""
 
     @classmethod
     def of(cls, source: str) -> "Conversion":
@@ -72,17 +74,16 @@ class Conversion:
             + f"nodes:\n{_indented(first + self.blueprint.body.nodes)}{head}"
         )
 
-    def save(self, path: Path, *, with_head: bool = True) -> Model:
+    def save(self, path: Path) -> Model:
         """Write the model, and beside it any tokenizer, for the experiments that train it on."""
-        head = self._head if with_head else Part("")
-        text = self._own_network if with_head else self.network("")
-        streams = self._streams(path)
+        text, streams = self._own_network, self._streams(path)
         try:
             graph = build_graph(NetworkOptions(**parse_yaml(text, "the network")), streams)
         except Refusal as refusal:
             raise ExpctlError(f"config.json gives no sound network: {refusal}") from refusal
-        places = joined(self.blueprint.body, head).weights
-        tensors = read_weights(self.snapshot.weight_files(), graph, self.blueprint, places)
+        places = joined(self.blueprint.body, self._head).weights
+        files = self.snapshot.weight_files()
+        tensors = read_weights(files, graph, self.blueprint, places, headless=self.headless)
         used = {name: stream for name, stream in streams.items() if name in graph}
         model = Model(graph, tensors, used, "network", pretrained=self.snapshot.name)
         save_model(path, model)
@@ -103,29 +104,38 @@ class Conversion:
             network=_indented(self._own_network),
         )
 
+    @property
+    def head_nodes(self) -> str:
+        """The model's own head, as `network` takes further nodes."""
+        return _indented(self._head.nodes)
+
+    @property
+    def _task(self) -> Task | None:
+        return None if self.headless else self.blueprint.task
+
     @cached_property
     def _head(self) -> Part:
-        task = self.blueprint.task
+        task = self._task
         sentence = Part(self.inputs.sentence if isinstance(self.inputs, Texts) else "")
         return joined(self.blueprint.heads[task], sentence) if task else sentence
 
     @cached_property
     def _classes(self) -> tuple[str, ...]:
-        return self.blueprint.keys.classes if self.blueprint.task in ("classes", "tags") else ()
+        return self.blueprint.keys.classes if self._task in ("classes", "tags") else ()
 
     @cached_property
     def _target(self) -> str | None:
         """The stream that `logits` predicts."""
-        if self.blueprint.task == "next token":
+        if self._task == "next token":
             return "next"
         regression = self.blueprint.keys.problem_type == "regression"
         return "labels" if len(self._classes) > 1 and not regression else None
 
     @property
     def _own_network(self) -> str:
-        output = "logits" if self.blueprint.task else "sentence" if self._head.nodes else "hidden"
+        output = "logits" if self._task else "sentence" if self._head.nodes else "hidden"
         scores = _SCORES.format(self._target) if self._target else ""
-        ending = f"{_indented(self._head.nodes)}{scores}outputs: [{output}]\n"
+        ending = f"{self.head_nodes}{scores}outputs: [{output}]\n"
         return self.network(ending, len(self._classes))
 
     def _stream_keys(self, tokenizer: str) -> dict[str, dict[str, Any]]:
@@ -140,7 +150,7 @@ class Conversion:
             own = {"shape": [self.blueprint.vocabulary], "sparse": True, "sequence": True}
             streams = {"tokens": own} | ({"next": own} if self._target == "next" else {})
         if self._target == "labels":
-            steps = {"sequence": True} if self.blueprint.task == "tags" else {}
+            steps = {"sequence": True} if self._task == "tags" else {}
             streams["labels"] = {"shape": [len(self._classes)], "categorical": True, **steps}
         return streams
 
@@ -154,7 +164,7 @@ class Conversion:
             if self._target == "next":
                 streams["next"], keys["next"] = self._tokens(inputs, "after"), {"next_of": "tokens"}
         if self._target == "labels":
-            axis = DEFAULT_AXIS if self.blueprint.task == "tags" else None
+            axis = DEFAULT_AXIS if self._task == "tags" else None
             shape = (len(self._classes),)
             streams["labels"] = Stream(shape, True, axis, self._classes, {"listed": True})
         kind, file = ("image", "pictures") if "image" in streams else ("text", "texts.txt")

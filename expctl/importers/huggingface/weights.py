@@ -19,13 +19,20 @@ _UNCOUNTED = "running_count"
 
 
 def read_weights(
-    files: Sequence[Path], graph: Graph, blueprint: Blueprint, places: Mapping[str, str]
+    files: Sequence[Path],
+    graph: Graph,
+    blueprint: Blueprint,
+    places: Mapping[str, str],
+    *,
+    headless: bool,
 ) -> dict[str, Array]:
     """The value of each stored node. Refuses files with a tensor too few or too many."""
     counts = [node.name for node in graph.stored if node.name.endswith(_UNCOUNTED)]
     wanted = {_theirs(n.name, places): n for n in graph.stored if n.name not in counts}
     tensors, unknown = {name: np.zeros((), np.float32) for name in counts}, []
+    prefixed = False
     for stored, value in (found for file in files for found in foreign_tensors(file)):
+        prefixed |= stored.startswith(blueprint.prefix)
         module, dot, part = stored.removeprefix(blueprint.prefix).rpartition(".")
         name = module + dot + _EARLY_PARTS.get(part, part)
         if (node := wanted.get(name)) is None:
@@ -40,6 +47,8 @@ def read_weights(
         tensors[node.name] = np.ascontiguousarray(turned, np.float32).reshape(node.known_shape)
     if missing := [name for name, node in wanted.items() if node.name not in tensors]:
         raise ExpctlError(f"the weights lack {_some(missing)}, which config.json calls for")
+    if headless and prefixed:
+        unknown = [name for name in unknown if name.startswith(blueprint.prefix)]
     if unknown:
         raise ExpctlError(f"the weights hold {_some(unknown)}, for which config.json has no place")
     return tensors

@@ -21,7 +21,7 @@ from expctl.data.encoders.tokens import bpe, pretrained
 from expctl.data.encoders.tokens.base import Tokenizer
 from expctl.data.encoders.tokens.keys import LEARNED, TokenKeys
 from expctl.data.encoders.tokens.learned import Listed, Merged, splitter
-from expctl.data.encoders.words import UNKNOWN, by_falling_count
+from expctl.data.encoders.words import UNKNOWN, Sentences, by_falling_count
 from expctl.data.labels import NO_LABEL, read_labels
 from expctl.data.parsing.parsed import Collector, Notes, Sink
 
@@ -81,7 +81,12 @@ class Tokens(Encoder[TokenKeys, Samples]):
 
     @classmethod
     def declare(cls, keys: TokenKeys) -> Stream:
-        return replace(super().declare(keys), sparse=True)
+        stream = super().declare(keys)
+        return (
+            replace(stream, shape=(1,), sparse=False)
+            if keys.word_starts
+            else replace(stream, sparse=True)
+        )
 
     @classmethod
     def side_files(cls, keys: TokenKeys) -> dict[str, str]:
@@ -104,6 +109,8 @@ class Tokens(Encoder[TokenKeys, Samples]):
         else:
             definition = pretrained.definition_of(self.keys.tokenizer)
             known |= {"tokenizer": _PRETRAINED, "definition": definition}
+            if self.keys.word_starts:
+                return replace(self.stream, encoding=known)
             labels = (tokenizer := pretrained.compiled(definition)).labels()
             known["marks"] = tokenizer.usual_marks() if needs_marks else known["marks"]
         if (needs_marks and not known["marks"]) or set(known["marks"]).difference(labels):
@@ -156,20 +163,33 @@ class Tokens(Encoder[TokenKeys, Samples]):
         assert tokenizer is not None
         return tokenizer
 
+    @property
+    def _most(self) -> int | None:
+        most: int | None = self.keys.max_length or self.stream.encoding["max_length"]
+        return most
+
     def prepare(self, samples: Samples) -> Samples:
-        most = self.keys.max_length or self.stream.encoding["max_length"]
+        most, in_cells, starts = self._most, _in_cells(samples), self.keys.word_starts
+        if starts and not in_cells:
+            raise ExpctlError(f"reader.streams.{self.name}.word_starts needs a column of words")
 
         def tokenize(sink: Sink) -> Notes:
             collector = Collector(sink)
             for texts in _batches(samples):
-                records = self._records(texts, most)
+                records = self._of_words(texts) if in_cells else self._records(texts, most)
                 offsets = offsets_of(np.array([len(numbers) for numbers in records]))
                 numbers = np.fromiter(chain.from_iterable(records), np.int32, offsets[-1])
                 collector.add(Block(np.zeros(len(texts)), {"tokens": Column(numbers, offsets)}))
             return collector.notes
 
-        recipe = ["tokens", self.stream.labels, dict(self.stream.encoding), most]
+        recipe = ["tokens", self.stream.labels, dict(self.stream.encoding), most, in_cells, starts]
         return replace(samples, column=samples.derived(recipe, tokenize).column("tokens"))
+
+    def _of_words(self, texts: list[str]) -> list[list[int]]:
+        """None is cut, since its last words would lose their subwords."""
+        tokenizer = pretrained.compiled(self.stream.encoding["definition"])
+        pairs = tokenizer.encode_words([text.split("\t") for text in texts])
+        return [starts if self.keys.word_starts else numbers for numbers, starts in pairs]
 
     def _records(self, texts: list[str], most: int | None) -> list[list[int]]:
         known, tokenizer = self.stream.encoding, self._tokenizer
@@ -188,17 +208,27 @@ class Tokens(Encoder[TokenKeys, Samples]):
 
     def encode(self, samples: Samples, variation: Variation | None) -> Column:
         numbers: Array = samples.column.dense()
+        if self.keys.word_starts:
+            return Column(numbers.astype(self.real)[:, None], samples.column.offsets)
         hot = replace(SparseRows.one_hot(numbers, prod(self.shape)), sample_shape=self.shape)
         return Column(hot, samples.column.offsets)
 
     def width(self, samples: Samples) -> int | None:
-        return 1
+        return None if self.keys.word_starts else 1
 
     def faults(self, samples: Samples) -> Iterator[tuple[int, str]]:
+        if _in_cells(samples) and (most := self._most):
+            lengths = np.diff(np.asarray(samples.column.offsets))
+            for record in np.flatnonzero(lengths > most).tolist():
+                yield record, f"{self.name} has {lengths[record]} subwords; max_length is {most}"
         if self._tokenizer.blank is None:
             message = f"{self.name} is empty or has a token that its vocabulary lacks"
             for record, _ in samples.where(lambda numbers: numbers == NO_LABEL):
                 yield record, f"{message}, and that has no {UNKNOWN} to stand for it"
+
+
+def _in_cells(samples: Samples) -> bool:
+    return isinstance(samples, Sentences) and samples.in_cells
 
 
 def _batches(samples: Samples) -> Iterator[list[str]]:

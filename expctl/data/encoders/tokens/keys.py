@@ -29,12 +29,15 @@ class TokenKeys(WordKeys):
     """Makes a text column or file a sequence: word, char, bpe, a tokenizer.json, or hf:NAME."""
     max_length: PositiveInt | None = None
     """tokenizer, audio: a record is cut after so many steps."""
+    word_starts: bool = False
+    """tokenizer, with `column`: not the subwords, but 1 at each word's first and 0 elsewhere."""
 
     @model_validator(mode="after")
     def _suit_the_tokenizer(self) -> Self:
         idle = ["label_mapping_file"] if self.tokenizer not in ("word", "char") else []
         idle += ["min_count"] if self.label_mapping_file else []
         idle += ["min_count", "lowercase"] if self.tokenizer not in LEARNED else []
+        idle += ["word_starts"] if self.tokenizer in LEARNED else []
         for key in idle:
             if getattr(self, key) != TokenKeys.model_fields[key].default:
                 raise ValueError(f"{key} does nothing for a vocabulary that is made in this way")

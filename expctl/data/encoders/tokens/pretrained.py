@@ -61,6 +61,25 @@ class Pretrained(Tokenizer):
         room = None if most is None else max(0, most - len(before) - len(after))
         return [[*before, *numbers[:room], *after][:most] for numbers in self.encode(texts)]
 
+    def encode_words(self, sentences: Sequence[Sequence[str]]) -> list[tuple[list[int], list[int]]]:
+        """Each sentence's tokens, with any around it, and for each a 1 if it begins a word.
+
+        A word is read as it would be after another one, and has at least one token.
+        """
+        words = list(dict.fromkeys(word for sentence in sentences for word in sentence))
+        lead, *found = self.encode(["a", *(f"a {word}" for word in words)])
+        own = {
+            word: n[len(lead) :] or [self.blank or 0] for word, n in zip(words, found, strict=True)
+        }
+        (before, after), encoded = self.added(), []
+        for sentence in sentences:
+            numbers = [number for word in sentence for number in own[word]]
+            starts = [int(at == 0) for word in sentence for at in range(len(own[word]))]
+            encoded.append(
+                ([*before, *numbers, *after], [0] * len(before) + starts + [0] * len(after))
+            )
+        return encoded
+
     def decode(self, numbers: Sequence[int]) -> str:
         return self._own.decode(list(numbers), skip_special_tokens=False)
 

@@ -16,7 +16,7 @@ from expctl.data.batching.view import View
 from expctl.data.blocks import BLOCK_BYTES, Block
 from expctl.data.columns import Column, offsets_of
 from expctl.data.encoders.samples import Samples
-from expctl.data.encoders.tokens.keys import MarkOptions, TokenKeys, framing
+from expctl.data.encoders.tokens.keys import LEARNED, MarkOptions, TokenKeys, framing
 from expctl.data.encoders.words import Sentences, WordKeys
 from expctl.data.format import Format
 from expctl.data.formats.text.lines import Sentence, TokenLayout, plain_sentences, text_lines
@@ -79,7 +79,11 @@ class Text(Format[MarkOptions, TextKeys]):
     def stream_problems(self, name: str, keys: TextKeys) -> Iterator[Problem]:
         given = keys.model_dump(exclude_defaults=True)
         if name in self.chosen and self._conll:
-            yield Problem(self.chosen[name].kind.chosen_by or "", "not for a file of columns")
+            own, key = self.chosen[name].keys, self.chosen[name].kind.chosen_by or ""
+            if not isinstance(own, TokenKeys) or own.tokenizer in LEARNED:
+                yield Problem(key, "not for a file of columns, unless it is a pretrained tokenizer")
+            elif self._marks or self._run:
+                yield Problem(key, "of a column goes with no next_of, block or sentence_marks")
         if self._run and any(self._leader(other) != self._leader(name) for other in self.streams):
             yield Problem("block", "takes one stream of tokens, and beside it only its next_of")
         if self._run and getattr(self.encoder_keys(name), "max_length", None):
@@ -175,7 +179,9 @@ class Text(Format[MarkOptions, TextKeys]):
 
     def _add(self, block: Block, name: str, group: list[Sentence]) -> None:
         if name in self.chosen:
-            block.columns[name] = Column(self.vocabularies[name].verbatim(s.text for s in group))
+            at = self._column(name)
+            texts = ("\t".join(s.columns[at]) if self._conll else s.text for s in group)
+            block.columns[name] = Column(self.vocabularies[name].verbatim(texts))
             return
         keys, column = self.streams[self._leader(name)], self._column(name)
         sentences = [sentence.columns[column] for sentence in group]
@@ -231,7 +237,8 @@ class Text(Format[MarkOptions, TextKeys]):
         return ", then ".join(steps)
 
     def samples(self, name: str, parsed: Parsed) -> Samples:
-        return Sentences(**vars(super().samples(name, parsed)), marks=self._marks)
+        found = vars(super().samples(name, parsed))
+        return Sentences(**found, marks=self._marks, in_cells=self._conll)
 
 
 def _marked(words: list[str], begin: str, end: str, always: bool) -> list[str]:

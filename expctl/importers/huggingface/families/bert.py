@@ -31,10 +31,10 @@ block(x):
   output: norm2
 """
 _NODES = """\
-words: parameter([tokens.dim, size])
+embeddings: parameter([tokens.dim, size])
 positions: parameter([{positions}, size])
 types: parameter([{types}, size])  # every token is of type 0
-placed: tokens @ words + gather(positions, sequence_position(tokens){offset}) + types[0]
+placed: tokens @ embeddings + gather(positions, sequence_position(tokens){offset}) + types[0]
 embedded: dropout(layer_norm(placed, epsilon), drop)
 blocks: repeat(block, layers, embedded)
 hidden: blocks
@@ -54,7 +54,7 @@ _SPARE = (
     r"|(cls\.predictions|lm_head)\.(bias|decoder\..*)"
 )
 EMBEDDINGS = {
-    "words": "embeddings.word_embeddings.weight",
+    "embeddings": "embeddings.word_embeddings.weight",
     "positions": "embeddings.position_embeddings.weight",
     "types": "embeddings.token_type_embeddings.weight",
     "embedded": "embeddings.LayerNorm",

@@ -17,9 +17,9 @@ from expctl.importers.huggingface.families import bert
 from expctl.importers.huggingface.snapshot import Snapshot
 
 _NODES = """\
-words: parameter([tokens.dim, size])
+embeddings: parameter([tokens.dim, size])
 positions: parameter([{positions}, size])
-placed: tokens @ words + gather(positions, sequence_position(tokens))
+placed: tokens @ embeddings + gather(positions, sequence_position(tokens))
 embedded: dropout(layer_norm(placed, epsilon), drop)
 blocks: repeat(block, layers, embedded)
 hidden: blocks

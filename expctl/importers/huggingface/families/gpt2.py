@@ -29,9 +29,9 @@ block(x):
   output: out + dropout(down, drop)
 """  # noqa: E501
 _NODES = """\
-words: parameter([tokens.dim, size])
+embeddings: parameter([tokens.dim, size])
 positions: parameter([{positions}, size])
-embedded: dropout(tokens @ words + gather(positions, sequence_position(tokens)), {drop})
+embedded: dropout(tokens @ embeddings + gather(positions, sequence_position(tokens)), {drop})
 blocks: repeat(block, layers, embedded)
 hidden: layer_norm(blocks, epsilon)
 """
@@ -43,7 +43,7 @@ _LAYERS = {
     "up": "mlp.c_fc",
     "down": "mlp.c_proj",
 }
-_WEIGHTS = {"words": "wte.weight", "positions": "wpe.weight", "hidden": "ln_f"}
+_WEIGHTS = {"embeddings": "wte.weight", "positions": "wpe.weight", "hidden": "ln_f"}
 
 
 class Gpt2Keys(ModelKeys):

@@ -32,8 +32,8 @@ block(x):
   output: out + down
 """
 _NODES = """\
-words: parameter([tokens.dim, size])
-blocks: repeat(block, layers, tokens @ words)
+embeddings: parameter([tokens.dim, size])
+blocks: repeat(block, layers, tokens @ embeddings)
 hidden: rms_norm(blocks, epsilon)
 """
 _LAYERS = {
@@ -43,7 +43,7 @@ _LAYERS = {
     **{name: f"self_attn.{name}_proj" for name in "qkv"},
     **{name: f"mlp.{name}_proj" for name in ("gate", "up", "down")},
 }
-_WEIGHTS = {"words": "embed_tokens.weight", "hidden": "norm"}
+_WEIGHTS = {"embeddings": "embed_tokens.weight", "hidden": "norm"}
 
 
 class _Rope(Keys):
