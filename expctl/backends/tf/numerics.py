@@ -23,6 +23,8 @@ class Numerics:
     """The type of matrix products and convolutions, if it is not `dtype`."""
     shards: int = 1
     """Into how many parts a convolution's images are cut, to be computed side by side."""
+    threads: int = 1
+    """How many of its kernels a minibatch, or a shard of one, can run side by side."""
 
     @classmethod
     def of(cls, precision: Precision) -> "Numerics":

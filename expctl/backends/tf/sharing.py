@@ -6,20 +6,25 @@ graph, the sizes and the number of threads, so that a run repeats.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from typing import Literal
 
+from expctl.backends.tf.devices import cpu_threads
+from expctl.backends.tf.numerics import Numerics
 from expctl.backends.tf.strategy import work_of
+from expctl.core.settings import Precision
 from expctl.graph.loops import is_loop
 from expctl.graph.node import Node
 
-_THREAD_WORK = 2**24
+_THREAD_WORK = 2**23
 """The multiplications of a product that pay for waking one more thread."""
 _SHARD_WORK = 2**23
 """The forward multiplications that pay for a shard's calls."""
 _USES_OF_A_WEIGHT = 32
 """How often a shard must use each weight, to pay for reading it and for a gradient of its own."""
+_LOOP_ROWS, _LOOP_WORK = 8, 2**19
+"""The sequences, and the multiplications of one step, that pay for a shard's own loop."""
 _SHARD_WEIGHTS = 2**25
 """Bounds the memory of all shards' gradients."""
 _MOST_SHARDS = 32
@@ -37,6 +42,12 @@ class Sharing:
     """Into how many parts the records of a minibatch are cut."""
     of: Literal["network", "convolutions"] = "network"
     """What is computed shard by shard. Ops that look across a minibatch must see all of it."""
+
+    def numerics(self, precision: Precision) -> Numerics:
+        """How a minibatch or a shard computes its products."""
+        within = self.shards if self.of == "convolutions" else 1
+        threads = cpu_threads() * within // self.shards if self.side_by_side else 1
+        return replace(Numerics.of(precision), shards=within, threads=max(threads, 1))
 
 
 class Workload:
@@ -74,10 +85,11 @@ class Workload:
 
     def _shards(self, samples: int, records: int, threads: int) -> int:
         work = samples * self._sharded_work
+        step_work = records * sum(self._work[name] for name in self._looped)
         most = min(
             threads,
             _MOST_SHARDS,
-            records // _USES_OF_A_WEIGHT if self._looped else records,
+            min(records // _LOOP_ROWS, step_work // _LOOP_WORK) if self._looped else records,
             work // _SHARD_WORK,
             min(work // _USES_OF_A_WEIGHT, _SHARD_WEIGHTS) // max(self._weights, 1),
         )

@@ -10,8 +10,6 @@ from expctl.graph.node import Node
 _WIDE_STREAM = 10_000
 """A stream of more elements is taken to be sparse."""
 _CACHED_WEIGHTS = 2**20
-_BLOCK, _MOST_BLOCKS = 96 * 1024, 8
-"""So many weights fit a core's own cache, where oneDNN multiplies them without other threads."""
 
 
 def compiles_whole(nodes: Iterable[Node], feeds: Iterable[Feed]) -> bool:
@@ -53,12 +51,6 @@ def compiles_update(weights: int) -> bool:
     and its compiler's time and memory are saved.
     """
     return on_gpu() or weights > _CACHED_WEIGHTS
-
-
-def weight_blocks(height: int, width: int) -> int:
-    """Into how many blocks of rows a loop cuts a matrix, to multiply them side by side."""
-    blocks = min(-(-height * width // _BLOCK), height)
-    return 1 if on_gpu() or blocks > _MOST_BLOCKS else blocks
 
 
 def work_per_sample(nodes: Mapping[str, Node]) -> int:

@@ -4,8 +4,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
-from expctl.backends.tf.strategy import weight_blocks
+from expctl.backends.tf.loops.products import Weights
+from expctl.backends.tf.numerics import Numerics
 from tests.backends import formulas as f
 from tests.backends.computing import (
     Probe,
@@ -130,8 +132,9 @@ def test_several_nodes_of_one_loop_are_used_outside_it():
         probe.assert_gradient(name)
 
 
-def test_a_matrix_that_is_multiplied_in_blocks():
-    assert weight_blocks(223, 4 * 223) == 3
+def test_a_matrix_that_is_multiplied_in_blocks(monkeypatch):
+    monkeypatch.setattr(Numerics, "of", lambda _: Numerics(tf.float64, threads=2))
+    assert Weights(tf.zeros([1, 223, 4 * 223]), Numerics.of("double"))._heights == [112, 111]
     random = np.random.default_rng(0)
     x = [random.normal(size=(n, 2)) for n in (4, 1, 3, 1, 2)]
     probe = Probe({"h": "lstm(x, 223)"}, data_set(x=per_step(x)))

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
+from expctl.backends.tf.optimizers.shards import _even_cuts
 from expctl.backends.tf.optimizers.step import TrainingStep
 from expctl.backends.tf.rewrites import prepare
 from expctl.backends.tf.sharing import Sharing, Workload
@@ -60,9 +62,18 @@ def test_an_op_across_records_leaves_only_the_convolutions_to_shards(whole):
 
 
 def test_a_loop_over_few_sequences_is_not_cut():
-    assert chosen("lstm(x, 300)", 256, 20, 2, TEXT) == Sharing(True, 1)
-    assert chosen("lstm(x, 300)", 2560, 200, 2, TEXT) == Sharing(True, 2)
+    assert chosen("lstm(x, 300)", 256, 10, 2, TEXT) == Sharing(True, 1)
+    assert chosen("lstm(x, 300)", 256, 20, 16, TEXT) == Sharing(True, 2)
     assert chosen("lstm(x, 100)", 2560, 200, 2, TEXT, windowed=True).shards == 1
+
+
+@pytest.mark.parametrize(
+    ("lengths", "cuts"),
+    [(None, [2, 4]), ([19, 9, 9, 4, 4, 9], [1, 3]), ([0, 0, 0, 0, 0, 99], [5, 6])],
+)
+def test_shards_have_about_as_many_samples(lengths, cuts):
+    chunk = {"offsets t": tf.constant(np.cumsum([0, 7, *lengths]), tf.int32)} if lengths else {}
+    assert _even_cuts(3, chunk, tf.constant(1), tf.constant(7)).numpy().tolist() == cuts
 
 
 def training(z, data, sharing, monkeypatch, **sgd):

@@ -1,7 +1,7 @@
 """Products with a weight matrix inside a loop, which have few rows and recur at every step."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,13 +12,11 @@ import tensorflow as tf
 from expctl.backends.tf.numerics import Numerics
 from expctl.backends.tf.ops.fused import loop_product
 from expctl.backends.tf.rewrites import is_projection
-from expctl.backends.tf.strategy import weight_blocks
-from expctl.backends.tf.values import pad_rows
 from expctl.graph.node import Node
 from expctl.graph.ops.elementwise import add
 
-_FEWEST_ROWS = 4
-"""oneDNN multiplies fewer rows one at a time, and reads all the weights again for each."""
+_BLOCK, _MOST_BLOCKS = 96 * 1024, 16
+"""So many weights pay for handing a step's product to another thread."""
 
 
 def with_products(
@@ -42,38 +40,29 @@ def with_products(
 
 
 class Weights:
-    """A matrix, cut into blocks of rows if they then fit a core's cache."""
+    """A matrix, cut into blocks of rows if threads are free to multiply them side by side."""
 
     def __init__(self, value: tf.Tensor, numerics: Numerics) -> None:
         matrix, self._product = tf.squeeze(value, 0), numerics.product
-        parts = np.array_split(range(matrix.shape[0]), weight_blocks(*matrix.shape))
-        self._heights = [len(part) for part in parts]
-        self._blocks = tf.split(matrix, self._heights)
+        height, width = matrix.shape
+        blocks = min(height * width // _BLOCK or 1, height, numerics.threads, _MOST_BLOCKS)
+        self._heights = [len(part) for part in np.array_split(range(height), blocks)]
+        self._blocks = self._cut(matrix, 0)
+
+    def _cut(self, x: tf.Tensor, axis: int) -> list[tf.Tensor]:
+        return tf.split(x, self._heights, axis) if len(self._heights) > 1 else [x]
 
     def times(self, x: tf.Tensor, *addends: tf.Tensor) -> tf.Tensor:
         """x @ weights + addends."""
-
-        def blockwise(x: tf.Tensor) -> tf.Tensor:
-            pairs = zip(tf.split(x, self._heights, 1), self._blocks, strict=True)
-            return tf.add_n([self._product(tf.matmul, *pair) for pair in pairs])
-
-        return tf.add_n([self._on_enough_rows(blockwise, x), *addends])
+        pairs = zip(self._cut(x, 1), self._blocks, strict=True)
+        return tf.add_n([*(self._product(tf.matmul, *pair) for pair in pairs), *addends])
 
     def known(self, result: tf.Tensor, x: tf.Tensor, *addends: tf.Tensor) -> tf.Tensor:
         """`times` for its gradient alone, where its result was kept."""
         transposed = partial(self._product, partial(tf.matmul, transpose_b=True))
 
-        def blockwise(gradient: tf.Tensor) -> tf.Tensor:
-            return tf.concat([transposed(gradient, block) for block in self._blocks], 1)
-
         def backward(gradient: tf.Tensor) -> Any:
-            return self._on_enough_rows(blockwise, gradient), *[gradient] * len(addends)
+            parts = [transposed(gradient, block) for block in self._blocks]
+            return tf.concat(parts, 1), *[gradient] * len(addends)
 
         return tf.custom_gradient(lambda *_: (result, backward))(x, *addends)
-
-    def _on_enough_rows(self, work: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor) -> tf.Tensor:
-        if len(self._blocks) == 1:
-            return work(x)
-        rows = tf.shape(x)[0]
-        padded = pad_rows(x, 0, tf.maximum(_FEWEST_ROWS - rows, 0))
-        return work(tf.ensure_shape(padded, [None, x.shape[1]]))[:rows]

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
+from expctl.backends.tf.ops.broadcasts import known_broadcasts
 from expctl.backends.tf.values import Value, map_rows, shaped, with_rank
 from expctl.graph.functions import Op
 from expctl.graph.ops import elementwise as ops
@@ -71,7 +72,9 @@ _FUNCTIONS: dict[Op, Callable[..., tf.Tensor]] = {
 @lowering(*_FUNCTIONS)
 def elementwise(site: Site, *xs: tf.Tensor, **attrs: Any) -> tf.Tensor:
     rank = len(site.node.known_shape)
-    return _FUNCTIONS[site.node.definition](*(with_rank(x, rank) for x in xs), **attrs)
+    operands = [with_rank(x, rank) for x in xs]
+    with known_broadcasts(site, operands):
+        return _FUNCTIONS[site.node.definition](*operands, **attrs)
 
 
 @lowering()
@@ -86,7 +89,8 @@ def add(site: Site, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
         else with_rank(x, len(shape))
         for x, given in ((a, left), (b, right))
     )
-    return a + b
+    with known_broadcasts(site, [a, b]):
+        return a + b
 
 
 @lowering()

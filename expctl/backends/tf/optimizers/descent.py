@@ -1,7 +1,7 @@
 """One objective's part of a step, as two pure functions to trace: `gradients` and `apply`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -12,7 +12,6 @@ from expctl.backends.step import Objective, StepSpec, StepState
 from expctl.backends.tf.feeds import Tensors
 from expctl.backends.tf.layouts.capacity import Capacity
 from expctl.backends.tf.lowering import lower
-from expctl.backends.tf.numerics import Numerics
 from expctl.backends.tf.ops.stateful import running_statistics
 from expctl.backends.tf.optimizers.chunks import ChunkLayout, entry
 from expctl.backends.tf.optimizers.maths import TensorMaths
@@ -123,9 +122,7 @@ class Descent:
         """The carry, totals and sums of one minibatch."""
         # A gradient with respect to a tensor from outside a loop's body needs a copy in it.
         moving = {name: tf.identity(state.weights[name]) for name in self.gradient_shapes}
-        numerics, before = Numerics.of(self.spec.precision), dict(state.carried)
-        if self.sharing.of == "convolutions":
-            numerics = replace(numerics, shards=self.sharing.shards)
+        numerics, before = self.sharing.numerics(self.spec.precision), dict(state.carried)
         frame, inputs = self.layout.open(chunk, number, update, capacity, numerics, before)
         roots = dict.fromkeys([*self.reported, self.objective.criterion])
         values = lower(self.stages, roots, frame, inputs, {**state.weights, **moving})

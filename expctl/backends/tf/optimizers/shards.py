@@ -5,6 +5,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from expctl.backends.step import StepState
@@ -26,7 +27,7 @@ def in_shards(
     A minibatch may have fewer records than shards, and `nothing` gives the zeros of the others.
     """
     first, stop = entry(chunk, "bounds", number), entry(chunk, "bounds", number + 1)
-    cuts = tf.unstack(first - (first - stop) * tf.range(shards + 1) // shards)
+    cuts = [first, *tf.unstack(first + _even_cuts(shards, chunk, first, stop)), stop]
 
     def shard(begin: tf.Tensor, end: tf.Tensor) -> Any:
         bounds = tf.clip_by_value(chunk["bounds"], begin, end)
@@ -34,3 +35,11 @@ def in_shards(
 
     parts = [tf.cond(a < b, partial(shard, a, b), nothing) for a, b in pairwise(cuts)]
     return tf.nest.map_structure(lambda *xs: sum(xs[1:], xs[0]), *parts)
+
+
+def _even_cuts(shards: int, chunk: Tensors, first: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
+    """The records before each shard but the first, so that all have about as many samples."""
+    offsets = [x[first : stop + 1] for name, x in chunk.items() if name.startswith("offsets ")]
+    before = tf.cast(sum(offsets, tf.range(stop - first + 1)), tf.float64)
+    shares = before[0] + (before[-1] - before[0]) * np.arange(1, shards) / shards
+    return tf.searchsorted((before[:-1] + before[1:]) / 2, shares, side="right")
