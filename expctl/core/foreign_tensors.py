@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
@@ -45,6 +44,8 @@ def foreign_shapes(path: str | Path) -> dict[str, Shape]:
 
 def foreign_tensors(path: str | Path) -> Iterator[tuple[str, Array]]:
     """Each tensor of a file in turn, in the type that it is stored in."""
+    import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, and takes long to load)
+
     with _errors(path):
         if is_npz(path):
             with np.load(path, allow_pickle=False) as archive:
