@@ -25,6 +25,12 @@ def _empty_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("EXPCTL_CACHE", str(tmp_path_factory.mktemp("cache")))
 
 
+@pytest.fixture(autouse=True)
+def _no_plugins(monkeypatch):
+    """A plugin that one test loads is not in the provenance of the next one's runs."""
+    monkeypatch.setattr("expctl.core.plugins._BY_MODULE", {})
+
+
 @dataclass
 class Outcome:
     """What a command line gave."""

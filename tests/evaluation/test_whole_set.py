@@ -167,7 +167,6 @@ def install(monkeypatch):
         Path("lab-1.dist-info/entry_points.txt").write_text(f"[{group}]\n{entries}\n")
         Path(f"lab_{group.removeprefix('expctl.')}.py").write_text(code)
         monkeypatch.syspath_prepend(Path.cwd())
-        monkeypatch.setattr("expctl.core.plugins._BY_MODULE", {})
         monkeypatch.setattr(base, "_INSTALLED", Registry("expctl.metrics", {}))
         monkeypatch.setattr(functions, "_PLUGINS", Registry("expctl.ops", {}))
         monkeypatch.setattr(functions, "_OWN", {})
