@@ -7,7 +7,6 @@ from typing import Any
 import tensorflow as tf
 
 from expctl.backends.tf.devices import half_type
-from expctl.backends.tf.values import pad_rows
 from expctl.core.settings import Precision, stored_type
 
 Bilinear = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
@@ -21,8 +20,6 @@ class Numerics:
     dtype: tf.DType
     half: tf.DType | None = None
     """The type of matrix products and convolutions, if it is not `dtype`."""
-    shards: int = 1
-    """Into how many parts a convolution's images are cut, to be computed side by side."""
     threads: int = 1
     """How many of its kernels a minibatch, or a shard of one, can run side by side."""
 
@@ -38,19 +35,6 @@ class Numerics:
         if self.half == tf.float16:
             return _scaled_product(bilinear, a, b)
         return tf.cast(bilinear(tf.cast(a, self.half), tf.cast(b, self.half)), self.dtype)
-
-    def slid(self, bilinear: Bilinear, images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        """The `product` of images and a kernel, shard by shard."""
-        if self.shards == 1:
-            return self.product(bilinear, images, kernel)
-        # oneDNN fails without an image. A pad of nothing, and a slice of everything, copy nothing.
-        count = tf.shape(images)[0]
-        enough = tf.maximum(count, self.shards)
-        padded = tf.ensure_shape(pad_rows(images, 0, enough - count), [None, *images.shape[1:]])
-        parts = tf.split(padded, (enough + tf.range(self.shards)) // self.shards, num=self.shards)
-        parts = [tf.ensure_shape(part, padded.shape) for part in parts]
-        joined = tf.concat([self.product(bilinear, part, kernel) for part in parts], 0)
-        return tf.ensure_shape(tf.slice(joined, [0] * 4, [count, -1, -1, -1]), joined.shape)
 
 
 def _scaled_product(bilinear: Bilinear, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:

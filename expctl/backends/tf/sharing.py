@@ -8,7 +8,6 @@ graph, the sizes and the number of threads, so that a run repeats.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import ceil
-from typing import Literal
 
 from expctl.backends.tf.devices import cpu_threads
 from expctl.backends.tf.numerics import Numerics
@@ -40,14 +39,11 @@ class Sharing:
     """Whether each kernel keeps to one thread, and those that are ready run at the same time."""
     shards: int = 1
     """Into how many parts the records of a minibatch are cut."""
-    of: Literal["network", "convolutions"] = "network"
-    """What is computed shard by shard. Ops that look across a minibatch must see all of it."""
 
     def numerics(self, precision: Precision) -> Numerics:
         """How a minibatch or a shard computes its products."""
-        within = self.shards if self.of == "convolutions" else 1
-        threads = cpu_threads() * within // self.shards if self.side_by_side else 1
-        return replace(Numerics.of(precision), shards=within, threads=max(threads, 1))
+        threads = cpu_threads() // self.shards if self.side_by_side else 1
+        return replace(Numerics.of(precision), threads=max(threads, 1))
 
 
 class Workload:
@@ -58,24 +54,20 @@ class Workload:
         self._work = {name: work_of(node, nodes) for name, node in nodes.items() if node.axis}
         self._looped = {node.name for stage in stages if is_loop(stage) for node in stage}
         self._weights = sum(node.size for node in nodes.values() if node.is_parameter)
-        self._whole = any(
+        across_records = any(
             node.definition.whole_minibatch and node.attrs.get("learning", True)
             for node in nodes.values()
         )
-        self._sharded_work = sum(
-            work
-            for name, work in self._work.items()
-            if not (compiled or windowed) and (nodes[name].definition.slides or not self._whole)
-        )
+        self._may_be_cut = not (compiled or windowed or across_records)
 
     def training(self, samples: int, records: int, threads: int) -> Sharing:
         """For a step whose minibatches have about so many samples and records."""
-        shards = self._shards(samples, records, threads)
-        if threads == 1 or self.kernel_gain(samples, records, threads) > max(shards, _BRANCHES):
+        shards = self._shards(samples, records, threads) if self._may_be_cut else 1
+        if threads == 1 or self._kernel_gain(samples, records, threads) > max(shards, _BRANCHES):
             return Sharing()
-        return Sharing(True, shards, "convolutions" if self._whole else "network")
+        return Sharing(True, shards)
 
-    def kernel_gain(self, samples: int, records: int, threads: int) -> float:
+    def _kernel_gain(self, samples: int, records: int, threads: int) -> float:
         """How many times faster the graph's products get, if each is cut among the threads."""
         shared = 0.0
         for name, work in self._work.items():
@@ -84,7 +76,7 @@ class Workload:
         return sum(self._work.values()) / shared if shared else 1
 
     def _shards(self, samples: int, records: int, threads: int) -> int:
-        work = samples * self._sharded_work
+        work = samples * sum(self._work.values())
         step_work = records * sum(self._work[name] for name in self._looped)
         most = min(
             threads,

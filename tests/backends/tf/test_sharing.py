@@ -57,8 +57,8 @@ def test_many_weights_get_no_gradient_for_each_shard():
 
 
 @pytest.mark.parametrize("whole", ["batch_norm(u)", "u * partner(u)", "contrastive(u, u * u)"])
-def test_an_op_across_records_leaves_only_the_convolutions_to_shards(whole):
-    assert chosen(whole.replace("u", CONVNET), 64, 64, 2) == Sharing(True, 2, "convolutions")
+def test_an_op_across_records_sees_the_whole_minibatch(whole):
+    assert chosen(whole.replace("u", CONVNET), 64, 64, 2).shards == 1
 
 
 def test_a_loop_over_few_sequences_is_not_cut():
@@ -101,21 +101,15 @@ def training(z, data, sharing, monkeypatch, **sgd):
 
 
 @pytest.mark.parametrize(
-    ("z", "data", "of", "sgd"),
+    ("z", "data", "sgd"),
     [
-        ("dense(dropout(max_pool(conv(image, 2, 3), 2), 0.5), 2)", DATA, "network", {}),
-        ("last(gru(dropout(x, 0.5), 2)) + random_normal([2])", TEXT, "network", {"accumulate": 2}),
-        (
-            "dense(batch_norm(conv(conv(image, 2, 3), 2, 3)), 2) * partner(y)",
-            DATA,
-            "convolutions",
-            {},
-        ),
+        ("dense(dropout(max_pool(conv(image, 2, 3), 2), 0.5), 2)", DATA, {}),
+        ("last(gru(dropout(x, 0.5), 2)) + random_normal([2])", TEXT, {"accumulate": 2}),
     ],
 )
-def test_shards_give_the_whole_minibatchs_update_and_repeat_exactly(z, data, of, sgd, monkeypatch):
+def test_shards_give_the_whole_minibatchs_update_and_repeat_exactly(z, data, sgd, monkeypatch):
     whole = training(z, data, Sharing(), monkeypatch, **sgd)((0, 3))
-    trained = training(z, data, Sharing(True, 3, of), monkeypatch, **sgd)
+    trained = training(z, data, Sharing(True, 3), monkeypatch, **sgd)
     found = trained((0, 3))
     for name, expected in whole.items():
         np.testing.assert_allclose(found[name], expected, 1e-4, 1e-6, err_msg=name)

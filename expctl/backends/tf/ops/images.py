@@ -55,7 +55,7 @@ def convolution(
     kernel = tf.reshape(kernel, shape)
     if dilation != (1, 1):
         kernel = _spread(kernel, dilation)
-    product = site.frame.numerics.slid
+    product = site.frame.numerics.product
     if groups > 1 and shape[2] == 1 and stride[0] == stride[1]:
         kernel = tf.reshape(kernel, [*kernel.shape[:2], groups, -1])
         return product(

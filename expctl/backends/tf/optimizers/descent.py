@@ -87,7 +87,7 @@ class Descent:
 
         first, stop = entry(chunk, "updates", update), entry(chunk, "updates", update + 1)
         minibatch = partial(self._minibatch, capacity)
-        if self.sharing.shards > 1 and self.sharing.of == "network":
+        if self.sharing.shards > 1:
             minibatch = partial(in_shards, self.sharing.shards, apart(minibatch), self._nothing)
         elif not capacity and any(node.is_a(max_pool) for node in self._nodes.values()):
             minibatch = apart(minibatch)
