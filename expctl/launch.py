@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,9 @@ from expctl.runner import run_plan
 from expctl.runs.display.log import early_warnings
 from expctl.runs.monitor import Result
 from expctl.runs.records.folder import to_json
+from expctl.runs.records.notes import Notes
 from expctl.runs.records.trials import is_completed_trial
+from expctl.runs.tracking.live import tracked
 
 _ORDER, _CONFIG, _OUTCOME = "order.json", "config.yaml", "outcome.json"
 
@@ -46,6 +48,7 @@ class RunOrder:
     """The threads of each rank. A resumed run has as many as before, whatever its config."""
     quiet: bool
     earlier: Sequence[Result] | None
+    notes: Notes | None
 
     def plan(self) -> Plan:
         os.chdir(self.working_dir)
@@ -53,20 +56,27 @@ class RunOrder:
         return plan.with_settings(cpu_threads=self.cpu_threads)
 
 
-def launch(plan: Plan, *, quiet: bool = False, earlier: Sequence[Result] | None = None) -> Path:
+def launch(
+    plan: Plan,
+    *,
+    quiet: bool = False,
+    earlier: Sequence[Result] | None = None,
+    notes: Notes | None = None,
+) -> Path:
     """Run a plan on its ranks, and give its folder. A launcher's other ranks may `follow`."""
     _refuse_retraining_a_trial(plan, earlier or ())
     ranks, count = join(), plan.settings.ranks or 1
     places = plan.config_dir, str(plan.run_dir), str(Path.cwd())
-    order = RunOrder(plan.config, *places, plan.settings.cpu_threads, quiet, earlier)
-    if ranks.launched:
-        with stop_signals(wait=True) as stop:
-            order = ranks.broadcast(order)
-            _obey(order, ranks, stop, plan if ranks.is_main else None)
-    elif count > 1:
-        _start_ranks(order, count)
-    else:
-        run_plan(plan, quiet=quiet, earlier=earlier)
+    order = RunOrder(plan.config, *places, plan.settings.cpu_threads, quiet, earlier, notes)
+    with tracked(plan.run_dir) if ranks.is_main else nullcontext():
+        if ranks.launched:
+            with stop_signals(wait=True) as stop:
+                order = ranks.broadcast(order)
+                _obey(order, ranks, stop, plan if ranks.is_main else None)
+        elif count > 1:
+            _start_ranks(order, count)
+        else:
+            run_plan(plan, quiet=quiet, earlier=earlier, notes=notes)
     return Path(order.run_dir)
 
 
@@ -100,7 +110,7 @@ def _obey(
             if plan is None:
                 stack.enter_context(early_warnings(quiet=True))
                 plan = order.plan()
-            run_plan(plan, ranks, quiet=order.quiet, earlier=order.earlier)
+            run_plan(plan, ranks, quiet=order.quiet, earlier=order.earlier, notes=order.notes)
     finally:
         everyone.barrier()
 
@@ -150,6 +160,7 @@ def _started_rank(folder: Path) -> None:
         with stop_signals(wait=True) as held:
             if ranks.is_main:
                 threading.Thread(target=_hear_parent, args=[folder], daemon=True).start()
+            fields["notes"] = fields["notes"] and Notes(**fields["notes"])
             _obey(RunOrder(**fields | {"config": read_yaml(folder / _CONFIG)}), ranks, held)
     except Refusal as refusal:
         outcome["problems"] = [(problem.key, problem.message) for problem in refusal.problems]

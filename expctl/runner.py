@@ -26,6 +26,7 @@ from expctl.runs.display.screen import open_screen
 from expctl.runs.ending import RunEnding
 from expctl.runs.monitor import Monitor, Monitors, Result
 from expctl.runs.records import provenance
+from expctl.runs.records.notes import Notes
 from expctl.runs.records.run_records import RunRecords, RunStart, keeping_records
 from expctl.runs.records.witness import witnessed
 from expctl.training.checkpoints.files import Checkpoints
@@ -40,6 +41,7 @@ def run_plan(
     quiet: bool = False,
     monitor: Monitor | None = None,
     earlier: Sequence[Result] | None = None,
+    notes: Notes | None = None,
 ) -> list[Result]:
     """Run every command and give their results. All ranks call this.
 
@@ -49,6 +51,7 @@ def run_plan(
     `quiet` writes to the logs only. `monitor` is told all that rank 0's own monitors are told,
     after them, and can end the run by raising `Stopped`. `earlier` resumes the run: it is the
     `results` of the folder's results.json, and the completed commands in it are skipped.
+    `notes` are added to the folder's.
     """
     ranks = communicator or Communicator()
     if (folder := ranks.broadcast(plan.run_dir)) != plan.run_dir:
@@ -64,7 +67,7 @@ def run_plan(
         ExitStack() as held,
     ):
         with spending("starting"):
-            records = run.start(rank_log, held, began)
+            records = run.start(rank_log, held, began, notes or Notes())
         ending = RunEnding(settings, began, records, screen)
         tracer = markers.ProgressTracer(run.count) if shown and settings.progress_tracing else None
         watchers = [records.recorder, screen.monitor, tracer, monitor] if records else []
@@ -92,7 +95,9 @@ class _Run:
         self.count = markers.EpochCount(planned, skipped)
         self._waits = any(outline.waits for outline in plan.outlines[done:])
 
-    def start(self, rank_log: RunLog, held: ExitStack, began: float) -> RunRecords | None:
+    def start(
+        self, rank_log: RunLog, held: ExitStack, began: float, notes: Notes
+    ) -> RunRecords | None:
         """Check the devices, take the folder and begin the log."""
         plan, records = self.plan, None
         with self._together():
@@ -103,7 +108,7 @@ class _Run:
         start = self._describe(platform, began)
         with self._together():
             if self.ranks.is_main:
-                records = held.enter_context(keeping_records(start))
+                records = held.enter_context(keeping_records(start, notes))
         with self._together():
             own = plan.run_dir / "logs" / f"rank{self.ranks.rank}.log"
             rank_log.keep_in(own, self._stderr_file(), resumed=self.resumed)

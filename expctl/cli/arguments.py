@@ -20,6 +20,11 @@ def tolerance(text: str) -> float:
     return value
 
 
+def days(text: str) -> float:
+    """argparse calls a bad value by this function's name."""
+    return tolerance(text)
+
+
 _TOLERANCE = Flag(
     "--tolerance",
     "the largest difference that counts as equal, relative for values above 1 "
@@ -28,6 +33,21 @@ _TOLERANCE = Flag(
     convert=tolerance,
 )
 _Info = Literal["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
+
+
+_NOTE = Flag("--note", "any text; an empty one removes the note", metavar="TEXT")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchArguments(Arguments):
+    """The arguments of a subcommand that starts or continues a run."""
+
+    tags: Annotated[list[str], Flag("--tag", "words to find the run by", metavar="TAG,...")]
+    note: Annotated[str | None, _NOTE]
+    mlflow: Annotated[
+        str | None,
+        Flag("--mlflow", "send it to this server (default: MLFLOW_TRACKING_URI)", metavar="URI"),
+    ]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,7 +183,7 @@ class PredictArguments(WithPlugins):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ResumeArguments(WithPlugins):
+class ResumeArguments(LaunchArguments, WithPlugins):
     """Continue a run or a sweep from its checkpoints, skipping what has finished."""
 
     subcommand = "resume"
@@ -179,7 +199,7 @@ class ResumeArguments(WithPlugins):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RerunArguments(WithPlugins):
+class RerunArguments(LaunchArguments, WithPlugins):
     """Repeat a run from the start in a new folder, and compare the two."""
 
     subcommand = "rerun"
@@ -207,7 +227,7 @@ class RunsArguments(Arguments):
     words: Annotated[
         list[str],
         Operand(
-            f"a condition compares a config key, a score or one of {', '.join(FACTS)} "
+            f"a condition compares a config key, a score, tag, note or one of {', '.join(FACTS)} "
             "by = != < <= > >=; text may hold * and ?",
             metavar="FOLDER | CONDITION",
         ),
@@ -224,6 +244,58 @@ class RunsArguments(Arguments):
         Literal["table", "json", "csv", "markdown", "latex"],
         Flag("--format", "markdown and latex are always grouped"),
     ] = "table"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TagArguments(WithPlugins):
+    """Show or change the tags and the note of a run or a sweep, which `expctl runs` filters by."""
+
+    subcommand = "tag"
+    summary = "put tags and a note on a run or a sweep"
+
+    folder: Annotated[str, Operand("the folder of a run or a sweep", metavar="RUN")]
+    tags: Annotated[list[str], Operand("tags to add", metavar="TAG")]
+    remove: Annotated[list[str], Flag("--remove", "tags to take off", metavar="TAG,...")]
+    note: Annotated[str | None, _NOTE]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CleanArguments(Arguments):
+    """Free disk space under some folders (default: outputs). Shows what would go, and asks first.
+    With none of --epochs, --checkpoints, --failed and --cache, it takes the first two, the failed
+    runs that have nothing to resume from, and the cache unless runs are named.
+    """
+
+    subcommand = "clean"
+    summary = "free epoch files, checkpoints, failed runs and old cache entries"
+    epilog = "example: expctl clean 'tag!=paper' --older-than 14"
+
+    words: Annotated[list[str], Operand("as for expctl runs", metavar="FOLDER | CONDITION")]
+    epochs: Annotated[bool, Flag("--epochs", "the models of single epochs, except the best")]
+    checkpoints: Annotated[bool, Flag("--checkpoints", "those of trainings that have finished")]
+    failed: Annotated[bool, Flag("--failed", "failed runs, even if they could be resumed")]
+    cache: Annotated[bool, Flag("--cache", "entries that no file matches, or unused for 30 days")]
+    older_than: Annotated[
+        float | None,
+        Flag("--older-than", "only what has been idle so long", metavar="DAYS", convert=days),
+    ]
+    dry_run: Annotated[bool, Flag("-n --dry-run", "list every file, and remove nothing")]
+    yes: Annotated[bool, Flag("-y --yes", "do not ask")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MlflowArguments(Arguments):
+    """Send the runs and sweeps under some folders (default: outputs) to MLflow. Those that are
+    there already are brought up to date.
+    """
+
+    subcommand = "mlflow"
+    summary = "send stored runs and sweeps to MLflow"
+
+    words: Annotated[list[str], Operand("as for expctl runs", metavar="FOLDER | CONDITION")]
+    mlflow: Annotated[
+        str | None, Flag("--to", "the server (default: MLFLOW_TRACKING_URI)", metavar="URI")
+    ]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -328,9 +400,12 @@ SUBCOMMANDS: dict[str, type[Arguments]] = {
         ResumeArguments,
         RerunArguments,
         RunsArguments,
+        TagArguments,
         CompareArguments,
         ReportArguments,
         ImportArguments,
+        MlflowArguments,
+        CleanArguments,
         CacheArguments,
         SchemaArguments,
         DoctorArguments,
@@ -339,7 +414,7 @@ SUBCOMMANDS: dict[str, type[Arguments]] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunArguments(ExperimentArguments):
+class RunArguments(LaunchArguments, ExperimentArguments):
     """Run a neural-network experiment from one YAML file, or the bundled one."""
 
     usage = (

@@ -1,12 +1,44 @@
 """What the subcommands that work on stored runs share."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from expctl.core.errors import ExpctlError, Refusal
+from expctl.runs.compare.listing import Condition, check_keys, row_of
 from expctl.runs.display.summary import Grid
 from expctl.runs.records.stored import StoredRun, open_run, run_folders
+
+if TYPE_CHECKING:
+    from expctl.runs.report.run_set import RunSet
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The folders and the conditions that a command line names."""
+
+    folders: list[str]
+    conditions: list[Condition]
+
+    @classmethod
+    def parse(cls, words: Sequence[str]) -> "Selection":
+        parsed = {word: None if Path(word).is_dir() else Condition.parse(word) for word in words}
+        folders = [word for word, condition in parsed.items() if not condition]
+        return cls(folders, [condition for condition in parsed.values() if condition])
+
+    @property
+    def roots(self) -> list[str]:
+        return self.folders or [name for name in ["outputs"] if Path(name).is_dir()]
+
+    def runs(self) -> list[StoredRun]:
+        """Those under the roots that meet every condition."""
+        runs = runs_under(self.roots)
+        rows = [row_of(run) for run in runs]
+        check_keys((condition.key for condition in self.conditions), rows)
+        pairs = zip(runs, rows, strict=True)
+        return [run for run, row in pairs if all(each.holds(row) for each in self.conditions)]
 
 
 def named_run(folder: str | Path) -> StoredRun:
@@ -28,6 +60,18 @@ def runs_under(roots: Iterable[str]) -> list[StoredRun]:
         except ExpctlError as error:
             print(f"expctl: left out: {error}", file=sys.stderr)
     return runs
+
+
+def report_of(folder: Path) -> "StoredRun | RunSet":
+    """What the report in the folder of a run or a sweep is of."""
+    from expctl.sweeps.folder import is_sweep, read_sweep, read_trials
+    from expctl.sweeps.results.findings import Findings
+    from expctl.sweeps.results.report import sweep_report
+
+    if not is_sweep(folder):
+        return named_run(folder)
+    sweep = read_sweep(folder)
+    return sweep_report(Findings(folder, sweep, read_trials(folder, sweep)))
 
 
 def print_grid(grid: Grid) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime
 from rich.filesize import decimal
 
 from expctl.cli.arguments import CacheArguments
-from expctl.data.parsing import cache
+from expctl.data.parsing import cache, trimming
 
 
 def main(arguments: CacheArguments) -> int:
@@ -16,7 +16,7 @@ def main(arguments: CacheArguments) -> int:
         cache.clear()
         print(f"Removed {summary}, from {folder}")
         return 0
-    print(f"{folder}: {summary}")
+    print(f"{folder}: {summary}, of at most {decimal(trimming.limit())}")
     for entry in entries:
         used = datetime.fromtimestamp(entry.used).strftime("%Y-%m-%d %H:%M")
         print(f"{decimal(entry.size):>10}  last used {used}  {entry.source}")

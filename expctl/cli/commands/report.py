@@ -3,14 +3,12 @@
 from pathlib import Path
 
 from expctl.cli.arguments import ReportArguments
-from expctl.cli.stored_runs import named_run, runs_under
+from expctl.cli.stored_runs import named_run, report_of, runs_under
 from expctl.core.errors import Refusal
 from expctl.runs.records.folder import REPORT
 from expctl.runs.report.run_set import RunSet
 from expctl.runs.report.writing import write_report
-from expctl.sweeps.folder import is_sweep, read_sweep, read_trials
-from expctl.sweeps.results.findings import Findings
-from expctl.sweeps.results.report import sweep_report
+from expctl.sweeps.folder import is_sweep
 
 
 def main(arguments: ReportArguments) -> int:
@@ -18,8 +16,7 @@ def main(arguments: ReportArguments) -> int:
     path = Path(arguments.output or (REPORT if others else first / REPORT)).expanduser()
     _refuse_other_file(path, is_named=arguments.output is not None)
     if not others and is_sweep(first):
-        sweep = read_sweep(first)
-        write_report(path, sweep_report(Findings(first, sweep, read_trials(first, sweep))))
+        write_report(path, report_of(first))
     else:
         runs = runs_under(arguments.folders) or [named_run(first)]
         write_report(path, runs[0] if len(runs) == 1 else RunSet.of(runs))

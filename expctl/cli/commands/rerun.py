@@ -1,6 +1,7 @@
 """`expctl rerun RUN`: repeat a run, and say whether it came out the same."""
 
 from expctl.cli.arguments import RerunArguments
+from expctl.cli.launching import launching
 from expctl.cli.stored_runs import named_run
 from expctl.runs.compare.models import Likeness, changes
 from expctl.runs.compare.verdict import findings
@@ -15,8 +16,8 @@ def main(arguments: RerunArguments) -> int:
     from expctl.replay.rerun import rerun_folder, rerunning
 
     folder = rerun_folder(first, arguments.overrides)
-    with rerunning(first, folder, arguments.overrides) as plan:
-        launch(plan)
+    with launching(arguments) as notes, rerunning(first, folder, arguments.overrides) as plan:
+        launch(plan, notes=notes)
     return _judge(first, open_run(folder), arguments.tolerance)
 
 

@@ -3,14 +3,23 @@
 from pathlib import Path
 
 from expctl.cli.arguments import ResumeArguments
+from expctl.cli.launching import launching
 from expctl.cli.stored_runs import named_run
 from expctl.core.errors import Refusal
 from expctl.runs.records.history import brought_back, displaced_training
+from expctl.runs.records.notes import noted
 from expctl.runs.records.stored import StoredRun
 from expctl.sweeps.folder import is_sweep
 
 
 def main(arguments: ResumeArguments) -> int:
+    if not is_sweep(folder := Path(arguments.folder).expanduser()):
+        named_run(folder)
+    with launching(arguments) as notes, noted(folder.resolve(), notes):
+        return _resume(arguments)
+
+
+def _resume(arguments: ResumeArguments) -> int:
     if is_sweep(Path(arguments.folder).expanduser()):
         return _resume_sweep(arguments.folder, arguments.overrides)
     run, overrides = named_run(arguments.folder), arguments.overrides

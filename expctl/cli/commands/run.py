@@ -3,9 +3,11 @@
 from importlib import metadata
 
 from expctl.cli.arguments import RunArguments
+from expctl.cli.launching import launching
 from expctl.cli.request import ExperimentRequest, read_request
 from expctl.core.errors import Refusal
 from expctl.plan.plan import make_plan
+from expctl.runs.records.notes import Notes
 
 
 def main(arguments: RunArguments) -> int:
@@ -26,11 +28,12 @@ def main(arguments: RunArguments) -> int:
     elif arguments.resolve or arguments.package:
         raise Refusal.of("--resolve" if arguments.resolve else "--package", "goes with --cfg job")
     else:
-        return _run(read_request(arguments))
+        with launching(arguments) as notes:
+            return _run(read_request(arguments), notes)
     return 0
 
 
-def _run(request: ExperimentRequest) -> int:
+def _run(request: ExperimentRequest, notes: Notes) -> int:
     if request.is_sweep:
         from expctl.sweeps.run import start_sweep
 
@@ -40,5 +43,5 @@ def _run(request: ExperimentRequest) -> int:
     plan = make_plan(config, request.composer.config_dir)
     from expctl.launch import launch
 
-    launch(plan)
+    launch(plan, notes=notes)
     return 0

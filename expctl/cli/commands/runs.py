@@ -3,17 +3,17 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from expctl.cli.arguments import RunsArguments
-from expctl.cli.stored_runs import print_grid, runs_under
+from expctl.cli.stored_runs import Selection, print_grid, runs_under
 from expctl.core.errors import Refusal
 from expctl.runs.compare.groups import Group, grouped, held_out_scores, repetitions
 from expctl.runs.compare.latex import latex
 from expctl.runs.compare.listing import (
     FACTS,
-    Condition,
+    NOTE,
+    TAGS,
     Row,
     check_keys,
     common_directions,
@@ -27,15 +27,12 @@ from expctl.runs.records.folder import to_json
 from expctl.runs.records.stored import StoredRun
 
 SHOWN_SCORES = 2
+SHOWN_NOTE = 40
 
 
 def main(arguments: RunsArguments) -> int:
-    parsed = {
-        word: None if Path(word).is_dir() else Condition.parse(word) for word in arguments.words
-    }
-    conditions = [condition for condition in parsed.values() if condition]
-    roots = [word for word, condition in parsed.items() if not condition]
-    runs = runs_under(roots or [name for name in ["outputs"] if Path(name).is_dir()])
+    selection = Selection.parse(arguments.words)
+    conditions, runs = selection.conditions, runs_under(selection.roots)
     rows = [row_of(run) for run in runs]
     shown = [key.strip() for keys in arguments.show for key in keys.split(",") if key.strip()]
     asked = [arguments.sort, *shown, *(condition.key for condition in conditions)]
@@ -48,17 +45,18 @@ def main(arguments: RunsArguments) -> int:
     rows = sorted_rows(rows, arguments.sort, arguments.reverse)[: arguments.limit]
     listed = {row["run"] for row in rows}
     scores = common_scores([run for run in runs if str(run.folder) in listed])
+    notes = [key for key in (TAGS, NOTE) if any(row[key] for row in rows)]
     if arguments.format != "table":
-        columns = list(dict.fromkeys([*FACTS, "name", "seed", *asked, *scores]))
+        columns = list(dict.fromkeys([*FACTS, "name", "seed", *asked, *scores, *notes]))
         _print_data(columns, rows, arguments.format)
     elif rows:
-        columns = list(dict.fromkeys([*FACTS, *asked, *scores[:SHOWN_SCORES]]))
+        columns = list(dict.fromkeys([*FACTS, *asked, *scores[:SHOWN_SCORES], *notes]))
         cells = [[_cell(key, row.get(key), key in scores) for key in columns] for row in rows]
         print_grid(Grid(columns, cells, text_columns=3))
         if sys.stdout.isatty() and repetitions(grouped(r for r in runs if str(r.folder) in listed)):
             print("Some differ only in seed or fold; --group gives their mean ± deviation.")
     else:
-        where = ", ".join(roots or ["outputs"])
+        where = ", ".join(selection.folders or ["outputs"])
         print(f"None of {len(runs)} runs matches." if runs else f"There are no runs in {where}.")
     return 0
 
@@ -108,6 +106,9 @@ def _group_row(group: Group, more: Sequence[str]) -> Row:
 def _cell(key: str, value: Any, is_score: bool) -> str:
     if value is None:
         return ""
+    if key == NOTE:
+        line = "".join(filter(str.isprintable, " ".join(value.split())))
+        return line if len(line) <= SHOWN_NOTE else f"{line[: SHOWN_NOTE - 3]}..."
     if key == "seconds":
         return f"{value:,.1f}"
     return figure(value) if is_score else moment(value) if key == "started" else setting(value)

@@ -1,5 +1,7 @@
 """Parsed files, kept on disk and memory-mapped: one folder of raw arrays for each."""
 
+import errno
+import fcntl
 import hashlib
 import json
 import logging
@@ -10,7 +12,7 @@ import zlib
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from math import prod
 from pathlib import Path
 from typing import IO, Any
@@ -19,7 +21,9 @@ import numpy as np
 import platformdirs
 
 from expctl.core.streams import Array
+from expctl.data.parsing import trimming
 from expctl.data.parsing.parsed import Memory, Notes, Origin, Parsed, Sink
+from expctl.data.parsing.trimming import INDEX, Entry
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +34,6 @@ SMALL = 1 << 20
 CLOCK_TICK = 2.0
 """A file younger than this many seconds could change again and keep its time stamp."""
 
-_INDEX = "index.json"
 _MOST_IN_MEMORY = 32
 _in_memory: OrderedDict[str, Parsed] = OrderedDict()
 _intact: set[tuple[object, ...]] = set()
@@ -98,8 +101,17 @@ def _fetch(key: str, source: str, size: int, parse: Callable[[Sink], Notes]) -> 
 
 
 def _from_disk(entry: Path, source: str, parse: Callable[[Sink], Notes]) -> Parsed:
-    if parsed := _load(entry):
-        return parsed
+    parsed = _load(entry)
+    is_new = parsed is None
+    parsed = parsed or _parsed_once(entry, source, parse)
+    with suppress(OSError), open_private(trimming.source_record(entry, source), "wb") as file:
+        file.write(trimming.describe_source(source))
+    if is_new:
+        trimming.trim(_versions())
+    return parsed
+
+
+def _parsed_once(entry: Path, source: str, parse: Callable[[Sink], Notes]) -> Parsed:
     from filelock import FileLock
 
     with FileLock(entry.with_suffix(".lock"), mode=0o600):
@@ -123,7 +135,7 @@ def _write(entry: Path, source: str, parse: Callable[[Sink], Notes]) -> None:
         notes = parse(files)
         index: dict[str, Any] = {"source": str(Path(source).absolute()), "arrays": files.index}
         index["notes"] = asdict(notes)
-        with open_private(scratch / _INDEX, "wb") as file:
+        with open_private(scratch / INDEX, "wb") as file:
             file.write(json.dumps(index | {"crc32": _index_checksum(index)}).encode())
         scratch.rename(entry)
     finally:
@@ -148,7 +160,7 @@ class _Files:
 def _load(entry: Path) -> Parsed | None:
     """What a cache entry holds; None if it is missing or damaged."""
     try:
-        index = json.loads((entry / _INDEX).read_bytes())
+        index = json.loads((entry / INDEX).read_bytes())
         if index.pop("crc32") != _index_checksum(index):
             return None
         arrays = {name: _map(entry, **array) for name, array in index["arrays"].items()}
@@ -156,7 +168,7 @@ def _load(entry: Path) -> Parsed | None:
     except (OSError, ValueError, TypeError, KeyError, AttributeError):
         return None
     with suppress(OSError):
-        (entry / _INDEX).touch()
+        (entry / INDEX).touch()
     return parsed
 
 
@@ -188,14 +200,13 @@ def _map(entry: Path, file: str, type: str, shape: list[int], crc32: int) -> Arr
         raise ValueError(file)
     if not prod(shape):
         return np.zeros(shape, kind)
-    return np.asarray(np.memmap(entry / file, kind, "r", shape=tuple(shape)))
-
-
-@dataclass(frozen=True)
-class Entry:
-    source: str
-    size: int
-    used: float
+    with (entry / file).open("rb") as opened:
+        try:  # The lock lasts as long as the mapping, and keeps the entry from being trimmed.
+            fcntl.flock(opened, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno in (errno.EAGAIN, errno.EACCES):  # Other errors: there are no locks.
+                raise
+        return np.asarray(np.memmap(opened, kind, "r", shape=tuple(shape)))
 
 
 def _versions() -> list[Path]:
@@ -204,19 +215,7 @@ def _versions() -> list[Path]:
 
 def entries() -> list[Entry]:
     """What the cache holds, of any version, most recently used first."""
-    found = []
-    for entry in (entry for version in _versions() for entry in version.glob("*/")):
-        if entry.name in ("hashes", "surveys"):
-            continue
-        with suppress(OSError):  # Another process may be replacing it.
-            size = sum(file.stat().st_size for file in entry.iterdir())
-            try:
-                source = str(json.loads((entry / _INDEX).read_bytes())["source"])
-                used = (entry / _INDEX).stat().st_mtime
-            except (OSError, ValueError, TypeError, KeyError):
-                source, used = "(unfinished)", entry.stat().st_mtime
-            found.append(Entry(source, size, used))
-    return sorted(found, key=lambda entry: -entry.used)
+    return trimming.entries(_versions())
 
 
 def clear() -> None:

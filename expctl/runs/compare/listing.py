@@ -18,6 +18,7 @@ from expctl.runs.records.stored import StoredRun
 Row = dict[str, Any]
 
 FACTS = ("run", "status", "started", "seconds", "epochs")
+TAGS, NOTE = "tags", "note"
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(r"([\w.-]+)\s*(<=|>=|!=|==?|<|>)\s*(.*)", re.S)
 
@@ -28,6 +29,8 @@ def row_of(run: StoredRun) -> Row:
         **run.keys,
         **run.scores,
         "name": run.name,
+        TAGS: ",".join(run.notes.tags) or None,
+        NOTE: run.notes.note,
         "run": str(run.folder),
         "status": run.status,
         "started": run.provenance["started"],
@@ -47,16 +50,28 @@ class Condition:
     @classmethod
     def parse(cls, text: str) -> "Condition | None":
         match = _CONDITION.fullmatch(text)
-        return cls(*match.groups()) if match else None
+        return match and cls(TAGS if match[1] == "tag" else match[1], match[2], match[3])
 
     def holds(self, row: Row) -> bool:
         value = row.get(self.key)
+        if self.key == TAGS:
+            return self._holds_for_tags(value.lower().split(",") if value else [])
+        if self.key == NOTE:
+            value = value or ""
         mine, other = _comparable(value), _comparable(self.operand)
         if self.relation in _ORDERS:
             return value is not None and mine[0] == other[0] and _ORDERS[self.relation](mine, other)
         pattern = self.operand.lower().replace("[", "[[]")
         equal = mine == other or fnmatch.fnmatchcase(setting(value).lower(), pattern)
         return equal != (self.relation == "!=")
+
+    def _holds_for_tags(self, tags: list[str]) -> bool:
+        """`tag=a,b` holds for a run with either, and `tag!=a,b` for one with neither."""
+        if self.relation in _ORDERS:
+            raise Refusal.of("tag", "compare it by = or !=")
+        patterns = [part.strip() for part in self.operand.lower().split(",")]
+        found = any(fnmatch.filter(tags, pattern) for pattern in patterns)
+        return found != (self.relation == "!=")
 
 
 def _comparable(value: Any) -> tuple[int, float | str]:

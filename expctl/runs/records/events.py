@@ -104,12 +104,22 @@ def _scoped(name: str) -> str:
 def _scalars(title: str, row: Result | SpanResult) -> Any:
     from tensorboard.compat.proto.event_pb2 import Event
 
-    event = Event(step=row.step if isinstance(row, SpanResult) else row.get("epoch") or 0)
+    event = Event(step=step_of(row))
+    for tag, value in tagged_values(title, row):
+        event.summary.value.add(tag=tag, simple_value=value)
+    return event
+
+
+def step_of(row: Result | SpanResult) -> int:
+    return row.step if isinstance(row, SpanResult) else row.get("epoch") or 0
+
+
+def tagged_values(title: str, row: Result | SpanResult) -> Iterator[tuple[str, float]]:
+    """The numbers of an epoch, a span or a test, by the names of their curves."""
     for prefix, values in _groups(title, row):
         for name, value in (values or {}).items():
             if value is not None:
-                event.summary.value.add(tag=f"{prefix}/{name}", simple_value=value)
-    return event
+                yield f"{prefix}/{name}", value
 
 
 def _groups(title: str, row: Result | SpanResult) -> Iterator[tuple[str, Mapping[str, Any] | None]]:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import shlex
 import shutil
 import sys
@@ -31,6 +32,7 @@ from expctl.runs.records.folder import (
     write_record,
 )
 from expctl.runs.records.inputs import Inputs, path_hash
+from expctl.runs.records.notes import Notes, noted
 from expctl.runs.records.recorder import Recorder
 from expctl.runs.records.stored import MODEL_SUFFIX, StoredRun, read_details, read_provenance
 
@@ -132,6 +134,7 @@ class RunRecords:
             if path in self.inputs.listed_hashes:
                 inputs[key]["listed_sha256"] = self.inputs.listed_hashes[path]
         return {
+            "id": secrets.token_hex(8),
             "name": start.name,
             "started": provenance.now(),
             "command_line": provenance.without_variables(command_line, start.config_text),
@@ -157,14 +160,14 @@ class RunRecords:
 def _resumed(first: dict[str, Any], latest: dict[str, Any]) -> dict[str, Any]:
     """The first start's facts, with what was different at each later one."""
     current = ("config", "outputs", "working_dir", "config_dir", "run_dir")
-    news = {k: v for k, v in latest.items() if k not in current and v != first.get(k)}
+    news = {k: v for k, v in latest.items() if k not in (*current, "id") and v != first.get(k)}
     resumes = [*first.get("resumes", []), {"started": latest["started"], **news}]
     kept = {key: value for key, value in first.items() if key not in ("ended", "format")}
     return kept | {key: latest[key] for key in current} | {"resumes": resumes}
 
 
 @contextmanager
-def keeping_records(start: RunStart) -> Iterator[RunRecords]:
+def keeping_records(start: RunStart, notes: Notes) -> Iterator[RunRecords]:
     """Lock the run's folder and begin its records. A `Refusal` in the block undoes both."""
     folder = start.folder
     real = folder.resolve()
@@ -181,6 +184,7 @@ def keeping_records(start: RunStart) -> Iterator[RunRecords]:
             for key, path in _models(start.writes).items():
                 held.enter_context(model_locked(key, path))
             try:
+                held.enter_context(noted(folder, notes))
                 if start.kept is None:
                     archived = history.archive(folder, earlier)
                 records = RunRecords(start, held.enter_context(_reserved_space(folder)))
@@ -188,7 +192,7 @@ def keeping_records(start: RunStart) -> Iterator[RunRecords]:
                 raise Refusal.of("run_dir", str(error)) from error
             yield records
         except Refusal:
-            held.close()
+            held.__exit__(*sys.exc_info())
             with suppress(OSError, ExpctlError):
                 if new:
                     shutil.rmtree(new[0])

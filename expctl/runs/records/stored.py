@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from expctl.core.errors import ExpctlError
 from expctl.runs.monitor import Result
 from expctl.runs.records.folder import DETAILS, PROVENANCE, RESULTS, is_live, read_record
+from expctl.runs.records.notes import Notes, shown_notes
 from expctl.runs.records.results import flatten, scored_rows, scores
 
 if TYPE_CHECKING:
@@ -58,6 +59,10 @@ class StoredRun:
         """The config by dotted keys, with the seed even if it was left to its default."""
         keys = {"seed": self.provenance.get("seed"), **flatten(self.provenance["config"])}
         return {key: value for key, value in keys.items() if key != "run_dir"}
+
+    @cached_property
+    def notes(self) -> Notes:
+        return shown_notes(self.folder)
 
     @cached_property
     def details(self) -> dict[int, dict[str, Any]]:

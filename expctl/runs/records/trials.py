@@ -1,17 +1,30 @@
-"""Whether a run's folder is a trial that its sweep has ranked."""
+"""What a sweep's files say of its trials, for the layers below the sweeps."""
 
 import json
 from contextlib import suppress
 from pathlib import Path
 
+SWEEP = "sweep.json"
+SUMMARY = "summary.json"
 JOURNAL = "trials.jsonl"
 """In a sweep's folder: a line for each change of a trial's state."""
 
 
-def is_completed_trial(folder: Path) -> bool:
-    status = None
+def sweep_of(folder: Path) -> Path | None:
+    """The sweep of which a folder is a trial."""
+    real = folder.resolve()
+    return real.parent if real.name.isdecimal() and (real.parent / SWEEP).is_file() else None
+
+
+def trial_statuses(sweep: Path) -> dict[str, str]:
+    """The latest status of each trial, by the name of its folder."""
+    statuses = {}
     with suppress(OSError, ValueError, LookupError, TypeError):
-        for line in (folder.parent / JOURNAL).read_bytes().splitlines():
-            if str((trial := json.loads(line))["number"]) == folder.name:
-                status = trial["status"]
-    return status == "completed"
+        for line in (sweep / JOURNAL).read_bytes().splitlines():
+            trial = json.loads(line)
+            statuses[str(trial["number"])] = trial["status"]
+    return statuses
+
+
+def is_completed_trial(folder: Path) -> bool:
+    return trial_statuses(folder.parent).get(folder.name) == "completed"

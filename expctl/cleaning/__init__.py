@@ -1,0 +1,1 @@
+"""What `expctl clean` can remove without loss, and removing it."""

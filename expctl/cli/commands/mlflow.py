@@ -1,0 +1,39 @@
+"""`expctl mlflow`: send stored runs and sweeps to an MLflow server."""
+
+import os
+from pathlib import Path
+
+from expctl.cli.arguments import MlflowArguments
+from expctl.cli.stored_runs import Selection
+from expctl.core.errors import Refusal
+from expctl.core.progress import bar
+from expctl.runs.records.trials import sweep_of, trial_statuses
+from expctl.runs.tracking.live import TRACKING_URI, require_mlflow
+from expctl.runs.tracking.server import Server
+from expctl.runs.tracking.snapshot import run_snapshot, sweep_snapshot
+
+
+def main(arguments: MlflowArguments) -> int:
+    if not (uri := arguments.mlflow or os.environ.get(TRACKING_URI)):
+        raise Refusal.of(
+            "--to", f"name the server, as in --to http://localhost:5000, or set {TRACKING_URI}"
+        )
+    if uri != "databricks" and ":/" not in uri:
+        raise Refusal.of("--to", "give an address such as http://localhost:5000")
+    require_mlflow()
+    if not (runs := Selection.parse(arguments.words).runs()):
+        raise Refusal.of("mlflow", "there are no such runs to send")
+    server, sent = Server(uri), 0
+    sweeps: dict[Path | None, tuple[str | None, dict[str, str]]] = {None: (None, {})}
+    with bar("sending runs", len(runs)) as advance:
+        for run in runs:
+            if (sweep := sweep_of(run.folder)) and sweep not in sweeps:
+                sweeps[sweep] = server.send(sweep_snapshot(sweep))[0], trial_statuses(sweep)
+            parent, statuses = sweeps[sweep]
+            sent += server.send(run_snapshot(run, statuses.get(run.folder.resolve().name)), parent)[
+                1
+            ]
+            advance(1)
+    current = f"; {len(runs) - sent:,} up to date already" if sent < len(runs) else ""
+    print(f"Sent {sent:,} run{'s' * (sent != 1)}{current}.")
+    return 0

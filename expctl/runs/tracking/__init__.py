@@ -1,0 +1,1 @@
+"""Sending runs and sweeps to MLflow, from their folders alone."""
