@@ -24,6 +24,7 @@ from expctl.runs.report.charts import Point, Series, chart, drawable
 from expctl.runs.report.confusion import confusion
 from expctl.runs.report.markup import Content, Html, document, facts, folded, section, table, tag
 from expctl.runs.report.network import network
+from expctl.runs.report.notes import notes_of
 from expctl.runs.report.pictures import pictures
 from expctl.runs.report.predictions import predictions, worst_records
 from expctl.runs.report.samples import samples
@@ -50,6 +51,7 @@ def run_page(run: StoredRun) -> str:
         f"{run.name}: {run.folder.resolve().name}",
         tag("h1", run.name, status_badge(run.status)),
         tag("p.note", when),
+        notes_of(run.notes),
         tag("p.error", run.record["error"]) if "error" in run.record else None,
         tiles(_headlines(run)),
         section("Results", table(results_grid(results)) if results else None),

@@ -44,6 +44,12 @@ def test_notes_change_nothing_of_a_run(cli, tiny):
     assert cli("tag", "lab/a").out == "tags: first, longer\nnote: one\n"
 
 
+def test_the_report_shows_them_as_text(cli):
+    cli("tag", stored_run("a"), "paper", "--note", "<script>x</script> & more")
+    page = Path("a/report.html").read_text()
+    assert "paper" in page and "&lt;script&gt;x&lt;/script&gt; &amp; more" in page
+
+
 def test_a_refused_run_leaves_no_notes(cli, tiny):
     cli(tiny(), "run_dir=a", "--tag", "first")
     cli("resume", "a", "sgd.max_epochs=1", "--tag", "second", status=2)
