@@ -20,6 +20,7 @@ _BESIDE = 2
 """How many levels are searched of the folder that holds a run, which may be anyone's home."""
 _PATH_IN_YAML = re.compile(r"""(?:\$\{[\w.:]+\}|[^\s'",\[\]{}])+|(?<=['"])[^'"\n]+(?=['"])""")
 _VARIABLE = re.compile(r"\$\{oc\.env:\s*(\w+)\s*(?:,\s*([^}]*))?\}")
+_INTERPOLATION = re.compile(r"\$\{[^${}]*\}")
 
 
 class References:
@@ -119,10 +120,22 @@ class References:
             text = _VARIABLE.sub(lambda name: os.environ.get(name[1], name[2] or "*"), text)
             for work, config in places:
                 name = text.replace("${run_dir}", str(folder)).replace("${config_dir}", str(config))
+                name = _as_pattern(name)
                 if (work, name) not in self._resolved:
                     self._resolved[work, name] = _existing(work, name)
                 found.update(self._resolved[work, name])
         return found
+
+
+def _as_pattern(name: str) -> str:
+    """A key's value is not known here, so any may stand for it: before an epoch, any folders."""
+    if (
+        ".epoch" in name
+        and (first := _INTERPOLATION.match(name))
+        and name.startswith("/", first.end())
+    ):
+        name = f"**{name[first.end() :]}"
+    return _INTERPOLATION.sub("*", name)
 
 
 def _existing(work: Path, name: str) -> list[Path]:

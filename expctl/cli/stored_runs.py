@@ -24,6 +24,8 @@ class Selection:
 
     @classmethod
     def parse(cls, words: Sequence[str]) -> "Selection":
+        if "" in words:  # As from a variable that is not set. It would be the current folder.
+            raise Refusal.of("folder", "its name is empty")
         parsed = {word: None if Path(word).is_dir() else Condition.parse(word) for word in words}
         folders = [word for word, condition in parsed.items() if not condition]
         return cls(folders, [condition for condition in parsed.values() if condition])
@@ -32,9 +34,8 @@ class Selection:
     def roots(self) -> list[str]:
         return self.folders or [name for name in ["outputs"] if Path(name).is_dir()]
 
-    def runs(self) -> list[StoredRun]:
-        """Those under the roots that meet every condition."""
-        runs = runs_under(self.roots)
+    def among(self, runs: Sequence[StoredRun]) -> list[StoredRun]:
+        """The runs that meet every condition."""
         rows = [row_of(run) for run in runs]
         check_keys((condition.key for condition in self.conditions), rows)
         pairs = zip(runs, rows, strict=True)

@@ -1,5 +1,6 @@
 """`expctl clean`: show what can be removed, ask, and remove it."""
 
+import fnmatch
 import sys
 import time
 from collections import Counter, defaultdict
@@ -12,10 +13,10 @@ from expctl.cleaning.references import References
 from expctl.cleaning.removal import remove, stamps_of
 from expctl.cleaning.surplus import Kind, Surplus, Survey, near
 from expctl.cli.arguments import CleanArguments
-from expctl.cli.stored_runs import Selection, print_grid
-from expctl.core.errors import ExpctlError, Refusal
+from expctl.cli.stored_runs import Selection, print_grid, runs_under
+from expctl.core.errors import ExpctlError, Refusal, suggestion
 from expctl.data.parsing import cache, trimming
-from expctl.runs.compare.listing import NOTE, TAGS
+from expctl.runs.compare.listing import NOTE, TAGS, Condition
 from expctl.runs.display.summary import Grid
 from expctl.runs.records.folder import PROVENANCE, RESULTS
 from expctl.runs.records.notes import read_notes
@@ -73,9 +74,13 @@ def _survey(arguments: CleanArguments) -> list[Surplus]:
         "resumable": arguments.failed,
     }
     if not any(asked.values()):
+        if arguments.words:
+            raise Refusal.of(arguments.words[0], "names runs, but --cache is only about the cache")
         return []
     selection = Selection.parse(arguments.words)
-    runs = {run.folder.resolve(): run for run in selection.runs()}
+    present = runs_under(selection.roots)
+    runs = {run.folder.resolve(): run for run in selection.among(present)}
+    _refuse_slips(selection.conditions, present)
     if any(condition.key in (TAGS, NOTE) for condition in selection.conditions):
         for folder in runs:
             read_notes(folder)  # Damaged notes must not pass for none.
@@ -83,6 +88,17 @@ def _survey(arguments: CleanArguments) -> list[Surplus]:
     references = References([Path(root).expanduser() for root in selection.roots], idle)
     survey = Survey(references, [kind for kind, wanted in asked.items() if wanted])
     return [survey.of(run) for run in idle]
+
+
+def _refuse_slips(conditions: Sequence[Condition], runs: Sequence[StoredRun]) -> None:
+    """A misspelt `tag!=paper` would protect nothing."""
+    tags = {tag.lower() for run in runs for tag in run.notes.tags}
+    for condition in conditions:
+        if (condition.key, condition.relation) != (TAGS, "!="):
+            continue
+        for pattern in condition.tag_patterns:
+            if not fnmatch.filter(tags, pattern) and (hint := suggestion(pattern, tags, 0.7)):
+                raise Refusal.of("tag", f"no run has the tag {pattern}{hint}")
 
 
 def _idle_days(run: StoredRun) -> float:
@@ -123,13 +139,8 @@ def _show(
         if every_file:
             rows += [[str(near(path)), _what([own[path]]), decimal(sizes[path])] for path in own]
         elif own:
-            rows += [
-                [
-                    str(near(place)),
-                    _what([*own.values()]),
-                    decimal(sum(map(sizes.__getitem__, own))),
-                ]
-            ]
+            size = sum(sizes[path] for path in own)
+            rows.append([str(near(place)), _what([*own.values()]), decimal(size)])
     for entry in entries:
         what = f"cache entry: {_STATES.get(entry.state, entry.state)}"
         rows.append([entry.source, what, decimal(entry.size)])

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from expctl.cli.arguments import MlflowArguments
-from expctl.cli.stored_runs import Selection
+from expctl.cli.stored_runs import Selection, runs_under
 from expctl.core.errors import Refusal
 from expctl.core.progress import bar
 from expctl.runs.records.trials import sweep_of, trial_statuses
@@ -21,7 +21,8 @@ def main(arguments: MlflowArguments) -> int:
     if uri != "databricks" and ":/" not in uri:
         raise Refusal.of("--to", "give an address such as http://localhost:5000")
     require_mlflow()
-    if not (runs := Selection.parse(arguments.words).runs()):
+    selection = Selection.parse(arguments.words)
+    if not (runs := selection.among(runs_under(selection.roots))):
         raise Refusal.of("mlflow", "there are no such runs to send")
     server, sent = Server(uri), 0
     sweeps: dict[Path | None, tuple[str | None, dict[str, str]]] = {None: (None, {})}
@@ -30,9 +31,9 @@ def main(arguments: MlflowArguments) -> int:
             if (sweep := sweep_of(run.folder)) and sweep not in sweeps:
                 sweeps[sweep] = server.send(sweep_snapshot(sweep))[0], trial_statuses(sweep)
             parent, statuses = sweeps[sweep]
-            sent += server.send(run_snapshot(run, statuses.get(run.folder.resolve().name)), parent)[
-                1
-            ]
+            snapshot = run_snapshot(run, statuses.get(run.folder.resolve().name))
+            _, was_behind = server.send(snapshot, parent)
+            sent += was_behind
             advance(1)
     current = f"; {len(runs) - sent:,} up to date already" if sent < len(runs) else ""
     print(f"Sent {sent:,} run{'s' * (sent != 1)}{current}.")

@@ -101,13 +101,13 @@ def _fetch(key: str, source: str, size: int, parse: Callable[[Sink], Notes]) -> 
 
 
 def _from_disk(entry: Path, source: str, parse: Callable[[Sink], Notes]) -> Parsed:
-    parsed = _load(entry)
+    limit, parsed = trimming.limit(), _load(entry)
     is_new = parsed is None
     parsed = parsed or _parsed_once(entry, source, parse)
     with suppress(OSError), open_private(trimming.source_record(entry, source), "wb") as file:
         file.write(trimming.describe_source(source))
     if is_new:
-        trimming.trim(_versions())
+        trimming.trim(_versions(), limit)
     return parsed
 
 

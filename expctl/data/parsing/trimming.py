@@ -129,9 +129,9 @@ def drop(entry: Entry) -> bool:
     return False
 
 
-def trim(versions: Sequence[Path]) -> None:
-    """Drop what no file matches, and then the least recently used until the rest fits."""
-    most, now = limit(), time.time()
+def trim(versions: Sequence[Path], most: int) -> None:
+    """Drop what no file matches, and then the least recently used until `most` bytes do."""
+    now = time.time()
 
     def is_stale(entry: Entry) -> bool:
         if entry.state == "missing":

@@ -69,9 +69,15 @@ class Condition:
         """`tag=a,b` holds for a run with either, and `tag!=a,b` for one with neither."""
         if self.relation in _ORDERS:
             raise Refusal.of("tag", "compare it by = or !=")
-        patterns = [part.strip() for part in self.operand.lower().split(",")]
-        found = any(fnmatch.filter(tags, pattern) for pattern in patterns)
+        found = any(fnmatch.filter(tags, pattern) for pattern in self.tag_patterns)
         return found != (self.relation == "!=")
+
+    @property
+    def tag_patterns(self) -> list[str]:
+        patterns = [part.strip() for part in self.operand.lower().split(",")]
+        if "" in patterns:
+            raise Refusal.of("tag", "a tag is missing in the condition; * stands for any")
+        return patterns
 
 
 def _comparable(value: Any) -> tuple[int, float | str]:

@@ -21,9 +21,10 @@ from expctl.runs.tracking.live import TRACKING_URI, start_mark
 from expctl.runs.tracking.server import Server
 from expctl.runs.tracking.snapshot import run_snapshot, sweep_snapshot
 
-LEAST_PAUSE = 2.0
+LEAST_PAUSE, LONGEST_PAUSE = 2.0, 20.0
 PAUSE_PER_COST = 50
-"""A look at a long run costs more, so the pause grows with it: sending takes 2% of a core."""
+"""A look at a long run costs more, so the pause grows with it. Without a longest pause, a sweep
+of short trials would leave more to send at each look than at the last."""
 
 
 class Follower:
@@ -73,7 +74,8 @@ def _follow(folder: Path, earlier_mark: str) -> None:
         began = time.process_time()
         with suppress(ExpctlError, OSError):  # The next look tries again.
             follower.look(last=False)
-        pause = max(LEAST_PAUSE, PAUSE_PER_COST * (time.process_time() - began))
+        cost = time.process_time() - began
+        pause = min(max(LEAST_PAUSE, PAUSE_PER_COST * cost), LONGEST_PAUSE)
     if os.getppid() != run_process:  # It was killed, and its ranks may hold the folder a moment.
         time.sleep(LEAST_PAUSE)
     follower.look(last=True)

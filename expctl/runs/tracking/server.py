@@ -87,6 +87,8 @@ class Server:
         return remote
 
     def _experiment(self, snapshot: Snapshot) -> str:
+        if number := os.environ.get("MLFLOW_EXPERIMENT_ID"):
+            return number
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or snapshot.experiment
         if name not in self._experiments:
             if (found := self._ask(self._client.get_experiment_by_name, name)) is None:

@@ -20,7 +20,12 @@ from expctl.runs.records.stored import StoredRun
 from expctl.runs.records.trials import SUMMARY, SWEEP, sweep_of
 
 FOLDER, NOTE = "expctl.folder", "expctl.note"
-_STATUSES = {"running": "RUNNING", "completed": "FINISHED", "failed": "FAILED"}
+_STATUSES = {
+    "running": "RUNNING",
+    "completed": "FINISHED",
+    "failed": "FAILED",
+    "paused": "SCHEDULED",
+}
 _LONGEST_KEY, _LONGEST_VALUE = 250, 5000
 
 

@@ -128,6 +128,34 @@ def test_what_a_file_or_a_link_names_stays(cli, run):
     assert epochs(run) == ALL_EPOCHS - {"model.epoch4.safetensors"}
 
 
+def test_a_path_with_another_key_in_it_keeps_all_that_it_may_name(cli, run):
+    Path("next.yaml").write_text("init_from: ${vars.base}/model.epoch2.safetensors\n")
+    cli("clean", "-y")
+    assert epochs(run) == {"model.epoch2.safetensors"}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [[""], ["tag!="], ["tag!=papr"], ["tga!=paper"], ["output"], ["--cache", "outputs"]],
+    ids=" ".join,
+)
+def test_a_slip_removes_nothing(cli, run, words):
+    Path(run, "run_notes.json").write_text('{"format": 2, "tags": ["paper"]}')
+    before = files()
+    cli("clean", *words, "-y", status=2)
+    assert files() == before
+
+
+def test_frozen_weights_stay_while_an_epoch_needs_them(cli, run):
+    shutil.copy(run / "model.safetensors", shared := run / "model.shared-by-epochs.safetensors")
+    (link := Path("best.safetensors")).symlink_to(run / "model.epoch3.safetensors")
+    cli("clean", "-y")
+    assert shared.exists()
+    link.unlink()
+    cli("clean", "-y")
+    assert not shared.exists() and not epochs(run)
+
+
 def test_what_comes_to_be_needed_while_it_asks_stays(cli, run, monkeypatch):
     def answer():
         Path("best.safetensors").symlink_to(run / "model.epoch3.safetensors")
