@@ -13,7 +13,9 @@ from expctl.parallel.launcher import launched_as
 from expctl.runs.display import markers
 from expctl.runs.display.log import write_line
 from expctl.runs.records.folder import REPORT, locked
+from expctl.runs.records.notes import Notes, change_notes
 from expctl.runs.report.writing import write_report
+from expctl.runs.tracking.live import tracked
 from expctl.sweeps.folder import begin_sweep, read_trials
 from expctl.sweeps.folds import join_predictions
 from expctl.sweeps.prepare import prepare
@@ -29,12 +31,13 @@ from expctl.sweeps.workers.local import LocalWorker
 from expctl.sweeps.workers.placement import visible_gpus
 
 
-def start_sweep(composer: Composer, arguments: Sequence[str]) -> None:
+def start_sweep(composer: Composer, arguments: Sequence[str], notes: Notes | None = None) -> None:
     """Check the trials, then run them. Raises `ExpctlError` unless all finish."""
     sweep, first, folder = prepare(composer, arguments)
     workers = make_workers(sweep, folder)
     with locked(folder):
         sweep = begin_sweep(folder, sweep, afresh=not first.settings.make_mode)
+        change_notes(folder, notes or Notes())
         run_trials(sweep, folder, workers)
 
 
@@ -50,6 +53,11 @@ def make_workers(sweep: Sweep, folder: Path) -> list[Worker]:
 
 def run_trials(sweep: Sweep, folder: Path, workers: Sequence[Worker]) -> None:
     """Run the trials that have not finished. The caller holds the folder's lock."""
+    with tracked(folder):
+        _run_trials(sweep, folder, workers)
+
+
+def _run_trials(sweep: Sweep, folder: Path, workers: Sequence[Worker]) -> None:
     queue = TrialQueue(sweep, folder, read_trials(folder, sweep))
     if sweep.done_file:
         markers.remove_done_file(sweep.done_file)

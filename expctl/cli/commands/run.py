@@ -37,7 +37,7 @@ def _run(request: ExperimentRequest, notes: Notes) -> int:
     if request.is_sweep:
         from expctl.sweeps.run import start_sweep
 
-        start_sweep(request.composer, request.overrides)
+        start_sweep(request.composer, request.overrides, notes)
         return 0
     config = request.composer.compose(request.overrides).config
     plan = make_plan(config, request.composer.config_dir)

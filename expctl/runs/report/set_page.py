@@ -15,10 +15,13 @@ from expctl.runs.compare.listing import common_scores
 from expctl.runs.compare.table import Figure, ScoreTable, spelled
 from expctl.runs.display.summary import Grid, duration, figure
 from expctl.runs.records.folder import REPORT
+from expctl.runs.records.notes import shown_notes
 from expctl.runs.records.results import titles
+from expctl.runs.records.trials import sweep_of
 from expctl.runs.report.charts import COLOURS, Axis, Series, chart, drawable
 from expctl.runs.report.effects import effects_table
 from expctl.runs.report.markup import Content, Html, document, folded, section, table, tag
+from expctl.runs.report.notes import notes_of
 from expctl.runs.report.predictions import MOST_GROUPS, compared_curves
 from expctl.runs.report.run_page import Tile, curve, details, gallery, tiles
 from expctl.runs.report.run_set import Member, RunSet
@@ -48,6 +51,7 @@ def set_page(runs: RunSet, folder: Path) -> str:
         runs.title,
         tag("h1", runs.title),
         tag("p.note", note),
+        _sweep_notes(members),
         tiles(_headlines(runs, members[0], keys)) if members else None,
         tag("p.remark", runs.remark) if runs.remark else None,
         section("Which keys mattered", effects_table(runs.effects)),
@@ -58,6 +62,11 @@ def set_page(runs: RunSet, folder: Path) -> str:
         section("Not completed", _causes(members)),
         details(shown.run, f" ({shown.title})") if shown and shown.run else None,
     )
+
+
+def _sweep_notes(members: Sequence[Member]) -> Content:
+    sweep, *others = {sweep_of(member.run.folder) for member in members if member.run} or {None}
+    return notes_of(shown_notes(sweep)) if sweep and not others else None
 
 
 def _leading(runs: RunSet, members: Sequence[Member]) -> Member | None:
