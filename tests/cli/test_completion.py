@@ -15,7 +15,7 @@ import pytest
         ("ti", ["timestamping=", "tiny.yaml"]),
         ("--mu", ["--multirun"]),
         ("sgd=ada", ["sgd=adadelta", "sgd=adagrad", "sgd=adam", "sgd=adamw"]),
-        ("sgd.max", ["sgd.max_epochs="]),
+        ("sgd.max", ["sgd.max_epochs=", "sgd.max_steps="]),
         ("sgd.early_stopping.pa", ["sgd.early_stopping.patience="]),
         ("check tiny.yaml network.vars.", ["network.vars.hidden="]),
         ("tiny.yaml score.eval", ["score.eval_nodes="]),
