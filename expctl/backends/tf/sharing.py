@@ -16,8 +16,10 @@ from expctl.core.settings import Precision
 from expctl.graph.loops import is_loop
 from expctl.graph.node import Node
 
-_THREAD_WORK = 2**23
-"""The multiplications of a product that pay for waking one more thread."""
+_CUT_WORK = 2**23
+"""What it costs to cut a kernel among threads, in multiplications."""
+_UPDATE_WORK = 16
+"""What it costs to update one weight, in multiplications of the forward pass."""
 _SHARD_WORK = 2**23
 """The forward multiplications that pay for a shard's calls."""
 _USES_OF_A_WEIGHT = 32
@@ -27,8 +29,9 @@ _LOOP_ROWS, _LOOP_WORK = 8, 2**19
 _SHARD_WEIGHTS = 2**25
 """Bounds the memory of all shards' gradients."""
 _MOST_SHARDS = 32
-_BRANCHES = 1.4
-"""About the gain from kernels side by side with no shards, such as a product's two gradients."""
+_BRANCHES, _COMPILED_BRANCHES = 1.4, 1.05
+"""About the gain from whole kernels with no shards. A product's two gradients run side by side;
+an XLA program keeps to one thread, and only saves the hand-overs."""
 
 
 @dataclass(frozen=True)
@@ -53,27 +56,34 @@ class Workload:
         nodes = {node.name: node for stage in stages for node in stage}
         self._work = {name: work_of(node, nodes) for name, node in nodes.items() if node.axis}
         self._looped = {node.name for stage in stages if is_loop(stage) for node in stage}
-        self._weights = sum(node.size for node in nodes.values() if node.is_parameter)
+        self._weights = [n.size for n in nodes.values() if n.is_parameter and not n.is_frozen]
         across_records = any(
             node.definition.whole_minibatch and node.attrs.get("learning", True)
             for node in nodes.values()
         )
-        self._may_be_cut = not (compiled or windowed or across_records)
+        self._compiled, self._may_be_cut = compiled, not (compiled or windowed or across_records)
 
     def training(self, samples: int, records: int, threads: int) -> Sharing:
         """For a step whose minibatches have about so many samples and records."""
         shards = self._shards(samples, records, threads) if self._may_be_cut else 1
-        if threads == 1 or self._kernel_gain(samples, records, threads) > max(shards, _BRANCHES):
+        work, update = samples * sum(self._work.values()), _UPDATE_WORK * sum(self._weights)
+        branches = _COMPILED_BRANCHES if self._compiled else _BRANCHES
+        side_by_side = min(work / shards + update, (work + update) / branches)
+        if threads == 1 or self._time_if_cut(samples, records, threads) < side_by_side:
             return Sharing()
         return Sharing(True, shards)
 
-    def _kernel_gain(self, samples: int, records: int, threads: int) -> float:
-        """How many times faster the graph's products get, if each is cut among the threads."""
-        shared = 0.0
+    def _time_if_cut(self, samples: int, records: int, threads: int) -> float:
+        """A step's time, in multiplications, if each kernel is cut among the threads."""
+
+        def kernel(work: int) -> float:
+            return min(work, work / threads + _CUT_WORK)
+
+        time = sum(kernel(_UPDATE_WORK * size) for size in self._weights)
         for name, work in self._work.items():
-            product = work * (records if name in self._looped else samples)
-            shared += work / min(max(product / _THREAD_WORK, 1), threads)
-        return sum(self._work.values()) / shared if shared else 1
+            rows = records if name in self._looped else samples
+            time += kernel(work * rows) * samples / rows
+        return time
 
     def _shards(self, samples: int, records: int, threads: int) -> int:
         work = samples * sum(self._work.values())
@@ -83,7 +93,7 @@ class Workload:
             _MOST_SHARDS,
             min(records // _LOOP_ROWS, step_work // _LOOP_WORK) if self._looped else records,
             work // _SHARD_WORK,
-            min(work // _USES_OF_A_WEIGHT, _SHARD_WEIGHTS) // max(self._weights, 1),
+            min(work // _USES_OF_A_WEIGHT, _SHARD_WEIGHTS) // max(sum(self._weights), 1),
         )
         # The largest shard sets the pace, so take the fewest that make it as small.
         return ceil(records / ceil(records / max(most, 1)))

@@ -48,6 +48,16 @@ def test_large_products_of_few_records_are_cut_among_all_threads(threads):
     assert chosen(WIDE, 8, 8, threads) == Sharing()
 
 
+def test_the_update_of_a_large_table_is_cut_among_all_threads():
+    z = "gather(parameter([1000000, 16]), y)"
+    assert chosen(z, 64, 64, 16) == chosen(z, 64, 64, 16, compiled=True) == Sharing()
+
+
+def test_a_compiled_step_keeps_to_one_thread_while_its_products_are_small():
+    assert chosen("dense(image, 200)", 64, 64, 2, compiled=True) == Sharing(True)
+    assert chosen("dense(image, 200)", 256, 256, 2, compiled=True) == Sharing()
+
+
 def test_one_thread_shares_nothing():
     assert chosen(CONVNET, 64, 64, 1) == Sharing()
 
