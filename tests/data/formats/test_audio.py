@@ -93,6 +93,14 @@ def test_the_model_brings_later_sound_to_the_rate_of_training():
         np.testing.assert_allclose(np.ravel(found)[50:-50], tone(300, 8000)[50:-50], atol=2e-3)
 
 
+def test_an_mp3_is_whole_unless_it_counts_more_frames_than_it_has():
+    whole = Path(sound("d/a.mp3", wave := np.tile(tone(440, 8000), 8))).read_bytes()
+    assert np.abs(np.ravel(read("d", WAVE)["x"]) - wave).mean() < 0.02
+    write("d/a.mp3", whole[: len(whole) // 2])
+    with pytest.raises(MalformedData, match=r"a\.mp3.* truncated, with .* of 16,000 samples"):
+        read("d", WAVE)
+
+
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [

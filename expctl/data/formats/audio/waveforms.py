@@ -20,6 +20,8 @@ _UNREAD = (".m4a", ".aac", ".wma", ".amr", ".3gp", ".ape", ".wv")
 """Sound all the same: each is a malformed record, so that none is left out unnoticed."""
 _SIGNATURE = re.compile(rb"RIFF....WAVE|fLaC|OggS", re.DOTALL)
 _SHORTFALL = re.compile(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_COUNTED_MP3 = re.compile(rb"\xff[\xe0-\xff].{2,4}\0{7,32}(?:Xing|Info)", re.DOTALL)
+"""A first frame that counts the others. Without one, an MP3's length is only an estimate."""
 _UNKNOWN_SIZE = 0x7FFF_0000
 """A recorder that cannot go back in its file promises at least so many bytes."""
 
@@ -40,6 +42,8 @@ def decode(entry: Entry, content: bytes) -> tuple[Array, int]:
         with soundfile.SoundFile(io.BytesIO(content)) as file:
             reason, rate = _trouble(file), file.samplerate
             channels = np.zeros((0, 1)) if reason else file.read(dtype="float32", always_2d=True)
+            if 0 < len(channels) < 0.99 * file.frames and _COUNTED_MP3.search(content):
+                reason = f"it is truncated, with {len(channels):,} of {file.frames:,} samples"
     except soundfile.LibsndfileError as error:
         reason = f"it is damaged, or none of {SOUNDS.kinds} ({error.error_string.rstrip('.')})"
     if reason or not len(channels):
