@@ -72,6 +72,11 @@ def test_sheets_that_are_alike_must_be_named_and_the_model_remembers_which():
         assert values(TrainedReader(streams, {}, "double", later).records()) == EXPECTED
 
 
+def test_a_codebook_that_lists_the_columns_is_not_the_table():
+    codebook = [["variable", "meaning"], *([name, f"its {name}"] for name in TABLE[0])]
+    assert read(workbook(Codebook=codebook, Data=[["Harvest"], *TABLE]), STREAMS) == EXPECTED
+
+
 def test_a_stored_number_is_never_taken_for_thousands():
     path = workbook(A=[["a", "b"], [1.125, "1.000,5"], [2.375, "2,25"]])
     assert read(path, {"x": {"columns": "rest"}})["x"] == [[1.125, 1000.5], [2.375, 2.25]]

@@ -75,12 +75,17 @@ class Excel(Table[ExcelOptions]):
             )
         return best[0]
 
-    def _merit(self, sheet: _Sheet) -> tuple[int, bool, bool]:
-        """The most wanted columns in one row; whether it is a table, and that of training."""
+    def _merit(self, sheet: _Sheet) -> tuple[int, bool, bool, bool]:
+        """The most wanted columns in one row; whether it is a table, and that of training.
+
+        Last, whether they head its columns: a codebook only lists them, one to a row.
+        """
         wanted = set(map(loose, self.wanted_columns))
         named = max(len(wanted.intersection(map(loose, cells))) for _, cells in sheet.top)
         trained = any(stream.encoding.get("sheet") == sheet.name for stream in self.known.values())
-        return named, sheet.grid.width > 1 and len(sheet.top) > 1, trained
+        _, heads = header_among(sheet.top, (), True, str)
+        headed = not wanted.isdisjoint(map(loose, heads))
+        return named, sheet.grid.width > 1 and len(sheet.top) > 1, trained, headed
 
     def outline(self, name: str) -> Stream:
         stream = super().outline(name)
