@@ -70,8 +70,12 @@ class Predictions:
         settings: Settings,
         data: Any,
         reader_changes: Mapping[str, Any] | None = None,
+        kept: Sequence[str] = (),
     ) -> None:
-        """Reads `data`, a path or records in memory. Nothing is computed yet."""
+        """Reads `data`, a path or records in memory. Nothing is computed yet.
+
+        `kept` are columns of a table to copy beside the answers.
+        """
         graph = model.graph
         streams = {name: model.streams[name] for name in graph.records_from(nodes)}
         if not streams:
@@ -82,6 +86,7 @@ class Predictions:
         roles = stream_roles(graph)
         reader = TrainedReader(streams, roles, settings.precision, data, reader_changes)
         self._data = reader.records()
+        self._kept = self._data.cells(kept) if kept else {}
         self._model = replace(model, graph=graph.reading(self._data.streams))
         self._nodes, self._settings = nodes, settings
         self._outputs = [output for name in nodes for output in _outputs_of(self._model, name)]
@@ -125,7 +130,8 @@ class Predictions:
                 values[name + _PROBABILITIES] = Column(shares, values[name].offsets)
             keys = data.keys(found.records) if named else None
             origins = None if rows is None else rows.take(found.records)
-            yield Minibatch(number, values, keys, {}, origins)
+            copied = {name: column.take(found.records) for name, column in self._kept.items()}
+            yield Minibatch(number, values, keys, copied, origins)
 
 
 def check_output_file(path: str, inputs: Sequence[str | Path]) -> None:

@@ -136,7 +136,9 @@ def test_what_cannot_be_answered_is_named(cli):
 
     frame.assign(dose=[1, None, 2]).to_csv("gap.csv", index=False)
     assert "gap.csv, line 3" in cli("predict", "out", "gap.csv", status=1).err
-    assert answers(cli, "out", "gap.csv", "reader.max_errors=1")["row"].tolist() == [1, 3]
+    found = answers(cli, "out", "gap.csv", "reader.max_errors=1", "--keep", "site")
+    assert found[["site", "row"]].to_numpy().tolist() == [["north", 1], ["east", 3]]
+    assert "no column 'id'" in cli("predict", "out", "new.csv", "--keep", "id", status=1).err
 
 
 def test_pictures_are_scaled_and_centred_as_in_training(cli):

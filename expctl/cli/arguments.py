@@ -180,6 +180,10 @@ class PredictArguments(WithPlugins):
     nodes: Annotated[
         list[str], Flag("--node", "a node to write (default: the outputs)", metavar="NAME")
     ]
+    kept: Annotated[
+        list[str],
+        Flag("--keep", "a table's column, such as an id, to copy to the answers", metavar="COLUMN"),
+    ]
 
 
 @dataclass(frozen=True, kw_only=True)

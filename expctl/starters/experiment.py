@@ -53,7 +53,8 @@ sgd:
 %sgd  keep_checkpoints: 1
 
 %{blocks}\
-# To predict for new data, with the model.safetensors of a run:
+%{predicting}\
+# To write this section's output for new data:
 #   expctl %file --run command=write model_path=MODEL write.data=new reader.files.new=%new
 write:
   writer: csv
@@ -64,6 +65,11 @@ write:
 #   trials: 20
 #   params:
 %search""")
+
+_PREDICTING = """\
+# To predict for new data, a run's model.safetensors is enough:
+#   expctl predict MODEL {new} -o answers.csv
+"""
 
 _ADAM = """\
 optimizer: adam
@@ -118,6 +124,7 @@ class Starter:
             purpose=_on_one_line(self.purpose),
             file=_on_one_line(file),
             commands=", ".join(self.commands),
+            predicting="" if "generate" in self.commands else _PREDICTING.format(new=self.new),
             sgd=_indented(self.sgd),
             search=textwrap.indent(self.search, "#     "),
             reader=_indented(self.reader),

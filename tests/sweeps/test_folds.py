@@ -54,6 +54,7 @@ def test_each_record_is_predicted_once_by_a_model_that_never_saw_it(cli, workers
     assert not Path("out/out_of_fold.csv").exists()
     workers()
     assert "out_of_fold.csv" in cli("resume", "out").out
+    assert "reader.split.folds=null" in cli("predict", "out", "d.csv", status=2).err
 
     rows = rows_of("out/out_of_fold.csv")
     assert list(rows[0]) == ["y", "z.a", "z.b", "fold", "row"]

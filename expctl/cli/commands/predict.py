@@ -1,5 +1,6 @@
 """`expctl predict MODEL DATA`: a model's answers for a file, with no experiment."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from expctl.data.writers.base import STANDARD_OUTPUT
 from expctl.parallel.communicator import Communicator
 from expctl.predicting import Predictions, check_output_file, load_for_predicting, requested_nodes
 from expctl.runs.display.log import native_output_dropped
+from expctl.sweeps.folder import BEST, is_sweep, read_sweep
 
 
 def main(arguments: PredictArguments) -> int:
@@ -27,7 +29,7 @@ def main(arguments: PredictArguments) -> int:
     changes = _reader_changes(arguments.settings)
     model, settings = load_for_predicting(path)
     nodes = requested_nodes(model.graph, arguments.nodes)
-    predictions = Predictions(model, nodes, settings, data, changes)
+    predictions = Predictions(model, nodes, settings, data, changes, arguments.kept)
     with native_output_dropped():
         backends.start(settings, Communicator())
     predictions.save(output)
@@ -41,9 +43,20 @@ def _model_file(name: str) -> Path:
         raise Refusal.of(name, "there is no such model file or folder of a run")
     if not path.is_dir():
         return path
+    if is_sweep(path):
+        raise Refusal.of(name, _no_single_model(path))
     if not (models := named_run(path).models()):
         raise Refusal.of(name, "this run has left no model")
     return next(reversed(models.values()))
+
+
+def _no_single_model(sweep: Path) -> str:
+    """A fold's model has seen only a part of the data, so it is not the one to suggest."""
+    message = "this sweep has a model for each trial; give a trial's folder"
+    if not read_sweep(sweep).folds:
+        return f"{message}, as `expctl runs {shlex.quote(str(sweep))}` lists them"
+    experiment = shlex.quote(str(sweep / BEST)) if (sweep / BEST).exists() else "EXPERIMENT"
+    return f"{message}, or train one without folds: expctl {experiment} reader.split.folds=null"
 
 
 def _reader_changes(words: Sequence[str]) -> dict[str, Any]:

@@ -103,16 +103,17 @@ def reading_of(table: TableSurvey, inputs: Inputs) -> Reading:
     if split:
         text += "split:\n"
         text += "".join(f"  {key}: {scalar(v)}  # {_SPLITS[key]}\n" for key, v in split.items())
+    first = found.first_fault
     if skipped := max(found.skipped, len(unplaced)):
-        first = f", first on {found.first_fault[0]}" if found.first_fault else ""
-        text += f"max_errors: {skipped}  # rows with no label or a fault{first}\n"
+        where = f", first on {first[0]}" if first else ""
+        text += f"max_errors: {skipped}  # rows with no label or a fault{where}\n"
     text += "streams:  # the network's inputs\n" + inputs.text
     text += "".join(f"  {target.declaration}\n" for target in targets)
     notes = [
         *_class_notes(table, targets),
         *file_notes(table, found),
         *_split_notes(table),
-        *doubted,
+        *(doubt for doubt in doubted if not (first and f", {first[0]}: " in doubt)),
     ]
     return Reading(text, notes, targets, found.records)
 
