@@ -1,4 +1,4 @@
-"""safetensors files with a versioned JSON description and a checksum: models and checkpoints."""
+"""safetensors files with a versioned JSON description and checksums: models and checkpoints."""
 
 import json
 import zlib
@@ -38,6 +38,7 @@ def write_tensors(
 ) -> None:
     arrays = {name: np.asarray(value, order="C") for name, value in tensors.items()}
     header = {"kind": kind, "format": version, "crc32": checksum_of(arrays), "content": content}
+    header["content_crc32"] = _checksum_of_content(content)
     write_file(path, save(arrays, {_KEY: json.dumps(header, separators=(",", ":"))}))
 
 
@@ -58,6 +59,9 @@ def read_header(path: str | Path, kind: str, version: int) -> tuple[Any, dict[st
                 f"{path} has {kind} format {header['format']}, from a newer expctl; "
                 f"this one reads up to format {version}"
             )
+        stored = header.get("content_crc32")  # Format 1 has none.
+        if stored is not None and stored != _checksum_of_content(header["content"]):
+            raise DamagedFile(path, kind, "its description does not match its checksum")
         names = file.keys()
         return header["content"], {name: tuple(file.get_slice(name).get_shape()) for name in names}
 
@@ -76,6 +80,10 @@ def checksum_of(tensors: Mapping[str, Array]) -> int:
     for name in sorted(tensors):
         checksum = zlib.crc32(tensors[name].reshape(-1).view(np.uint8).data, checksum)
     return checksum
+
+
+def _checksum_of_content(content: Any) -> int:
+    return zlib.crc32(json.dumps(content).encode())
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """First values of parameters, and model files."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -98,7 +99,7 @@ def test_a_model_reads_back_the_same(saved):
     ("change", "message"),
     [
         (lambda header, _: header.update(format=99), "from a newer expctl"),
-        (lambda header, _: header.update(kind="checkpoint"), "it is a checkpoint"),
+        (lambda header, _: header.update(kind="checkpoint"), "is a checkpoint"),
         (lambda header, _: header.update(content=[]), "damaged"),
         (lambda header, _: header["content"]["nodes"][-1].update(op="exec"), "exec is not known"),
         (lambda header, _: header["content"]["nodes"].pop(0), "does not exist"),
@@ -111,9 +112,21 @@ def test_a_damaged_or_newer_model_is_named_as_such(change, message):
     tensors = load_file("m.safetensors")
     with safe_open("m.safetensors", "numpy") as file:
         header = json.loads(file.metadata()["expctl"])
+    del header["content_crc32"]  # As in format 1, so that the later checks are reached.
     change(header, tensors)
     save_file(tensors, "odd.safetensors", {"expctl": json.dumps(header)})
     with pytest.raises(ExpctlError, match=rf"odd\.safetensors.*{message}"):
+        load_model("odd.safetensors")
+
+
+def test_damage_to_what_an_encoder_learned_is_found(saved):
+    name, stream = next(iter(saved.streams.items()))
+    learned = {name: replace(stream, encoding={"fill": [12.5]})}
+    save_model("odd.safetensors", replace(saved, streams={**saved.streams, **learned}))
+    assert load_model("odd.safetensors").streams[name].encoding == {"fill": [12.5]}
+    whole = Path("odd.safetensors").read_bytes()
+    Path("odd.safetensors").write_bytes(whole.replace(b"[12.5]", b"[92.5]"))
+    with pytest.raises(ExpctlError, match="description does not match its checksum"):
         load_model("odd.safetensors")
 
 
@@ -133,6 +146,7 @@ ODD = [None, True, -1, 0, 2, 2**70, 0.5, float("nan"), "", "x", "h", "*", "add",
 def test_a_mutated_header_gives_a_model_or_a_clean_error(saved, random):
     with safe_open("m.safetensors", "numpy") as file:
         header = json.loads(file.metadata()["expctl"])
+    del header["content_crc32"]
     spots = list(places(header))
     (holder, key), (other, other_key) = random.sample(spots, 2)
     odd, borrowed = random.choice(ODD), json.loads(json.dumps(other[other_key]))
