@@ -1,13 +1,11 @@
 """Other programs' weights, as safetensors or npz. Neither format can hold code."""
 
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 
 from expctl.core.errors import ExpctlError
 from expctl.core.streams import Array, Shape
@@ -43,17 +41,26 @@ def foreign_shapes(path: str | Path) -> dict[str, Shape]:
 
 
 def foreign_tensors(path: str | Path) -> Iterator[tuple[str, Array]]:
-    """Each tensor of a file in turn, in the type that it is stored in."""
+    """Each tensor of a file in turn, in the type that it is stored in. Texts are left out."""
     import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, and takes long to load)
 
     with _errors(path):
-        if is_npz(path):
-            with np.load(path, allow_pickle=False) as archive:
-                yield from archive.items()
-        else:
-            with safe_open(path, "numpy") as file:
-                names = file.keys()
-                yield from ((name, file.get_tensor(name)) for name in names)
+        for name, value in _members(path):
+            if np.can_cast(value.dtype, np.float64, "same_kind"):
+                yield name, value
+            elif value.dtype.kind not in "SU":
+                raise ValueError(f"{name} holds {value.dtype} values")
+
+
+def _members(path: str | Path) -> Iterator[tuple[str, Array]]:
+    if is_npz(path):
+        with np.load(path, allow_pickle=False) as archive:
+            # NumPy gives the bytes of a member that is no array.
+            yield from ((name, np.asarray(value)) for name, value in archive.items())
+    else:
+        with safe_open(path, "numpy") as file:
+            names = file.keys()
+            yield from ((name, file.get_tensor(name)) for name in names)
 
 
 def from_torch(value: Array) -> Array:
@@ -73,14 +80,6 @@ def _errors(path: str | Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise ExpctlError(f"cannot read {path}: {error.strerror or error}") from error
-    except (
-        SafetensorError,
-        ValueError,
-        TypeError,
-        AttributeError,
-        EOFError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except Exception as error:  # zipfile and NumPy's header parser raise a dozen unrelated types.
         kind = "npz" if is_npz(path) else "safetensors"
         raise ExpctlError(f"{path} cannot be read as {kind} of plain numbers: {error}") from error

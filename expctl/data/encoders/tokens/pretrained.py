@@ -13,6 +13,8 @@ from expctl.data.opening import read_document
 _FILE = "tokenizer.json"
 _ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[SEP]")
 _UNKNOWN = ("<unk>", "[UNK]")
+_MOST_UNUSED = 1 << 16
+"""Numbers that have no token, below the highest that has one."""
 
 
 class Pretrained(Tokenizer):
@@ -23,6 +25,11 @@ class Pretrained(Tokenizer):
         import tokenizers
 
         self._own = tokenizers.Tokenizer.from_str(definition).compile()
+        self._tokens = {number: token for token, number in self._own.get_vocab().items()}
+        if not self._tokens:
+            raise MalformedData(f"the {_FILE} has no tokens")
+        if (last := max(self._tokens)) >= len(self._tokens) + _MOST_UNUSED:
+            raise MalformedData(f"the {_FILE} numbers its {len(self._tokens)} tokens up to {last}")
         self.blank = self._first_of([*_UNKNOWN, *_ENDS]) or 0
 
     def _first_of(self, tokens: Sequence[str]) -> int | None:
@@ -30,21 +37,24 @@ class Pretrained(Tokenizer):
 
     def labels(self) -> list[str | None]:
         """The token of each number, if it has one."""
-        tokens = {number: token for token, number in self._own.get_vocab().items()}
-        return [tokens.get(number) for number in range(max(tokens, default=-1) + 1)]
+        return [self._tokens.get(number) for number in range(max(self._tokens) + 1)]
 
     def usual_marks(self) -> list[str]:
         """The tokens that begin and end a text for its language model, if it is plain which."""
         if (end := self._first_of(_ENDS)) is None:
             return []
         before, _ = self.added()
-        return self._own.decode_tokens([before[0] if before else end, end])
+        return [self._tokens[before[0] if before else end], self._tokens[end]]
 
     def added(self) -> tuple[list[int], list[int]]:
         """What the tokenizer puts before and after every text."""
         bare = self.encode(["a"])[0]
         whole = self._own.encode("a", padding=None, truncation=None).ids
-        start = next(at for at in range(len(whole) + 1) if whole[at : at + len(bare)] == bare)
+        starts = (at for at in range(len(whole) + 1) if whole[at : at + len(bare)] == bare)
+        if (start := next(starts, None)) is None or not self._tokens.keys() >= {*whole}:
+            raise MalformedData(
+                f"the post_processor of the {_FILE} drops the text, or adds an unknown token"
+            )
         return whole[:start], whole[start + len(bare) :]
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
