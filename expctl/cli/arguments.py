@@ -32,6 +32,7 @@ _TOLERANCE = Flag(
     metavar="X",
     convert=tolerance,
 )
+_MODEL = Operand("a model file, or the folder of a run or a sweep", metavar="MODEL")
 _Info = Literal["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
 
 
@@ -160,7 +161,7 @@ class PredictArguments(WithPlugins):
     subcommand = "predict"
     summary = "write a model's answers for new data; needs no experiment"
 
-    model: Annotated[str, Operand("a model file, or the folder of a run", metavar="MODEL")]
+    model: Annotated[str, _MODEL]
     data: Annotated[str, Operand("a file or a folder; it needs no labels", metavar="DATA")]
     settings: Annotated[
         list[str],
@@ -183,6 +184,25 @@ class PredictArguments(WithPlugins):
     kept: Annotated[
         list[str],
         Flag("--keep", "a table's column, such as an id, to copy to the answers", metavar="COLUMN"),
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerateArguments(WithPlugins):
+    """Print a prompt and a language model's continuation of it."""
+
+    subcommand = "generate"
+    summary = "continue a prompt with a language model; needs no experiment"
+    usage = "expctl generate MODEL [PROMPT] [KEY=VALUE ...] [flags]"
+    epilog = 'example: expctl generate plays "To be, or" method=sample temperature=0.8 seed=2'
+
+    model: Annotated[str, _MODEL]
+    words: Annotated[
+        list[str],
+        Operand(
+            "the text to continue; then `seed`, or keys that `expctl --help generate` explains",
+            metavar="PROMPT, KEY=VALUE",
+        ),
     ]
 
 
@@ -401,6 +421,7 @@ SUBCOMMANDS: dict[str, type[Arguments]] = {
         CheckArguments,
         InitArguments,
         PredictArguments,
+        GenerateArguments,
         ResumeArguments,
         RerunArguments,
         RunsArguments,

@@ -71,6 +71,11 @@ _PREDICTING = """\
 #   expctl predict MODEL {new} -o answers.csv
 """
 
+_GENERATING = """\
+# To continue other prompts, give a run's or a sweep's folder:
+#   expctl generate FOLDER "Any prompt" method=sample temperature=0.8
+"""
+
 _ADAM = """\
 optimizer: adam
 learning_rate: {rate}  # or a schedule: {rate}*10:0.0003 is ten epochs, then the rest
@@ -119,12 +124,13 @@ class Starter:
     """Those of other commands than `write`, each with an empty line after it."""
 
     def text(self, file: str) -> str:
+        using = _GENERATING if "generate" in self.commands else _PREDICTING
         return _EXPERIMENT.substitute(
             vars(self),
             purpose=_on_one_line(self.purpose),
             file=_on_one_line(file),
             commands=", ".join(self.commands),
-            predicting="" if "generate" in self.commands else _PREDICTING.format(new=self.new),
+            predicting=using.format(new=self.new),
             sgd=_indented(self.sgd),
             search=textwrap.indent(self.search, "#     "),
             reader=_indented(self.reader),

@@ -46,6 +46,8 @@ def test_a_table_of_words_and_their_sounds(cli):
     row = "<td>ab</td><td>A &lt;b&gt; C D</td><td>A &lt;b&gt; C D</td>"
     assert row in Path("out/report.html").read_text()
 
+    assert "the model needs letters" in cli("generate", "out", status=2).err
+
     model, line = expctl.load_model("out/model.safetensors"), Path("new.jsonl").read_text()
     (found,) = model.generate(data=[{"word": "b"}])
     assert (vars(found), found.text) == (json.loads(line), "<b>")
@@ -86,6 +88,21 @@ def test_characters_go_on_past_the_positions_and_stay_on_one_line(cli):
     Path("verse.txt").write_text("abcd\n" * 100)
     assert "abcd\nabcd" in cli(experiment(VERSE)).text
     assert Path("out/generate.txt").read_text() == "cd\\nabcd\n"
+    assert cli("generate", "out", "ab", "max_length=7").out == "abcd\nabcd\n"
+    assert cli("generate", "out", "d\n", "generate.max_length=1", "count=2").out == "d\na\n\nd\na\n"
+    keys = {"method": "sample", "temperature": 50, "max_length": 30, "seed": 5}
+    (drawn,) = expctl.load_model("out/model.safetensors").generate("b", **keys)
+    said = cli("generate", "out", "b", *(f"{key}={value}" for key, value in keys.items())).out
+    assert said == f"b{drawn.text}\n"
+    assert "lacks 2 of its tokens" in cli("generate", "out", "a=1", "max_length=1").err
+    for words, refusal in [
+        ([], "prompt: is needed"),
+        (["a", "b"], "in quotes"),
+        (["a", "temprature=2"], "temperature"),
+        (["a", "top_k=2"], "does nothing with method greedy"),
+        (["a", "output_path=out/model.safetensors"], "would replace"),
+    ]:
+        assert refusal in cli("generate", "out", *words, status=2).err
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,12 @@ class Findings:
         return bool(self._confirmed if self.sweep.options.confirm else self.ranking)
 
     @property
+    def has_ended(self) -> bool:
+        """Whether every trial has finished or failed."""
+        failed = sum(trial.status == "failed" for trial in (*self.explored, *self._confirming))
+        return self.unfinished[0] == failed
+
+    @property
     def unfinished(self) -> tuple[int, int]:
         """How many trials have not finished, and of how many."""
         due = max(self.sweep.size, len(self.explored)) + len(self._confirming)
@@ -155,10 +161,9 @@ class Findings:
         said = [f"The leaders are ranked by {count} new seed{'s' * (count > 1)} alone."]
         for place, again in enumerate(self.ranking, 1):
             if spelt(again.values) == spelt(first.values):
-                said.append(
-                    f"The first before had {figure(first.mean)}; now it has {figure(again.mean)}, "
-                    f"and {'is still first' if place == 1 else f'rank {place}'}."
-                )
+                then, now = figure(first.mean), figure(again.mean)
+                stands = "is still first" if place == 1 else f"rank {place}"
+                said.append(f"The earlier leader had {then}; now it has {now}, and {stands}.")
         return said
 
 
