@@ -37,6 +37,21 @@ def test_a_range_is_judged_by_bands():
     assert found.best == "1e-07 to 0.0001"
 
 
+def test_a_steady_trend_shows_in_few_trials():
+    values = [{"rate": 2.0**-n, "width": n % 2} for n in range(7)]
+    assert [(e.key, e.verdict) for e in effects(values, range(7))] == [
+        ("rate", "mattered"),
+        ("width", "within noise"),
+    ]
+
+
+def test_noise_over_a_range_is_seldom_called_an_effect():
+    draw = np.random.default_rng(0)
+    values = [{"a": float(a), "b": float(b)} for a, b in draw.random((14, 2))]
+    said = [sentence(effects(values, list(draw.normal(size=14)))) for _ in range(100)]
+    assert sum(text.startswith("No key") for text in said) >= 90
+
+
 @pytest.mark.parametrize("seeds", [[1], [1, 2]])
 def test_too_few_trials_tell_nothing(seeds):
     values = [{"a": a} for a in "xy" for _ in seeds]

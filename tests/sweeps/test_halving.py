@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from expctl.cli.named_model import named_model
 from expctl.sweeps.trials import Outcome
 from expctl.sweeps.turns.ladder import Ladder
 from expctl.sweeps.workers.task import run_trial
@@ -173,6 +174,8 @@ def test_a_trial_that_climbed_has_the_bytes_of_an_unbroken_one(
     assert ours == alone
     assert len(epochs(f"out/{best}")) == length
     assert "test.err" in summary()["trials"][best]["scores"]
+    assert named_model("out").read_bytes() == alone
+    assert "stopped early" in Path("out/report.html").read_text()
     pruned = [t["number"] for t in summary()["trials"] if t["status"] == "pruned"]
     assert min(len(epochs(f"out/{number}")) for number in pruned) == 1
 
@@ -211,12 +214,24 @@ def test_the_winner_is_named_by_new_seeds_alone(cli, tiny, workers, summary):
     assert sorted(begun[10:]) == [(1, 4), (2, 4), (3, 4)]
 
 
+def test_halving_leaves_three_leaders_to_confirm_even_if_asked_afterwards(
+    cli, tiny, workers, summary
+):
+    workers(formula(bowl))
+    line = ("-m", tiny(), *HALVING, "sgd.l2=range(5,10)", "run_dir=out")
+    cli(*line)
+    assert [row["values"]["sgd.l2"] for row in summary()["ranking"]] == [7, 8]
+    cli(*line, "sweep.confirm=1")
+    assert [row["values"]["sgd.l2"] for row in summary()["ranking"]] == [7, 8, 6]
+
+
 def test_no_winner_is_named_before_it_is_confirmed(cli, tiny, workers, summary):
     work = flattered([])
     workers(lambda task, tell: Outcome("interrupted") if task.number == 7 else work(task, tell))
     cli("-m", tiny(), "sgd.l2=1,2,3", "seed=1,7", "sweep.confirm=1", "run_dir=out", status=1)
     assert "not confirmed" in summary()["note"]
     assert not Path("out/best.yaml").exists()
+    assert "has not ended" in cli("predict", "out", "tiny.ctf", status=2).err
     workers(work)
     cli("resume", "out")
     assert [t["values"]["seed"] for t in summary()["trials"] if t["confirms"]] == [8, 8, 8]

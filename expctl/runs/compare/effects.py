@@ -11,6 +11,8 @@ from expctl.core.randomness import generator
 from expctl.core.streams import Array
 from expctl.runs.compare.table import spelled
 
+NONE_MATTERED = "No key's own effect stands out from the noise of these trials."
+
 _FALSE_ALARMS = 0.05
 """How often, at most, any key is called beyond noise when none has an effect."""
 _BANDS, _FEWEST_IN_BAND = 4, 3
@@ -44,7 +46,8 @@ def effects(
     levels = {key: _levels([each[key] for each in values]) for key in (values[0] if values else ())}
     if not (levels := {key: names for key, names in levels.items() if len(set(names)) > 1}):
         return []
-    places, columns = _places(losses), {key: _columns(names) for key, names in levels.items()}
+    places = _places(losses)
+    columns = {key: _basis([each[key] for each in values], names) for key, names in levels.items()}
     shared = [np.ones((len(places), 1)), *([_columns(list(map(str, seeds)))] if seeds else [])]
     if sum(each.shape[1] - 1 for each in columns.values()) >= len(places) - _FEWEST_LEFT:
         return [Effect(key, None, "too few trials") for key in levels]
@@ -61,7 +64,7 @@ def effects(
         share = max(float(gain - own * noise), 0) / (total or 1)
         by_chance = generator(0, "effects").f(own, freedom, _DRAWS)
         if np.mean(by_chance >= gain / own / noise) < _FALSE_ALARMS / len(levels):
-            means = without @ columns[key] / columns[key].sum(axis=0)
+            means = without @ (members := _columns(names)) / members.sum(axis=0)
             best = list(dict.fromkeys(names))[int(np.argmin(means))]
             found.append(Effect(key, share, "mattered", best))
         else:
@@ -75,7 +78,7 @@ def sentence(found: Sequence[Effect]) -> str | None:
         return None
     mattered = [f"{e.key} ({e.share:.0%})" for e in judged if e.verdict == "mattered"]
     if not mattered:
-        return "No key on its own moved the ranking beyond noise."
+        return NONE_MATTERED
     quiet = [each.key for each in judged if each.verdict != "mattered"]
     said = f"Keys that mattered, with their share of the ranking: {', '.join(mattered)}."
     return f"{said} Within noise: {', '.join(quiet)}." if quiet else said
@@ -94,6 +97,13 @@ def _levels(values: Sequence[Any]) -> list[str]:
         inside = [value for value, own in zip(values, bands, strict=True) if own == band]
         names[band] = " to ".join(dict.fromkeys(map(spelled, (min(inside), max(inside)))))
     return [names[band] for band in bands]
+
+
+def _basis(values: Sequence[Any], names: Sequence[str]) -> Array:
+    """What a key can explain. Bands would hide a steady trend, so their numbers get a curve."""
+    if (count := len(set(names))) == len(set(map(spelled, values))):
+        return _columns(names)
+    return np.vander(_places(values) / len(values) - 0.5, count)
 
 
 def _places(losses: Sequence[Any]) -> Array:

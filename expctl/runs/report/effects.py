@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from expctl.runs.compare.effects import Effect
+from expctl.runs.compare.effects import NONE_MATTERED, Effect
 from expctl.runs.display.summary import Grid
 from expctl.runs.report.markup import Content, Html, table, tag
 
 _WIDTH, _HEIGHT = 240, 12
 _METHOD = (
     "A share is how much of the variance in the order of the trials a key explains on its own. "
-    "The rest is noise, or what keys do only together. Pruned and failed trials count as the last. "
-    "This holds for the values that were tried: a key that is within noise may matter over a wider "
-    "range, or with more trials."
+    "The rest is noise, or what keys do only together. Pruned trials are placed by how far they "
+    "came, and failed ones last. A key that is within noise may matter over a wider range, or with "
+    "more trials."
 )
 
 
@@ -24,7 +24,7 @@ def effects_table(found: Sequence[Effect]) -> Content:
     rows = [[e.key, e.verdict, e.best or "", _bar(e)] for e in found]
     none_did = all(effect.verdict != "mattered" for effect in found)
     return (
-        tag("p", "No key on its own moved the ranking beyond noise.") if none_did else None,
+        tag("p", NONE_MATTERED) if none_did else None,
         table(Grid(["key", "verdict", "best on average", "share"], rows, text_columns=4)),
         tag("p.note.caption", _METHOD),
     )

@@ -34,6 +34,8 @@ class Member:
     """Why the run did not complete."""
     confirms: bool = False
     """Whether it trained one of the best again, which says nothing about the other values."""
+    reached: float | None = None
+    """The best value of the objective that a trial had when its sweep stopped it."""
 
     @property
     def title(self) -> str:

@@ -172,6 +172,8 @@ def _link(member: Member, folder: Path) -> str:
 def _against(runs: RunSet, members: Sequence[Member], key: str) -> Html:
     """Each run's objective by one key, and the mean wherever runs share a value of it."""
     scored = [(m, m.value) for m in members if m.value is not None and drawable(m.value)]
+    ended = len(scored)
+    scored += [(m, m.reached) for m in members if m.reached is not None and drawable(m.reached)]
     given: list[Any] = [member.keys.get(key) for member, _ in scored]
     names = list(dict.fromkeys(spelled(value) for value in given))
     if len(names) < 2:
@@ -184,6 +186,8 @@ def _against(runs: RunSet, members: Sequence[Member], key: str) -> Html:
         axis, xs = Axis.of_names(names), [names.index(spelled(v)) for v in given]
     points = [(x, value) for x, (_, value) in zip(xs, scored, strict=True)]
     notes = [f"{m.title}, {key}={spelled(m.keys.get(key))}: {figure(v)}" for m, v in scored]
+    stopped = Series("stopped early", points[ended:], 3, False, notes[ended:], "fine")
+    points, notes = points[:ended], notes[:ended]
     shared = defaultdict(list)
     for x, value in points:
         shared[x].append(value)
@@ -192,6 +196,7 @@ def _against(runs: RunSet, members: Sequence[Member], key: str) -> Html:
         Series("best run", [] if runs.table else points[:1], 1, line=False, notes=notes[:1]),
         Series("mean", means if 2 * len(means) <= len(points) else [], 2, line=numbers),
         Series("runs", points, 0, line=False, notes=notes),
+        stopped,
     ]
     return chart(key, "", series, axis)
 

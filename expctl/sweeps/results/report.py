@@ -1,8 +1,11 @@
 """A sweep's report.html."""
 
+from expctl.core.streams import VALIDATION
 from expctl.runs.records.folder import is_live
 from expctl.runs.report.run_set import Member, RunSet
 from expctl.sweeps.results.findings import Findings
+from expctl.sweeps.sweep import Sweep
+from expctl.sweeps.trials import Trial
 
 
 def sweep_report(findings: Findings) -> RunSet:
@@ -17,6 +20,7 @@ def sweep_report(findings: Findings) -> RunSet:
             findings.runs[trial.number],
             trial.error or "",
             trial.confirms,
+            _reached(trial, sweep),
         )
         for trial in findings.trials
     ]
@@ -33,3 +37,10 @@ def sweep_report(findings: Findings) -> RunSet:
         effects=findings.effects,
         before=findings.before.table if findings.before else None,
     )
+
+
+def _reached(trial: Trial, sweep: Sweep) -> float | None:
+    """Pruning goes by validation, whose scores compare only with an objective of the same data."""
+    compares = sweep.objective == f"{VALIDATION}.{sweep.pruned_by}"
+    stopped = trial.status in ("pruned", "paused")
+    return trial.curve[-1] if compares and stopped and trial.curve else None

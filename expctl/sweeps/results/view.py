@@ -31,7 +31,8 @@ def heading(sweep: Sweep) -> str:
     ranked = f", for the {goal} {sweep.objective}" if sweep.objective else ""
     trials = f"{sweep.size:,} trial{'s' * (sweep.size != 1)}"
     trials += " with halving" * sweep.halves
-    again = f"; then the leaders again, {sweep.options.confirm}× each" * bool(sweep.options.confirm)
+    seeds = sweep.options.confirm
+    again = f"; then the leaders with {seeds} new seed{'s' * (seeds > 1)}" * bool(seeds)
     return f"{sweep.name}: a {kind} of {trials}, {sweep.workers} at a time{ranked}{again}"
 
 
@@ -143,9 +144,12 @@ class SweepView:
             lines.append(f"The table is in {folder / LATEX} and {MARKDOWN}")
         # The best of one experiment's seeds or folds is only the luckiest.
         if findings.has_winner and ranking[0].values:
-            if not self._sweep.folds:
+            again = f"expctl {shlex.quote(str(folder / BEST))}"
+            if self._sweep.folds:
+                lines.append(f"Train one model of the best with: {again} reader.split.folds=null")
+            else:
                 lines.append(f"The best trial's files are in {folder / str(ranking[0].trials[0])}")
-            lines.append(f"Run the best again with: expctl {shlex.quote(str(folder / BEST))}")
+                lines.append(f"Run the best again with: {again}")
         write_line(sys.stdout, "\n".join(lines))
 
 

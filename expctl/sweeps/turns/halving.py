@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from expctl.sweeps.journal import Journal, Turn
 from expctl.sweeps.search import Search
-from expctl.sweeps.sweep import Sweep
+from expctl.sweeps.sweep import LEADERS, Sweep
 from expctl.sweeps.trials import FINISHED, Trial
 from expctl.sweeps.turns.ladder import FINALISTS, Ladder, rung_epoch
 
@@ -73,7 +73,8 @@ class Halving:
     def _finalists(self) -> list[Trial]:
         candidates = map(self._members, self._ladder.order())
         sound = [trials for trials in candidates if all(t.status != "failed" for t in trials)]
-        return [trial for trials in sound[:FINALISTS] for trial in trials]
+        count = LEADERS if self._sweep.options.confirm else FINALISTS
+        return [trial for trials in sound[:count] for trial in trials]
 
     def _finishing(self) -> Iterator[Turn]:
         return (Turn(t.number) for t in self._finalists() if t.status != "completed")
