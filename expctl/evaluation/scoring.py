@@ -114,7 +114,7 @@ class Evaluation:
             return evaluator.gradients(chunk) if gradients else (evaluator.values(chunk), {})
 
         if data is None:
-            yield Prediction(np.zeros(1, np.int64), 1, *computed({}))
+            yield Prediction(np.zeros(1, np.int64), 1, *computed(evaluator.tensors_of({})))
             return
         minibatches = in_file_order(model, data, nodes, minibatch_size, epoch_size)
         for number, found in self._each(computed, evaluator, data, minibatches, shared):
@@ -133,8 +133,9 @@ class Evaluation:
 
         def read(number: int) -> Any:
             records = minibatches[number : number + 1].records
-            return evaluator.tensors_of(data.take(records), records)
+            return evaluator.tensors_of(data.take(records), records, capacity)
 
+        capacity = evaluator.capacity(data, minibatches)
         rank, ranks = (self.communicator.rank, self.communicator.size) if shared else (0, 1)
         numbers = range(rank, len(minibatches), ranks)
         results = side_by_side(compute, read_ahead(read, numbers), evaluator.at_once)
@@ -185,7 +186,7 @@ class Evaluation:
         evaluator = self.evaluator(model, data, scorer.wanted.roots)
         measure = partial(evaluator.measures, wanted=scorer.wanted)
         if data is None or minibatches is None:
-            return measure({}).totals[None]
+            return measure(evaluator.tensors_of({})).totals[None]
         sums = np.zeros((len(minibatches), len(scorer.wanted.totals), 2))
         with bar("scoring", len(minibatches)) as advance:
             for number, found in self._each(measure, evaluator, data, minibatches, True):

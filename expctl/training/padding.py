@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from expctl.backends.tf.feeds import Feed, axis_lengths
-from expctl.backends.tf.layouts.capacity import Capacity, Room
+from expctl.backends.tf.layouts.capacity import Capacity, Needs, Room
 from expctl.data.batching.order import Minibatches, Order
 from expctl.data.columns import offsets_of
 
@@ -30,11 +30,12 @@ class Padding:
         if latest is not epoch:
             self._known = _, known = epoch, {}
         if (size, ranks) not in known:
-            needed = self._needed(epoch[np.flatnonzero(epoch.sizes <= size)], ranks)
-            known[size, ranks] = self._trimmed(needed, size, ranks)
+            needs = self._needs(epoch[np.flatnonzero(epoch.sizes <= size)], ranks)
+            whole = self._trimmed(Capacity.holding(needs), size, ranks)
+            known[size, ranks] = whole.shaped_for(needs)
         return known[size, ranks]
 
-    def _needed(self, minibatches: Minibatches, ranks: int) -> Capacity:
+    def _needs(self, minibatches: Minibatches, ranks: int) -> Needs:
         numbers = np.repeat(np.arange(len(minibatches)), np.diff(minibatches.bounds))
         shares = numbers * ranks + minibatches.owners(ranks)
         by_share, windows = np.argsort(shares, kind="stable"), minibatches.windows
@@ -43,7 +44,7 @@ class Padding:
             for axis, each in self._lengths.items()
         }
         bounds = offsets_of(np.bincount(shares))
-        return Capacity.holding(bounds, {axis: each[by_share] for axis, each in lengths.items()})
+        return Needs.of(bounds, {axis: each[by_share] for axis, each in lengths.items()})
 
     def _trimmed(self, needed: Capacity, size: int, ranks: int) -> Capacity:
         """Without the room that no minibatch of any epoch can use."""

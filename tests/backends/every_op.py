@@ -7,11 +7,12 @@ import numpy as np
 
 from expctl.backends.tf.optimizers.step import TrainingStep
 from expctl.core.settings import Settings
+from expctl.training.checkpoints.encoding import encoded
 from expctl.training.chunking import ChunkReader
 from expctl.training.epochs import EpochPlanner
 from expctl.training.options import SgdOptions
 from expctl.training.spec import TrainingSpec
-from expctl.training.state import Control
+from expctl.training.state import Control, StatePart, TrainingState
 from tests.backends.computing import data_set, model_of, per_record, per_step
 from tests.backends.families import BINARY, NORMALISERS, POSITIONS, REDUCTIONS, SIGNS, UNARY
 
@@ -52,14 +53,15 @@ SEQUENCES = [
     "sequence_sum(attention(s, s, 2, true, kv_heads=1, window=2, dropout=0.2, rotary=true))",
     "sequence_sum(conv1d(s, 2, 3, stride=2, pad=true))",
     "ctc(text, dense(s, 5)) + sequence_sum(edit_distance_error(text, s))",
+    "sequence_sum(attend(s, embedding(text, 4), embedding(text, 4)) + future_value(s))",
+    "sequence_sum(dense(embedding(rare, 2), 3) + embedding(bag, 3) + sequence_sum(bag)[:3])",
     "class_based_cross_entropy(y, h, parameter([4, 4]), p[:2], [0, 0, 1, 1])",
 ]
 OPTIMIZERS = ("nesterov", "adagrad", "rmsprop", "fsadagrad", "adam", "adadelta")
 Training = namedtuple("Training", "graph step state chunk")
 
 
-def training(terms, precision="float", **sgd):
-    """A step, its first state and a chunk of three minibatches, of which the last is short."""
+def model_and_data(terms):
     random, count = np.random.default_rng(0), 20
     nodes = {"h": "dense(v, 4)", "p": "sigmoid(h)"}
     streams = {
@@ -72,22 +74,52 @@ def training(terms, precision="float", **sgd):
         streams["word"] = per_record(np.eye(70)[random.integers(70, size=count)], sparse=True)
     elif terms is SEQUENCES:
         nodes |= {"s": "dense(x, 4)", "keep": "x[0] > 0"}
-        streams["x"] = per_step([random.normal(size=(3 + i % 2, 2)) for i in range(count)])
+        streams["x"] = per_step([random.normal(size=(3 + 5 * i % 8, 2)) for i in range(count)])
         text = [np.eye(4)[random.integers(4, size=1 + i % 2)] for i in range(count)]
+        lengths = streams["x"][1].lengths
+        rare = [np.eye(1100)[random.choice([0, 7, 8, 1099], size=n)] for n in lengths]
+        streams["rare"] = per_step(rare, sparse=True)
+        bags = [np.eye(70)[random.integers(70, size=(n, 3))].sum(1) for n in lengths]
+        streams["bag"] = per_step(bags, sparse=True)
         streams["text"] = per_step(text, "words", sparse=True)
     nodes |= {f"t{i}": f"reduce_mean(sin({term}))" for i, term in enumerate(terms)}
     nodes["loss"] = " + ".join(f"t{i}" for i in range(len(terms)))
     data = data_set(**streams)
     model = model_of(nodes, data.streams, criterion="loss")
     statistics = {node.name: np.full(node.shape, 0.5) for node in model.graph.precomputed}
-    model = replace(model, tensors={**model.tensors, **statistics})
-    size = 28 if terms is SEQUENCES else 8
-    options = SgdOptions(max_epochs=1, minibatch_size=size, learning_rate=0.02, momentum=0.5, **sgd)
+    return replace(model, tensors={**model.tensors, **statistics}), data
+
+
+def training(terms, precision="float", **sgd):
+    """A step, its first state and a chunk of three minibatches, of which the last is short."""
+    size = 56 if terms is SEQUENCES else 8
+    return first_chunk(*model_and_data(terms), precision, minibatch_size=size, **sgd)
+
+
+def first_chunk(model, data, precision="float", bucket=False, **sgd):
+    """A step, its first state and the chunk of a whole epoch."""
+    options = SgdOptions(max_epochs=1, learning_rate=0.02, momentum=0.5, **sgd)
     spec = TrainingSpec(model, data, None, options, Settings(precision=precision), "model")
+    spec = replace(spec, bucket=bucket)
     planner, step = EpochPlanner(spec), TrainingStep(model.graph, data, spec.step_spec)
     epoch = planner.epoch(0, Control())
-    chunk = ChunkReader(spec, planner, step).pack(epoch, planner.updates(epoch, 0, 3), 3)
+    count = len(epoch.minibatches)
+    chunk = ChunkReader(spec, planner, step).pack(epoch, planner.updates(epoch, 0, count), count)
     return Training(model.graph, step, step.first_state(model.tensors), chunk)
+
+
+def trained(terms, precision="float", **sgd):
+    _, step, state, chunk = training(terms, precision, **sgd)
+    state, sums = step.run(state, chunk)
+    return step, {"sums": sums, **encoded(TrainingState(state), StatePart.ALL)}
+
+
+def assert_close(found, expected, tolerance):
+    assert found.keys() == expected.keys()
+    for name in expected:
+        np.testing.assert_allclose(
+            found[name], expected[name], tolerance, tolerance, err_msg=str(name)
+        )
 
 
 def with_every_rule():

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Frame
-from expctl.backends.tf.layouts.capacity import Capacity
+from expctl.backends.tf.layouts.capacity import Capacity, Needs
 from expctl.backends.tf.layouts.packed import Packed
 from expctl.backends.tf.layouts.padded import Padded
 from expctl.backends.tf.numerics import Numerics
@@ -120,6 +120,13 @@ def axis_lengths(feeds: Iterable[Feed], data: DataSet, records: Array) -> dict[s
         axis: np.ones_like(records) if lengths is None else lengths[records]
         for axis, lengths in found.items()
     }
+
+
+def needs_of(feeds: Iterable[Feed], batch: Batch, bounds: Array) -> Needs:
+    """The sizes of the minibatches that lie between these bounds in a batch."""
+    found = {feed.axis: batch[feed.name].lengths for feed in feeds if feed.axis}
+    ones = np.ones(bounds[-1], np.int64)
+    return Needs.of(bounds, {axis: ones if x is None else x for axis, x in found.items()})
 
 
 @dataclass(frozen=True)

@@ -15,27 +15,12 @@ from expctl.backends.tf.tracing import Traced
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.settings import Settings
 from expctl.data.columns import aligned_empty
-from expctl.graph.functions import OPS
-from expctl.training.checkpoints.encoding import encoded
-from expctl.training.state import StatePart, TrainingState
 from tests.backends import mock_cuda
-from tests.backends.every_op import FLAT, SEQUENCES, training, with_every_rule
+from tests.backends.every_op import assert_close, trained
 
 tf = devices.tf
 ROOT = Path(__file__).parents[3]
 GPUS = [Gpu(index, "Card", "9.0", 2**33) for index in range(2)]
-
-
-def trained(terms, precision="float", **sgd):
-    _, step, state, chunk = training(terms, precision, **sgd)
-    state, sums = step.run(state, chunk)
-    return step, {"sums": sums, **encoded(TrainingState(state), StatePart.ALL)}
-
-
-def assert_close(found, expected, tolerance):
-    assert found.keys() == expected.keys()
-    for name in expected:
-        np.testing.assert_allclose(found[name], expected[name], tolerance, tolerance, err_msg=name)
 
 
 def test_the_ranks_of_a_host_take_its_gpus_in_turn():
@@ -129,20 +114,6 @@ def test_a_large_read_only_array_is_shared_and_outlives_its_name():
     np.testing.assert_array_equal([tensor[-1], doubled[-1] / 2], [np.arange(256)] * 2)
 
 
-def test_the_two_networks_use_every_op():
-    used = {node.op for terms in (FLAT, SEQUENCES) for node in training(terms).graph}
-    assert used == OPS.keys() - {"dropout_mask", "pick"}, "which are parts of other ops"
-
-
-def test_without_sequences_the_gpu_gets_one_xla_program_that_trains_alike(monkeypatch):
-    monkeypatch.setattr(strategy, "on_gpu", lambda: False)
-    plain, expected = trained(FLAT, "double", **with_every_rule())
-    monkeypatch.setattr(strategy, "on_gpu", lambda: True)
-    compiled, found = trained(FLAT, "double", **with_every_rule())
-    assert (plain.layout.fixed, compiled.layout.fixed) == (False, True)
-    assert_close(found, expected, 1e-7)
-
-
 def test_a_large_network_gets_a_compiled_update_that_trains_alike(monkeypatch):
     terms = ["reduce_sum(max_pool(reshape(h, [2, 2, 1]), 2))"]
     plain, expected = trained(terms, "double", optimizer="adam")
@@ -158,30 +129,3 @@ def test_a_pooling_and_its_gradient_stay_out_of_the_loop_whose_order_varies():
     functions = traced.concrete.graph.as_graph_def().library.function
     (holder,) = (f for f in functions if {"MaxPool", "MaxPoolGrad"} <= {n.op for n in f.node_def})
     assert holder.attr["_noinline"].b
-
-
-def test_with_sequences_every_op_has_a_gpu_kernel_but_the_edit_distance():
-    from tensorflow.python.framework.kernels import get_registered_kernels_for_op
-
-    if not tf.test.is_built_with_cuda():
-        pytest.skip("this build of TensorFlow lists no GPU kernels")
-    step, _ = trained(SEQUENCES)
-    (traced,) = step._functions.values()
-    graph = traced.concrete.graph.as_graph_def()
-    used = {n.op for n in (*graph.node, *(n for f in graph.library.function for n in f.node_def))}
-    kernels = {op: {k.device_type for k in get_registered_kernels_for_op(op).kernel} for op in used}
-    assert {op for op, kinds in kernels.items() if not kinds & {"GPU", "DEFAULT"}} == {
-        "EditDistance"
-    }
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not devices.on_gpu(), reason="there is no GPU")
-@pytest.mark.parametrize("terms", [FLAT, SEQUENCES], ids=["flat", "sequences"])
-def test_the_gpu_repeats_itself_and_agrees_with_the_cpu(monkeypatch, terms):
-    devices.configure(Settings(), 1, 0)
-    (_, first), (_, second) = trained(terms), trained(terms)
-    assert_close(first, second, 0)
-    monkeypatch.setattr(devices, "on_gpu", lambda: False)
-    monkeypatch.setattr(strategy, "on_gpu", lambda: False)
-    assert_close(first, trained(terms)[1], 1e-3)

@@ -35,10 +35,12 @@ def test_every_sequence_op_gives_the_same_in_another_layout():
     given = {
         "x": random.normal(size=(3, 6, 2)),
         "text": np.eye(4)[[[0, 1], [2, 2], [3, 3]]],
+        "rare": random.normal(size=(3, 6, 5)),
+        "bag": random.normal(size=(3, 6, 5)),
         "v": random.normal(size=(3, 3)),
         "y": np.eye(4)[:3],
     }
-    axes = {"x": "steps", "text": "words"}
+    axes = {"x": "steps", "rare": "steps", "bag": "steps", "text": "words"}
     streams = {name: Stream(x.shape[-1:], axis=axes.get(name)) for name, x in given.items()}
     nodes = {"h": "dense(v, 4)", "p": "sigmoid(h)", "s": "dense(x, 4)", "keep": "x[0] > 0"}
     terms = {f"t{number}": term for number, term in enumerate(SEQUENCES)}

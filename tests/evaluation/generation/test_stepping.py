@@ -1,5 +1,7 @@
 """Scores that come one token at a time are those that `write` gives for whole sequences."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from scipy.special import log_softmax
@@ -11,6 +13,7 @@ from expctl.evaluation.generation.options import GenerateOptions
 from expctl.evaluation.generation.task import Task
 from expctl.evaluation.scoring import Evaluation
 from expctl.parallel.communicator import Communicator
+from tests.backends.as_on_gpu import as_on_gpu, assert_suits_a_gpu
 from tests.backends.computing import data_set, model_of, per_record, per_step, records
 
 TOKENS, STEPS = 70, 7
@@ -78,6 +81,20 @@ def written(model, data):
     ("seed", "kind"), [(0, "led"), (1, "direct"), (2, "direct"), (3, "tagged")]
 )
 def test_random_causal_graphs(seed, kind):
+    assert_steps_as_written(seed, kind, nullcontext())
+
+
+@pytest.mark.slow
+def test_a_gpu_generates_with_a_few_programs(monkeypatch):
+    monkeypatch.setattr("expctl.backends.tf.stepping.filling._MEMORY_SIZES", (5, 8))
+    programs = assert_steps_as_written(0, "led", as_on_gpu())
+    folding, *compiled = programs
+    assert folding.calls == 1 and len(compiled) <= 8
+    for program in compiled:
+        assert_suits_a_gpu(program)
+
+
+def assert_steps_as_written(seed, kind, device):
     random = np.random.default_rng(seed)
     tokens = random.integers(TOKENS, size=(3, STEPS + 1))
     lengths = [STEPS, 4, 5] if kind == "tagged" else [STEPS] * 3
@@ -85,17 +102,20 @@ def test_random_causal_graphs(seed, kind):
     model = model_of(
         random_network(random, kind, BLOCKS[seed % 2 :: 2]), data.streams, criterion="ce"
     )
-    expected, stepper = written(model, data), Generator(Task.of(model), "double").stepper
+    expected = written(model, data)
     prompted, rows = {"led": 3, "direct": 2 * (seed % 2), "tagged": 0}[kind], np.arange(3)
     prompts = tokens[:, kind != "led" : prompted + 1]
-    state, logs = stepper.start(data, rows, prompts, 5, rows)
-    for step in range(prompted, STEPS):
-        np.testing.assert_allclose(logs, [expected[row][step] for row in rows], atol=1e-10)
-        going = [at for at, row in enumerate(rows) if lengths[row] > step + 1]
-        if going:
-            picked = random.choice(going, 4)
-            state, rows = stepper.pick(state, picked, same_records=False), rows[picked]
-            state, logs = stepper.advance(state, tokens[rows, step + 1])
+    with device as programs:
+        stepper = Generator(Task.of(model), "double").stepper
+        state, logs = stepper.start(data, rows, prompts, 5, rows)
+        for step in range(prompted, STEPS):
+            np.testing.assert_allclose(logs, [expected[row][step] for row in rows], atol=1e-10)
+            going = [at for at, row in enumerate(rows) if lengths[row] > step + 1]
+            if going:
+                picked = random.choice(going, 4)
+                state, rows = stepper.pick(state, picked, same_records=False), rows[picked]
+                state, logs = stepper.advance(state, tokens[rows, step + 1])
+    return programs
 
 
 def small_model(h, criterion="cross_entropy_with_softmax(next, z)", **more):

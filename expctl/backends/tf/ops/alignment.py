@@ -50,7 +50,7 @@ def _fitting(site: Site, classes: tf.Tensor, blank: int) -> Any:
     text, steps = site.layout_of(0), site.layout_of(1).lengths
     repeated = (text.position > 0) & tf.equal(classes, text.shifted(classes, -1))
     needed = text.lengths + text.sum(tf.cast(repeated, tf.int32))
-    worst = tf.argmax(needed - steps)
+    worst = tf.argmax(tf.cast(needed - steps, site.dtype))
     with site.require(
         tf.not_equal(classes, blank), f"the labels of ctc hold class {blank}, which is its blank"
     ):
@@ -111,7 +111,7 @@ def _edits(guess: tf.Tensor, truth: tf.Tensor) -> tf.Tensor:
 
 def _kept(layout: Layout, classes: tf.Tensor, keep: tf.Tensor) -> tf.SparseTensor:
     """The classes that are kept, as [records, steps] with no gaps between a record's steps."""
-    kept = layout.padded(tf.cast(keep, tf.int64))
+    kept = tf.cast(layout.padded(tf.cast(keep, tf.int32)), tf.int64)
     places = tf.where(kept > 0)
     steps = tf.gather_nd(tf.cumsum(kept, 1, exclusive=True), places)
     values = tf.gather_nd(layout.padded(classes), places)

@@ -14,6 +14,7 @@ from expctl.backends.tf.feeds import (
     feed_specs,
     filled,
     filled_arrays,
+    needs_of,
     open_feeds,
 )
 from expctl.backends.tf.frame import Frame, Training, Windows
@@ -77,7 +78,13 @@ class ChunkLayout:
             "dropout": tf.TensorSpec([None], self.dtype),
             "numbers": tf.TensorSpec([None, self.numbers], self.dtype),
         }
+        specs |= {"shapes": tf.TensorSpec([None], tf.int32)} if self._chooses else {}
         return specs | ({"windows": tf.TensorSpec([None, 4], tf.int32)} if self.windowed else {})
+
+    @property
+    def _chooses(self) -> bool:
+        """Whether a chunk says which of its capacity's `choices` each minibatch takes."""
+        return self.fixed and any(feed.axis for feed in self.feeds)
 
     def without_records(self, updates: Updates, seed: int) -> Chunk:
         """A chunk that is enough to apply the updates, from totals that were computed elsewhere."""
@@ -112,6 +119,9 @@ class ChunkLayout:
             sizes |= dict.fromkeys(["bounds", "updates"], most + 1)
             # XLA would hoist a lone row out of the loop, and round otherwise than in other chunks.
             sizes |= dict.fromkeys(["update keys", "dropout", "numbers"], max(most, 2))
+            if self._chooses:
+                needs = needs_of(self.feeds, batch, minibatches.bounds)
+                arrays["shapes"], sizes["shapes"] = capacity.choose(needs), most
             arrays |= {name: filled(arrays[name], size) for name, size in sizes.items()}
             arrays |= filled_arrays(self.feeds, batch, capacity, most)
         else:
@@ -145,4 +155,6 @@ class ChunkLayout:
 
 def entry(chunk: Tensors, name: str, index: tf.Tensor) -> tf.Tensor:
     """One row of a chunk's tensor. XLA would compile a slice again for each index."""
-    return tf.gather(chunk[name], index)
+    if (x := chunk[name]).dtype == tf.uint32:  # A GPU gathers no unsigned numbers.
+        return tf.bitcast(tf.gather(tf.bitcast(x, tf.int32), index), tf.uint32)
+    return tf.gather(x, index)

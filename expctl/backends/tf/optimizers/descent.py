@@ -87,7 +87,9 @@ class Descent:
 
         first, stop = entry(chunk, "updates", update), entry(chunk, "updates", update + 1)
         minibatch = partial(self._minibatch, capacity)
-        if self.sharing.shards > 1:
+        if capacity and capacity.shapes:
+            minibatch = partial(self._in_own_shape, capacity.shapes)
+        elif self.sharing.shards > 1:
             minibatch = partial(in_shards, self.sharing.shards, apart(minibatch), self._nothing)
         elif not capacity and any(node.is_a(max_pool) for node in self._nodes.values()):
             minibatch = apart(minibatch)
@@ -105,6 +107,17 @@ class Descent:
         start = (first, state.carried, self._nothing()[1], () if sums is None else sums)
         _, carried, totals, own = tf.while_loop(lambda number, *_: number < stop, add, start)
         return carried, totals, own
+
+    def _in_own_shape(
+        self,
+        shapes: Sequence[Capacity],
+        state: StepState,
+        chunk: Tensors,
+        number: tf.Tensor,
+        update: tf.Tensor,
+    ) -> Any:
+        branches = [partial(self._minibatch, x, state, chunk, number, update) for x in shapes]
+        return tf.switch_case(entry(chunk, "shapes", number), branches)
 
     def _nothing(self) -> tuple[Tensors, Tensors, tf.Tensor]:
         """The carry, totals and sums of no records."""

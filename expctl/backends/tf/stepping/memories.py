@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from expctl.backends.tf.feeds import Tensors
 from expctl.backends.tf.frame import Frame, Site
+from expctl.backends.tf.layouts.base import Layout
 from expctl.backends.tf.values import Sparse, Value, dense, with_rank
 from expctl.graph.node import Node
 from expctl.graph.ops.attention import attend
@@ -30,6 +31,8 @@ class Memory(ABC):
 
     node: Node
     inputs: Sequence[Node]
+    fixed: bool
+    """Whether its tensors keep their shapes from step to step, as XLA needs."""
 
     @property
     def kept(self) -> Sequence[str]:
@@ -45,11 +48,16 @@ class Memory(ABC):
     def initial(self, values: Values, frame: Frame) -> Tensors:
         """The state before the first step."""
 
-    def extended(self, state: Tensors, values: Values, steps: tf.Tensor | int) -> Tensors:
-        """The state after so many more steps of each sequence, whose rows lie end to end."""
+    def widened(self, state: Tensors, steps: int) -> Tensors:
+        """What must change in a `fixed` state, to have room for so many steps."""
+        return {}
+
+    def extended(self, state: Tensors, values: Values, prompt: Layout | None = None) -> Tensors:
+        """The state after one more step of each sequence, or after all those of a prompt."""
         old, new = state[self.node.name], self._samples(values[self.node.inputs[0]])
-        joined = tf.concat([old, tf.reshape(new, [-1, steps, *old.shape[2:]])], 1)
-        return {self.node.name: joined[:, steps:]}
+        new = tf.reshape(new, [-1, *old.shape[2:]])
+        joined = tf.concat([old, prompt.padded(new) if prompt else new[:, None]], 1)
+        return {self.node.name: _latest(joined, 1, old.shape[1], prompt)}
 
     def _samples(self, value: Value) -> tf.Tensor:
         return dense(value)
@@ -118,21 +126,29 @@ class Cache(Memory):
     def _heads(self) -> int:
         return int(self.node.attrs["kv_heads"] or self.node.attrs["heads"])
 
-    def _by_head(self, x: tf.Tensor, size: int, steps: tf.Tensor | int) -> tf.Tensor:
-        split = tf.reshape(x, [-1, steps, self._heads, size // self._heads])
-        return tf.transpose(split, [0, 2, 1, 3])
+    def _by_head(self, value: Value, size: int, layout: Layout | None) -> tf.Tensor:
+        if layout:
+            return layout.by_head(tf.reshape(dense(value), [-1, size]), self._heads)
+        return tf.reshape(dense(value), [-1, self._heads, 1, size // self._heads])
 
     def initial(self, values: Values, frame: Frame) -> Tensors:
         sizes = [[frame.records, self._heads, 0, x.size // self._heads] for x in self.inputs[1:]]
         empty = [tf.zeros(size, frame.numerics.dtype) for size in sizes]
         return dict(zip(self._names, empty, strict=True))
 
-    def extended(self, state: Tensors, values: Values, steps: tf.Tensor | int) -> Tensors:
+    def widened(self, state: Tensors, steps: int) -> Tensors:
+        more = min(steps, self.node.attrs["window"] or steps) - state[self._names[0]].shape[2]
+        before = [(0, 0), (0, 0), (more, 0), (0, 0)]
+        return {name: tf.pad(state[name], before) for name in self._names if more > 0}
+
+    def extended(self, state: Tensors, values: Values, prompt: Layout | None = None) -> Tensors:
         window, longer = self.node.attrs["window"], {}
         for name, x in zip(self._names, self.inputs[1:], strict=True):
-            new = self._by_head(dense(values[x.name]), x.size, steps)
-            joined = tf.concat([state[name], new], 2)
-            longer[name] = joined[:, :, -window:] if window else joined
+            joined = tf.concat([state[name], self._by_head(values[x.name], x.size, prompt)], 2)
+            if self.fixed:
+                longer[name] = _latest(joined, 2, state[name].shape[2], prompt)
+            else:
+                longer[name] = joined[:, :, -window:] if window else joined
         return longer
 
     def read(self, state: Tensors, values: Values, site: Site) -> Value:
@@ -145,6 +161,10 @@ class Cache(Memory):
         return tf.reshape(mixed, [-1, self.node.size])
 
     def _weights(self, scores: tf.Tensor, state: Tensors, site: Site) -> tf.Tensor:
+        if self.fixed:  # This step is the last of the room, which begins before the first step.
+            back = tf.range(scores.shape[-1] - 1, -1, -1)
+            seen = back <= site.frame.positions(self.node.axis)[:, None, None, None]
+            scores = tf.where(seen, scores, site.dtype.min)
         return tf.nn.softmax(scores)
 
 
@@ -161,13 +181,15 @@ class Source(Cache):
 
     def initial(self, values: Values, frame: Frame) -> Tensors:
         layout = frame.layouts[self.inputs[1].axis]
-        steps = tf.maximum(layout.longest, 1)
         state = {f"{self.node.name} length": layout.lengths}
         for name, x in zip(self._names, self.inputs[1:], strict=True):
-            state[name] = self._by_head(layout.padded(dense(values[x.name]), steps), x.size, steps)
+            state[name] = self._by_head(values[x.name], x.size, layout)
         return state
 
-    def extended(self, state: Tensors, values: Values, steps: tf.Tensor | int) -> Tensors:
+    def widened(self, state: Tensors, steps: int) -> Tensors:
+        return {}
+
+    def extended(self, state: Tensors, values: Values, prompt: Layout | None = None) -> Tensors:
         return {}
 
     def _weights(self, scores: tf.Tensor, state: Tensors, site: Site) -> tf.Tensor:
@@ -180,13 +202,20 @@ class Source(Cache):
         return tf.nn.softmax(tf.where(seen, scores, site.dtype.min)) * tf.cast(seen, site.dtype)
 
 
-def memory_of(node: Node, stepping: Stepping) -> Memory | None:
+def _latest(joined: tf.Tensor, axis: int, size: int, prompt: Layout | None) -> tf.Tensor:
+    """The last steps, after one step or a prompt has been joined to so many. Padding may follow."""
+    if prompt:
+        return tf.gather(joined, prompt.lengths[0] + tf.range(size), axis=axis)
+    return joined[*[slice(None)] * axis, 1:]
+
+
+def memory_of(node: Node, stepping: Stepping, fixed: bool) -> Memory | None:
     """That of a stepped node, if it looks at other steps."""
     inputs = [stepping.graph[name] for name in node.inputs]
     if node.is_a(attend):
-        return (Cache if stepping.remembers(node) else Source)(node, inputs)
+        return (Cache if stepping.remembers(node) else Source)(node, inputs, fixed)
     if not node.is_delay:
-        return Window(node, inputs) if stepping.remembers(node) else None
+        return Window(node, inputs, fixed) if stepping.remembers(node) else None
     x, first = inputs
     of_tokens = x.is_input and first.is_constant and not np.any(first.attrs["value"])
-    return (DelayedTokens if of_tokens else Delayed)(node, inputs)
+    return (DelayedTokens if of_tokens else Delayed)(node, inputs, fixed)

@@ -1,0 +1,167 @@
+"""The programs that a GPU gets, run on the CPU against the packed layout, and their text."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from tensorflow.python.framework.kernels import get_registered_kernels_for_op
+
+from expctl.backends.tf import devices
+from expctl.backends.tf.layouts.capacity import Capacity, Needs
+from expctl.core.errors import ExpctlError
+from expctl.core.settings import Settings
+from expctl.data.batching.order import Order
+from expctl.data.columns import offsets_of
+from expctl.evaluation.scoring import Evaluation, constant
+from expctl.graph.functions import OPS
+from expctl.training.padding import Padding
+from tests.backends.as_on_gpu import as_on_gpu, assert_suits_a_gpu, tf
+from tests.backends.computing import data_set, model_of, once, per_step
+from tests.backends.every_op import (
+    FLAT,
+    SEQUENCES,
+    assert_close,
+    first_chunk,
+    model_and_data,
+    trained,
+    with_every_rule,
+)
+
+
+@once
+def packed_sequences():
+    return trained(SEQUENCES, "double")
+
+
+def test_the_two_networks_use_every_op():
+    used = {node.op for terms in (FLAT, SEQUENCES) for node in model_and_data(terms)[0].graph}
+    parts = {"dropout_mask", "pick", "low_rank_sum", "low_rank_product"}  # Of, or from, others.
+    assert used == OPS.keys() - parts
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("terms", [FLAT, SEQUENCES], ids=["flat", "sequences"])
+def test_every_op_trains_alike_in_one_program(terms):
+    sgd = with_every_rule() if terms is FLAT else {}
+    plain, expected = trained(terms, "double", **sgd) if sgd else packed_sequences()
+    with as_on_gpu() as programs:
+        _, found = trained(terms, "double", **sgd)
+    assert not plain.layout.fixed
+    assert_close(found, expected, 1e-7)
+    (program,) = programs
+    assert_suits_a_gpu(program)
+
+
+@pytest.mark.slow
+def test_every_sequence_op_scores_alike_in_one_program():
+    model, data = model_and_data(SEQUENCES)
+    names = ["s", "rare", "h", *(f"t{number}" for number in range(len(SEQUENCES)))]
+
+    def predicted():
+        parts = [*Evaluation("double").predict(model, data, names, minibatch_size=40)]
+        return {(n, at): x.values[n].dense() for n in names for at, x in enumerate(parts)}
+
+    with as_on_gpu() as programs:
+        found = predicted()
+    assert_close(found, predicted(), 1e-10)
+    (program,) = programs
+    assert program.calls == 4
+    assert_suits_a_gpu(program)
+
+
+def words(lengths, **nodes):
+    random = np.random.default_rng(0)
+    data = data_set(x=per_step([random.normal(size=(n, 2)) for n in lengths]))
+    return model_of(nodes, data.streams, criterion="loss"), data
+
+
+def test_scores_leave_out_the_padding_and_a_failure_keeps_its_message():
+    model, data = words([3, 0, 5, 1, 2], loss="gather(parameter([3]), square(x[0]) > 1) + x[1]")
+    rows = data.columns["x"].rows
+    expected = model.tensors[model.graph.parameters[0].name][1 * (rows[:, 0] ** 2 > 1)] + rows[:, 1]
+    failing = model_of({"loss": "gather(parameter([3]), x[0] * 0 + 3)"}, data.streams)
+    with as_on_gpu():
+        scores = Evaluation("double").score(model, data, ["loss"], resampled=True)
+        with pytest.raises(ExpctlError, match="indices from 0 to 2, but was given 3"):
+            Evaluation("double").score(failing, data, ["loss"])
+    assert scores.counts["loss"] == 11
+    assert scores.values["loss"] == pytest.approx(expected.mean(), rel=1e-12)
+
+
+def test_buckets_of_unlike_lengths_train_alike_in_one_program():
+    model, data = words([1] * 30 + [0, 2, 16, 15], loss="reduce_sum(square(x - last(dense(x, 2))))")
+
+    def run():
+        _, step, state, chunk = first_chunk(model, data, "double", minibatch_size=16, bucket=True)
+        state, sums = step.run(state, chunk)
+        return chunk.capacity, {"sums": sums, **state.weights}
+
+    with as_on_gpu() as programs:
+        capacity, found = run()
+    assert len(capacity.shapes) == 2
+    assert_close(found, run()[1], 1e-12)
+    (program,) = programs
+    assert_suits_a_gpu(program)
+
+
+@pytest.mark.parametrize("bucket", [False, True])
+def test_a_run_has_few_capacities_and_none_is_mostly_empty(bucket):
+    lengths = np.random.default_rng(0).lognormal(3, 0.8, 20_000).clip(1, 500).astype(int)
+    model, data = words(lengths, loss="reduce_sum(dense(x, 1))")
+    order, found = Order(data, seed=1, bucket=bucket), set()
+    padding = Padding(order, first_chunk(model, data, minibatch_size=9).step.layout.feeds)
+    for number in range(30):
+        epoch = order.epoch(number, constant(4096))
+        found.add(capacity := padding.capacity(epoch, 4096, 1))
+        own = np.split(lengths[epoch.records], epoch.bounds[1:-1])
+        chosen = capacity.choose(Needs.of(epoch.bounds, {"steps": lengths[epoch.records]}))
+        for each, number in zip(own, chosen, strict=True):
+            taken = capacity.choices[number]
+            room = taken.room("steps")
+            assert len(each) <= taken.records and each.sum() <= room.steps <= 4096
+            assert each.max() <= room.longest
+        largest = max(len(each) * each.max() ** 2 for each in own)
+        assert all(x.records * x.room("steps").longest ** 2 < 3 * largest for x in capacity.choices)
+    assert len(found) <= 3 and max(len(each.choices) for each in found) <= 5
+
+
+def test_a_record_beyond_the_capacity_is_never_cut_short():
+    needs = Needs.of(offsets_of([2, 0, 1]), {"steps": np.array([3, 4, 6])})
+    assert [*needs.longest["steps"]] == [4, 0, 6]
+    with pytest.raises(AssertionError, match="longer than"):
+        Capacity.holding(needs).choose(replace(needs, longest={"steps": np.array([4, 0, 7])}))
+
+
+def _has_gpu_kernel(node):
+    def allows(constraint):
+        given, allowed = node.attr[constraint.name], constraint.allowed_values.list.type
+        return all(kind in allowed for kind in (given.list.type or [given.type]) if kind)
+
+    return any(
+        kernel.device_type in ("GPU", "DEFAULT") and all(map(allows, kernel.constraint))
+        for kernel in get_registered_kernels_for_op(node.op).kernel
+    )
+
+
+@pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this build lists no GPU kernels")
+def test_the_packed_layout_that_plugins_get_has_gpu_kernels_for_its_types():
+    (traced,) = packed_sequences()[0]._functions.values()
+    graph = traced.concrete.graph.as_graph_def()
+    nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
+    types = {
+        (node.op, *sorted({tf.as_dtype(x.type).name for x in node.attr.values() if x.type}))
+        for node in nodes
+        if not _has_gpu_kernel(node)
+    }
+    assert types == {("EditDistance", "int32"), ("Const", "string")}, "which is a failure's text"
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not devices.on_gpu(), reason="there is no GPU")
+@pytest.mark.parametrize("terms", [FLAT, SEQUENCES], ids=["flat", "sequences"])
+def test_the_gpu_repeats_itself_and_agrees_with_the_cpu(monkeypatch, terms):
+    devices.configure(Settings(), 1, 0)
+    (_, first), (_, second) = trained(terms), trained(terms)
+    assert_close(first, second, 0)
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda _kind: [])
+    assert_close(first, trained(terms)[1], 1e-3)
