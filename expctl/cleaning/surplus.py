@@ -24,6 +24,8 @@ from expctl.training.checkpoints.model_files import saved_epochs, shared_path
 Kind = Literal["epochs", "checkpoints", "failed", "resumable"]
 """`resumable` is a failed run that has a checkpoint."""
 
+_PROMOTABLE = "promotable"
+"""A trial that halving has pruned, but may yet promote if the sweep is resumed or extended."""
 _LOGS = re.compile(r"logs/rank\d+\.log|tensorboard/events\.out\.tfevents\..*\.expctl|\.death-\w+")
 
 
@@ -66,13 +68,17 @@ class Survey:
         return surplus
 
     def _find(self, run: StoredRun, surplus: Surplus) -> None:
-        folder, pruned = surplus.folder, False
+        folder, status = surplus.folder, run.status
         if run.status == "running" or is_live(folder):
             raise _Kept("it is running")
         if sweep := sweep_of(folder):
-            if (status := self._finished_trials(sweep).get(folder.name)) is None:
+            status = self._finished_trials(sweep).get(folder.name, "")
+            if not status:
                 raise _Kept("its sweep may go on with it")
-            pruned = status == "pruned"
+        pruned, kinds = status in ("pruned", _PROMOTABLE), {*self._kinds}
+        if status == _PROMOTABLE and "checkpoints" in kinds:
+            kinds.remove("checkpoints")
+            surplus.kept = "halving may yet continue it from its checkpoint, if its sweep goes on"
         if run.status == "failed" and not sweep:
             if "failed" in self._kinds:
                 self._failed(run, surplus)
@@ -81,14 +87,16 @@ class Survey:
         else:
             for model, trainer, sha256 in _trainings(folder):
                 if (why := _unsure_of(model, trainer, sha256, pruned)) is None:
-                    self._of_model(model, trainer, surplus)
+                    self._of_model(model, trainer, kinds, surplus)
                 surplus.kept = why or surplus.kept
 
-    def _of_model(self, model: Path, trainer: StoredRun, surplus: Surplus) -> None:
+    def _of_model(
+        self, model: Path, trainer: StoredRun, kinds: set[Kind], surplus: Surplus
+    ) -> None:
         checkpoints, epochs = Checkpoints(str(model)), saved_epochs(model)
         states = checkpoints.own_files() if checkpoints.files() else []
         users = self._others(surplus.folder, checkpoints.folder, *states)
-        frees = "checkpoints" in self._kinds and not users and all(map(_is_plain, states))
+        frees = "checkpoints" in kinds and not users and all(map(_is_plain, states))
         if frees:
             surplus.files |= dict.fromkeys(states, "checkpoints")
         needed = set() if model.exists() else {max(epochs, default=0)}  # A pruned trial's model.
@@ -96,12 +104,12 @@ class Survey:
             for progress in filter(None, (outline[1], outline[1].cut_short)):
                 needed |= {progress.epoch, *(best.epoch for best in progress.best.values())}
         made = {row["epoch"] for entry in trainer.results for row in entry.get("epochs", ())}
-        for number, path in epochs.items() if "epochs" in self._kinds else ():
+        for number, path in epochs.items() if "epochs" in kinds else ():
             users |= self._others(surplus.folder, path)
             is_own = number in made and _is_plain(path) and not is_foreign(path)
             if is_own and number not in needed and not self._references.users_of(path):
                 surplus.files[path] = "epochs"
-        if _is_plain(shared := shared_path(model)) and "epochs" in self._kinds:
+        if _is_plain(shared := shared_path(model)) and "epochs" in kinds:
             # An epoch's file needs it under any name, so a copy of one keeps it too.
             rest = {*model.parent.glob(f"*{model.suffix}")} - {model, shared, *surplus.files}
             if epochs and not rest and not self._references.users_of(shared):
@@ -142,16 +150,18 @@ class Survey:
 
 
 def _finished_trials(sweep: Path) -> dict[str, str]:
-    """The status of each trial that the sweep will never train again."""
-    statuses, ended = trial_statuses(sweep), {"completed"}
+    """The status of each trial that resuming the sweep would not train again."""
     with suppress(ExpctlError, LookupError, TypeError):
-        status = read_record(sweep / SUMMARY)["status"]
+        status, options = (
+            read_record(sweep / SUMMARY)["status"],
+            read_record(sweep / SWEEP)["options"],
+        )
         if status == "running" or is_live(sweep):
             return {}
-        # Halving may yet promote a trial that it has stopped, if more trials are asked for.
-        if status == "completed" and read_record(sweep / SWEEP)["options"]["prune"] != "halving":
-            ended.add("pruned")
-        return {name: status for name, status in statuses.items() if status in ended}
+        is_final = status == "completed" and options["method"] == "grid"
+        promotes = options["prune"] == "halving" and not is_final
+        ended = {"completed": "completed", "pruned": _PROMOTABLE if promotes else "pruned"}
+        return {name: ended[word] for name, word in trial_statuses(sweep).items() if word in ended}
     return {}
 
 

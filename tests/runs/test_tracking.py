@@ -15,12 +15,13 @@ import pytest
 
 from expctl.launch import launch
 from expctl.runs.tracking import live
+from expctl.sweeps.workers.task import run_trial
 from tests.runs.support import plan_of, stored_run, training
+from tests.sweeps.conftest import Here
 
 pytestmark = pytest.mark.slow
 
 SERVER = """
-
 from mlflow.server import app
 from werkzeug.serving import make_server
 server = make_server("127.0.0.1", 0, app, threaded=True)
@@ -162,16 +163,16 @@ def test_a_run_is_seen_while_it_goes(server, monkeypatch):
     assert server.curve(run, "train/ce") == [(1, 0.9), (2, 0.5)]
 
 
-def test_a_sweeps_trials_are_its_children(cli, server):
-    shutil.copytree(Path(__file__).parents[1] / "releases/format1/whole/sweep", "sweep")
-    cli("tag", "sweep", "search")
-    for _ in range(2):
-        cli("mlflow", "sweep", "--to", server.uri)
-    runs = {run["run_name"]: run for run in server.runs()}
-    assert len(server.runs()) == 4
-    parent = runs.pop("sweep sweep")
-    assert sorted(runs) == ["trial 0", "trial 1", "trial 2"]
-    for run in runs.values():
+def test_a_sweeps_trials_are_its_children(cli, tiny, server, monkeypatch):
+    monkeypatch.setattr("expctl.sweeps.run.make_workers", lambda *_: [Here(run_trial)])
+    flags = ("--tag=search", "--note=a <b> try", "--mlflow", server.uri)
+    cli("-m", tiny(), "sgd.learning_rate=0.1,0.5", "objective=test.ce", "run_dir=out", *flags)
+    assert "2 up to date" in cli("mlflow", "out", "--to", server.uri).out
+    assert "a &lt;b&gt; try" in Path("out/report.html").read_text()
+    parent, *trials = sorted(server.runs(), key=lambda run: run["run_name"])
+    assert [run["run_name"] for run in (parent, *trials)] == ["sweep out", "trial 0", "trial 1"]
+    assert parent["metrics"]["best/test.ce"] == min(run["metrics"]["test.ce"] for run in trials)
+    for run in trials:
         assert run["tags"]["mlflow.parentRunId"] == parent["run_id"]
         assert run["tags"]["expctl.tags"] == "search"
 

@@ -229,3 +229,23 @@ def test_a_sweep_keeps_the_trials_that_it_will_go_on_with(cli):
     assert files("sweep/1") == second
     assert "model.safetensors" in files("sweep/0")
     assert not Path("sweep/0/model.checkpoints").exists()
+
+
+@pytest.mark.parametrize(
+    ("prune", "method", "ended", "may_go_on"),
+    [
+        (True, "tpe", "failed", False),
+        ("halving", "grid", "completed", False),
+        ("halving", "grid", "failed", True),
+        ("halving", "random", "completed", True),
+    ],
+)
+def test_a_pruned_trial_keeps_its_last_model(cli, run, prune, method, ended, may_go_on):
+    stopped(trial := Path(shutil.move(run, "outputs/0")), "interrupted")
+    options = {"prune": prune, "method": method}
+    Path("outputs/sweep.json").write_text(json.dumps({"format": 2, "options": options}))
+    Path("outputs/summary.json").write_text(json.dumps({"format": 2, "status": ended}))
+    Path("outputs/trials.jsonl").write_text('{"number": 0, "status": "pruned"}\n')
+    cli("clean", "-y")
+    assert epochs(trial) == {"model.epoch4.safetensors"}
+    assert (trial / "model.checkpoints/4.safetensors").exists() == may_go_on
