@@ -78,14 +78,15 @@ def _headlines(run: StoredRun) -> Iterator[Tile]:
 def details(run: StoredRun, suffix: str = "") -> Content:
     """The sections that a set of runs shows too, for its first."""
     results = run.results
-    tests = [
-        _test(f"{title}{suffix}", entry, run.details.get(place, {}))
+    entries = [
+        (f"{title}{suffix}", entry, run.details.get(place, {}))
         for place, (title, entry) in enumerate(zip(titles(results), results, strict=True))
     ]
     config = run.folder / CONFIG
     text = config.read_text("utf-8-sig", errors="replace") if config.is_file() else ""
     return (
-        tests,
+        [section(f"Pictures: {title}", pictures(found)) for title, _, found in entries],
+        [_test(*each) for each in entries],
         section(f"Network{suffix}", _networks(run.graphs)),
         section(f"Config{suffix}", tag("pre", text) if text else None),
         section(f"Provenance{suffix}", _provenance(run.provenance)),
@@ -97,7 +98,6 @@ def _test(title: str, entry: Result, found: Mapping[str, Any]) -> Content:
     return (
         section(f"Predictions: {title}", predictions(found)),
         section(f"Samples: {title}", samples(found)),
-        section(f"Pictures: {title}", pictures(found)),
         section(f"Confusion matrix: {title}", matrix and confusion(matrix)),
         section(f"Worst records: {title}", worst_records(found)),
         section(f"Split: {title}", split(entry["split"]) if entry.get("split") else None),

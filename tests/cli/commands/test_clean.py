@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from expctl.cli.main import main
+from expctl.graph.model import load_model
 from expctl.runs.records.folder import locked
 from tests.conftest import TINY
 
@@ -146,14 +147,19 @@ def test_a_slip_removes_nothing(cli, run, words):
     assert files() == before
 
 
-def test_frozen_weights_stay_while_an_epoch_needs_them(cli, run):
-    shutil.copy(run / "model.safetensors", shared := run / "model.shared-by-epochs.safetensors")
-    (link := Path("best.safetensors")).symlink_to(run / "model.epoch3.safetensors")
+def test_frozen_weights_stay_while_an_epoch_needs_them(cli, monkeypatch):
+    monkeypatch.setattr("expctl.training.checkpoints.saver._WORTH_SHARING", 0)
+    frozen = "network.nodes.h='tanh(x @ parameter([2, 4], learning_rate_multiplier=0))'"
+    cli("tiny.yaml", "run_dir=outputs/b", frozen)
+    shared = Path("outputs/b/model.shared-by-epochs.safetensors")
+    (link := Path("best.safetensors")).symlink_to("outputs/b/model.epoch3.safetensors")
     cli("clean", "-y")
-    assert shared.exists()
+    assert shared.exists() and epochs("outputs/b") == {"model.epoch3.safetensors"}
+    load_model("outputs/b/model.epoch3.safetensors")
     link.unlink()
     cli("clean", "-y")
-    assert not shared.exists() and not epochs(run)
+    assert not shared.exists() and not epochs("outputs/b")
+    load_model("outputs/b/model.safetensors")
 
 
 def test_what_comes_to_be_needed_while_it_asks_stays(cli, run, monkeypatch):
