@@ -65,7 +65,7 @@ def main(name, folder, seconds="45"):
     logging.disable()
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
     with atheris.instrument_imports(include=["expctl"], exclude=modules_outside(parser.modules)):
-        for number, seed in enumerate(parser.seeds()):
+        for number, seed in enumerate(seeds := list(parser.seeds())):
             parser.read(seed)
             (corpus / f"seed{number}").write_bytes(seed)
     signal.signal(signal.SIGVTALRM, slow)
@@ -91,7 +91,10 @@ def main(name, folder, seconds="45"):
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
     def mutate(data, most, seed):
-        return (mutated(data, random.Random(seed)) or atheris.Mutate(data, most))[:most]
+        chance = random.Random(seed)
+        if chance.random() < 0.4:  # The corpus fills with inputs that are refused early.
+            data = chance.choice(seeds)
+        return (mutated(data, chance) or atheris.Mutate(data, most))[:most]
 
     flags = ["-max_len=40000", "-mutate_depth=2", "-verbosity=0", f"-artifact_prefix={found}/"]
     atheris.Setup([sys.argv[0], str(corpus), *flags], attempt, custom_mutator=mutate)

@@ -17,7 +17,16 @@ def mutated(data, random):
     try:
         return _in_json(json.loads(data), random) if random.random() < 0.9 else None
     except (ValueError, RecursionError):
-        return _in_words(data, random) if data.isascii() and random.random() < 0.6 else None
+        change = _in_words if data.isascii() else _in_place
+        return change(data, random) if random.random() < 0.6 else None
+
+
+def _in_place(data, random):
+    """Binary formats hold their parts' lengths, and keep sizes and codes in small bytes."""
+    changed = bytearray(data)
+    at = random.choice([at for at, byte in enumerate(data) if byte < 8] or [0])
+    changed[at] = random.choice([0, 1, 2, 3, 4, 9, 127, 255])
+    return bytes(changed)
 
 
 def _in_json(value, random):

@@ -334,8 +334,10 @@ def read_classic(data):
 def cntk_seeds():
     from tests.importers.cntk.model import recorded
 
-    files = sorted(map(recorded.saved, recorded.RECORDED), key=len)
-    return files[: len(files) * 3 // 4]
+    names = """mlp_double classifier norms embedding conv_image conv_groups pool_cube unpool
+        deconv_sized fold_plain by_hand delays text_conv step_conv cudnn_lstm choices axes reshapes
+        parts joined padded blocks products transposed lookup losses"""
+    return map(recorded.saved, names.split())
 
 
 def read_cntk(data):

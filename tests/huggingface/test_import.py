@@ -91,6 +91,9 @@ def test_sixteen_bits_shards_and_the_spelling_of_transformers_5_give_the_same_mo
         (tiny.llama, {"rope_scaling": {"type": "linear", "factor": 2}}, "rope_scaling.type"),
         (tiny.llama, {"rope_parameters": {"rope_type": "yarn"}}, "yarn"),
         (tiny.llama, {"quantization_config": {"bits": 4}}, "quantization_config"),
+        (tiny.bert, {"vocab_size": 2**31}, "vocab_size: 2147483648"),
+        (tiny.resnet, {"hidden_sizes": [8, 10**400]}, "less than or equal to 16777216"),
+        (tiny.resnet, {"num_channels": 2**24}, "its input has a shape that cannot be read"),
     ],
 )
 def test_what_is_not_implemented_is_refused_by_name(cli, family, changes, says):

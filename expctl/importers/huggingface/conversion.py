@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from expctl.config.yaml_files import dump_yaml, parse_yaml
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.files import write_file
@@ -169,7 +171,12 @@ class Conversion:
             streams["labels"] = Stream(shape, True, axis, self._classes, {"listed": True})
         kind, file = ("image", "pictures") if "image" in streams else ("text", "texts.txt")
         options = {"format": kind, "files": {"train": file}, "streams": keys}
-        reader = Declarations(ReaderOptions.model_validate(options), "float32")
+        try:
+            reader = Declarations(ReaderOptions.model_validate(options), "float32")
+        except ValidationError as error:
+            first = error.errors()[0]
+            key, reason = first["loc"][-1], first["msg"].removeprefix("Value error, ")
+            raise ExpctlError(f"its input has a {key} that cannot be read: {reason}") from error
         raw = [n for n in streams if n in ("image", "next") or "tokenizer" in keys[n]]
         return streams | {name: reader.assumed(name, streams[name]) for name in raw}
 

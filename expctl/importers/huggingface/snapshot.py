@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic_core import PydanticKnownError
 
 from expctl.core.errors import ExpctlError
 from expctl.core.extras import require
@@ -16,6 +17,8 @@ from expctl.data.opening import read_document
 
 CONFIG = "config.json"
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_LARGEST = 1 << 24
+"""Of any size, count or position. Lists of that length are made before the weights are read."""
 _WITH_CODE = (CONFIG, "tokenizer_config.json", "preprocessor_config.json")
 _DESCRIPTIONS = (
     *_WITH_CODE,
@@ -33,6 +36,14 @@ class Keys(BaseModel):
     """The keys of one JSON file, with transformers' defaults. Types say what is implemented."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @field_validator("*")
+    @classmethod
+    def _is_no_absurd_size(cls, value: object) -> object:
+        numbers = value if isinstance(value, list | tuple) else [value]
+        if any(isinstance(number, int) and number > _LARGEST for number in numbers):
+            raise PydanticKnownError("less_than_equal", {"le": _LARGEST})
+        return value
 
 
 K = TypeVar("K", bound=Keys)
