@@ -13,6 +13,7 @@ from expctl.backends import advice, cuda
 from expctl.backends.hardware import Gpu, Hardware
 from expctl.backends.process import undo
 from expctl.backends.tf.private import is_deterministic, set_deterministic
+from expctl.backends.tf.sums import keep_sums_apart
 from expctl.core.cores import usable_cores
 from expctl.core.errors import Refusal
 from expctl.core.settings import Settings
@@ -57,6 +58,7 @@ def configure(settings: Settings, threads: int, local_rank: int) -> Hardware:
     if tf.config.experimental.tensor_float_32_execution_enabled():
         tf.config.experimental.enable_tensor_float_32_execution(False)
         undo.callback(tf.config.experimental.enable_tensor_float_32_execution, True)
+    keep_sums_apart()
     if is_deterministic() != settings.deterministic:
         set_deterministic(settings.deterministic)
         undo.callback(set_deterministic, not settings.deterministic)

@@ -30,6 +30,7 @@ from expctl.backends.tf.randomness import Seeds
 from expctl.backends.tf.rewrites import Pass, prepare
 from expctl.backends.tf.scatters import zeroed
 from expctl.backends.tf.strategy import compiles_scoring
+from expctl.backends.tf.sums import gradients_of
 from expctl.backends.tf.tracing import structure, traced
 from expctl.backends.tf.values import Sparse, Value, dense, map_rows
 from expctl.core.errors import ExpctlError
@@ -206,8 +207,8 @@ class Evaluator:
         sources = {name: inputs[name] for name in self._dense}
         sources |= {name: x for name, x in tensors.items() if self._nodes[name].is_parameter}
         total = tf.add_n([self._sum(frame, name, dense(x)) for name, x in values.items()])
-        found = tf.gradients(total, list(sources.values()), unconnected_gradients="zero")
-        gradients = dict(zip(sources, map(tf.convert_to_tensor, found), strict=True))
+        found = gradients_of(total, list(sources.values()))
+        gradients = dict(zip(sources, found, strict=True))
         gradients |= {name: gradients[name][None] for name in gradients if name in tensors}
         return self._flat(frame, values), self._flat(frame, gradients)
 

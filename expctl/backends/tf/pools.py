@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from expctl.backends.tf.private import session_callable
+from expctl.backends.tf.sums import MERGING
 
 
 class SideBySide:
@@ -27,6 +28,7 @@ class SideBySide:
             intra_op_parallelism_threads=1,
             session_inter_op_thread_pool=[{"num_threads": threads, "global_name": f"{threads}"}],
             device_count={"GPU": 0},
+            graph_options={"rewrite_options": {MERGING: "OFF"}},
         )
         session = tf.compat.v1.Session(graph=graph, config=config)
         self._call = session_callable(session, inputs, outputs)

@@ -40,3 +40,10 @@ def session_callable(
     """The outputs as a function of the inputs. The public one checks each feed in Python."""
     feed, fetch = ([x.name for x in tensors] for tensors in (inputs, outputs))
     return session._make_callable_from_options(CallableOptions(feed=feed, fetch=fetch))
+
+
+def replace_uses(old: tf.Tensor, new: tf.Tensor) -> None:
+    """Make the ops that take one tensor take another."""
+    for op in old.consumers():
+        for index in [index for index, x in enumerate(op.inputs) if x is old]:
+            op._update_input(index, new)

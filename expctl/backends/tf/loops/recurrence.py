@@ -18,6 +18,7 @@ from expctl.backends.tf.layouts.timeline import Moment
 from expctl.backends.tf.loops.products import Weights, with_products
 from expctl.backends.tf.ops.delays import carry_on, history
 from expctl.backends.tf.ops.fused import loop_product
+from expctl.backends.tf.sums import gradients_of
 from expctl.backends.tf.values import Value, dense, pad_rows, row_count
 from expctl.graph.loops import Loop, state_shape
 from expctl.graph.node import Node
@@ -246,8 +247,5 @@ def _grown(x: tf.Tensor, rows: tf.Tensor | int) -> tf.Tensor:
 
 def _gradients(ends: list[tuple[tf.Tensor, tf.Tensor]], sources: Tensors) -> Tensors:
     outputs, incoming = zip(*ends, strict=True)
-    found = tf.gradients(list(outputs), list(sources.values()), list(incoming))
-    return {
-        name: tf.zeros_like(x) if gradient is None else tf.convert_to_tensor(gradient)
-        for (name, x), gradient in zip(sources.items(), found, strict=True)
-    }
+    found = gradients_of(list(outputs), list(sources.values()), list(incoming))
+    return dict(zip(sources, found, strict=True))

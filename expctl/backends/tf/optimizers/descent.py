@@ -17,6 +17,7 @@ from expctl.backends.tf.optimizers.chunks import ChunkLayout, entry
 from expctl.backends.tf.optimizers.maths import TensorMaths
 from expctl.backends.tf.optimizers.shards import in_shards
 from expctl.backends.tf.sharing import Sharing
+from expctl.backends.tf.sums import gradients_of
 from expctl.backends.tf.tracing import apart
 from expctl.core.streams import Shape
 from expctl.graph.node import Node
@@ -142,9 +143,9 @@ class Descent:
         summed = {name: frame.total(self._nodes[name], values[name]) for name in roots}
         criterion, terms = summed[self.objective.criterion]
         sources = list(moving.values())
-        found = sources and tf.gradients(criterion, sources, unconnected_gradients="zero")
+        found = sources and gradients_of(criterion, sources)
         totals = {
-            name: tf.reshape(tf.convert_to_tensor(gradient), moving[name].shape)
+            name: tf.reshape(gradient, moving[name].shape)
             for name, gradient in zip(moving, found, strict=True)
         }
         totals |= {node.name: frame.statistics[node.name] for node in self.norms}
