@@ -18,7 +18,6 @@ from sides import expctl
 from expctl.parallel.communicator import Communicator
 from expctl.parallel.gradients import GradientSum
 
-TARGET = 1.6
 SIDES = {
     "one process": [],
     "2 ranks, 32 bits": ["ranks=2"],
@@ -77,7 +76,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="a folder that data.py has written")
     parser.add_argument("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--epochs", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         data, model = options.data or Path(scratch), Path(scratch, "model.safetensors")
@@ -89,7 +88,7 @@ def main() -> None:
             for _ in range(options.repeats)
         ]
         wire = dict(zip(SIDES, ["0 | 0", traffic(model, 32), traffic(model, 1)], strict=True))
-    print(f"| | samples/s | ratio (target {TARGET}×) | collectives a step | bytes a rank sends |")
+    print("\n| | samples/s | ratio | collectives a step | bytes a rank sends |")
     print("|---|---|---|---|---|")
     wire[APART] = "0 | 0"
     for name in wire:

@@ -18,20 +18,14 @@ from data import write_data
 from environments import peer_python
 from sides import EXPCTL, HERE, TUNED, Peer, expctl, expctl_inference, expctl_training, run
 
-# Row: workload, minibatches of like lengths, target.
-TRAINING = {
-    "A": ("A", False, 10),
-    "B": ("B", False, 2),
-    "C": ("C", False, 1.6),
-    "D": ("D", False, 1.25),
-    "D-bucket": ("D", True, 1.25),
-    "E": ("E", False, 1),
-    "F": ("F", False, 1),
-    "G": ("G", False, 1),
-    "H": ("H", False, 1),
-    "T": ("T", False, 1.15),
+TRAINING = ("A", "B", "C", "D", "D-bucket", "E", "F", "G", "H", "T")
+ON_ONE_THREAD = ("C", "E", "T")
+PEERS = {
+    "Keras": ("keras", "keras_peer.py", ("--tuned",)),
+    "PyTorch": ("torch", "torch_peer.py", ()),
+    "torch.compile": ("torch", "torch_peer.py", ("--compile",)),
+    "CNTK": ("cntk", "cntk_peer.py", ()),
 }
-ON_ONE_THREAD, THREADS_TARGET = ("C", "E", "T"), 1.6
 # Multiplications in one sample's forward pass: of the first layer, and of the others.
 PRODUCTS = {
     "A": (2 * 50, 50 * 50 + 50 * 2),
@@ -44,7 +38,7 @@ PRODUCTS = {
     "H": (0, 2 * 228 * 128 + 256 * 129),
     "T": (0, 4 * (12 * 128 * 128 + 2 * 64 * 128) + 128 * 65),
 }
-ROWS = (*TRAINING, "threads", "inference", "generate", "start", "sweep", "reading", "ranks")
+ROWS = (*TRAINING, "threads", "inference", "start", "sweep", "reading", "ranks", "generate")
 LIKE_LOSS = 2.0
 
 
@@ -106,14 +100,13 @@ def training(names, peers, data, repeats) -> bool:
         "samples/s",
         "fastest peer",
         "ratio",
-        "target",
-        "of the limit",
-        "compile",
+        "share of a large product's speed",
+        "compiling",
         "MB (Keras)",
         "loss (peers)",
     )
     for name in names:
-        workload, bucket, target = TRAINING[name]
+        workload, bucket = name[0], name.endswith("bucket")
         able = {n: p for n, p in peers.items() if n != "CNTK" or workload in "ABCD"}
         measures = {n: partial(p.training, data, workload, bucket) for n, p in able.items()}
         found = rounds(partial(expctl_training, data, workload, bucket), measures, repeats)
@@ -126,7 +119,6 @@ def training(names, peers, data, repeats) -> bool:
         row(
             name,
             *compared(found),
-            f"{target}×",
             f"{ours['rate'] * (4 * first + 6 * others) / limit:.0%}",
             f"{ours['warm_up']:.1f} s",
             f"{ours['megabytes']:.0f} ({keras})",
@@ -136,25 +128,26 @@ def training(names, peers, data, repeats) -> bool:
 
 
 def threads(workloads, data, repeats):
-    heading("two threads", "samples/s", "one thread", "ratio", "target")
+    heading("two threads", "samples/s", "one thread", "ratio")
     for workload in workloads:
         two, one = (
             partial(expctl_training, data, workload, False, f"cpu_threads={n}") for n in (2, 1)
         )
-        found = rounds(two, {"expctl on one": one}, repeats)
-        row(workload, *compared(found), f"{THREADS_TARGET}×")
+        found = rounds(two, {"one thread": one}, repeats)
+        row(workload, *compared(found))
 
 
 def generate(python, repeats):
-    from generation import compare
+    from generation import compare, imported
 
-    heading("greedy generation", "tokens/s", "peer", "ratio", "target")
-    found = [{side: {"rate": x} for side, x in compare(python).items()} for _ in range(repeats)]
-    row("distilgpt2", *compared(found), "1×")
+    model = imported()
+    heading("greedy generation", "tokens/s", "peer", "ratio")
+    rates = [compare(python, model) for _ in range(repeats)]
+    row("distilgpt2", *compared([{side: {"rate": each[side]} for side in each} for each in rates]))
 
 
 def inference(workloads, peers, data, repeats):
-    heading("inference", "samples/s", "fastest peer", "ratio", "target")
+    heading("inference", "samples/s", "fastest peer", "ratio")
     for workload in workloads:
         measures = {
             n: partial(p.inference, data, workload) for n, p in peers.items() if n != "CNTK"
@@ -163,13 +156,13 @@ def inference(workloads, peers, data, repeats):
             partial(expctl_inference, data, workload), measures, repeats, ("test", "write")
         )
         for action in ("test", "write"):
-            row(f"`{action}` on {workload}", *compared(found, action), "1×")
+            row(f"`{action}` on {workload}", *compared(found, action))
 
 
-def whole_commands(name, ours, theirs, repeats, target):
+def whole_commands(name, ours, theirs, repeats):
     pairs = [(ours(), theirs()) for _ in range(repeats)]
     seconds = [f"{median(side):.1f}" for side in zip(*pairs, strict=True)]
-    row(name, *seconds, spread([b / a for a, b in pairs]), f"{target}×")
+    row(name, *seconds, spread([b / a for a, b in pairs]))
 
 
 def expctl_seconds(*arguments) -> float:
@@ -195,7 +188,7 @@ def sweep(data, repeats):
         ]
         return 4 * sum(expctl(data, "A", *short, *trial)[0].seconds for trial in trials)
 
-    whole_commands("16 trials of A, against a process each", together, apart, repeats, 10)
+    whole_commands("16 trials of A, against a process each", together, apart, repeats)
 
 
 def parse_arguments():
@@ -215,30 +208,28 @@ def parse_arguments():
         "cntk": "CNTK",
     }.items():
         parser.add_argument(f"--{peer}", type=Path, metavar="PYTHON", help=f"one that has {needs}")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=["Keras", "PyTorch"])
+    parser.add_argument("--repeats", type=int, default=2, help="rounds of each row")
     parser.add_argument("--only", nargs="+", choices=ROWS, default=ROWS)
     return parser.parse_args()
 
 
 def main() -> int:
-    options = parse_arguments()
+    options, start = parse_arguments(), time.perf_counter()
     work, repeats = options.work.absolute(), options.repeats
     data = work / "data"
     at_hand = write_data(data, options.fashion, options.atis)
-    pythons = {
-        n: getattr(options, n) or peer_python(n, work, options.python36)
-        for n in ("keras", "torch", "cntk")
-    }
-    peers = {
-        "Keras": Peer(pythons["keras"], "keras_peer.py", ("--tuned",)),
-        "PyTorch": Peer(pythons["torch"], "torch_peer.py"),
-        "torch.compile": Peer(pythons["torch"], "torch_peer.py", ("--compile",)),
-        "CNTK": Peer(pythons["cntk"], "cntk_peer.py"),
-    }
-    missing = [name for name, peer in peers.items() if peer.python is None]
-    missing += [name for name, (workload, *_) in TRAINING.items() if workload not in at_hand]
+    # CNTK's reader is the only peer in reading.
+    needed = {PEERS[name][0] for name in options.peers} | {"cntk"}
+    pythons = {n: getattr(options, n) or peer_python(n, work, options.python36) for n in needed}
+    missing = [name for name in options.peers if pythons[PEERS[name][0]] is None]
+    missing += [name for name in TRAINING if name[0] not in at_hand]
     print(f"Not run: {', '.join(missing)}." if missing else "Every peer and data set is at hand.")
-    peers = {name: peer for name, peer in peers.items() if name not in missing}
+    peers = {
+        name: Peer(pythons[home], script, flags)
+        for name, (home, script, flags) in PEERS.items()
+        if name in options.peers and name not in missing
+    }
 
     names = [name for name in TRAINING if name in options.only and name not in missing]
     alike = not names or training(names, peers, data, repeats)
@@ -246,10 +237,8 @@ def main() -> int:
         threads([name for name in ON_ONE_THREAD if name in at_hand], data, repeats)
     if "inference" in options.only:
         inference([name for name in "BC" if name in at_hand], peers, data, repeats)
-    if "generate" in options.only and "PyTorch" in peers:
-        generate(pythons["torch"], repeats)
     if {"start", "sweep"} & set(options.only):
-        heading("whole commands", "seconds", "the other way", "ratio", "target")
+        heading("whole commands", "seconds", "the other way", "ratio")
     if "start" in options.only and "Keras" in peers:
         script = [
             pythons["keras"],
@@ -257,15 +246,20 @@ def main() -> int:
             HERE.parent / "conf/data/digits.csv",
         ]
         name = "the bundled experiment, against a Keras script"
-        whole_commands(name, expctl_seconds, lambda: run(script, TUNED).seconds, repeats, 1.5)
+        whole_commands(name, expctl_seconds, lambda: run(script, TUNED).seconds, repeats)
     if "sweep" in options.only:
         sweep(data, repeats)
+    print(flush=True)
     as_often = [f"--repeats={repeats}"]
     if "reading" in options.only:
         cntk = ["--cntk", pythons["cntk"]] if pythons["cntk"] else []
         subprocess.run([sys.executable, HERE / "reading.py", *cntk, *as_often], check=True)
     if "ranks" in options.only and "C" in at_hand:
         subprocess.run([sys.executable, HERE / "ranks.py", "--data", data, *as_often], check=True)
+    # Last, since it loads a model into this process, which would count in its children's memory.
+    if "generate" in options.only and "PyTorch" in peers:
+        generate(pythons["torch"], repeats)
+    print(f"\nThis took {(time.perf_counter() - start) / 60:.0f} minutes.")
     return 0 if alike else 1
 
 
