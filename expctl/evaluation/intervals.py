@@ -42,6 +42,11 @@ class Resampling:
         return cls(_dealt(len(firsts))[firsts.argsort().argsort()][numbers], len(firsts))
 
     @property
+    def group_size(self) -> float:
+        """The mean number of records in a group; 1 without groups."""
+        return len(self.blocks) / self.units
+
+    @property
     def block_count(self) -> int:
         return min(self.units, MOST_BLOCKS)
 

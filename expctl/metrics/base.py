@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
+import numpy as np
 from pydantic import ConfigDict
 
 from expctl.core.options import Options
@@ -92,18 +93,19 @@ class Metric(Options, Generic[State]):
         """
         return None
 
-    def support(self, state: State) -> float:
+    def support(self, state: State, group_size: float) -> float:
         """The fewest samples that the score rests on, such as those of the rarest class.
 
         A perfect score is the same in every resample, so its interval follows from this instead.
+        Here and below, samples count as `independent` says.
         """
         return math.inf
 
-    def freedom(self, state: State) -> float:
+    def freedom(self, state: State, group_size: float) -> float:
         """The degrees of freedom of the resamples' variance, if a few samples decide it."""
         return math.inf
 
-    def leeway(self, state: State) -> tuple[float, float]:
+    def leeway(self, state: State, group_size: float) -> tuple[float, float]:
         """How far the score falls and rises with outcomes so rare that the data may lack them.
 
         No resample has what the data lacks, such as a hit in a rare class that was never found.
@@ -113,6 +115,14 @@ class Metric(Options, Generic[State]):
     def bias(self, state: State, weights: Array) -> float:
         """How far noise alone may have raised the score. Its interval reaches so much lower."""
         return 0
+
+
+def independent(counts: Array, group_size: float) -> Array:
+    """From counts as [block, class]: how many of each class's samples are independent.
+
+    Those of one group may be copies of one another, and a block holds whole groups.
+    """
+    return np.asarray(np.maximum(counts.sum(0) / group_size, (counts > 0).sum(0)))
 
 
 MetricType = TypeVar("MetricType", bound=type[Metric[Any]])

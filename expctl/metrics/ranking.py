@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from expctl.core.streams import Array
-from expctl.metrics.base import Samples, metric
+from expctl.metrics.base import Samples, independent, metric
 from expctl.metrics.classes import MultilabelMetric, exponentials, multiple_labels, single_labels
 from expctl.metrics.kept import LinearisedMetric, joined_blocks
 
@@ -46,20 +46,27 @@ class RankingMetric(MultilabelMetric, LinearisedMetric):
             np.add.at(slopes, side_blocks, values)
         return result, slopes
 
-    def support(self, state: list[Samples]) -> float:
-        return float(self._class_sizes(state).min(initial=math.inf))
+    def support(self, state: list[Samples], group_size: float) -> float:
+        return float(self._class_sizes(state, group_size).min(initial=math.inf))
 
-    def freedom(self, state: list[Samples]) -> float:
+    def freedom(self, state: list[Samples], group_size: float) -> float:
         """Satterthwaite's, if each class adds a variance in inverse proportion to its size."""
-        variances = 1 / self._class_sizes(state)
+        variances = 1 / self._class_sizes(state, group_size)
         if not len(variances):
             return math.inf
         return max(float(variances.sum() ** 2 / (variances**3).sum()) - 1, _LEAST_FREEDOM)
 
-    def _class_sizes(self, state: list[Samples]) -> Array:
-        true = np.concatenate([samples.inputs[0] for samples in state])
-        counts = np.r_[true.sum(0), (~true).sum(0)] if self.multilabel else np.bincount(true)
-        return np.asarray(counts[counts > 0], np.float64)
+    def _class_sizes(self, state: list[Samples], group_size: float) -> Array:
+        rows = state[0].block_count if group_size > 1 else 1  # Only groups need the blocks apart.
+        counts = np.zeros((rows, 2 * state[0].inputs[1].shape[1]))
+        for samples in state:
+            true, blocks = samples.inputs[0], samples.blocks % rows
+            if self.multilabel:
+                np.add.at(counts, blocks, np.hstack([true, ~true]))
+            else:
+                np.add.at(counts, (blocks, true), 1)
+        sizes = independent(counts, group_size)
+        return np.asarray(sizes[sizes > 0])
 
     def _classes(self, state: list[Samples]) -> Iterator[tuple[Array, Iterable[Array]]]:
         """For each class that is scored: which samples are of it, and each minibatch's scores."""

@@ -130,5 +130,5 @@ def test_the_records_of_a_group_are_resampled_together(cli):
         Path("test.csv").read_text().replace(",p", ",q").replace("qatient", "patient")
     )
     cli(config, "reader.split.group=patient", "reader.holdout.validation=0.2")
-    for name in ("ce", "err", "auc"):
+    for name in ("ce", "err", "auc", "f1"):
         assert results()["test"]["intervals"][name] == pytest.approx(alone["intervals"][name])
