@@ -7,7 +7,9 @@ BIN := $(VENV)/bin
 run: $(VENV)/.installed
 	$(BIN)/expctl $(ARGS)
 
+# Many tests start expctl anew, and not every machine lets Python keep what it has compiled.
 test: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q expctl
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.installed-dev
