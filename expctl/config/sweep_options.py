@@ -44,8 +44,9 @@ class SweepOptions(Options):
     prune: Literal[False, True, "halving"] = False
     """Stop trials that lag on validation: `halving` lets only the best third go on, again and
     again, and `true` stops those that are worse than the median of earlier trials."""
-    prune_after: NonNegativeInt = 1
-    """Epochs that every trial trains before it can be pruned."""
+    prune_after: NonNegativeInt | None = None
+    """Epochs that every trial trains before it can be pruned. Default: 1, and for halving a ninth
+    of the epochs, from 1 to 3."""
     confirm: int = Field(default=0, ge=0, le=100)
     """Train the three leaders again with so many new seeds, and name the winner by those alone."""
     workers: PositiveInt | None = None

@@ -19,7 +19,7 @@ from expctl.sweeps.sample import CHECKED, sample, telling_values
 from expctl.sweeps.space import Values
 from expctl.sweeps.sweep import LEADERS, Sweep
 from expctl.sweeps.trials import is_seed, spelt
-from expctl.sweeps.turns.ladder import rung_epoch, worth_pausing
+from expctl.sweeps.turns.ladder import first_rung, worth_pausing
 
 _ENOUGH_PROBLEMS = 20
 _SHARED = "two trials would both write"
@@ -88,6 +88,12 @@ class Checked:
             self.problems.setdefault(problem, []).append(values)
         return plan
 
+    def prune_after(self, sweep: Sweep) -> int:
+        """`sweep.prune_after`, with its default worked out."""
+        if sweep.options.prune_after is not None:
+            return sweep.options.prune_after
+        return first_rung(self.longest if sweep.halves and self.longest < sys.maxsize else None)
+
     def _note(self, plan: Plan) -> None:
         self.plans += [plan][: 2 - len(self.plans)]
         self.inputs |= _inputs(plan)
@@ -155,7 +161,7 @@ def _check_new_seed(
 
 
 def _too_short(checked: Checked, sweep: Sweep) -> Iterator[Problem]:
-    first = rung_epoch(sweep.options.prune_after, 0)
+    first = checked.prune_after(sweep) or 1
     if sweep.halves and not worth_pausing(first, checked.longest):
         message = f"halving first compares after epoch {first}, and trials end at {checked.longest}"
         advice = "lower sweep.prune_after, or make epochs shorter with sgd.validate_every"

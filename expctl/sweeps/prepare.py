@@ -98,6 +98,7 @@ def _completed(sweep: Sweep, checked: Checked) -> Sweep:
     objective, maximize = ranked_by(plans[0], sweep)
     facts: dict[str, Any] = {"objective": objective, "maximize": bool(maximize)}
     facts["new_seed"] = checked.highest_seed + 1
+    facts["options"] = sweep.options.model_copy(update={"prune_after": checked.prune_after(sweep)})
     if sweep.options.prune:
         node = str(objective).partition(".")[2]
         if f"{VALIDATION}.{node}" not in known:

@@ -45,7 +45,7 @@ class TrialQueue:
             objective=sweep.objective,
             maximize=sweep.maximize,
             pruned_by=sweep.pruned_by,
-            prune_after=sweep.options.prune_after,
+            prune_after=sweep.prune_after,
             medians=turn.medians,
             halves=sweep.halves,
             pause_at=turn.pause_at,

@@ -78,6 +78,11 @@ class Sweep(Options):
         return self.options.prune == "halving"
 
     @property
+    def prune_after(self) -> int:
+        """The first epoch after which trials are compared."""
+        return self.options.prune_after or 1
+
+    @property
     def folds(self) -> int:
         """How many folds each choice of the other values runs, in a row; 0 without folds."""
         return next((len(axis.choices) for axis in self.axes if axis.key == FOLD), 0)
@@ -116,7 +121,7 @@ class Sweep(Options):
     def grid(self) -> list[Values]:
         """The values of a grid's trials, in the order of their numbers.
 
-        Halving shuffles them, for if each were better than the last, all would climb.
+        Halving shuffles them, for if each were better than the last, all would climb as leaders.
         """
         if not self.halves:
             return grid(self.axes)

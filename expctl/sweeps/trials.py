@@ -47,7 +47,7 @@ class Trial:
     curve: list[float] = field(default_factory=list)
     """The best validation value so far after each epoch, where the sweep prunes."""
     rungs: list[float | None] = field(default_factory=list)
-    """Under halving, that value at each rung that the trial has reached, and at its end."""
+    """Under halving, its validation value at each rung that it has reached, and at its end."""
     confirms: bool = False
     """Whether it trains a leader again with a new seed."""
     leftover: str | None = None

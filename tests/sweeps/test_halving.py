@@ -17,26 +17,21 @@ HALVING = ("sweep.prune=halving", "command=train", "sgd.max_epochs=27")
 
 
 def climbers(losses):
-    """The published algorithm with one worker: promote from the highest rung that can, or draw."""
-    rungs, promoted, drawn = [[] for _ in losses[0]], set(), 0
-    while True:
-        jobs = [
-            (c, k + 1)
-            for k in reversed(range(len(rungs) - 1))
-            for c in sorted(rungs[k], key=lambda c: losses[c][k])[: len(rungs[k]) // 3]
-            if (c, k + 1) not in promoted
-        ]
-        if not jobs and drawn == len(losses):
-            return promoted
-        if jobs:
-            promoted.add(jobs[0])
-        candidate, rung = jobs[0] if jobs else (drawn, 0)
-        drawn += not jobs
-        rungs[rung].append(candidate)
+    """Who reaches which rung, worked out a whole rung at a time and with nothing to wait for."""
+    found, arrivals = set(), list(range(len(losses)))
+    for rung in range(len(losses[0]) - 1):
+        sent = []
+        for count in range(3, len(arrivals) + 1):
+            third = sorted(arrivals[:count], key=lambda c: losses[c][rung])[: count // 3]
+            allowed = third if len(sent) < len(third) else third[:1]
+            sent += [c for c in allowed if c not in sent][:1]
+        found |= {(c, rung + 1) for c in sent}
+        arrivals = sent
+    return found
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_ladder_is_the_published_rule_in_whatever_order_scores_come(seed):
+def test_the_same_ones_climb_in_whatever_order_scores_come(seed):
     draw = random.Random(seed)
     losses = [[draw.random() for _ in range(9)] for _ in range(draw.randrange(1, 80))]
     known = {}
@@ -49,6 +44,15 @@ def test_the_ladder_is_the_published_rule_in_whatever_order_scores_come(seed):
     assert {job for job in known if job[1]} == climbers(losses)
 
 
+def test_a_third_climb_and_the_best_does_even_if_it_comes_last():
+    losses = [*random.Random(0).sample(range(1, 301), 300), 0]
+    ladder = Ladder(lambda candidate, rung: None if rung else losses[candidate])
+    ladder.update(len(losses))
+    climbed = [losses[candidate] for candidate, _ in ladder.waiting()]
+    assert len(climbed) == 101
+    assert set(range(50)) <= set(climbed)
+
+
 def formula(loss, *, jitter=None, begun=None):
     """Trials of 27 epochs whose score after an epoch is `loss(config, epoch)`."""
 
@@ -58,7 +62,7 @@ def formula(loss, *, jitter=None, begun=None):
         if begun is not None:
             begun.append((task.number, end))
         curve = [loss(task.config, epoch) for epoch in range(1, end + 1)]
-        rungs = [curve[epoch - 1] for epoch in (1, 3, 9, 27) if epoch <= end]
+        rungs = [curve[epoch - 1] for epoch in (3, 9, 27) if epoch <= end]
         if end < 27:
             return Outcome("paused", curve=curve, rungs=rungs)
         return Outcome("completed", curve[-1], curve=curve, rungs=rungs)
@@ -121,7 +125,7 @@ def test_seeds_climb_together_by_their_mean(cli, tiny, workers, summary):
 
 def test_a_failure_that_passes_costs_a_trial_nothing(cli, tiny, workers, summary):
     def failing(task, tell):
-        if task.config["sgd"]["l2"] == 7 and task.pause_at != 1:
+        if task.config["sgd"]["l2"] == 7 and task.pause_at != 3:
             return Outcome("failed", error="killed")
         return formula(bowl)(task, tell)
 
@@ -178,6 +182,21 @@ def test_a_trial_that_climbed_has_the_bytes_of_an_unbroken_one(
     assert "stopped early" in Path("out/report.html").read_text()
     pruned = [t["number"] for t in summary()["trials"] if t["status"] == "pruned"]
     assert min(len(epochs(f"out/{number}")) for number in pruned) == 1
+
+
+@pytest.mark.parametrize("stopping", ["null", "{patience:9}"])
+def test_a_rung_scores_the_model_that_would_be_kept(cli, tiny, workers, stopping):
+    workers(run_trial)
+    line = ("-m", tiny(), "command=train", "sgd.max_epochs=3", f"sgd.early_stopping={stopping}")
+    line += ("sgd.l2=0,0.01", "sgd.learning_rate=0.1:50", "objective=validation.ce", "run_dir=out")
+    for _ in ("trained", "found completed, as after a crash"):
+        cli(*line, "sweep.prune=halving", "sweep.prune_after=2")
+        first, second, _third = (epoch["validation"]["ce"] for epoch in epochs("out/0"))
+        assert first < second
+        journal = Path("out/trials.jsonl").read_text().splitlines(keepends=True)
+        rungs = [t["rungs"] for t in map(json.loads, journal) if t["number"] == 0]
+        assert rungs[-1][0] == (second if stopping == "null" else first)
+        Path("out/trials.jsonl").write_text(journal[0])
 
 
 def test_a_paused_trial_does_not_go_on_with_other_data(cli, tiny, workers):

@@ -18,7 +18,7 @@ from expctl.sweeps.results.findings import Findings
 from expctl.sweeps.results.summary import shown_keys
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import Trial
-from expctl.sweeps.turns.ladder import rung_epoch, worth_pausing
+from expctl.sweeps.turns.ladder import worth_pausing
 from expctl.sweeps.workers.base import Progress
 
 _RANKED_ROWS = 20
@@ -102,8 +102,8 @@ class SweepView:
         del self._progress[trial.number]
         if not self._is_live:
             name, value = self._sweep.objective, trial.objective
-            if trial.status == "paused" and trial.curve:
-                name, value = f"{VALIDATION}.{self._sweep.pruned_by}", trial.curve[-1]
+            if trial.status == "paused" and trial.rungs:
+                name, value = f"{VALIDATION}.{self._sweep.pruned_by}", trial.rungs[-1]
             score = "" if value is None else f"{name} {figure(value)}"
             parts = (f"trial {trial.number} {trial.status}", _values(trial), score, trial.error)
             write_line(sys.stderr, "  ".join(filter(None, parts)))
@@ -156,7 +156,7 @@ class SweepView:
 def _idle_halving(findings: Findings) -> str | None:
     """Trials whose length is in updates may turn out to end before the first rung."""
     lengths = [len(t.curve) for t in findings.explored if t.status == "completed"]
-    first = rung_epoch(findings.sweep.options.prune_after, 0)
+    first = findings.sweep.prune_after
     if not (findings.sweep.halves and lengths) or worth_pausing(first, max(lengths)):
         return None
     return (

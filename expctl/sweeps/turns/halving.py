@@ -65,7 +65,7 @@ class Halving:
 
     def _climbing(self) -> Iterator[Turn]:
         for candidate, rung in self._ladder.waiting():
-            epoch = rung_epoch(self._sweep.options.prune_after, rung)
+            epoch = rung_epoch(self._sweep.prune_after, rung)
             for trial in self._members(candidate):
                 if self._loss_of(trial, rung) is None:
                     yield Turn(trial.number, pause_at=epoch)
@@ -110,5 +110,5 @@ class Halving:
             return
         for trial in self._trials:
             if trial.status not in (*FINISHED, "failed"):
-                epoch = rung_epoch(self._sweep.options.prune_after, max(len(trial.rungs) - 1, 0))
+                epoch = rung_epoch(self._sweep.prune_after, max(len(trial.rungs) - 1, 0))
                 self._journal.prune(trial, f"not among the best third after epoch {epoch}")

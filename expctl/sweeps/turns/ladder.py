@@ -2,6 +2,9 @@
 
 A rung judges its candidates in the order in which they were sent there, and not in the order in
 which their scores come in. So the same ones climb, however many train at once.
+
+The published rule sends on whoever is in the best third so far, which comes to about half of all.
+Here a candidate also waits until fewer than a third have climbed, unless it leads its rung.
 """
 
 import bisect
@@ -14,14 +17,23 @@ FACTOR = 3
 """Each rung is so many times the epochs of the one below, and one in so many climbs to it."""
 FINALISTS = 2
 """So many of the highest candidates are trained to their end, even if no rung sent them on."""
+_LATEST_FIRST_RUNG = 3
 
 Loss = Callable[[int, int], float | None]
 """A candidate's score at a rung: lower is better, infinity has failed, and None is not known."""
 
 
+def first_rung(max_epochs: int | None) -> int:
+    """The default of `prune_after`. One epoch of a long training favours the highest rates.
+
+    It is never more than a few, since early stopping may end a training long before `max_epochs`.
+    """
+    return min(max((max_epochs or 0) // FACTOR**2, 1), _LATEST_FIRST_RUNG)
+
+
 def rung_epoch(prune_after: int, rung: int) -> int:
     """The epoch after which trials are compared at a rung, counted from 0."""
-    return int(max(prune_after, 1) * FACTOR**rung)
+    return int(prune_after * FACTOR**rung)
 
 
 def worth_pausing(epoch: int, max_epochs: int) -> bool:
@@ -55,18 +67,16 @@ class Ladder:
                 self._judge(height, (loss, rung.waiting.popleft()))
 
     def _judge(self, height: int, newcomer: tuple[float, int]) -> None:
-        """The best third gains the newcomer, or else the one for whom it has grown."""
+        """The best that has not climbed does so, if there is a place for it or it leads."""
         rung = self._rungs[height]
         bisect.insort(rung.judged, newcomer)
-        if not (places := len(rung.judged) // FACTOR):
-            return
-        last = rung.judged[places - 1]
-        for loss, candidate in (min(newcomer, last), last):
-            if math.isfinite(loss) and candidate not in rung.climbed:
-                rung.climbed.add(candidate)
-                if height + 1 == len(self._rungs):
-                    self._rungs.append(_Rung())
-                self._rungs[height + 1].waiting.append(candidate)
+        loss, best = next(each for each in rung.judged if each[1] not in rung.climbed)
+        places, leads = len(rung.judged) // FACTOR, best == rung.judged[0][1]
+        if math.isfinite(loss) and places and (leads or len(rung.climbed) < places):
+            rung.climbed.add(best)
+            if height + 1 == len(self._rungs):
+                self._rungs.append(_Rung())
+            self._rungs[height + 1].waiting.append(best)
 
     def waiting(self) -> Iterator[tuple[int, int]]:
         """Each candidate that is yet to be judged, with its rung; the highest rungs first."""

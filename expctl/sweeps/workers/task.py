@@ -42,6 +42,7 @@ class _TrialMonitor(Monitor):
         self._task = task
         self._tell = tell
         self._best = max if task.maximize else min
+        self._keeps_best = False
         self._max_epochs = 0
         self._told = 0.0
         self._judged: str | None = None
@@ -50,8 +51,9 @@ class _TrialMonitor(Monitor):
     def judge_only(self, plan: Plan) -> None:
         """Of several trainings, the curves that are compared are of the last that is validated."""
         watched = f"{VALIDATION}.{self._task.pruned_by}"
-        names = (o.command.name for o in reversed(plan.outlines) if watched in objectives([o]))
-        self._judged = next(names, None)
+        for command in (o.command for o in plan.outlines if watched in objectives([o])):
+            stopping = command.sgd.early_stopping
+            self._judged, self._keeps_best = command.name, bool(stopping and stopping.restore_best)
 
     def command_began(self, command: str, action: str) -> None:
         self._command = command
@@ -70,20 +72,27 @@ class _TrialMonitor(Monitor):
     def epoch_ended(self, epochs: Sequence[EpochResult]) -> None:
         self._judge(epochs)
 
-    def note_curve(self, epochs: Sequence[EpochResult]) -> None:
+    def note_completed(self, result: Result) -> None:
+        """Take the curve of a command that an earlier attempt has completed."""
+        epochs = [EpochResult(**row) for row in result.get("epochs", ())]
         if (node := self._task.pruned_by) and any(node in (e.validation or {}) for e in epochs):
             self._values = [(epoch.validation or {}).get(node) for epoch in epochs]
+            self._keeps_best = bool(result.get("final_epoch"))
 
     @property
     def curve(self) -> list[float]:
         return list(itertools.accumulate(_finite(self._values), self._best))
 
     def rungs(self, *, ended: bool) -> list[float | None]:
-        """The best value so far at each rung that was reached, and then at the trial's end."""
+        """The value at each rung that was reached, and then at the trial's end.
+
+        As with the objective, that is the latest epoch's, unless early stopping restores the best.
+        """
         done, first = len(self._values), self._task.prune_after
         epochs = (rung_epoch(first, rung) for rung in itertools.count())
         reached = [*itertools.takewhile(lambda epoch: epoch <= done, epochs), *[done] * ended]
-        return [self._best(_finite(self._values[:epoch]), default=None) for epoch in reached]
+        kept = (self._values[0 if self._keeps_best else epoch - 1 : epoch] for epoch in reached)
+        return [self._best(_finite(values), default=None) for values in kept]
 
     def _judge(self, epochs: Sequence[EpochResult]) -> None:
         task, node = self._task, self._task.pruned_by
@@ -95,7 +104,7 @@ class _TrialMonitor(Monitor):
                 raise _Paused(f"paused by its sweep after epoch {len(epochs)}")
             return
         done = len(self.curve)
-        if max(task.prune_after, 1) <= done <= min(len(task.medians), self._max_epochs - 1):
+        if task.prune_after <= done <= min(len(task.medians), self._max_epochs - 1):
             own, median = self.curve[-1], task.medians[done - 1]
             if self._best(own, median) != own:
                 raise _Pruned(
@@ -132,7 +141,7 @@ def _results(task: TrialTask, monitor: _TrialMonitor) -> list[Result]:
     earlier = own_run(folder, task.leftover)
     for entry in earlier.results if earlier else ():
         if entry.get("status") == "completed":
-            monitor.note_curve([EpochResult(**row) for row in entry.get("epochs", ())])
+            monitor.note_completed(entry)
     if earlier and earlier.status == "completed":
         return earlier.results
     config = task.config | {"make_mode": False} if task.leftover else task.config
