@@ -23,7 +23,7 @@ from tests.runs.support import Does, plan_of, read_json, stored_run
 def three():
     stored_run("outputs/mlp/a", 0.3, {"sgd": {"rate": 0.1}}, name="mlp")
     stored_run("outputs/mlp/b", 0.1, {"sgd": {"rate": 0.01}}, name="mlp")
-    stored_run("outputs/sweep/s/0", 0.2, {"note": "=1+1"}, name="conv")
+    stored_run("outputs/sweep/s/0", 0.2, {"vars": {"note": "=1+1"}}, name="conv")
 
 
 def listed(capsys, *arguments):
@@ -57,9 +57,9 @@ def test_runs_as_a_table_and_as_csv(three, capsys):
         ["outputs/sweep/s/0", "completed"],
         "0.2",
     )
-    main(["runs", "name=conv", "--show", "note", "--format", "csv"])
+    main(["runs", "name=conv", "--show", "vars.note", "--format", "csv"])
     (row,) = csv.DictReader(io.StringIO(capsys.readouterr().out))
-    assert (row["test.err"], row["epochs"], row["note"]) == ("0.2", "2", "'=1+1")
+    assert (row["test.err"], row["epochs"], row["vars.note"]) == ("0.2", "2", "'=1+1")
 
 
 def test_runs_names_a_mistyped_key(three, capsys):
