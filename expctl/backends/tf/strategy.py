@@ -1,18 +1,24 @@
 """How to run a graph. Chosen from the graph and the device, never by timing, so runs repeat."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
-from expctl.backends.tf.devices import on_gpu
-from expctl.backends.tf.feeds import Feed
+import numpy as np
+
+from expctl.backends.tf.devices import cpu_threads, on_gpu
+from expctl.backends.tf.feeds import Feed, axis_lengths
 from expctl.backends.tf.frame import has_lowering, is_built_in
+from expctl.backends.tf.ops.fused import memory
+from expctl.data.dataset import DataSet
 from expctl.graph.node import Node
 
 _WIDE_STREAM = 10_000
 """A stream of more elements is taken to be sparse."""
 _CACHED_WEIGHTS = 2**20
+_FUSED_WEIGHTS = range(2**17, 2**22)
+_EVEN = 0.95
 
 
-def compiles_whole(nodes: Iterable[Node], feeds: Iterable[Feed]) -> bool:
+def compiles_whole(nodes: Iterable[Node], feeds: Collection[Feed], data: DataSet) -> bool:
     """Whether XLA gets the whole loop, with every minibatch padded to one size.
 
     On a CPU padding costs time, and oneDNN beats XLA's convolutions.
@@ -20,13 +26,31 @@ def compiles_whole(nodes: Iterable[Node], feeds: Iterable[Feed]) -> bool:
     named = {node.name: node for node in nodes}
     if not all(_takes_padding(node, named) for node in named.values()):
         return False
-    return on_gpu() or (
-        all(feed.width in (None, 1) for feed in feeds)
-        and all(
-            not node.is_sequence and node.definition.fixed_shape and not node.definition.slides
-            for node in named.values()
-        )
+    if on_gpu():
+        return True
+    ops = [node.definition for node in named.values()]
+    if any(op.slides or not op.fixed_shape for op in ops) or any(
+        feed.width not in (None, 1) for feed in feeds
+    ):
+        return False
+    axes = {node.axis for node in named.values() if node.is_sequence}
+    return not axes or (_gains_from_fusion(named.values()) and axes <= _even_axes(feeds, data))
+
+
+def _gains_from_fusion(nodes: Collection[Node]) -> bool:
+    """A small transformer does, on one thread. XLA makes less of a second one than shards do."""
+    return (
+        cpu_threads() == 1
+        and any(node.is_a(memory) for node in nodes)
+        and not any(node.is_delay for node in nodes)
+        and sum(node.size for node in nodes if node.is_parameter) in _FUSED_WEIGHTS
     )
+
+
+def _even_axes(feeds: Iterable[Feed], data: DataSet) -> set[str]:
+    """Those whose sequences have nearly all one length, such as the blocks of a text."""
+    lengths = axis_lengths(feeds, data, np.arange(len(data)))
+    return {axis for axis, each in lengths.items() if each.mean() > _EVEN * each.max()}
 
 
 def compiles_scoring(nodes: Iterable[Node]) -> bool:

@@ -47,7 +47,7 @@ class TrainingStep:
         ]
         self._dtype = stored_type(spec.precision)
         feeds = Feed.all_of(self._nodes.values(), data, self._dtype)
-        fixed = compiles_whole(self._nodes.values(), feeds)
+        fixed = compiles_whole(self._nodes.values(), feeds, data)
         self.layout = ChunkLayout(feeds, self._dtype, spec.width, fixed, bool(spec.slots))
         self.work_per_sample = work_per_sample(self._nodes) * len(spec.objectives)
 
