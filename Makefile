@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint bench clean
+.PHONY: run test lint bench gpu-programs clean
 
 run: $(VENV)/.installed
 	$(BIN)/expctl $(ARGS)
@@ -20,6 +20,9 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python benchmarks/run.py $(ARGS)
+
+gpu-programs: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks.gpu.export build/gpu-programs $(ARGS)
 
 clean:
 	rm -rf $(VENV) build *.egg-info

@@ -52,11 +52,17 @@ def as_on_gpu(capability=(9, 0)):
         known[key].calls += 1
         return results
 
+    def configured(*arguments):
+        with patch.object(tf.config, "get_visible_devices", visible):
+            return configure(*arguments)
+
+    configure, visible = devices.configure, tf.config.get_visible_devices
     details = {"compute_capability": capability}
     with (
         patch.object(tf.config, "get_visible_devices", lambda _kind: ["a GPU"]),
         patch.object(tf.config.experimental, "get_device_details", lambda _gpu: details),
         patch.object(devices, "device_name", lambda: "/CPU:0"),
+        patch.object(devices, "configure", configured),
         patch.object(Traced, "_run", recorded),
     ):
         yield programs
