@@ -95,7 +95,7 @@ def export(folder, name):
     if name in WORKLOADS:
         with as_on_gpu() as programs:
             samples = train(folder, name)
-        (program,) = programs
+        program = max(programs, key=lambda each: len(each.inputs))
         assert program.calls == 1, "the epoch must be one chunk, for its samples to be the chunk's"
         write(folder, name, program, tolerance=FLOAT, samples=samples)
         return

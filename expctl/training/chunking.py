@@ -7,6 +7,7 @@ from math import ceil
 
 import numpy as np
 
+from expctl.backends.tf.devices import on_gpu
 from expctl.backends.tf.optimizers.chunks import Chunk, Updates
 from expctl.backends.tf.optimizers.step import TrainingStep
 from expctl.backends.tf.sharing import Sharing
@@ -18,6 +19,8 @@ from expctl.training.spec import TrainingSpec
 CHUNK_BYTES = 2**24
 CHUNK_WORK = 4 * 10**9
 """Multiplications in a chunk's forward passes: it ends, and a signal is heard, within a second."""
+GPU_WORK = 50 * CHUNK_WORK
+"""The same on a GPU that does a trillion operations a second, as the slowest do."""
 CHUNK_MINIBATCHES = 2048
 
 
@@ -66,7 +69,8 @@ class ChunkReader:
     def _capacity(self, size: int, limit: int) -> int:
         """Minibatches per chunk: an even share of an epoch, and the same in every epoch."""
         row_bytes = sum(feed.row_bytes for feed in self.step.layout.feeds)
-        samples = min(CHUNK_BYTES // max(row_bytes, 1), CHUNK_WORK // self.step.work_per_sample)
+        work = GPU_WORK if on_gpu() else CHUNK_WORK
+        samples = min(CHUNK_BYTES // max(row_bytes, 1), work // self.step.work_per_sample)
         most = max(1, min(samples // size, limit, self._triggers.save_every or samples))
         needed = -(-self._order.epoch_samples // min(size, self._order.pass_samples))
         needed = self._epoch_minibatches or needed

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 
+import expctl
 from expctl.backends.tf import devices
 from expctl.backends.tf.layouts.capacity import Capacity, Needs
 from expctl.core.errors import ExpctlError
@@ -26,6 +27,24 @@ from tests.backends.every_op import (
     trained,
     with_every_rule,
 )
+
+LANGUAGE_MODEL = """
+command: [train]
+precision: double
+reader:
+  format: text
+  files: {train: text.txt}
+  holdout: {validation: 0.2}
+  streams:
+    words: {tokenizer: word}
+    next: {next_of: words}
+network:
+  nodes:
+    z: dense(rnn(embedding(words, 4), 4), next.dim)
+    ce: cross_entropy_with_softmax(next, z)
+  criterion: ce
+sgd: {max_epochs: 6, minibatch_size: 40, learning_rate: 0.1}
+"""
 
 
 @once
@@ -102,6 +121,42 @@ def test_buckets_of_unlike_lengths_train_alike_in_one_program():
     assert_close(found, run()[1], 1e-12)
     (program,) = programs
     assert_suits_a_gpu(program)
+
+
+def test_a_whole_run_compiles_a_handful_of_programs_and_scores_alike(tmp_path):
+    lengths = np.random.default_rng(0).integers(1, 12, 80)
+    words = np.random.default_rng(1).integers(9, size=lengths.sum())
+    lines = [" ".join(f"w{x}" for x in each) for each in np.split(words, lengths.cumsum()[:-1])]
+    (tmp_path / "text.txt").write_text("\n".join(lines))
+    (tmp_path / "words.yaml").write_text(LANGUAGE_MODEL)
+
+    def run(name):
+        done = expctl.run(tmp_path / "words.yaml", {"run_dir": tmp_path / name}, quiet=True)
+        return done.scores["validation.ce"]
+
+    with as_on_gpu() as programs:
+        found = run("padded")
+    assert found == pytest.approx(run("packed"), rel=1e-9)
+    assert len(programs) <= 4 and all(program.is_compiled for program in programs)
+
+
+def test_weights_that_are_not_finite_are_named():
+    with as_on_gpu():
+        _, step, state, _ = first_chunk(*words([2], loss="dense(dense(x, 2), 1)[0]"))
+        lost = [*state.weights][1]
+        state.weights[lost] = state.weights[lost] * np.inf
+        assert step.lost_weights(state) == [lost]
+
+
+@pytest.mark.parametrize(
+    ("threads", "last", "whole"), [(1, 5, True), (2, 5, False), (1, 50, False)]
+)
+def test_one_cpu_thread_compiles_a_transformer_on_blocks_of_text(monkeypatch, threads, last, whole):
+    monkeypatch.setattr("expctl.backends.tf.strategy.cpu_threads", lambda: threads)
+    model, data = words(
+        [8] * 40 + [last], h="dense(x, 256)", loss="attention(h, h, causal=true)[0]"
+    )
+    assert first_chunk(model, data).step.layout.fixed == whole
 
 
 @pytest.mark.parametrize("bucket", [False, True])

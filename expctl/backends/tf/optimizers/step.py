@@ -110,9 +110,8 @@ class TrainingStep:
         """The weights that are not finite. Those on a GPU are looked at there."""
         if not on_gpu():
             return [name for name, x in state.weights.items() if not np.isfinite(x).all()]
-        return [
-            name for name, x in state.weights.items() if not tf.reduce_all(tf.math.is_finite(x))
-        ]
+        finite = np.asarray(self._call("finite", _finite, True, state))
+        return [name for name, kept in zip(sorted(state.weights), finite, strict=True) if not kept]
 
     def no_sums(self, minibatches: int) -> Array:
         return np.zeros((minibatches, len(self._reported), 4 if self._spec.gives_norms else 2))
@@ -242,6 +241,12 @@ class TrainingStep:
         carried, totals, sums = descent.gradients(capacity, state, chunk, update, sums, origin)
         flat = [tf.reshape(totals[name], [-1]) for name in descent.total_shapes]
         return carried, tf.concat([*flat, tf.zeros([0], self._dtype)], 0), sums.stack()
+
+
+def _finite(state: StepState) -> tf.Tensor:
+    """Whether each weight is, in the order of their names: the host waits for one answer."""
+    weights = state.weights
+    return tf.stack([tf.reduce_all(tf.math.is_finite(weights[name])) for name in sorted(weights)])
 
 
 def _flat_apply(
