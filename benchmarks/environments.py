@@ -6,7 +6,7 @@ from pathlib import Path
 
 PEERS = Path(__file__).parent / "peers"
 REQUIREMENTS = {
-    "keras": ["tensorflow>=2.22,<2.23"],
+    "keras": ["tensorflow>=2.22,<2.23", "ml_dtypes!=0.7.0"],  # as quick to import as ours
     "torch": ["torch==2.13.0", "numpy", "transformers"],
 }
 
