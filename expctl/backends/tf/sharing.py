@@ -61,6 +61,8 @@ class Workload:
             node.definition.whole_minibatch and node.attrs.get("learning", True)
             for node in nodes.values()
         )
+        # oneDNN has no fast kernel for a convolution of one image.
+        self._fewest = 2 if any(node.definition.slides for node in nodes.values()) else 1
         self._compiled, self._may_be_cut = compiled, not (compiled or windowed or across_records)
 
     def training(self, samples: int, records: int, threads: int) -> Sharing:
@@ -91,6 +93,7 @@ class Workload:
         most = min(
             threads,
             _MOST_SHARDS,
+            records // self._fewest,
             min(records // _LOOP_ROWS, step_work // _LOOP_WORK) if self._looped else records,
             work // _SHARD_WORK,
             min(work // _USES_OF_A_WEIGHT, _SHARD_WEIGHTS) // max(sum(self._weights), 1),

@@ -58,6 +58,11 @@ def test_a_compiled_step_keeps_to_one_thread_while_its_products_are_small():
     assert chosen("dense(image, 200)", 256, 256, 2, compiled=True) == Sharing()
 
 
+def test_a_shard_has_two_images_or_more():
+    z = "dense(global_avg_pool(conv(conv(conv(image, 32, 3), 32, 3), 32, 3)), 2)"
+    assert [chosen(z, n, n, 3).shards for n in (3, 4, 6)] == [1, 2, 3]
+
+
 def test_one_thread_shares_nothing():
     assert chosen(CONVNET, 64, 64, 1) == Sharing()
 
