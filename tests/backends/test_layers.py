@@ -167,3 +167,10 @@ def test_the_axes_are_known_before_the_sizes_are():
 )
 def test_misuse_is_refused(text, message):
     assert message in problems({"y": text})[0]
+
+
+def test_a_large_convolution_of_one_image_is_not_changed_by_the_blank_one_beside_it():
+    image = RNG.normal(size=(1, 18, 18, 32))
+    probe = Probe({"y": "conv(image, 64, 3, bias=false) / 8"}, data_set(image=per_record(image)))
+    assert_records(probe.values["y"], [f.convolution(image[0], probe.model.tensors["y.W"]) / 8])
+    probe.assert_gradient("y")

@@ -7,9 +7,14 @@ from typing import Any
 import tensorflow as tf
 
 from expctl.backends.tf.frame import Site, lowering
+from expctl.backends.tf.strategy import work_of
 from expctl.backends.tf.values import pad_rows, row_count
 from expctl.core.streams import Shape
 from expctl.graph.ops.images import Padding, dilated, margins
+
+_LIGHT_WORK = 2**22
+"""Multiplications that take a twentieth of a second at worst. A layer of no more is left as it is,
+so that TensorFlow can fuse it with its bias."""
 
 
 def _padded(
@@ -26,15 +31,23 @@ def _padded(
 
 
 def _on_some_rows(body: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
-    """All of a minibatch's sequences may be empty, and oneDNN's kernels fail without an image."""
+    """Adds blank images where oneDNN needs more.
+
+    Its kernels fail without an image, as when all of a minibatch's sequences are empty. And for
+    just one, TensorFlow asks it for a convolution that is some hundred times slower.
+    """
 
     @wraps(body)
     def guarded(site: Site, x: tf.Tensor, *others: tf.Tensor, **attrs: Any) -> tf.Tensor:
-        if site.frame.compiled or site.frame.stepping or not site.inputs[0].is_sequence:
+        heavy = work_of(site.node, {node.name: node for node in site.inputs}) > _LIGHT_WORK
+        fewest = 2 if heavy else int(site.inputs[0].is_sequence and not site.frame.stepping)
+        if site.frame.compiled or not fewest:
             return body(site, x, *others, **attrs)
-        rows = row_count(x)
-        some = tf.ensure_shape(pad_rows(x, 0, tf.maximum(1 - rows, 0)), [None, *x.shape[1:]])
-        return body(site, some, *others, **attrs)[:rows]
+        rows, shape = row_count(x), site.node.known_shape
+        some = tf.ensure_shape(pad_rows(x, 0, tf.maximum(fewest - rows, 0)), [None, *x.shape[1:]])
+        # The gradient of this slice, unlike that of [:rows], copies nothing if it takes all.
+        own = tf.slice(body(site, some, *others, **attrs), [0, 0, 0, 0], [rows, *shape])
+        return tf.ensure_shape(own, [x.shape[0], *shape])
 
     return guarded
 
