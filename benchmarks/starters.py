@@ -1,6 +1,7 @@
 """`expctl init` on text and on forecasts, beside peers: `python benchmarks/starters.py FOLDER`.
 
 FOLDER holds sms.csv.gz, temperatures.csv.gz and pollution.csv.gz; a name after it picks some.
+The name `minilm` fine-tunes that model on the SMS table, which takes some minutes.
 It needs pandas and scikit-learn. Each experiment runs as `init` wrote it, on one thread, and both
 sides are scored here, on the rows that it wrote.
 
@@ -10,6 +11,7 @@ a forecast repeats the last known value. A forecast whose future has a gap is no
 """
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -23,6 +25,7 @@ from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
+PRETRAINED = {"minilm": ("--from", "hf:sentence-transformers/all-MiniLM-L6-v2")}
 FORECASTS = {"temperatures": ("Temp", [1, 7]), "pollution": ("pm2.5", [1, 24])}
 
 
@@ -46,8 +49,8 @@ def ours(path, *flags):
     return predictions, sum(os.times()[2:4]) - before
 
 
-def spam(path):
-    predicted, seconds = ours(path, "--label", "label")
+def spam(path, *flags):
+    predicted, seconds = ours(path, "--label", "label", *flags)
     table = pd.read_csv(path, keep_default_na=False)
     train, test = table.drop(predicted.index), table.loc[predicted.index]
     pipeline = make_pipeline(TfidfVectorizer(sublinear_tf=True), LogisticRegression(max_iter=1000))
@@ -73,11 +76,15 @@ def forecasts(path, label, horizons):
 def main(folder, *names):
     print("| data | score | tested | expctl | peer | seconds |\n" + "|---" * 6 + "|")
     for name in names or ["sms", *FORECASTS]:
-        path = Path(folder, f"{name}.csv.gz")
-        rows = forecasts(path, *FORECASTS[name]) if name in FORECASTS else spam(path)
+        if name in FORECASTS:
+            rows = forecasts(Path(folder, f"{name}.csv.gz"), *FORECASTS[name])
+        else:
+            rows = spam(Path(folder, "sms.csv.gz"), *PRETRAINED.get(name, ()))
         for score, count, own, peer, seconds in rows:
             found = f"{count:,} | {own:#.3g} | {peer:#.3g} | {seconds:.0f}"
             print(f"| {name} | {score} | {found} |", flush=True)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    print(f"The largest process took {peak * 1024 / 1e9:.2f} GB.")
 
 
 if __name__ == "__main__":

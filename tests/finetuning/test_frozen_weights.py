@@ -71,3 +71,11 @@ def test_a_new_training_in_the_folder_leaves_none_of_the_old_ones(train, cli):
     train("out")
     cli("tiny.yaml", "command=train", "run_dir=out", "make_mode=false")
     assert not list(Path("out").rglob(SHARED))
+
+
+def test_a_frozen_batch_norm_keeps_its_values(cli, tiny):
+    nodes = "network.nodes.n=batch_norm(x, frozen=true, scale=2)", "network.nodes.h=dense(n, 3)"
+    cli(tiny(), *nodes, "command=train", "run_dir=out")
+    found = load_model("out/model.safetensors").tensors
+    for part, value in {"scale": 2, "bias": 0, "running_mean": 0, "running_variance": 1}.items():
+        assert (found[f"n.{part}"] == value).all()

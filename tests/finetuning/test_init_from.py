@@ -11,6 +11,7 @@ from PIL import Image
 from scipy.special import softmax
 
 import expctl
+from expctl.config.yaml_files import read_yaml
 from expctl.graph.model import load_model
 from tests.huggingface import tiny_models as tiny
 from tests.huggingface.tiny_models import write_model
@@ -47,6 +48,7 @@ def written(name, text):
     return name
 
 
+@pytest.mark.slow
 def test_pictures_go_to_an_onnx_file_of_the_body_and_a_new_head(cli):
     tensors, _ = init(cli, pictures(), tiny.vit)
     cli(*ONE_EPOCH, STILL)
@@ -59,11 +61,12 @@ def test_pictures_go_to_an_onnx_file_of_the_body_and_a_new_head(cli):
     assert model.pretrained == "tiny"
 
 
+@pytest.mark.slow
 def test_a_word_is_tagged_by_its_first_subword(cli):
     too_long = "cats O\n" * tiny.POSITIONS
     tensors, said = init(cli, written("t.conll", TAGGED * 20 + too_long), tiny.distilbert)
     assert "skipped for their length: 1" in said
-    cli(*ONE_EPOCH, STILL)
+    cli(*ONE_EPOCH, STILL, "command=train")
     head = load_model(MODEL).tensors
     hidden, _ = tiny.distilbert(tensors, [2, 5, 9, 1, 8, 9, 3])
     wanted = softmax(hidden[[1, 3, 4]] @ head["z.W"] + head["z.b"], -1)
@@ -72,6 +75,7 @@ def test_a_word_is_tagged_by_its_first_subword(cli):
         assert_allclose(model.predict_records(data)["prediction.O"], wanted[:, 2], rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_language_model_goes_on_from_its_own_scores(cli):
     text = written("t.txt", "the cat sat on the mat .\n" * 40)
     tensors, _ = init(cli, text, tiny.gpt2, "--task", "language")
@@ -81,12 +85,11 @@ def test_a_language_model_goes_on_from_its_own_scores(cli):
     assert set(Path("out/generate.txt").read_text().split()) <= set(tiny.WORDS)
 
 
+@pytest.mark.slow
 def test_the_manuals_lora_trains_only_the_terms_and_the_head(cli):
     tensors, said = init(cli, reviews(), tiny.bert, architectures=["BertForMultipleChoice"])
     assert "review is read as text" in said
-    recipe = re.search(r"```yaml\n(command: \[prepare.*?)```", PAGE.read_text("utf-8"), re.DOTALL)[
-        1
-    ]
+    recipe = re.search(r"(?s)```yaml\n(command: \[prepare.*?)```", PAGE.read_text("utf-8"))[1]
     own = re.sub(r"(?m)^(command:.*|train:\n.*)\n", "", Path("t.yaml").read_text())
     written("t.yaml", own + recipe.replace("reviews.", "t."))
     cli(*ONE_EPOCH)
@@ -123,3 +126,13 @@ def test_data_that_the_model_cannot_read_is_refused_and_nothing_is_written(cli, 
 def test_no_model_beside_the_experiment_is_overwritten(cli):
     written("t.pretrained.safetensors", "mine")
     assert "exists" in init(cli, reviews(), tiny.bert, status=2)[1]
+
+
+def test_a_tables_other_columns_join_the_text_and_a_number_can_be_predicted(cli):
+    rows = (f"the cat sat on {n} mats,{n % 7 / 2},{'xyz'[n % 3]},{n * 1.5}" for n in range(40))
+    data = written("t.csv", "\n".join(["review,weight,shop,price", *rows]))
+    init(cli, data, tiny.gpt2, "--label", "price")
+    cli("check", "t.yaml")
+    experiment = read_yaml("t.yaml")
+    assert list(experiment["reader"]["streams"]) == ["tokens", "features", "categories", "target"]
+    assert "others" in experiment["network"]["nodes"]["h"]

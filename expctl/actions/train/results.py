@@ -57,8 +57,13 @@ class LoadedValues:
 
 
 def _listed(names: list[str]) -> str:
-    """Of many names, those that differ only in a number are given once, with their count."""
+    """Of many names, those that differ only in a number are given once, with their count.
+
+    If those are still many, so are all that begin with the same node.
+    """
     counts = Counter(_COPY.sub("*", name) if len(names) > _MOST_IN_FULL else name for name in names)
+    if len(counts) > 2 * _MOST_IN_FULL:
+        counts = Counter(re.sub(r"\..*", ".*", name) for name in names)
     return ", ".join(name + f" ({count})" * ("*" in name) for name, count in counts.items())
 
 

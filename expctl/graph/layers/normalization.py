@@ -39,18 +39,21 @@ def batch_norm(
     spatial: bool = True,
     scale: float = 1,
     bias: float = 0,
+    frozen: bool = False,
 ) -> Symbol:
     """Normalise by the minibatch in training and by running statistics otherwise, then rescale.
 
     With `spatial`, statistics are per channel (the last axis), else per element. They are averaged
     over about `time_constant` samples, or over all if it is negative. `scale` and `bias` are the
-    first values of the parameters of those names.
+    first values of the parameters of those names. With `frozen`, training changes neither those
+    nor the statistics, and goes by the running ones too.
     """
+    rate = {"learning_rate_multiplier": 0} if frozen else {}
     shape = UNKNOWN if x.shape is None else x.shape[-1:] if spatial else x.shape
     return x.apply(
         "batch_normalize",
-        net.parameter("scale", shape, Initializer(value=scale)),
-        net.parameter("bias", shape, Initializer(value=bias)),
+        net.parameter("scale", shape, Initializer(value=scale), **rate),
+        net.parameter("bias", shape, Initializer(value=bias), **rate),
         net.stored("buffer", "running_mean", Initializer("zeros"), shape=shape),
         net.stored("buffer", "running_variance", Initializer("ones"), shape=shape),
         net.stored("buffer", "running_count", Initializer("zeros"), shape=()),

@@ -11,7 +11,7 @@ from expctl.importers.huggingface.pictures import Pictures
 from expctl.importers.huggingface.texts import Texts
 from expctl.starters.experiment import path_from
 
-_UPDATES, _FEWEST_EPOCHS, _MOST_EPOCHS = 300, 3, 10
+_UPDATES, _FEWEST_EPOCHS, _MOST_EPOCHS = 300, 2, 10
 _TOKENS_AT_ONCE = 2048
 """About as many as a model of BERT's size trains on in 3 GB."""
 
@@ -103,5 +103,8 @@ class Base:
 
 
 def minibatch_for(tokens: float) -> int:
-    """The records in one, if they have so many tokens on average."""
-    return min(max(2 ** int(math.log2(_TOKENS_AT_ONCE / max(tokens, 1))), 4), 32)
+    """The records in one, if they have so many tokens on average.
+
+    Even short ones are few, since attention takes memory as if all were as long as the longest.
+    """
+    return min(max(2 ** int(math.log2(_TOKENS_AT_ONCE / max(tokens, 1))), 4), 16)

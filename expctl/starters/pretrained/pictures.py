@@ -7,7 +7,7 @@ from expctl.starters.pictures import PictureFolders
 from expctl.starters.pretrained.base import SEARCH, Base
 from expctl.starters.request import StarterRequest
 
-_MINIBATCH = 16
+_MINIBATCH = 8
 
 
 def for_pictures(request: StarterRequest, base: Base) -> Starter:

@@ -42,6 +42,6 @@ def for_tags(request: StarterRequest, base: Base) -> Starter:
     )
     found = file.found
     minibatch = minibatch_for(_SUBWORDS_IN_A_WORD * found.samples / found.records)
-    sgd = base.sgd(found.records, min(minibatch, 16))
+    sgd = base.sgd(found.records, minibatch)
     starter = file.starter(streams, base.network(_HEAD), sgd)
     return replace(starter, notes=[*starter.notes, base.save()], blocks=base.start, search=SEARCH)

@@ -13,7 +13,7 @@ _MACROS = """\
 unit(x, filters, side, stride=1):
   nodes:
     filtered: conv(x, filters, side, stride=stride, pad=side // 2, bias=false)
-    norm: batch_norm(filtered)
+    norm: batch_norm(filtered, frozen=true)  # keeps the pretrained statistics
   output: norm
 block(x, width, stride=1, project=false):
   nodes:
