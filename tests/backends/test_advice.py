@@ -1,11 +1,15 @@
 """The messages are TensorFlow's own, from its libraries and from its users' reports."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from expctl.backends import advice, cuda, survey
 from expctl.backends.hardware import Gpu
 from expctl.backends.tf.devices import tf
 from expctl.core.errors import ExpctlError
+from expctl.core.settings import Settings
+from expctl.sweeps.workers import placement
 from expctl.sweeps.workers.placement import visible_gpus
 from tests.backends.mock_cuda import A100, RTX5090, T4, V100, install
 
@@ -96,3 +100,12 @@ def test_a_card_that_tensorflow_passes_over_keeps_its_number(monkeypatch, listed
     if listed is None:
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     assert visible_gpus() == names
+
+
+def test_a_sweep_beside_a_card_that_cannot_be_used_says_so_and_takes_the_cores(monkeypatch, caplog):
+    found = survey.Survey(doubts=["Install expctl with its gpu extra"])
+    monkeypatch.setattr(placement, "survey", lambda: found)
+    monkeypatch.setattr(placement, "usable_cores", lambda: set(range(8)))
+    sweep = SimpleNamespace(options=SimpleNamespace(workers=None), launcher=None, size=20)
+    assert placement.share_machine(sweep, Settings()) == {"workers": 8, "cpu_threads": 1}
+    assert "gpu extra" in caplog.text
