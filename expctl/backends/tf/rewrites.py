@@ -19,6 +19,7 @@ from expctl.graph.ops.criteria import binary_cross_entropy
 from expctl.graph.ops.images import max_pool
 from expctl.graph.ops.sequences import sequence_position
 from expctl.graph.ops.stateful import batch_normalize
+from expctl.graph.transforms.lora import thin_products
 
 Nodes = dict[str, Node]
 Pass = Callable[[Nodes, Collection[str]], Nodes]
@@ -32,7 +33,8 @@ def prepare(
 ) -> list[list[Node]]:
     """What to compute for the roots, in order: single nodes and whole loops."""
     needed = (replace(n, inputs=()) if n.is_precomputed else n for n in graph.needed(roots))
-    nodes = decomposed(needed, training=training, is_native=has_lowering)
+    thin = thin_products({node.name: node for node in needed})
+    nodes = decomposed(thin, training=training, is_native=has_lowering)
     nodes = free_loops(learning_norms(nodes) if training else nodes)
     for rewrite in OPTIMISATIONS if passes is None else passes:
         nodes = rewrite(nodes, roots)

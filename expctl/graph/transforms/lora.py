@@ -65,9 +65,9 @@ def merged(graph: Graph, tensors: Mapping[str, Array]) -> tuple[list[Node], dict
 
 
 def thin_products(nodes: Mapping[str, Node]) -> Iterator[Node]:
-    """The nodes, of which a product with an adapted matrix no longer adds up that matrix.
+    """The nodes, with x @ (W + W_A @ W_B) as x @ W + (x @ W_A) @ W_B.
 
-    So training never holds a gradient of the size of W.
+    So training computes neither a sum nor a gradient of the size of W.
     """
     for node in nodes.values():
         if node.is_a(matmul) and (weight := nodes[node.inputs[1]]).is_a(low_rank_sum):

@@ -1,10 +1,13 @@
 """Each rewrite changes the ops, and neither a value nor a gradient."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from expctl.backends.tf.rewrites import OPTIMISATIONS, prepare
+from expctl.graph.transforms.editing import Editor
 from tests.backends.computing import Probe, data_set, model_of, once, per_record, per_step, values
 
 NODES = {
@@ -50,6 +53,24 @@ def test_the_network_above_gives_each_rewrite_something_to_do(rewrite):
     graph = probed(()).model.graph
     plain, changed = (prepare(graph, list(NODES), training=True, passes=p) for p in ((), [rewrite]))
     assert plain != changed
+
+
+def test_a_low_rank_term_is_never_added_to_its_matrix():
+    x = np.random.default_rng(0).normal(size=(5, 4))
+    data = data_set(x=per_step([x[:2], x[2:]]))
+    model = model_of(
+        {"W": "parameter([4, 4])", "h": "x @ W", "s": "x + past_value(s) @ W"}, data.streams
+    )
+    editor = Editor(model)
+    a, b = editor.add_lora([model.graph["W"]], 2, 6)
+    stages = prepare(editor.graph, ["h", "s"], training=True)
+    assert [node.name for stage in stages for node in stage if node.shape == (4, 4)] == ["W"]
+
+    t = {**model.tensors, a.name: x[:4, :2], b.name: x[3:]}
+    found = values(replace(model, graph=editor.graph, tensors=t), data, ["h", "s"])
+    whole = t["W"] + 3 * t["W_A"] @ t["W_B"]
+    assert_allclose(found["h"].rows, x @ whole)
+    assert_allclose(found["s"].rows[1], x[1] + x[0] @ whole)
 
 
 def test_a_sigmoid_that_rounds_to_one_still_has_its_loss():
