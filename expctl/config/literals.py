@@ -62,12 +62,13 @@ def interpreted(value: Any, path: KeyPath = (), config: Config | None = None) ->
     return str(value) if _is_text(config or {}, path, value_of(value), ()) else value_of(value)
 
 
-def swept(choices: Sequence[Any], path: KeyPath, config: Config) -> tuple[Any, ...]:
-    """The choices of a sweep for a key. Those of a var are text only if it serves as text."""
-    if not _is_var(path):
-        return tuple(choices)
-    marked = [literal(c, value_of(c)) if isinstance(c, str) else c for c in choices]
-    return tuple(interpreted(choice, path, config) for choice in marked)
+def swept(choice: Any, path: KeyPath, configs: Sequence[Config]) -> Any:
+    """One of a sweep's values. That of a var stays as typed only if some config needs its text."""
+    if not (_is_var(path) and isinstance(choice, str)):
+        return choice
+    value = value_of(choice)
+    is_open = isinstance(literal(choice, value), Literal)
+    return value if is_open and not any(_is_text(c, path, value, ()) for c in configs) else choice
 
 
 def _is_var(path: KeyPath) -> bool:

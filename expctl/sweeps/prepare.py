@@ -19,7 +19,7 @@ from expctl.sweeps.checks import Checked, check_trials, fresh_plan, ranked_by
 from expctl.sweeps.folder import check_folder
 from expctl.sweeps.folds import with_folds, with_test
 from expctl.sweeps.search import require_optuna
-from expctl.sweeps.space import Axis, declared, grid, read_axis
+from expctl.sweeps.space import Axis, declared, grid, read_axis, with_numbers
 from expctl.sweeps.sweep import GroupConfig, Sweep
 from expctl.sweeps.workers.launcher import chosen_launcher
 from expctl.sweeps.workers.placement import share_machine
@@ -45,14 +45,15 @@ def prepare(
     if options.method != "grid":
         require_optuna()
     folder = _folder(base, composer.config_dir)
+    drafts = tuple(_drafts(composer, fixed, axes))
     sweep = Sweep(
         name=str(base.config["name"]),
         config_dir=str(composer.config_dir),
         working_dir=str(Path.cwd()),
         run_dir=str(folder.absolute()),
         options=options,
-        axes=axes,
-        drafts=tuple(_drafts(composer, fixed, axes)),
+        axes=with_numbers(axes, [draft.config for draft in drafts]),
+        drafts=drafts,
         launcher=chosen_launcher(base),
     )
     if sweep.folds:

@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
@@ -13,6 +14,7 @@ from pydantic import JsonValue
 from expctl.config import tree
 from expctl.config.compose import Composer
 from expctl.config.hydra.grammar import plain_value
+from expctl.config.literals import swept
 from expctl.config.overrides import (
     Override,
     by_hydra,
@@ -87,18 +89,34 @@ def read_axis(key: str, written: Any, composer: Composer, seed: int) -> Axis:
         if faults:
             raise Refusal(Problem(tree.dotted((key, *f.path)), f.message) for f in faults)
         return Axis(key=key, range=bounds)
-    choices = written if isinstance(written, list) else [written]
-    choices = list({json.dumps(choice, sort_keys=True): choice for choice in choices}.values())
+    choices = _distinct(written if isinstance(written, list) else [written])
     if not choices:
         raise Refusal.of(key, "has no values to sweep")
     is_group = all(composer.is_choice(Override(key, choice)) for choice in choices)
-    return Axis(key=key, choices=tuple(choices), is_group=is_group)
+    return Axis(key=key, choices=choices, is_group=is_group)
+
+
+def with_numbers(axes: Sequence[Axis], configs: Sequence[tree.Config]) -> tuple[Axis, ...]:
+    """The axes, with a var's `1e-3` as a number unless a config or a choice makes text of it."""
+    users = [*configs, {"swept": [list(axis.choices) for axis in axes]}]
+
+    def settled(axis: Axis) -> Axis:
+        choices = _distinct([swept(choice, key_path(axis.key), users) for choice in axis.choices])
+        return axis.model_copy(update={"choices": choices})
+
+    return tuple(map(settled, axes))
+
+
+def _distinct(choices: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple({json.dumps(choice, sort_keys=True): choice for choice in choices}.values())
 
 
 def _by_grammar(key: str, text: str, composer: Composer, seed: int) -> Any:
     parsed, parts = by_hydra(text), split_outside_brackets(text)
     if len(parts) > 1 or parsed is None or not parsed.is_sweep_override():
         return [parse_value(key, part) for part in parts]
+    if listed := re.fullmatch(r"\s*choice\(([^=]*)\)\s*", text):  # Hydra would read 1.10 as 1.1.
+        return [parse_value(key, part) for part in split_outside_brackets(listed[1])]
     sweep: Any = parsed.value()
     if isinstance(sweep, grammar.IntervalSweep):
         return {"low": sweep.start, "high": sweep.end, "log": "log" in sweep.tags}

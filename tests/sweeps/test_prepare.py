@@ -28,12 +28,21 @@ def sweep_of(file, *arguments):
         ("sgd.minibatch_size=4:8,[2,4]", ["4:8", [2, 4]]),
         ("network.nodes.h=dense(x, 5),relu(dense(x, 3))", ["dense(x, 5)", "relu(dense(x, 3))"]),
         ("vars.path=é 1,'a,b'", ["é 1", "a,b"]),
+        ("vars.rate=1e-3,0.010,0.001,'1'", [0.001, 0.01, "1"]),
+        ("vars.bias=true,false", [True, False]),
         ("sgd=glob(ada*,exclude=adad*)", ["adagrad", "adam", "adamw"]),
     ],
 )
 def test_hydras_grammar(tiny, argument, choices):
     (axis,) = sweep_of(tiny(), argument).axes
     assert list(axis.choices) == choices
+
+
+@pytest.mark.parametrize("choices", ["1.10,1.1", "choice(1.10,1.1)"])
+@pytest.mark.parametrize("files", ["d${vars.v}", "a,b${vars.v}"])
+def test_a_swept_var_that_serves_as_text_is_as_typed(tiny, choices, files):
+    sweep = sweep_of(tiny(), f"vars.v={choices}", f"done_file={files}")
+    assert sweep.axes[0].choices == ("1.10", 1.1)
 
 
 def test_a_shuffle_is_seeded(tiny):
