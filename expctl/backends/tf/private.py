@@ -1,6 +1,7 @@
 """Every use of TensorFlow's private API, so that an upgrade has one file to check."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import tensorflow as tf
@@ -47,3 +48,17 @@ def replace_uses(old: tf.Tensor, new: tf.Tensor) -> None:
     for op in old.consumers():
         for index in [index for index, x in enumerate(op.inputs) if x is old]:
             op._update_input(index, new)
+
+
+@contextmanager
+def unordered() -> Iterator[None]:
+    """A traced block whose ops wait only for their inputs.
+
+    Otherwise those that can fail an assertion run one after another, as side effects do.
+    """
+    graph = tf.compat.v1.get_default_graph()
+    earlier = len(graph.get_operations())
+    yield
+    for op in graph.get_operations()[earlier:]:
+        if op.op_def.is_stateful:
+            graph.experimental_acd_manager.run_independently(op)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from expctl.backends.tf.optimizers.shards import _even_cuts
+from expctl.backends.tf.optimizers.shards import _even_cuts, in_shards
 from expctl.backends.tf.optimizers.step import TrainingStep
 from expctl.backends.tf.rewrites import prepare
 from expctl.backends.tf.sharing import Sharing, Workload
@@ -89,6 +89,20 @@ def test_a_loop_over_few_sequences_is_not_cut():
 def test_shards_have_about_as_many_samples(lengths, cuts):
     chunk = {"offsets t": tf.constant(np.cumsum([0, 7, *lengths]), tf.int32)} if lengths else {}
     assert _even_cuts(3, chunk, tf.constant(1), tf.constant(7)).numpy().tolist() == cuts
+
+
+def test_shards_that_can_fail_do_not_wait_for_one_another():
+    def minibatch(_state, chunk, _number, _update):
+        tf.debugging.Assert(chunk["bounds"][0] >= 0, ["below 0"])
+        return chunk["bounds"][0]
+
+    @tf.function(autograph=False)
+    def step(bounds):
+        zero = tf.constant(0)
+        return in_shards(3, minibatch, lambda: zero, None, {"bounds": bounds}, zero, zero)
+
+    ops = step.get_concrete_function(tf.TensorSpec([2], tf.int32)).graph.get_operations()
+    assert [op.control_inputs for op in ops if op.type == "If"] == [[], [], []]
 
 
 def training(z, data, sharing, monkeypatch, **sgd):

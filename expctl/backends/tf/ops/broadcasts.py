@@ -12,28 +12,34 @@ import tensorflow as tf
 
 from expctl.backends.tf.frame import Site
 
-_Rule = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
 
-_RULES: dict[str, _Rule] = {
-    "AddV2": lambda g, _a, _b: (g, g),
-    "Sub": lambda g, _a, _b: (g, -g),
-    "Mul": lambda g, a, b: (g * b, g * a),
-}
-"""By kernel, the gradients of a and b from the result's, before they are summed."""
-
-
-def _summed_to(gradient: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+def _summed(gradient: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    """A gradient in the result's shape, summed over the axes along which x was repeated."""
     if not x.shape.rank:
         return tf.reduce_sum(gradient)
     axes = [axis for axis, size in enumerate(x.shape) if size == 1 != gradient.shape[axis]]
     return tf.reduce_sum(gradient, axes, keepdims=True) if axes else gradient
 
 
-def _registered(kernel: str, rule: _Rule) -> str:
-    def backward(op: tf.Operation, gradient: tf.Tensor) -> list[tf.Tensor]:
+def _of_quotient(g: tf.Tensor, result: tf.Tensor, a: tf.Tensor, b: tf.Tensor) -> Any:
+    divided = g / b
+    return _summed(divided, a), -_summed(divided * result, b)
+
+
+_RULES: dict[str, Callable[..., Any]] = {
+    "AddV2": lambda g, _, a, b: (_summed(g, a), _summed(g, b)),
+    "Sub": lambda g, _, a, b: (_summed(g, a), -_summed(g, b)),
+    "Mul": lambda g, _, a, b: (_summed(g * b, a), _summed(g * a, b)),
+    "RealDiv": _of_quotient,
+}
+"""By kernel, the gradients of a and b, from the result's gradient and the result."""
+
+
+def _registered(kernel: str, rule: Callable[..., Any]) -> str:
+    def backward(op: tf.Operation, gradient: tf.Tensor) -> Any:
         gradient = tf.convert_to_tensor(gradient)
         gradient.set_shape(op.outputs[0].shape)
-        return list(map(_summed_to, rule(gradient, *op.inputs), op.inputs))
+        return rule(gradient, *op.outputs, *op.inputs)
 
     tf.RegisterGradient(name := f"Expctl{kernel}")(backward)
     return name

@@ -11,6 +11,7 @@ import tensorflow as tf
 from expctl.backends.step import StepState
 from expctl.backends.tf.feeds import Tensors
 from expctl.backends.tf.optimizers.chunks import entry
+from expctl.backends.tf.private import unordered
 
 
 def in_shards(
@@ -33,7 +34,8 @@ def in_shards(
         bounds = tf.clip_by_value(chunk["bounds"], begin, end)
         return minibatch(state, chunk | {"bounds": bounds}, number, update)
 
-    parts = [tf.cond(a < b, partial(shard, a, b), nothing) for a, b in pairwise(cuts)]
+    with unordered():
+        parts = [tf.cond(a < b, partial(shard, a, b), nothing) for a, b in pairwise(cuts)]
     return tf.nest.map_structure(lambda *xs: sum(xs[1:], xs[0]), *parts)
 
 
