@@ -20,10 +20,13 @@ TRAINING = {"max_epochs": 1, "minibatch_size": 32, "learning_rate": 1e-4}
 def measure(title, *words):
     environment = os.environ | {"EXPCTL_CACHE": str(Path("cache").resolve())}
     command = [sys.executable, "-m", "expctl", *words]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
+    with (
+        Path("log").open("w") as log,
+        subprocess.Popen(command, env=environment, stdout=log, stderr=log) as process,
+    ):
         _, status, used = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"{title} failed")
+        sys.exit(Path("log").read_text())
     print(f"{title}: {used.ru_utime + used.ru_stime:.1f} s, {used.ru_maxrss >> 10} MB", flush=True)
 
 
