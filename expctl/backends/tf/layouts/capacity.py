@@ -79,7 +79,7 @@ class Capacity:
 
     @property
     def _grid(self) -> Array:
-        return max(room.longest for _, room in self.axes) ** np.array([1, 2])
+        return np.asarray(max(room.longest for _, room in self.axes) ** np.array([1, 2]))
 
     def _up_to(self, longest: int) -> "Capacity":
         axes = tuple((axis, Room(x.steps, min(x.longest, longest))) for axis, x in self.axes)
