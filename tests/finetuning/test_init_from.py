@@ -59,6 +59,7 @@ def test_pictures_go_to_an_onnx_file_of_the_body_and_a_new_head(cli):
     (found,) = session.run(None, {"image": tiny.PICTURE[None].astype("f4")})
     assert_allclose(found[0], softmax(z), rtol=1e-3)
     assert model.pretrained == "tiny"
+    assert "a height of 16" in Path("out/export.inputs.json").read_text()
 
 
 @pytest.mark.slow
