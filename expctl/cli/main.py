@@ -15,6 +15,7 @@ from expctl.core.errors import ExpctlError, Problem, Refusal
 from expctl.core.memory import explained_memory_limit
 from expctl.core.plugins import naming_plugins, plugin_hashes
 from expctl.core.signals import Interrupted
+from expctl.core.wording import counted
 from expctl.parallel.communicator import Communicator
 from expctl.parallel.launcher import join, launched_as
 from expctl.runs.display.log import early_warnings
@@ -129,7 +130,7 @@ def describe(refusal: Refusal, subject: str) -> str:
     if len(problems) == 1 and (not subject or problems[0].key.startswith((subject, "--plugin"))):
         return f"expctl: {refusal}"
     width = max((len(p.key) for p in shown if len(p.key) <= _KEY_COLUMN), default=0)
-    count = f"{len(problems)} problem{'' if len(problems) == 1 else 's'}"
+    count = counted(len(problems), "problem")
     lines = [f"{subject} has {count}" if subject else f"expctl: {count}"]
     lines += [f"  {problem.key:<{width}}  {problem.message}" for problem in shown]
     if len(problems) > len(shown):

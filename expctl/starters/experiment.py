@@ -12,6 +12,7 @@ from string import Template
 from expctl.config.bundled import BUNDLED_DATA
 from expctl.config.yaml_files import dump_yaml
 from expctl.core.errors import ExpctlError
+from expctl.core.wording import first_few
 
 FEWEST_RECORDS = 10
 HOLDOUT = 0.15
@@ -166,8 +167,7 @@ def require_records(path: Path | str, count: int, noun: str) -> None:
 def list_of(names: Sequence[str]) -> str:
     """For a note: the first few names, and how many more there are."""
     shown = [name if name.isprintable() and ", " not in name else repr(name) for name in names]
-    more = len(names) - _MOST_LISTED
-    return ", ".join(shown[:_MOST_LISTED]) + f" and {more:,} more" * (more > 0)
+    return first_few(shown, _MOST_LISTED)
 
 
 def reader_keys(keys: Mapping[str, object]) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from expctl.core.schedules import Curve, Schedule
+from expctl.core.wording import first_few
 from expctl.graph.graph import Graph
 from expctl.optim.options import UpdateOptions
 from expctl.training.learners import Learners
@@ -21,7 +22,8 @@ def update_lines(sgd: SgdOptions, graph: Graph) -> Iterator[str]:
         for number in sorted(set(objective.chain_of.values())):
             names = [name for name, own in objective.chain_of.items() if own == number]
             options, every = learners.options[number], learners.every.get(number)
-            who = "all parameters" if len(names) == len(graph.parameters) else _listed(names)
+            is_all = len(names) == len(graph.parameters)
+            who = "all parameters" if is_all else first_few(names, _NAMES_SHOWN)
             when = f", in one update of {every}" if every else ""
             yield f"{who}: {options.optimizer} on {objective.criterion}{when}"
             yield f"  lr = {_rate(options, samples)}"
@@ -29,11 +31,6 @@ def update_lines(sgd: SgdOptions, graph: Graph) -> Iterator[str]:
                 yield from (f"  {line}" for line in transform.formula(samples))
     if sgd.average:
         yield f"validated and saved: mean = {sgd.average:g}·mean + {1 - sgd.average:g}·w"
-
-
-def _listed(names: list[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _rate(options: UpdateOptions, samples: int | None) -> str:

@@ -5,12 +5,13 @@ from datetime import datetime
 from rich.filesize import decimal
 
 from expctl.cli.arguments import CacheArguments
+from expctl.core.wording import counted
 from expctl.data.parsing import cache, trimming
 
 
 def main(arguments: CacheArguments) -> int:
     entries, folder = cache.entries(), cache.folder().parent
-    count = f"{len(entries)} parsed file{'' if len(entries) == 1 else 's'}"
+    count = counted(len(entries), "parsed file")
     summary = f"{count}, {decimal(sum(entry.size for entry in entries))}"
     if arguments.what == "clear":
         cache.clear()

@@ -8,6 +8,7 @@ from expctl.actions.context.networks import source_for
 from expctl.cli.arguments import CheckArguments
 from expctl.cli.request import read_request
 from expctl.core.errors import ExpctlError
+from expctl.core.wording import counted
 from expctl.data.options import ReaderOptions
 from expctl.graph.analysis.repetition import folded
 from expctl.graph.graph import Graph
@@ -36,17 +37,13 @@ def main(arguments: CheckArguments) -> int:
 
 
 def describe(plan: Plan) -> str:
-    heading = f"{plan.settings.name}: {_counted(len(plan.commands), 'command')}"
+    heading = f"{plan.settings.name}: {counted(len(plan.commands), 'command')}"
     if all(command.sgd.known_epochs for command in plan.commands if command.trains):
-        heading += f", {_counted(plan.total_epochs, 'epoch')} in all"
+        heading += f", {counted(plan.total_epochs, 'epoch')} in all"
     parts = [heading, _commands(plan), _data_sets(plan), *_networks(plan), *_updates(plan)]
     parts += [f"Warning: {warning.key}: {warning.message}" for warning in plan.warnings]
-    warned = f"It can run, but see the {_counted(len(plan.warnings), 'warning')} above."
+    warned = f"It can run, but see the {counted(len(plan.warnings), 'warning')} above."
     return "\n\n".join([*filter(None, parts), warned if plan.warnings else "No problems found."])
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _table(title: str, grid: Grid) -> str:
@@ -98,7 +95,7 @@ def _contents(outline: Outline, name: str) -> list[str]:
         census = source.census(name, {stream: model.streams[stream] for stream in names})
     except ExpctlError:
         return []
-    groups = f" in {_counted(census.groups, 'group')}" if census.groups else ""
+    groups = f" in {counted(census.groups, 'group')}" if census.groups else ""
     classes = [f"{label} {count:,}" for label, count in (census.classes or {}).items()]
     if len(classes) > _CLASSES_SHOWN:
         classes[_CLASSES_SHOWN - 1 :] = [f"and {len(classes) - _CLASSES_SHOWN + 1:,} more"]
@@ -134,7 +131,7 @@ def _network(graph: Graph) -> str:
         if _row_of(node, graph) == node.name
     ]
     known = all(node.shape is not None for node in graph.parameters)
-    total = _counted(owned.total(), "parameter") if known else "sizes wait for an earlier command"
+    total = counted(owned.total(), "parameter") if known else "sizes wait for an earlier command"
     return _table(total, Grid(["node", "shape", "", "parameters"], rows, 3))
 
 

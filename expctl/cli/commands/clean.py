@@ -15,6 +15,7 @@ from expctl.cleaning.surplus import Kind, Surplus, Survey, near
 from expctl.cli.arguments import CleanArguments
 from expctl.cli.stored_runs import Selection, print_grid, runs_under
 from expctl.core.errors import ExpctlError, Refusal, suggestion
+from expctl.core.wording import counted
 from expctl.data.parsing import cache, trimming
 from expctl.runs.compare.listing import NOTE, TAGS, Condition
 from expctl.runs.display.summary import Grid
@@ -147,14 +148,13 @@ def _show(
     if rows:
         print_grid(Grid(["where", "to remove", "size"], rows, text_columns=2))
     for (place, reason), trials in reasons.items():
-        some = f" ({trials} trial{'s' * (trials != 1)})" if trials else ""
+        some = f" ({counted(trials, 'trial')})" if trials else ""
         print(f"Kept in {near(place)}{some}: {reason}.")
 
 
 def _what(kinds: Sequence[Kind]) -> str:
     return ", ".join(
-        _WHOLE.get(kind) or f"{count:,} {_NOUNS[kind]}{'s' * (count != 1)}"
-        for kind, count in Counter(kinds).items()
+        _WHOLE.get(kind) or counted(count, _NOUNS[kind]) for kind, count in Counter(kinds).items()
     )
 
 

@@ -8,6 +8,7 @@ from expctl.backends.survey import Survey, survey
 from expctl.cli.arguments import DoctorArguments
 from expctl.cli.checkup import TOLERANCE, Training, trainings
 from expctl.core.cores import usable_cores
+from expctl.core.wording import counted
 from expctl.runs.records import provenance
 
 _VARIABLES = ("CUDA_VISIBLE_DEVICES", "XLA_FLAGS", "LD_LIBRARY_PATH")
@@ -30,7 +31,7 @@ def main(arguments: DoctorArguments) -> int:
             speed = "" if done.error else f"{done.samples_per_second:,.0f}"
             print(f"{name:<8}{done.network:<15}{speed:>10}  {result}", flush=True)
             problems += [] if works else [result]
-    count = f"{len(problems)} problem{'s' * (len(problems) != 1)}"
+    count = counted(len(problems), "problem")
     print(f"\nFound {count}." if problems else "\nEvery device trains.")
     return int(bool(problems))
 

@@ -8,6 +8,7 @@ from expctl.cli.arguments import ImportArguments
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.files import write_file
 from expctl.core.foreign_tensors import ONLY_VALUES, foreign_kind
+from expctl.core.wording import counted
 
 _CONFIG_SUFFIXES = (".cntk", ".config", ".cfg", ".conf")
 _YAML_SUFFIXES = (".yaml", ".yml")
@@ -105,11 +106,7 @@ def _config(source: Path, target: Path, overrides: list[str], cntk_weights: bool
     imported = import_config(source, target, overrides, cntk_weights=cntk_weights)
     for remark in imported.remarks:
         print(remark, file=sys.stderr)
-    count = len(imported.arrays)
-    arrays = (
-        f" and {count} array{'s' * (count > 1)} in {target.with_suffix('.weights')}/"
-        if count
-        else ""
-    )
+    count, folder = len(imported.arrays), target.with_suffix(".weights")
+    arrays = f" and {counted(count, 'array')} in {folder}/" if count else ""
     needed = "".join(f" vars.{name}=..." for name in imported.missing)
     print(f"Wrote {target}{arrays}. Next: expctl check {target}{needed}")

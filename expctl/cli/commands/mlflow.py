@@ -7,6 +7,7 @@ from expctl.cli.arguments import MlflowArguments
 from expctl.cli.stored_runs import Selection, runs_under
 from expctl.core.errors import Refusal
 from expctl.core.progress import bar
+from expctl.core.wording import counted
 from expctl.runs.records.trials import sweep_of, trial_statuses
 from expctl.runs.tracking.live import TRACKING_URI, require_mlflow
 from expctl.runs.tracking.server import Server
@@ -36,5 +37,5 @@ def main(arguments: MlflowArguments) -> int:
             sent += was_behind
             advance(1)
     current = f"; {len(runs) - sent:,} up to date already" if sent < len(runs) else ""
-    print(f"Sent {sent:,} run{'s' * (sent != 1)}{current}.")
+    print(f"Sent {counted(sent, 'run')}{current}.")
     return 0

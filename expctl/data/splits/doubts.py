@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from expctl.core.errors import Problem
+from expctl.core.wording import counted
 from expctl.data.options import ReaderOptions
 from expctl.data.splits.facts import Labels
 from expctl.data.splits.split import Division
@@ -54,8 +55,8 @@ def _rare_classes(division: Division, classes: Labels) -> Iterator[Problem]:
         lacking["the test of some folds"] = lacking.pop("test") | (spread < folds)
     rare = np.flatnonzero(np.any(list(lacking.values()), axis=0))
     for code in rare[np.argsort(classes.sizes[rare], kind="stable")][:_NAMED]:
-        found = _counted(classes.sizes[code], "record")
-        found += f" in {_counted(spread[code], 'group')}" if groups else ""
+        found = counted(classes.sizes[code], "record")
+        found += f" in {counted(spread[code], 'group')}" if groups else ""
         absent = " or in ".join(name for name, lacks in lacking.items() if lacks[code])
         message = f"the class {classes.name(code)!r} has only {found}, and none is in {absent}"
         yield Problem("reader.split.stratify", message)
@@ -89,7 +90,3 @@ def _left_out(division: Division) -> Iterator[Problem]:
         message = f"they reach into the period of a later data set than that of their {what}"
         message += ", or lie in the gap" * bool(keys.gap)
         yield Problem("reader.split.time", f"{count:,} records are left out: {message}")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * bool(count != 1)}"

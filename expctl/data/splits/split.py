@@ -10,6 +10,7 @@ import numpy as np
 from expctl.core.errors import Refusal
 from expctl.core.lineage import TrainedOn
 from expctl.core.streams import VALIDATION, Array
+from expctl.core.wording import counted
 from expctl.data.splits import drawn, groups, timeline
 from expctl.data.splits.facts import Facts, Labels
 from expctl.data.splits.naming import named_data_sets, named_folds
@@ -125,7 +126,7 @@ def _need_groups(facts: Facts, found: Labels, needed: int, part: str) -> None:
         largest = int(found.sizes.argmax())
         raise Refusal.of(
             "reader.split.group",
-            f"{facts.path} has {len(found):,} group{'s' * (len(found) > 1)}, too few to give each "
+            f"{facts.path} has {counted(len(found), 'group')}, too few to give each "
             f"{part} one; the largest, {found.name(largest)!r}, has {found.sizes[largest]:,} of "
             f"its {len(found.codes):,} records",
         )

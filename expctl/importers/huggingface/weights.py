@@ -9,6 +9,7 @@ import numpy as np
 from expctl.core.errors import ExpctlError
 from expctl.core.foreign_tensors import foreign_tensors, from_torch
 from expctl.core.streams import Array
+from expctl.core.wording import first_few
 from expctl.graph.graph import Graph
 from expctl.importers.huggingface.blueprint import Blueprint
 
@@ -46,11 +47,13 @@ def read_weights(
             raise ExpctlError(f"{stored} is {list(value.shape)}, which does not fit config.json")
         tensors[node.name] = np.ascontiguousarray(turned, np.float32).reshape(node.known_shape)
     if missing := [name for name, node in wanted.items() if node.name not in tensors]:
-        raise ExpctlError(f"the weights lack {_some(missing)}, which config.json calls for")
+        raise ExpctlError(f"the weights lack {first_few(missing, 1)}, which config.json calls for")
     if headless and prefixed:
         unknown = [name for name in unknown if name.startswith(blueprint.prefix)]
     if unknown:
-        raise ExpctlError(f"the weights hold {_some(unknown)}, for which config.json has no place")
+        raise ExpctlError(
+            f"the weights hold {first_few(unknown, 1)}, for which config.json has no place"
+        )
     return tensors
 
 
@@ -64,7 +67,3 @@ def _theirs(name: str, places: Mapping[str, str]) -> str:
         owner, number, inner = layer.split(".")
         module = places[f"{owner}.*.{inner}"].replace("*", number)
     return f"{module}.{_PARTS.get(part, part)}"
-
-
-def _some(names: Sequence[str]) -> str:
-    return names[0] + f" and {len(names) - 1} more" * (len(names) > 1)

@@ -12,6 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from expctl.core.wording import counted
 from expctl.runs.records.inputs import path_hash
 
 PACKAGES = ("expctl", "tensorflow", "numpy", "hydra-core", "pyarrow", "pillow", "mpi4py")
@@ -52,7 +53,7 @@ def platform_lines(platform: Mapping[str, Any]) -> list[str]:
     if "threads" in hardware:
         device = "the CPU" if hardware.get("gpu") is None else f"GPU {hardware['gpu']}"
         threads = hardware["threads"]
-        used.append(f"computing on {device} with {threads} thread{'s' * (threads != 1)}")
+        used.append(f"computing on {device} with {counted(threads, 'thread')}")
     used += [f"{ranks} ranks"] if ranks > 1 else []
     return [software, "; ".join(used), *map(_gpu_line, hardware.get("gpus", ()))]
 
