@@ -17,7 +17,7 @@ from expctl.actions.context.scoring import ScoringAction
 from expctl.core.errors import ExpctlError
 from expctl.core.options import OneOrMore
 from expctl.graph.analysis.directions import undirected
-from expctl.graph.traits import Direction
+from expctl.metrics.base import Direction
 from expctl.training.checkpoints.model_files import epoch_path, saved_epochs
 
 logger = logging.getLogger(__name__)

@@ -28,7 +28,7 @@ from expctl.evaluation.generation.task import Task
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.graph.stepping import predicted_tokens
-from expctl.graph.traits import Direction
+from expctl.metrics.base import Direction
 
 log = logging.getLogger(__name__)
 

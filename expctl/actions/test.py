@@ -20,7 +20,7 @@ from expctl.evaluation.details import records_hash, storable
 from expctl.evaluation.diagnosis import Diagnosis
 from expctl.evaluation.scores import Scores
 from expctl.graph.graph import Graph
-from expctl.graph.traits import Direction
+from expctl.metrics.base import Direction
 from expctl.runs.monitor import Result
 
 

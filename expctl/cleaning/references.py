@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from expctl.core.errors import ExpctlError
-from expctl.runs.records.folder import read_record
+from expctl.core.files import YAML_SUFFIXES
+from expctl.runs.records.folder import CONFIG, read_record
 from expctl.runs.records.history import runs_in
 from expctl.runs.records.stored import StoredRun, is_run, origins
-from expctl.runs.records.trials import SWEEP, sweep_of
+from expctl.runs.records.trials import SWEEP, is_sweep, sweep_of
 from expctl.training.checkpoints.model_files import checkpoint_folder, saved_epochs
 
 _BESIDE = 2
@@ -62,9 +63,9 @@ class References:
             if os.path.islink(path := os.path.join(folder, name)):  # noqa: PTH114, PTH118
                 target = Path(os.path.realpath(path))
                 self._users[target].add(Path(path))
-                if is_run(target) or (target / SWEEP).is_file():
+                if is_run(target) or is_sweep(target):
                     self._search_once(target)
-            if name.endswith((".yaml", ".yml")) and not (holds_run and name == "config.yaml"):
+            if name.endswith(YAML_SUFFIXES) and not (holds_run and name == CONFIG):
                 self._read_experiment(Path(path))
 
     def _search_once(self, folder: Path) -> None:

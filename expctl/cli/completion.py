@@ -14,11 +14,11 @@ from expctl.cli.flags import Argument, Operand
 from expctl.cli.shells import SCRIPTS, for_bash, split_line
 from expctl.config import tree
 from expctl.config.compose import Composer
-from expctl.config.hydra.sources import SUFFIXES
 from expctl.config.key_docs import choices
 from expctl.config.schema import Block, Experiment, is_options, kinds_at
 from expctl.config.tree import Config, KeyPath
 from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.files import YAML_SUFFIXES
 from expctl.graph.functions import function_names
 from expctl.runs.records.folder import CONFIG
 
@@ -63,7 +63,7 @@ def _candidates(before: list[str], word: str) -> Iterator[str]:
 def _operands(argument: Argument, typed: list[str], word: str) -> Iterator[str]:
     match argument.form:
         case Operand(completes="experiment"):
-            files = [name for name in typed if name.endswith(SUFFIXES) and "=" not in name]
+            files = [name for name in typed if name.endswith(YAML_SUFFIXES) and "=" not in name]
             yield from () if files or "=" in word else _files(word)
             yield from _overrides(files[0] if files else None, word)
         case Operand(completes="keys of a run"):
@@ -88,7 +88,7 @@ def _files(word: str) -> Iterator[str]:
         for entry in Path(folder).expanduser().iterdir():
             if entry.is_dir() and not entry.name.startswith((".", "_")):
                 yield f"{folder}{entry.name}/"
-            elif entry.suffix in (".yaml", ".yml"):
+            elif entry.suffix in YAML_SUFFIXES:
                 yield folder + entry.name
 
 

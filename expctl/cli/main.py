@@ -12,6 +12,7 @@ from contextlib import suppress
 from expctl.cli.arguments import SUBCOMMANDS, split_subcommand
 from expctl.cli.flags import Arguments, WithPlugins
 from expctl.core.errors import ExpctlError, Problem, Refusal
+from expctl.core.files import YAML_SUFFIXES
 from expctl.core.memory import explained_memory_limit
 from expctl.core.plugins import naming_plugins, plugin_hashes
 from expctl.core.signals import Interrupted
@@ -115,7 +116,7 @@ def _subject(words: list[str]) -> str:
     """What a refusal is said to be about; nothing where no experiment is at fault."""
     if words[:1] in (["import"], ["init"]) or {"-h", "--help"} & {*words}:
         return ""
-    files = (word for word in words if word.lower().endswith((".yaml", ".yml")) and "=" not in word)
+    files = (word for word in words if word.lower().endswith(YAML_SUFFIXES) and "=" not in word)
     return next(files, "The experiment" if words[:1] == ["check"] or not _is_tool(words) else "")
 
 

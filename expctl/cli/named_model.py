@@ -6,7 +6,8 @@ from pathlib import Path
 
 from expctl.cli.stored_runs import named_run
 from expctl.core.errors import Refusal
-from expctl.sweeps.folder import BEST, is_sweep, read_sweep, read_trials
+from expctl.runs.records.trials import is_sweep
+from expctl.sweeps.folder import BEST, read_sweep, read_trials
 from expctl.sweeps.results.findings import Findings
 
 

@@ -7,10 +7,12 @@ from expctl.actions import ACTIONS
 from expctl.cli.arguments import SUBCOMMANDS, ExperimentArguments
 from expctl.config.bundled import BUNDLED
 from expctl.config.compose import Composer
-from expctl.config.hydra.sources import SUFFIXES
 from expctl.config.overrides import is_sweep, parse_value
 from expctl.config.schema import Experiment
 from expctl.core.errors import Refusal, suggestion
+from expctl.core.files import YAML_SUFFIXES
+from expctl.runs.records.folder import RESULTS
+from expctl.runs.records.trials import SWEEP
 
 _CNTK_SUFFIXES = (".cntk", ".config", ".bs", ".ndl")
 _HABITS = {
@@ -57,7 +59,7 @@ def read_request(arguments: ExperimentArguments) -> ExperimentRequest:
 
 def _names_file(word: str) -> bool:
     if "=" in word:
-        return word.lower().endswith((".yaml", ".yml")) and Path(word[:255]).is_file()
+        return word.lower().endswith(YAML_SUFFIXES) and Path(word[:255]).is_file()
     return not word.startswith("~") or word.startswith("~/")
 
 
@@ -75,13 +77,13 @@ def _refuse_wrong_start(word: str) -> None:
     if word in SUBCOMMANDS:
         raise Refusal.of(word, f"a subcommand comes first: expctl {word} ...")
     is_key = word.partition(".")[0] in Experiment.model_fields and not path.exists()
-    if is_key and path.suffix.lower() not in SUFFIXES:
+    if is_key and path.suffix.lower() not in YAML_SUFFIXES:
         raise Refusal.of(word, f"needs a value; write {word}=VALUE, with no spaces")
     if path.suffix.lower() in (".csv", ".tsv", ".conll", ".conllu"):
         raise Refusal.of(word, f"is data; write an experiment for it with: expctl init {word}")
     if not path.suffix and word in ACTIONS:
         raise Refusal.of(word, f"is an action; write command={word}")
-    if (path / "results.json").exists() or (path / "sweep.json").exists():
+    if (path / RESULTS).exists() or (path / SWEEP).exists():
         raise Refusal.of(word, "is a run's folder; use expctl resume, rerun or report")
     if path.is_dir():
         raise Refusal.of(word, f"is a folder; if it holds pictures, begin with: expctl init {word}")
@@ -99,7 +101,7 @@ def _folder(typed: str) -> str:
 def _named_file(name: str | None, folders: list[str]) -> Path | None:
     """The user's own config.yaml wins over the bundled one."""
     places = [*folders, ".", str(BUNDLED)] if name else folders
-    names = [f"{name or 'config'}{suffix}" for suffix in ("", ".yaml", ".yml")]
+    names = [f"{name or 'config'}{suffix}" for suffix in ("", *YAML_SUFFIXES)]
     found = (path for place in places for n in names if (path := Path(place, n)).is_file())
     if (file := next(found, None)) is None and name:
         raise Refusal.of("--config-name", f"there is no {name} in {(*folders, Path.cwd())[0]}")

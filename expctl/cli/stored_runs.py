@@ -10,6 +10,7 @@ from expctl.core.errors import ExpctlError, Refusal
 from expctl.runs.compare.listing import Condition, check_keys, row_of
 from expctl.runs.display.summary import Grid
 from expctl.runs.records.stored import StoredRun, open_run, run_folders
+from expctl.runs.records.trials import is_sweep
 
 if TYPE_CHECKING:
     from expctl.runs.report.run_set import RunSet
@@ -65,7 +66,7 @@ def runs_under(roots: Iterable[str]) -> list[StoredRun]:
 
 def report_of(folder: Path) -> "StoredRun | RunSet":
     """What the report in the folder of a run or a sweep is of."""
-    from expctl.sweeps.folder import is_sweep, read_sweep, read_trials
+    from expctl.sweeps.folder import read_sweep, read_trials
     from expctl.sweeps.results.findings import Findings
     from expctl.sweeps.results.report import sweep_report
 

@@ -18,7 +18,7 @@ from expctl.config import tree
 from expctl.config.bundled import BUNDLED
 from expctl.config.hydra.groups import SelectedFiles, select
 from expctl.config.hydra.keys import hydra_group_problems, hydra_problems
-from expctl.config.hydra.sources import SUFFIXES, Repository
+from expctl.config.hydra.sources import Repository
 from expctl.config.interpolation import freeze, settle
 from expctl.config.literals import interpreted
 from expctl.config.merge import merged
@@ -26,6 +26,7 @@ from expctl.config.overrides import Override, apply_overrides, parse_override
 from expctl.config.schema import SECTIONS, Experiment
 from expctl.config.tree import Config
 from expctl.core.errors import Problem, Refusal, suggestion
+from expctl.core.files import YAML_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Composer:
         self.file = BUNDLED / "config.yaml" if file is None else Path(file).expanduser()
         if not self.file.is_file():
             raise Refusal.of(str(file), f"there is no such file{_similar_file(self.file)}")
-        if self.file.suffix.lower() not in SUFFIXES:
+        if self.file.suffix.lower() not in YAML_SUFFIXES:
             raise Refusal.of(str(file), "an experiment file's name ends in .yaml")
         self.config_dir = config_dir_of(file)
         self.repository = Repository([str(self.config_dir), *folders, str(BUNDLED)])

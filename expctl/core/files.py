@@ -10,6 +10,8 @@ from pathlib import Path
 
 from expctl.core.errors import ExpctlError
 
+YAML_SUFFIXES = (".yaml", ".yml")
+
 
 def is_special(path: Path) -> bool:
     """Whether it is a pipe or a device, which a file must not replace. /dev/stdout always is."""

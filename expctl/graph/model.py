@@ -22,7 +22,7 @@ from expctl.core.tensor_files import (
 from expctl.graph.functions import Misuse, find_op
 from expctl.graph.graph import Graph
 from expctl.graph.node import Node
-from expctl.graph.traits import Direction
+from expctl.metrics.base import Direction
 
 FORMAT = 2
 _KIND, _SHARED_KIND = "model", "file of frozen weights"

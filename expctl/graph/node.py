@@ -8,7 +8,7 @@ from typing import Any
 from expctl.core.streams import Shape
 from expctl.graph.functions import RECORD, Op, Operand, find_op
 from expctl.graph.initializers import Initializer
-from expctl.graph.traits import Direction
+from expctl.metrics.base import Direction
 
 
 @dataclass(frozen=True)

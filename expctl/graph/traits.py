@@ -6,10 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from expctl.core.streams import Shape
-from expctl.metrics.base import Metric
-
-Direction = Literal["lower", "higher"]
-"""Which values of a score are the better ones."""
+from expctl.metrics.base import Direction, Metric
 
 Bounds = tuple[float, float]
 """The least and the most that a value can be."""

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from expctl.actions import ALIASES
-from expctl.config.hydra.sources import SUFFIXES
 from expctl.config.merge import merged
 from expctl.config.schema import Experiment
 from expctl.config.tree import Config, KeyPath
 from expctl.config.validation import validate
 from expctl.core.errors import ExpctlError
+from expctl.core.files import YAML_SUFFIXES
 from expctl.data.options import ReaderOptions
 from expctl.data.source import Source
 
@@ -59,7 +59,7 @@ def named_inputs(config: Config, config_dir: str | Path) -> Iterator[Input]:
                     yield Input(key, name, "values")
         elif _is_input_key(path, config):
             yield Input(key, os.path.expanduser(text), kind_of(key))  # noqa: PTH111
-    for suffix in SUFFIXES:
+    for suffix in YAML_SUFFIXES:
         for file in Path(config_dir).glob(f"*{suffix}"):
             yield Input("an experiment", str(file), "experiment")
 

@@ -6,7 +6,7 @@ from expctl.actions.context.best import directions_for
 from expctl.core.errors import Problem, suggestion
 from expctl.core.streams import VALIDATION
 from expctl.graph.graph import Graph
-from expctl.graph.traits import Direction
+from expctl.metrics.base import Direction
 from expctl.plan.outlines import Outline
 
 _SCORING = ("test", "cv")

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from expctl.actions.base import Command
-from expctl.config.hydra.sources import SUFFIXES
 from expctl.config.tree import Config
 from expctl.core.errors import Problem
+from expctl.core.files import YAML_SUFFIXES
 from expctl.core.settings import Settings
 from expctl.plan.inputs import Input, files_in, kind_of, listed_inputs, named_inputs
 from expctl.runs.display.log import stderr_path
@@ -113,7 +113,7 @@ class Overwrites:
             for path in _replaced_files(output):
                 if identity := _identity(path):
                     at_stake[identity].append(replace(output, path=path))
-                    if output.field != "run_dir" and Path(path).resolve().suffix in SUFFIXES:
+                    if output.field != "run_dir" and Path(path).resolve().suffix in YAML_SUFFIXES:
                         yield _overwrites(output, Input("an experiment", path, "experiment"))
         if not at_stake:
             return

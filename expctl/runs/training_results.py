@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from expctl.graph.traits import Direction
+from expctl.metrics.base import Direction
 
 
 @dataclass(frozen=True)

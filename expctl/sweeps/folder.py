@@ -16,12 +16,11 @@ from expctl.runs.records.folder import REPORT, read_record, to_json, write_recor
 from expctl.runs.records.history import archive
 from expctl.runs.records.results import flatten
 from expctl.runs.records.stored import is_run
-from expctl.runs.records.trials import JOURNAL
+from expctl.runs.records.trials import JOURNAL, SWEEP, is_sweep
+from expctl.runs.records.trials import SUMMARY as SUMMARY
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import Trial, own_run, scored
 
-SWEEP = "sweep.json"
-SUMMARY = "summary.json"
 TABLE = "summary.csv"
 BEST = "best.yaml"
 MARKDOWN = "summary.md"
@@ -31,10 +30,6 @@ OWN_FILES = (SWEEP, JOURNAL, SUMMARY, TABLE, MARKDOWN, LATEX, BEST, OUT_OF_FOLD,
 
 _MAY_CHANGE = ("workers", "launcher", "run_dir", "new_seed")
 _OPTIONS_THAT_MAY_CHANGE = ("trials", "workers", "fail_fast", "confirm")
-
-
-def is_sweep(folder: str | Path) -> bool:
-    return Path(folder, SWEEP).is_file()
 
 
 def read_sweep(folder: Path) -> Sweep:

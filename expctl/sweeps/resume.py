@@ -11,8 +11,9 @@ from expctl.replay.origin import near
 from expctl.replay.plugins import require_plugins
 from expctl.runs.records.folder import is_live, locked, read_record, write_record
 from expctl.runs.records.stored import origins
+from expctl.runs.records.trials import SWEEP
 from expctl.sweeps.checks import fresh_plan
-from expctl.sweeps.folder import SWEEP, read_sweep, read_trials
+from expctl.sweeps.folder import read_sweep, read_trials
 from expctl.sweeps.run import make_workers, run_trials
 from expctl.sweeps.space import Values
 from expctl.sweeps.sweep import Sweep

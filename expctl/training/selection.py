@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from expctl.core.errors import Problem
 from expctl.graph.analysis.directions import directions, undirected
 from expctl.graph.graph import Graph
-from expctl.graph.traits import Direction
+from expctl.metrics.base import Direction
 from expctl.runs.training_results import EpochResult
 from expctl.training.options import EarlyStopping, SgdOptions
 from expctl.training.state import Best, Progress, TrainingState

@@ -6,7 +6,7 @@ from expctl.actions.context.command import CommandSpec
 from expctl.core.errors import ExpctlError
 from expctl.graph.analysis.directions import declared, undirected
 from expctl.graph.graph import Graph
-from expctl.graph.traits import Direction
+from expctl.metrics.base import Direction
 from expctl.runs.monitor import Result
 from expctl.runs.records.results import scored_rows
 from expctl.training.selection import directions_in

@@ -16,7 +16,7 @@ from expctl.runs.compare.models import circumstances, compare_models
 from expctl.runs.compare.table import ScoreTable
 from expctl.runs.display.summary import Grid, duration, setting
 from expctl.runs.records.stored import MODEL_SUFFIX, StoredRun
-from expctl.sweeps.folder import is_sweep
+from expctl.runs.records.trials import is_sweep
 
 
 def main(arguments: CompareArguments) -> int:

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from expctl.cli.arguments import ImportArguments
 from expctl.core.errors import ExpctlError, Refusal
-from expctl.core.files import write_file
+from expctl.core.files import YAML_SUFFIXES, write_file
 from expctl.core.foreign_tensors import ONLY_VALUES, foreign_kind
 from expctl.core.wording import counted
 
 _CONFIG_SUFFIXES = (".cntk", ".config", ".cfg", ".conf")
-_YAML_SUFFIXES = (".yaml", ".yml")
 
 
 def main(arguments: ImportArguments) -> int:
@@ -30,7 +29,7 @@ def _pretrained(arguments: ImportArguments) -> None:
         raise Refusal.of(source, "name=value and --cntk-weights are for CNTK's configs")
     name = Path(source.removeprefix("hf:").partition("@")[0]).resolve().name
     target = arguments.output or Path(f"{name}.yaml")
-    if target.suffix not in _YAML_SUFFIXES:
+    if target.suffix not in YAML_SUFFIXES:
         raise Refusal.of(str(target), "an experiment's name ends in .yaml")
     weights = target.with_suffix(".safetensors")
     for path in (target, weights, tokenizer_path(weights)):
@@ -69,12 +68,12 @@ def _cntk(arguments: ImportArguments) -> None:
         raise Refusal.of(str(source), found)
     output = arguments.output
     is_config = source.suffix.lower() in _CONFIG_SUFFIXES or (
-        output and output.suffix in _YAML_SUFFIXES
+        output and output.suffix in YAML_SUFFIXES
     )
     target = output or Path(source.stem + (".yaml" if is_config else ".safetensors"))
     if target.exists() and (target.samefile(source) or not output):
         raise Refusal.of(str(target), "exists; name the file to write with -o")
-    suffixes = _YAML_SUFFIXES if is_config else (".safetensors",)
+    suffixes = YAML_SUFFIXES if is_config else (".safetensors",)
     if target.is_file() and target.resolve().suffix not in suffixes:
         message = f"is no {suffixes[0]} file, and this would overwrite it; name another with -o"
         raise Refusal.of(str(target), message)
@@ -101,7 +100,7 @@ def _cntk(arguments: ImportArguments) -> None:
 def _config(source: Path, target: Path, overrides: list[str], cntk_weights: bool) -> None:
     from expctl.importers.cntk.configs import import_config
 
-    if target.suffix not in _YAML_SUFFIXES:
+    if target.suffix not in YAML_SUFFIXES:
         raise Refusal.of(str(target), "an experiment's name ends in .yaml")
     imported = import_config(source, target, overrides, cntk_weights=cntk_weights)
     for remark in imported.remarks:

@@ -7,7 +7,7 @@ from pathlib import Path
 from expctl.cli.arguments import InitArguments
 from expctl.config.bundled import BUNDLED_DATA
 from expctl.core.errors import ExpctlError, NeedsReaderKey, Refusal
-from expctl.core.files import write_file
+from expctl.core.files import YAML_SUFFIXES, write_file
 from expctl.starters.dry_read import DryRead
 from expctl.starters.kinds import starter_for
 from expctl.starters.pretrained.base import base_files
@@ -15,7 +15,7 @@ from expctl.starters.request import READER_KEYS, ReaderKeys, StarterRequest
 
 
 def main(arguments: InitArguments) -> int:
-    if (arguments.data or "").endswith((".yaml", ".yml")) and not arguments.output:
+    if (arguments.data or "").endswith(YAML_SUFFIXES) and not arguments.output:
         arguments = replace(arguments, data=None, output=arguments.data)
     data, output = _paths(arguments)
     try:
@@ -42,7 +42,7 @@ def _paths(arguments: InitArguments) -> tuple[Path, Path]:
     output = Path(arguments.output or default).expanduser()
     if not data.exists():
         raise Refusal.of(str(data), "there is no such file or folder")
-    if output.suffix not in (".yaml", ".yml"):
+    if output.suffix not in YAML_SUFFIXES:
         raise Refusal.of(str(output), "an experiment file's name ends in .yaml")
     for path in (output, *(base_files(output) if arguments.base else ())):
         if path.exists() and not arguments.force:

@@ -6,9 +6,9 @@ from expctl.cli.arguments import ReportArguments
 from expctl.cli.stored_runs import named_run, report_of, runs_under
 from expctl.core.errors import Refusal
 from expctl.runs.records.folder import REPORT
+from expctl.runs.records.trials import is_sweep
 from expctl.runs.report.run_set import RunSet
 from expctl.runs.report.writing import write_report
-from expctl.sweeps.folder import is_sweep
 
 
 def main(arguments: ReportArguments) -> int:

@@ -9,7 +9,7 @@ from expctl.core.errors import Refusal
 from expctl.runs.records.history import brought_back, displaced_training
 from expctl.runs.records.notes import noted
 from expctl.runs.records.stored import StoredRun
-from expctl.sweeps.folder import is_sweep
+from expctl.runs.records.trials import is_sweep
 
 
 def main(arguments: ResumeArguments) -> int:

@@ -8,13 +8,13 @@ from expctl.cli.stored_runs import named_run, report_of
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.runs.records.folder import REPORT, is_live
 from expctl.runs.records.notes import Notes, change_notes, own_notes, parse_tags, read_notes
-from expctl.runs.records.trials import SWEEP, sweep_of
+from expctl.runs.records.trials import is_sweep, sweep_of
 from expctl.runs.report.writing import write_report
 
 
 def main(arguments: TagArguments) -> int:
     folder = Path(arguments.folder).expanduser()
-    if not (folder / SWEEP).is_file():
+    if not is_sweep(folder):
         named_run(folder)
     for word in arguments.tags:
         if "/" in word and Path(word[:255]).is_dir():

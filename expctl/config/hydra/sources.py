@@ -20,8 +20,8 @@ from expctl.config import tree
 from expctl.config.tree import Config
 from expctl.config.yaml_files import parse_layer, read_text
 from expctl.core.errors import Refusal
+from expctl.core.files import YAML_SUFFIXES
 
-SUFFIXES = (".yaml", ".yml")
 MAX_INCLUDES = 1_000
 _COMMENTS = re.compile(r"(?:[ \t]*(?:#.*|---[ \t]*)?\n)*(?:#.*)?")
 _PACKAGE = re.compile(r"^\s*#\s*@package\s+(\S+)", re.MULTILINE)
@@ -42,8 +42,8 @@ class FolderSource(ConfigSource):
         return "folder"
 
     def _file(self, config_path: str) -> Path | None:
-        names = [config_path + suffix for suffix in SUFFIXES]
-        if config_path.lower().endswith(SUFFIXES):
+        names = [config_path + suffix for suffix in YAML_SUFFIXES]
+        if config_path.lower().endswith(YAML_SUFFIXES):
             names.insert(0, config_path)
         return next((path for name in names if (path := Path(self.path, name)).is_file()), None)
 
@@ -75,7 +75,7 @@ class FolderSource(ConfigSource):
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
         entries = [e for e in Path(self.path, config_path).iterdir() if e.name[0] not in "._"]
         groups = [entry.name for entry in entries if entry.is_dir()]
-        configs = [entry.stem for entry in entries if entry.suffix in SUFFIXES]
+        configs = [entry.stem for entry in entries if entry.suffix in YAML_SUFFIXES]
         kinds = {ObjectType.GROUP: groups, ObjectType.CONFIG: configs, None: groups + configs}
         return sorted(kinds[results_filter])
 

@@ -1,10 +1,11 @@
 """Parsing on several cores. NumPy, pyarrow and Pillow work outside Python's lock."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+from expctl.core.cores import usable_cores
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -14,8 +15,7 @@ _MOST_THREADS = 8
 
 def in_threads(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
     """`map`, in order, and never more than a few items ahead."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, _MOST_THREADS)
+    threads = min(len(usable_cores()), _MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[U]] = deque()
         for item in items:

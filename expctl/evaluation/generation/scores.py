@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from expctl.graph.traits import Direction
+from expctl.metrics.base import Direction
 
 Tokens = Sequence[int]
 

@@ -16,7 +16,8 @@ from expctl.graph.graph import Graph
 from expctl.graph.node import Node
 from expctl.graph.ops import elementwise as ops
 from expctl.graph.options import NetworkOptions
-from expctl.graph.traits import NOT_NEGATIVE, UNBOUNDED, Bounds, Direction
+from expctl.graph.traits import NOT_NEGATIVE, UNBOUNDED, Bounds
+from expctl.metrics.base import Direction
 
 _SIGNS: dict[Direction | None, int] = {"higher": 1, "lower": -1, None: 0}
 

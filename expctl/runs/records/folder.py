@@ -27,10 +27,10 @@ LOCK = ".lock"
 FORMAT = 2
 
 
-def new_folder(name: str, parent: str | Path = "outputs") -> Path:
-    """A path under `<parent>/<name>/` that no other run has. It sorts by time and is not made."""
+def new_folder(name: str) -> Path:
+    """A path under `outputs/<name>/` that no other run has. It sorts by time and is not made."""
     safe_name = re.sub(r"[^\w.+-]+", "_", name)[:60].strip("._") or "experiment"
-    return Path(parent, safe_name, f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
+    return Path("outputs", safe_name, f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
 
 
 def portable(path: str | Path, folder: Path) -> str:

@@ -10,10 +10,14 @@ JOURNAL = "trials.jsonl"
 """In a sweep's folder: a line for each change of a trial's state."""
 
 
+def is_sweep(folder: str | Path) -> bool:
+    return Path(folder, SWEEP).is_file()
+
+
 def sweep_of(folder: Path) -> Path | None:
     """The sweep of which a folder is a trial."""
     real = folder.resolve()
-    return real.parent if real.name.isdecimal() and (real.parent / SWEEP).is_file() else None
+    return real.parent if real.name.isdecimal() and is_sweep(real.parent) else None
 
 
 def trial_statuses(sweep: Path) -> dict[str, str]:

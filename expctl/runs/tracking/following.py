@@ -16,7 +16,7 @@ from expctl.core.signals import STOP_SIGNALS
 from expctl.runs.records.folder import METRICS, RESULTS
 from expctl.runs.records.notes import NOTES
 from expctl.runs.records.stored import StoredRun, is_run, open_run
-from expctl.runs.records.trials import SWEEP, trial_statuses
+from expctl.runs.records.trials import is_sweep, trial_statuses
 from expctl.runs.tracking.live import TRACKING_URI, start_mark
 from expctl.runs.tracking.server import Server
 from expctl.runs.tracking.snapshot import run_snapshot, sweep_snapshot
@@ -36,7 +36,7 @@ class Follower:
 
     def look(self, *, last: bool) -> None:
         folder = self._folder
-        if (folder / SWEEP).is_file():
+        if is_sweep(folder):
             parent, _ = self._server.send(sweep_snapshot(folder))
             for name, status in trial_statuses(folder).items():
                 if status != "waiting":

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from expctl.graph.symbols import MAX_NODES
 from expctl.importers.cntk.network import operations
 from expctl.importers.cntk.network.tensors import made_by
 from expctl.importers.cntk.network.terms import Node, Unsupported
-
-MAX_NODES = 50_000
 
 
 def walk(roots: Iterable[Node]) -> Iterator[tuple[Node, bool]]:
