@@ -18,8 +18,8 @@ from expctl.config.compose import compose, config_dir_of
 from expctl.config.hydra.context import keeping_hydra_version
 from expctl.config.overrides import Override
 from expctl.config.tree import copied
-from expctl.config.validation import validate
-from expctl.core.errors import ExpctlError, Problem, Refusal
+from expctl.config.validation import validated
+from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.settings import Settings
 from expctl.core.signals import Interrupted
 from expctl.core.streams import Array, Shape
@@ -221,9 +221,7 @@ class Model:
         `data` has the other streams, as `predict` or `predict_records` takes them.
         """
         given = {key: _plain(value) for key, value in {"prompt": prompt, **keys}.items()}
-        options, faults = validate(GenerateOptions, given)
-        if faults or options is None:
-            raise Refusal(Problem(".".join(fault.path), fault.message) for fault in faults)
+        options = validated(GenerateOptions, given)
         task = self._generator.task
         for doubt in task.doubts(options):
             warnings.warn(f"{doubt.key}: {doubt.message}", stacklevel=2)

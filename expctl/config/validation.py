@@ -11,7 +11,7 @@ from expctl.config import tree
 from expctl.config.schema import classes_at
 from expctl.config.tree import ABSENT, KeyPath
 from expctl.config.unknown_keys import COMMA_IN_BRACES, advise
-from expctl.core.errors import suggestion
+from expctl.core.errors import Problem, Refusal, suggestion
 from expctl.core.options import Options
 
 T = TypeVar("T", bound=Options)
@@ -61,6 +61,14 @@ def validate(options: type[T], written: Any, parent: KeyPath = ()) -> tuple[T | 
         if not all([_mend(draft, fault, options, touched) for fault in found]):  # noqa: C419
             break
     return None, faults
+
+
+def validated(options: type[T], written: Any, parent: KeyPath = ()) -> T:
+    """The options, or a `Refusal` with all their faults."""
+    valid, faults = validate(options, written, parent)
+    if faults or valid is None:
+        raise Refusal(Problem(tree.dotted((*parent, *f.path)), f.message) for f in faults)
+    return valid
 
 
 def _mend(draft: Any, fault: Fault, options: type[Options], touched: set[KeyPath]) -> bool:

@@ -11,7 +11,7 @@ from expctl.config.bundled import BUNDLED_DATA
 from expctl.config.interpolation import resolve
 from expctl.config.schema import DEFAULT_MODEL_PATH, SECTIONS
 from expctl.config.tree import Config
-from expctl.config.validation import validate
+from expctl.config.validation import validated
 from expctl.core.errors import Problem, Refusal
 from expctl.core.plugins import naming_plugins
 from expctl.core.settings import Settings
@@ -113,10 +113,7 @@ def choose_run_dir(config: Mapping[str, Any], config_dir: str | Path) -> str:
         raise Refusal([problem])
     given = resolved.get("run_dir")
     if given is not None:
-        settings, faults = validate(Settings, {"run_dir": given})
-        if faults or settings is None:
-            raise Refusal(Problem("run_dir", fault.message) for fault in faults)
-        return str(settings.run_dir)
+        return str(validated(Settings, {"run_dir": given}).run_dir)
     return str(new_folder(str(resolved.get("name"))[:100]))
 
 

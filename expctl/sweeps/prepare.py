@@ -10,8 +10,8 @@ from expctl.config.compose import Composer, Composition
 from expctl.config.interpolation import resolve
 from expctl.config.overrides import Override, is_sweep, parse_override, split_argument
 from expctl.config.sweep_options import SweepOptions
-from expctl.config.validation import validate
-from expctl.core.errors import Problem, Refusal
+from expctl.config.validation import validated
+from expctl.core.errors import Refusal
 from expctl.core.streams import VALIDATION
 from expctl.plan.objective import objectives
 from expctl.plan.plan import Plan, choose_run_dir, known_folders
@@ -66,9 +66,7 @@ def prepare(
 
 def _options(base: Composition, config_dir: Path) -> SweepOptions:
     written = resolve(base.config, known_folders(config_dir))[0].get("sweep")
-    options, faults = validate(SweepOptions, written, ("sweep",))
-    if faults or options is None:
-        raise Refusal(Problem(tree.dotted(("sweep", *f.path)), f.message) for f in faults)
+    options = validated(SweepOptions, written, ("sweep",))
     # Values keep their interpolations, which each trial resolves for itself.
     sources = (tree.at(base.hydra, ("sweeper", "params")), tree.at(base.draft, ("sweep", "params")))
     params = [entry for p in sources if isinstance(p, dict) for entry in declared(p)]

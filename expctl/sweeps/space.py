@@ -23,8 +23,8 @@ from expctl.config.overrides import (
     split_outside_brackets,
 )
 from expctl.config.sweep_options import MAX_TRIALS, Range
-from expctl.config.validation import validate
-from expctl.core.errors import Problem, Refusal
+from expctl.config.validation import validated
+from expctl.core.errors import Refusal
 from expctl.core.options import Options
 from expctl.core.randomness import generator
 
@@ -85,10 +85,7 @@ def read_axis(key: str, written: Any, composer: Composer, seed: int) -> Axis:
     if isinstance(written, str):
         written = _by_grammar(key, written, composer, seed)
     if isinstance(written, Mapping):
-        bounds, faults = validate(Range, written, key_path(key))
-        if faults:
-            raise Refusal(Problem(tree.dotted((key, *f.path)), f.message) for f in faults)
-        return Axis(key=key, range=bounds)
+        return Axis(key=key, range=validated(Range, written, key_path(key)))
     choices = _distinct(written if isinstance(written, list) else [written])
     if not choices:
         raise Refusal.of(key, "has no values to sweep")

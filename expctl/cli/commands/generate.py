@@ -15,9 +15,8 @@ from expctl.cli.arguments import GenerateArguments
 from expctl.cli.named_model import named_model
 from expctl.config.literals import interpreted
 from expctl.config.overrides import parse_override
-from expctl.config.tree import dotted
-from expctl.config.validation import validate
-from expctl.core.errors import Problem, Refusal
+from expctl.config.validation import validated
+from expctl.core.errors import Refusal
 from expctl.core.progress import Show, printable, showing_text
 from expctl.evaluation.generation.generator import Generator
 from expctl.evaluation.generation.options import GenerateOptions
@@ -75,10 +74,7 @@ def _keys(words: Sequence[str]) -> _Keys:
             written[key] = parse_override(short).value
         else:
             raise Refusal.of(word, "is no KEY=VALUE; put the whole prompt in quotes, and first")
-    keys, faults = validate(_Keys, interpreted(written) | prompt)
-    if faults or keys is None:
-        raise Refusal(Problem(dotted(fault.path), fault.message) for fault in faults)
-    return keys
+    return validated(_Keys, interpreted(written) | prompt)
 
 
 @contextmanager

@@ -10,9 +10,8 @@ from expctl.cli.named_model import named_model
 from expctl.config.literals import interpreted
 from expctl.config.merge import merged, nested
 from expctl.config.overrides import parse_override
-from expctl.config.tree import dotted
-from expctl.config.validation import validate
-from expctl.core.errors import Problem, Refusal
+from expctl.config.validation import validated
+from expctl.core.errors import Refusal
 from expctl.data.options import ReaderOptions
 from expctl.data.writers.base import STANDARD_OUTPUT
 from expctl.parallel.communicator import Communicator
@@ -42,7 +41,5 @@ def _reader_changes(words: Sequence[str]) -> dict[str, Any]:
         override = parse_override(word)
         config = merged(config, nested(override.path, override.value))
     changes: dict[str, Any] = interpreted(config)["reader"]
-    _, faults = validate(ReaderOptions, changes, ("reader",))
-    if faults:
-        raise Refusal(Problem(dotted(("reader", *f.path)), f.message) for f in faults)
+    validated(ReaderOptions, changes, ("reader",))
     return changes
