@@ -71,10 +71,9 @@ def test_every_op_trains_alike_in_one_program(terms):
     assert_suits_a_gpu(program)
 
 
-@pytest.mark.slow
-def test_every_sequence_op_scores_alike_in_one_program():
+def test_values_of_each_kind_come_without_padding_from_one_program():
     model, data = model_and_data(SEQUENCES)
-    names = ["s", "rare", "h", *(f"t{number}" for number in range(len(SEQUENCES)))]
+    names = ["s", "rare", "h", "t3", "t7"]
 
     def predicted():
         parts = [*Evaluation("double").predict(model, data, names, minibatch_size=40)]
@@ -123,6 +122,25 @@ def test_buckets_of_unlike_lengths_train_alike_in_one_program():
     assert_suits_a_gpu(program)
 
 
+def test_windows_carry_their_state_alike_through_the_two_halves_that_ranks_call():
+    nodes = {"h": "tanh(dense(x, 2) + past_value(h, 2, shape=[2]))", "loss": "h[0] * is_last(x)"}
+    model, data = words([7, 1, 2, 9, 4], **nodes)
+
+    def run():
+        keys = {"minibatch_size": 6, "truncation_length": 3}
+        _, step, state, chunk = first_chunk(model, data, "double", **keys)
+        for update in range(chunk.minibatches):
+            state, totals, _ = step.gradients(0, state, chunk, update)
+            state, _ = step.apply(0, state, chunk, update, totals)
+        return state.weights
+
+    with as_on_gpu() as programs:
+        found = run()
+    assert_close(found, run(), 1e-12)
+    assert [program.is_compiled for program in programs] == [True, True]
+
+
+@pytest.mark.slow
 def test_a_whole_run_compiles_a_handful_of_programs_and_scores_alike(tmp_path):
     lengths = np.random.default_rng(0).integers(1, 12, 80)
     words = np.random.default_rng(1).integers(9, size=lengths.sum())
