@@ -3,12 +3,15 @@
 import io
 import json
 import zipfile
+from unittest import mock
 
 import numpy as np
 import pytest
+import tokenizers
 
 from expctl.core.errors import ExpctlError
 from expctl.core.foreign_tensors import foreign_shapes
+from expctl.data.encoders.tokens.pretrained import Pretrained
 from tests.fuzz import parsers
 
 
@@ -57,3 +60,11 @@ def test_a_tokenizer_whose_numbers_do_not_fit(vocabulary, opening, says):
     for padding in ("", " "):  # With and without a stream of next tokens.
         with pytest.raises(ExpctlError, match=says):
             parsers.read_tokenizer((definition + padding).encode())
+
+
+def test_a_tokenizers_numbers_are_checked_before_the_library_makes_its_tables(monkeypatch):
+    monkeypatch.setattr("tokenizers.Tokenizer", mock.Mock())
+    model = {"type": "BPE", "vocab": {"a": 0, "aa": 2**31}, "merges": [["a", "a"]]}
+    with pytest.raises(ExpctlError, match="up to 2147483648"):
+        Pretrained(json.dumps({"version": "1.0", "model": model}))
+    tokenizers.Tokenizer.from_str.return_value.compile.assert_not_called()

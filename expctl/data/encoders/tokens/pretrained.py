@@ -1,5 +1,6 @@
 """The tokenizers of pretrained models, which the `tokenizers` library runs."""
 
+import json
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
@@ -24,12 +25,12 @@ class Pretrained(Tokenizer):
         require("tokenizers", "text", "a pretrained tokenizer")
         import tokenizers
 
-        self._own = tokenizers.Tokenizer.from_str(definition).compile()
+        parsed = tokenizers.Tokenizer.from_str(definition)
+        _check_numbers(definition)
+        self._own = parsed.compile()
         self._tokens = {number: token for token, number in self._own.get_vocab().items()}
         if not self._tokens:
             raise MalformedData(f"the {_FILE} has no tokens")
-        if (last := max(self._tokens)) >= len(self._tokens) + _MOST_UNUSED:
-            raise MalformedData(f"the {_FILE} numbers its {len(self._tokens)} tokens up to {last}")
         self.blank = self._first_of([*_UNKNOWN, *_ENDS]) or 0
 
     def _first_of(self, tokens: Sequence[str]) -> int | None:
@@ -92,6 +93,16 @@ class Pretrained(Tokenizer):
 
     def decode(self, numbers: Sequence[int]) -> str:
         return self._own.decode(list(numbers), skip_special_tokens=False)
+
+
+def _check_numbers(definition: str) -> None:
+    """The library makes a table up to the highest number, and ends the process if it cannot."""
+    parts = json.loads(definition)
+    vocabulary = parts["model"]["vocab"]
+    numbers = [*vocabulary.values()] if isinstance(vocabulary, dict) else [*range(len(vocabulary))]
+    numbers += [token["id"] for token in parts.get("added_tokens") or ()]
+    if (last := max(numbers, default=0)) >= len(numbers) + _MOST_UNUSED:
+        raise MalformedData(f"the {_FILE} numbers its {len(numbers)} tokens up to {last}")
 
 
 compiled = lru_cache(4)(Pretrained)
