@@ -7,7 +7,6 @@ import numpy as np
 from expctl.backends.tf.devices import cpu_threads, on_gpu
 from expctl.backends.tf.feeds import Feed, axis_lengths
 from expctl.backends.tf.frame import has_lowering, is_built_in
-from expctl.backends.tf.ops.fused import memory
 from expctl.data.dataset import DataSet
 from expctl.graph.node import Node
 
@@ -41,7 +40,7 @@ def _gains_from_fusion(nodes: Collection[Node]) -> bool:
     """A small transformer does, on one thread. XLA makes less of a second one than shards do."""
     return (
         cpu_threads() == 1
-        and any(node.is_a(memory) for node in nodes)
+        and any(x.definition.pairs_steps and not x.definition.direction for x in nodes)
         and not any(node.is_delay for node in nodes)
         and sum(node.size for node in nodes if node.is_parameter) in _FUSED_WEIGHTS
     )

@@ -6,7 +6,7 @@ memory = backend_op("memory")
 """A whole sequence as one value of its record."""
 memory_length = backend_op("memory_length")
 """The number of steps in a record's `memory`."""
-attend_dropping = backend_op("attend_dropping", random=True)
+attend_dropping = backend_op("attend_dropping", random=True, pairs_steps=True)
 """`attend` with dropout, which alone needs a key."""
 split = backend_op("split")
 """One of some slices that share a vector between them."""
