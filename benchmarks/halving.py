@@ -3,6 +3,8 @@
 Each task has 36 combinations of 27 epochs. The full grid trains them all with every seed, and its
 best is the one with the lowest mean. Halving then runs once for each seed, knowing only that seed.
 Its choice is judged by that combination's mean in the full grid, so that luck does not count.
+So is the choice of a full grid that knows only that seed. Seed noise is the standard deviation
+between seeds, pooled over the five best combinations.
 
 The sweeps stay in FOLDER, and a second call trains only what is missing. Needs scikit-learn.
 """
@@ -21,7 +23,7 @@ from expctl.sweeps.prepare import prepare
 from expctl.sweeps.run import run_trials
 from expctl.sweeps.workers.task import run_trial
 
-SEEDS = range(1, 6)
+SEEDS = range(1, 5)
 COMMON = ["command=train", "cpu_threads=1", "sweep.workers=1", "sgd.max_epochs=27"]
 DIABETES = """\
 defaults:
@@ -48,15 +50,15 @@ TASKS = {
         "sgd.learning_rate.epochs=27 sgd.learning_rate.final=0 "
         "sgd.learning_rate.peak=0.01,0.1,1,3 network.vars.hidden=8,32,128 sgd.l2=0,0.001,0.03",
     ),
+    "diabetes": (
+        "diabetes.yaml",
+        "sgd.learning_rate=0.0003,0.003,0.03,0.3 network.vars.hidden=4,16,64 sgd.l2=0,0.01,0.3",
+    ),
     "digit_rows": (
         None,
         "experiment=digit_rows sgd.minibatch_size=1024 reader.holdout.validation=0.3 "
         "sgd.learning_rate=0.001,0.005,0.025,0.125 network.vars.hidden=6,12,24 "
         "sgd.l2=0,0.0003,0.01",
-    ),
-    "diabetes": (
-        "diabetes.yaml",
-        "sgd.learning_rate=0.0003,0.003,0.03,0.3 network.vars.hidden=4,16,64 sgd.l2=0,0.01,0.3",
     ),
 }
 
@@ -78,7 +80,7 @@ def write_diabetes():
 
 
 def swept(task, name, *more):
-    """A sweep's ranking, and the epochs that its trials trained."""
+    """A sweep's summary, and the epochs that its trials trained."""
     (file, words), folder = TASKS[task], Path(task, name)
     summary = folder / "summary.json"
     if not summary.exists() or json.loads(summary.read_text())["status"] != "completed":
@@ -88,33 +90,40 @@ def swept(task, name, *more):
             run_trials(begin_sweep(folder, sweep, afresh=False), folder, [ThisProcess()])
     runs = (json.loads(path.read_text()) for path in folder.glob("*/results.json"))
     epochs = sum(len(run["results"][0]["epochs"]) for run in runs)
-    return json.loads(summary.read_text())["ranking"], epochs
+    return json.loads(summary.read_text()), epochs
 
 
 def row(task):
-    ranking, all_epochs = swept(task, "grid", f"seed=range({SEEDS.start},{SEEDS.stop})")
-    best, chosen, shares = ranking[0], [], []
+    grid, all_epochs = swept(task, "grid", f"seed=range({SEEDS.start},{SEEDS.stop})")
+    ranking, by_grid, by_halving, shares = grid["ranking"], [], [], []
     for seed in SEEDS:
+        own = [trial for trial in grid["trials"] if trial["values"]["seed"] == seed]
+        luckiest = min(own, key=lambda trial: trial["objective"])["number"]
+        by_grid += [each["mean"] for each in ranking if luckiest in each["trials"]]
         keys = ("sweep.prune=halving", f"seed={seed}", f"sweep.seed={seed}")
-        (winner, *_), epochs = swept(task, f"halving{seed}", *keys)
-        chosen += [each["mean"] for each in ranking if each["values"] == winner["values"]]
+        halving, epochs = swept(task, f"halving{seed}", *keys)
+        winner = halving["ranking"][0]["values"]
+        by_halving += [each["mean"] for each in ranking if each["values"] == winner]
         shares.append(epochs / (all_epochs / len(SEEDS)))
-    within = sum(mean - best["mean"] <= best["deviation"] for mean in chosen)
-    return (
-        f"| {task} | {fmean(each['mean'] for each in ranking):.4f} "
-        f"| {best['mean']:.4f} ± {best['deviation']:.4f} "
-        f"| {fmean(chosen):.4f} (at worst {max(chosen):.4f}) | {within} of {len(SEEDS)} "
-        f"| {fmean(shares):.0%} (at most {max(shares):.0%}) |"
-    )
+    noise = fmean(each["deviation"] ** 2 for each in ranking[:5]) ** 0.5
+    cells = [
+        f"{task}, `{grid['objective']}`",
+        f"{ranking[0]['mean']:.4f}",
+        f"{noise:.4f}",
+        *(f"{fmean(means):.4f} ({max(means):.4f})" for means in (by_grid, by_halving)),
+        f"{fmean(shares):.0%} ({max(shares):.0%})",
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
 def main(folder):
+    print("| task | grid's best | seed noise | grid's choice | halving's choice | epochs |")
+    print("|---|---|---|---|---|---|")
     Path(folder).mkdir(parents=True, exist_ok=True)
     with contextlib.chdir(folder):
         write_diabetes()
-        rows = [row(task) for task in TASKS]
-    print("| task | grid's mean | grid's best | halving's choice | within a deviation | epochs |")
-    print("|---|---|---|---|---|---|", *rows, sep="\n")
+        for task in TASKS:
+            print(row(task), flush=True)
 
 
 if __name__ == "__main__":

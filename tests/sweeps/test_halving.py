@@ -179,7 +179,7 @@ def test_a_trial_that_climbed_has_the_bytes_of_an_unbroken_one(
     assert len(epochs(f"out/{best}")) == length
     assert "test.err" in summary()["trials"][best]["scores"]
     assert named_model("out").read_bytes() == alone
-    assert "stopped early" in Path("out/report.html").read_text()
+    assert ">stopped<" in Path("out/report.html").read_text()
     pruned = [t["number"] for t in summary()["trials"] if t["status"] == "pruned"]
     assert min(len(epochs(f"out/{number}")) for number in pruned) == 1
 

@@ -34,7 +34,8 @@ MOST_CURVES = 50
 def set_page(runs: RunSet, folder: Path) -> str:
     """The page of a set of runs, with links from `folder` to each run's own report."""
     sign = -1 if runs.maximize else 1
-    members = sorted(runs.members, key=lambda m: (m.value is None, sign * (m.value or 0)))
+    members = sorted(runs.members, key=lambda m: (m.reached is None, sign * (m.reached or 0)))
+    members.sort(key=lambda m: (m.value is None, sign * (m.value or 0)))
     keys = list(dict.fromkeys(key for member in members for key in member.keys))[:MOST_KEYS]
     counts = Counter(member.status for member in members)
     note = f"{len(members):,} runs: " + ", ".join(f"{n:,} {word}" for word, n in counts.items())
@@ -186,12 +187,13 @@ def _against(runs: RunSet, members: Sequence[Member], key: str) -> Html:
         axis, xs = Axis.of_names(names), [names.index(spelled(v)) for v in given]
     points = [(x, value) for x, (_, value) in zip(xs, scored, strict=True)]
     notes = [f"{m.title}, {key}={spelled(m.keys.get(key))}: {figure(v)}" for m, v in scored]
-    stopped = Series("stopped early", points[ended:], 3, False, notes[ended:], "fine")
+    stopped = Series("stopped", points[ended:], 3, False, notes[ended:], "fine")
     points, notes = points[:ended], notes[:ended]
     shared = defaultdict(list)
     for x, value in points:
         shared[x].append(value)
-    means = sorted((x, fmean(values)) for x, values in shared.items())
+    # A mean of the survivors alone would flatter a value that was mostly stopped.
+    means = [] if stopped.points else sorted((x, fmean(ys)) for x, ys in shared.items())
     series = [
         Series("best run", [] if runs.table else points[:1], 1, line=False, notes=notes[:1]),
         Series("mean", means if 2 * len(means) <= len(points) else [], 2, line=numbers),

@@ -150,6 +150,8 @@ class Findings:
             for verdict, numbers in places.items()
         ]
         bases = [found.basis for found in self.differences if found]
+        if bases and not sentences and self.sweep.seeds == 1 and not self.sweep.options.confirm:
+            bases[0] += " Or train only the leaders again, with sweep.confirm=3."
         return " ".join([*self._luck(), *sentences, *bases[:1]]) or None
 
     def _luck(self) -> list[str]:
