@@ -21,6 +21,7 @@ from expctl.config.yaml_files import dump_yaml, read_yaml
 from expctl.core.errors import ExpctlError, Problem, Refusal
 from expctl.core.files import write_file
 from expctl.core.plugins import plugin_environment
+from expctl.core.processes import module_command
 from expctl.core.signals import Interrupted, StopRequest, passing_on_signals, stop_signals
 from expctl.parallel.communicator import Communicator
 from expctl.parallel.launcher import join, launched_as, mpiexec, mpiexec_environment
@@ -117,7 +118,7 @@ def _obey(
 
 def _start_ranks(order: RunOrder, count: int) -> None:
     with tempfile.TemporaryDirectory(prefix="expctl-") as name:
-        folder, command = Path(name), [*mpiexec(count), sys.executable, "-P", "-m", __name__, name]
+        folder, command = Path(name), [*mpiexec(count), *module_command(__name__, name)]
         terminal = os.ttyname(2) if os.isatty(2) else None
         write_file(folder / _CONFIG, dump_yaml(order.config))
         fields = asdict(replace(order, config=None))

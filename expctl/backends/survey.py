@@ -2,12 +2,12 @@
 
 import json
 import subprocess
-import sys
 from dataclasses import asdict, dataclass, field
 from functools import cache
 
 from expctl.backends import advice, cuda
 from expctl.backends.hardware import Gpu
+from expctl.core.processes import module_command
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def survey() -> Survey:
     if not cuda.driver().cards:
         return Survey(doubts=[*filter(None, [advice.why_no_gpu()])])
     asked = subprocess.run(
-        [sys.executable, "-P", "-m", __name__], capture_output=True, text=True, errors="replace"
+        module_command(__name__), capture_output=True, text=True, errors="replace"
     )
     if asked.returncode:
         words = asked.stderr.strip().rpartition("\n")[2] or f"status {asked.returncode}"

@@ -18,6 +18,7 @@ from expctl.backends.advice import explanation
 from expctl.config.compose import compose
 from expctl.config.overrides import Override
 from expctl.core.errors import ExpctlError
+from expctl.core.processes import module_command
 from expctl.launch import launch
 from expctl.plan.plan import make_plan
 from expctl.runs.records.stored import open_run
@@ -69,7 +70,7 @@ def trainings(device: str | int) -> Iterator[Training]:
     left = list(NETWORKS)
     while left:
         with tempfile.TemporaryDirectory(prefix="expctl-") as folder:
-            command = [sys.executable, "-P", "-m", __name__, folder, str(device), *left]
+            command = module_command(__name__, folder, device, *left)
             log = Path(folder, "stderr")
             with (
                 log.open("wb") as errors,

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.processes import module_command
 from expctl.core.signals import STOP_SIGNALS
 from expctl.runs.records.folder import RESULTS, locked, read_record, write_record
 
@@ -40,7 +41,7 @@ def witnessed(folder: Path, ranks: "Communicator", screen: TextIO) -> Iterator[N
     for earlier in folder.glob(".death-*") if ranks.is_main else ():
         earlier.unlink(missing_ok=True)
     marker = folder.absolute() / f".death-{ranks.broadcast(secrets.token_hex(4))}"
-    command = [sys.executable, "-P", "-m", __name__, str(marker), str(ranks.rank), str(os.getpid())]
+    command = module_command(__name__, marker, ranks.rank, os.getpid())
     pipe, errors = subprocess.PIPE, _descriptor(screen)
     with subprocess.Popen(
         command, bufsize=0, stdin=pipe, stdout=pipe, stderr=errors, start_new_session=True

@@ -8,7 +8,6 @@ import logging
 import os
 import select
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from pathlib import Path
 
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.extras import require
+from expctl.core.processes import module_command
 from expctl.core.signals import Interrupted
 from expctl.runs.records.folder import PROVENANCE, is_live
 from expctl.runs.records.trials import sweep_of
@@ -70,11 +70,10 @@ def tracked(folder: Path) -> Iterator[None]:
 def _sender(folder: Path) -> subprocess.Popen[bytes] | None:
     if not os.environ.get(TRACKING_URI) or ((sweep := sweep_of(folder)) and is_live(sweep)):
         return None
-    command = [sys.executable, "-P", "-m", f"{__package__}.following", str(folder.absolute())]
     try:
         require_mlflow()
         return subprocess.Popen(
-            [*command, start_mark(folder)],
+            module_command(f"{__package__}.following", folder.absolute(), start_mark(folder)),
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 from contextlib import suppress
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from expctl.core.plugins import plugin_environment
+from expctl.core.processes import module_command
 from expctl.sweeps.trials import Outcome
 from expctl.sweeps.workers.base import Progress, Tell, TrialTask
 
@@ -29,7 +29,7 @@ class _Process:
         self.messages = os.fdopen(reading)
         self.errors = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self.child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "expctl.sweeps.workers.process", str(writing)],
+            module_command("expctl.sweeps.workers.process", writing),
             stdin=subprocess.PIPE,
             stderr=self.errors,
             pass_fds=[writing],
