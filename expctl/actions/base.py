@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, ClassVar
 from expctl.actions.context.command import CommandSpec, Declaration
 from expctl.actions.context.results import ActionResult
 from expctl.core.options import Options
+from expctl.metrics.base import Direction
 from expctl.runs.monitor import Result
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class Action(Options):
     """Whether it trains the epochs of `sgd` into `model_path`."""
     computes: ClassVar[bool] = False
     """Whether it needs the backend."""
+    own_scores: ClassVar[dict[str, Direction]] = {}
+    """Its scores that are no nodes, such as BLEU, for `objective`."""
 
     def declare(self, command: CommandSpec) -> Declaration:
         """The model, data and files that the command needs, and the files that it makes."""

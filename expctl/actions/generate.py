@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 from expctl.actions.base import Action
 from expctl.actions.context.base import CommandContext
@@ -51,8 +51,7 @@ class Generate(GenerateOptions, Action):
 
     all_ranks = True
     computes = True
-    own_scores: ClassVar[dict[str, Direction]] = DIRECTIONS
-    """The scores that are no nodes, for `objective`."""
+    own_scores = DIRECTIONS
 
     data: str | None = None
     """The data set with the other streams, such as a source sentence; it may lack the predicted

@@ -10,7 +10,7 @@ from expctl.backends import cuda
 from expctl.backends.hardware import Gpu
 from expctl.core.errors import ExpctlError
 
-_FEWER = (
+SMALLER_MINIBATCH = (
     "Use a smaller minibatch_size; with sgd.accumulate, several small minibatches make the same "
     "update as a large one."
 )
@@ -78,7 +78,8 @@ def _capability(gpu: Gpu) -> float:
 def explanation(message: str) -> str | None:
     """What an error of TensorFlow's with this message means, if the machine is its cause."""
     if _NO_GPU_MEMORY.search(message):
-        return f"The GPU ran out of memory; nvidia-smi shows what else is using it. {_FEWER}"
+        cause = "The GPU ran out of memory; nvidia-smi shows what else is using it."
+        return f"{cause} {SMALLER_MINIBATCH}"
     for part, words in _NO_COMPILER.items():
         if words.search(message):
             return f"XLA compiles for the GPU with CUDA's {part}, and finds none to use. {_nvcc()}"

@@ -50,7 +50,7 @@ class Surplus:
         return bool({"failed", "resumable"} & {*self.files.values()})
 
 
-class Survey:
+class SurplusFinder:
     """Finds each run's surplus of some kinds."""
 
     def __init__(self, references: References, kinds: Collection[Kind]) -> None:

@@ -30,7 +30,7 @@ def objective_direction(objective: str, outlines: Sequence[Outline]) -> Directio
     direction = latest = None
     for outline in outlines:
         graph = outline.model.graph if outline.model else Graph()
-        known = directions_for(outline.command, graph) | _own_scores(outline)
+        known = directions_for(outline.command, graph) | outline.command.action.own_scores
         latest = known.get(node, latest)
         if objective in objectives([outline]):
             direction = latest
@@ -50,13 +50,8 @@ def _by_suitability(outlines: Sequence[Outline]) -> list[tuple[int, str]]:
         for place, source in sources:
             nodes = _scored(outline, in_steps=place == _ON_TRAINING)
             ranked += [(place, f"{source}.{node}") for node in nodes]
-        ranked += [(_IF_ASKED, f"{command.name}.{score}") for score in _own_scores(outline)]
+        ranked += [(_IF_ASKED, f"{command.name}.{score}") for score in command.action.own_scores]
     return sorted(ranked, key=lambda pair: pair[0])
-
-
-def _own_scores(outline: Outline) -> dict[str, Direction]:
-    """An action's scores that are no nodes, such as BLEU."""
-    return getattr(outline.command.action, "own_scores", {})
 
 
 def _scored(outline: Outline, *, in_steps: bool) -> list[str]:

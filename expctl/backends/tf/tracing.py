@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from expctl.backends.advice import SMALLER_MINIBATCH
 from expctl.backends.tf import devices, scatters
 from expctl.backends.tf.pools import SideBySide
 from expctl.backends.tf.private import call_flat, never_inlined
@@ -77,10 +78,7 @@ class Traced:
 
 def _explained(error: tf.errors.OpError) -> str | None:
     if isinstance(error, tf.errors.ResourceExhaustedError):
-        return (
-            "The device ran out of memory. Use a smaller minibatch_size; with "
-            "sgd.accumulate, several small minibatches make the same update as a large one."
-        )
+        return f"The device ran out of memory. {SMALLER_MINIBATCH}"
     if ours := re.search("<<(.+?)>>", error.message):
         return ours[1].replace("] [", " ").strip()  # TensorFlow brackets each part.
     if isinstance(error, tf.errors.UnimplementedError) and "determinis" in error.message.lower():

@@ -11,7 +11,7 @@ from rich.filesize import decimal
 
 from expctl.cleaning.references import References
 from expctl.cleaning.removal import remove, stamps_of
-from expctl.cleaning.surplus import Kind, Surplus, Survey, near
+from expctl.cleaning.surplus import Kind, Surplus, SurplusFinder, near
 from expctl.cli.arguments import CleanArguments
 from expctl.cli.stored_runs import Selection, print_grid, runs_under
 from expctl.core.errors import ExpctlError, Refusal, suggestion
@@ -87,8 +87,8 @@ def _survey(arguments: CleanArguments) -> list[Surplus]:
             read_notes(folder)  # Damaged notes must not pass for none.
     idle = [run for run in runs.values() if _idle_days(run) >= (arguments.older_than or 0)]
     references = References([Path(root).expanduser() for root in selection.roots], idle)
-    survey = Survey(references, [kind for kind, wanted in asked.items() if wanted])
-    return [survey.of(run) for run in idle]
+    finder = SurplusFinder(references, [kind for kind, wanted in asked.items() if wanted])
+    return [finder.of(run) for run in idle]
 
 
 def _refuse_slips(conditions: Sequence[Condition], runs: Sequence[StoredRun]) -> None:
