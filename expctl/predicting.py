@@ -121,7 +121,7 @@ class Predictions:
         is_table = data.table_rows() is not None
         named = data.record_keys is not None and (bool(self._axes) or not is_table)
         classified = [output.name for output in self._outputs if output.kind == "category"]
-        predict = Evaluation(self._settings.precision).predict
+        predict = Evaluation(self._settings.precision, seed=self._settings.seed).predict
         for number, found in enumerate(predict(model, data, nodes)):
             values = {name: found.values[name] for name in nodes}
             for name in classified:

@@ -287,3 +287,12 @@ def test_a_model_of_format_1_predicts_with_its_runs_folder_or_without(cli):
     for path in (model, "alone.safetensors"):
         found = answers(cli, path, "old/table.csv")[written.columns]
         assert found.to_numpy() == pytest.approx(softmax(written.to_numpy(), axis=1))
+
+
+def test_a_random_node_draws_as_it_does_for_write(cli, tiny):
+    more = "write: {writer: csv, data: new, output_nodes: [noisy]}"
+    keys = "network.nodes.noisy=x + random_normal([2])", "reader.files.new=tiny.ctf"
+    cli(tiny(more), *keys, "command=[train,write]", "run_dir=out")
+    written = scores(pd.read_csv("out/write.csv"), "noisy", range(2))
+    found = answers(cli, "out", "tiny.ctf", "--node", "noisy")
+    np.testing.assert_allclose(scores(found, "noisy", range(2)), written, rtol=1e-5)
