@@ -1,8 +1,11 @@
 """Rules for imports that the layers in pyproject.toml do not cover."""
 
 import ast
+import re
 import subprocess
 import sys
+import tomllib
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -44,6 +47,21 @@ def test_each_dependency_has_one_place_for_its_private_names():
                 homes.setdefault(package, set()).add(home)
     assert homes["hydra"] == homes["omegaconf"] == {"expctl.config.hydra"}
     assert {package: found for package, found in homes.items() if len(found) > 1} == {}
+
+
+def test_every_plain_function_has_a_caller():
+    source = "".join(f"\n\n{path.read_text('utf-8')}" for path in MODULES.values())
+    words = Counter(re.findall(r"\w+", source))
+    # A decorated function, which has no empty line above `def`, is registered instead.
+    functions = re.findall(r"\n\ndef (\w+)(?<!__)\(", source)
+    assert "run_plan" in functions
+    assert [name for name in functions if words[name] == 1] == []
+
+
+def test_every_package_is_installed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]
+    packages = {".".join(path.relative_to(ROOT).parent.parts) for path in MODULES.values()}
+    assert set(listed["packages"]) == {*packages, "expctl.conf"}
 
 
 def test_importing_what_plugins_need_loads_no_tensorflow_and_fixes_no_keys():
