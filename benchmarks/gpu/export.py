@@ -32,6 +32,11 @@ DOUBLE, FLOAT, MIXED = 1e-8, 2e-3, 5e-2
 """How far a result may be from the CPU's, as a share of its largest element or of 1."""
 
 
+def one_update(precision):
+    """Some of these ops have poles, so after a long step rounding would decide the result."""
+    trained(FLAT, precision, accumulate=3, clip_threshold=1)
+
+
 def scored():
     model, data = model_and_data(SEQUENCES)
     Evaluation("double").score(model, data, [f"t{number}" for number in range(len(SEQUENCES))])
@@ -40,9 +45,9 @@ def scored():
 # Name: what runs the programs, the capability, the tolerance.
 CHECKS = {
     "flat-double": (lambda: trained(FLAT, "double", **with_every_rule()), NEW, DOUBLE),
-    "flat-float": (partial(trained, FLAT, accumulate=3), NEW, FLOAT),
-    "flat-bfloat16": (partial(trained, FLAT, "mixed"), NEW, MIXED),
-    "flat-float16": (partial(trained, FLAT, "mixed"), OLD, MIXED),
+    "flat-float": (partial(one_update, "float"), NEW, FLOAT),
+    "flat-bfloat16": (partial(one_update, "mixed"), NEW, MIXED),
+    "flat-float16": (partial(one_update, "mixed"), OLD, MIXED),
     "sequences-double": (partial(trained, SEQUENCES, "double"), NEW, DOUBLE),
     "sequences-bfloat16": (partial(trained, SEQUENCES, "mixed"), NEW, MIXED),
     "scoring": (scored, NEW, DOUBLE),
@@ -84,6 +89,9 @@ def train(folder, workload):
 
 def write(folder, name, program, **facts):
     assert_suits_a_gpu(program)
+    assert not any(np.isnan(x).any() for x in program.outputs), (
+        f"{name} gives no numbers to compare"
+    )
     (folder / f"{name}.mlir").write_text(program.stablehlo)
     (folder / f"{name}.json").write_text(json.dumps(facts))
     np.savez(folder / f"{name}.inputs.npz", *program.inputs)

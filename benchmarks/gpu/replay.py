@@ -7,6 +7,7 @@ workloads are also timed beside PyTorch. The exit status is 1 if any program fai
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -101,6 +102,8 @@ def main():
     known = sorted(path.stem for path in HERE.glob("*.mlir"))
     if not known or set(args.programs) - set(known):
         parser.error(f"the programs in {HERE} are: {', '.join(known) or 'none'}")
+    if not shutil.which(args.torch):
+        parser.error(f"--torch: there is no program {args.torch}")
     jax.config.update("jax_enable_x64", True)
     device, failed = jax.devices()[0], []
     print(f"Device: {device.device_kind}. JAX {jax.__version__}.\n")
