@@ -35,13 +35,17 @@ def error(ours, theirs):
     return float(np.abs(np.reshape(ours, theirs.shape) - theirs).max() / np.abs(theirs).max())
 
 
+def softmax(scores):
+    return np.exp(scores - np.logaddexp.reduce(scores))
+
+
 def numbers(table):
     """The columns of a node in a table of predictions."""
     return np.stack([table[name] for name in table.column_names if "." in name], axis=-1)
 
 
-def compare(model, theirs):
-    """Each node's error. Texts go through the model's own tokenizer."""
+def compare(model, theirs, picture):
+    """Each node's error. Texts and pictures also go through the model's own reader."""
     nodes = [name for name in ("hidden", "logits") if name in theirs]
     stream = "image" if "image" in theirs else "tokens"
     ours = model.predict(
@@ -51,6 +55,9 @@ def compare(model, theirs):
     if stream == "tokens":
         table = model.predict_records([{"tokens": TEXT}], ["hidden"])
         errors["hidden, from the text"] = error(numbers(table), theirs["hidden"])
+    else:
+        table = model.predict_records(picture, ["logits"])
+        errors["probabilities, from the file"] = error(numbers(table), softmax(theirs["logits"]))
     return errors
 
 
@@ -69,7 +76,7 @@ def main():
                 return 1
             model = expctl.load_model(folder / f"{number}.safetensors")
             theirs = dict(np.load(folder / f"{number}.npz"))
-            for node, found in compare(model, theirs).items():
+            for node, found in compare(model, theirs, folder / "picture.png").items():
                 print(f"| {name} | {node} | {found:.1e} |", flush=True)
                 failed |= not found <= TOLERANCE
             if "greedy" in theirs:

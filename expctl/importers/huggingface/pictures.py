@@ -13,6 +13,8 @@ FILE = "preprocessor_config.json"
 _USUAL_SIDE = 224
 _STRETCHED_FROM = 384
 """From this side on, ConvNeXt's preprocessing stretches a picture and does not crop it."""
+_SQUARE_BY_NUMBER = ("ViT", "DeiT", "Beit")
+"""The processors for which a `size` that is one number is known to mean a square."""
 _INTERPOLATIONS = {0: "nearest", 1: "lanczos", 2: "linear", 3: "cubic"}
 
 
@@ -69,11 +71,14 @@ def pictures_of(snapshot: Snapshot, blueprint: Blueprint) -> Pictures:
     if not snapshot.has(FILE):
         shape = [*(fixed or _Size().sides), channels]
         return Pictures({"shape": shape}, f"pixels: image  # no {FILE} said how to scale them\n")
-    convnext = "ConvNext" in keys.image_processor_type + keys.feature_extractor_type
-    sides, fitting = _framing(keys, fixed, convnext or keys.crop_pct is not None)
+    kind = keys.image_processor_type or keys.feature_extractor_type
+    convnext, size = kind.startswith("ConvNext"), snapshot.json(FILE).get("size")
+    if kind and not (convnext or kind.startswith(_SQUARE_BY_NUMBER) or isinstance(size, dict)):
+        raise ExpctlError(f"{FILE} has the processor {kind}, whose sizes are not implemented")
+    sides, resize = _framing(keys, fixed, convnext or keys.crop_pct is not None)
     if fixed not in (None, sides):
         raise ExpctlError(f"{FILE} has the size {list(sides)}, but config.json another image_size")
-    stream = {"shape": [*sides, channels], **fitting}
+    stream: dict[str, Any] = {"shape": [*sides, channels], **({"resize": resize} if resize else {})}
     if (resample := (3 if convnext else 2) if keys.resample is None else keys.resample) != 2:
         stream["interpolation"] = _INTERPOLATIONS[resample]
     pixels = f"image / {1 / keys.rescale_factor:.9g}" if keys.do_rescale else "image"
@@ -84,18 +89,17 @@ def pictures_of(snapshot: Snapshot, blueprint: Blueprint) -> Pictures:
 
 def _framing(
     keys: _Preprocessing, fixed: tuple[int, int] | None, by_share: bool
-) -> tuple[tuple[int, int], dict[str, Any]]:
-    """The height and width, and the reader's keys that get a picture there."""
-    sides = keys.size.sides if keys.size else fixed or _Size().sides
-    by_short_side = keys.size is not None and keys.size.shortest_edge is not None
+) -> tuple[tuple[int, int], int | list[int] | None]:
+    """The height and width, and the reader's `resize` that gets a picture there."""
+    usual = _Size(shortest_edge=_STRETCHED_FROM if by_share else _USUAL_SIDE)
+    sides = keys.size.sides if keys.size else fixed or usual.sides
+    crop = keys.crop_size.sides if keys.do_center_crop and keys.crop_size else None
+    if crop and (not keys.do_resize or (by_share and crop != sides)):
+        other = "crop_pct" if keys.do_resize else "no do_resize"
+        raise ExpctlError(f"{FILE} has do_center_crop with {other}, which is not implemented")
     if not keys.do_resize:
-        return fixed or sides, {}
+        return fixed or sides, None
     if by_share:
-        resized = int(sides[0] / (keys.crop_pct or 0.875))
-        return sides, {"side_ratio": sides[0] / resized} if sides[0] < _STRETCHED_FROM else {}
-    crop = keys.crop_size.sides if keys.do_center_crop and keys.crop_size else sides
-    if by_short_side and crop[0] == crop[1] <= sides[0]:
-        return crop, {"side_ratio": crop[0] / sides[0]}
-    if crop != sides:
-        raise ExpctlError(f"{FILE} has do_center_crop after stretching, which is not implemented")
-    return sides, {}
+        short_side = int(sides[0] / (keys.crop_pct or 0.875))
+        return sides, short_side if sides[0] < _STRETCHED_FROM else list(sides)
+    return crop or sides, (keys.size and keys.size.shortest_edge) or list(sides)

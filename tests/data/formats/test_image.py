@@ -271,3 +271,21 @@ def test_a_label_is_never_guessed_or_copied():
         opened(write("a.map", "a.png,640,480,cat\n"), LABELLED)
     with pytest.raises(ExpctlError, match="same label as y"):
         opened(write("a.map", "a.png,cat\n"), {**LABELLED, "z": {"categorical": True}})
+
+
+@pytest.mark.parametrize(
+    ("resize", "size", "corner"), [(10, (16, 10), (5, 2)), ([9, 7], (7, 9), (0, 1))]
+)
+def test_resize_scales_all_of_a_jpeg_and_then_cuts_the_centre(resize, size, corner):
+    save("photos/a.jpg", np.random.default_rng(0).integers(256, size=(90, 150, 3), dtype=np.uint8))
+    keys = {"shape": [6, 6, 3], "resize": resize, "interpolation": "cubic"}
+    with Image.open("photos/a.jpg") as whole:
+        scaled, (left, top) = np.asarray(whole.resize(size, Image.Resampling.BICUBIC)), corner
+    wanted = scaled[top : top + 6, left : left + 6]
+    assert values(opened("photos", {"x": keys}))["x"] == [wanted.tolist()]
+
+
+@pytest.mark.parametrize("keys", [{"resize": 5}, {"resize": 8, "side_ratio": 0.5}])
+def test_resize_is_refused_where_it_cannot_be_followed(keys):
+    with pytest.raises((ExpctlError, ValueError), match="resize"):
+        taken({"shape": [6, 6, 3], **keys})

@@ -15,6 +15,8 @@ _FILTERS = {
     "cubic": Image.Resampling.BICUBIC,
     "lanczos": Image.Resampling.LANCZOS,
 }
+_LONGEST = 32
+"""Of a picture that is longer than so many short sides, only the middle is resized."""
 
 
 def _side(size: tuple[int, int], keys: PictureKeys, draw: float) -> float | None:
@@ -44,6 +46,8 @@ def cut(
     picture: Image.Image, keys: PictureKeys, frame: Frame, draws: Sequence[float] | None
 ) -> Array:
     """Crop and scale. Training gives five draws from [0, 1)."""
+    if keys.resize:
+        return _pixels(_middle(_resized(picture, keys.resize, keys), frame[1], frame[0]))
     size, aspect, turn, across, down = draws or (1.0, 0.0, 0.0, 0.0, 0.0)
     if (side := _side(picture.size, keys, size)) is not None:
         low, high = bounds(keys.aspect_ratio)
@@ -57,6 +61,19 @@ def cut(
             left, top = spare_x // 2, spare_y // 2
         picture = picture.crop((left, top, left + width, top + height))
     return _scaled(picture, keys, frame)
+
+
+def _resized(picture: Image.Image, sides: int | tuple[int, int], keys: PictureKeys) -> Image.Image:
+    if isinstance(sides, int):
+        short = min(picture.size)
+        picture = _middle(picture, *(min(side, _LONGEST * short) for side in picture.size))
+        sides = sides * picture.height // short, sides * picture.width // short
+    return picture.resize(sides[::-1], _FILTERS[keys.interpolation])
+
+
+def _middle(picture: Image.Image, width: int, height: int) -> Image.Image:
+    left, top = (picture.width - width) // 2, (picture.height - height) // 2
+    return picture.crop((left, top, left + width, top + height))
 
 
 def _scaled(picture: Image.Image, keys: PictureKeys, frame: Frame) -> Array:

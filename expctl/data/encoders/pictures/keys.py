@@ -15,6 +15,8 @@ Share = Annotated[float, Field(gt=0, le=1)]
 Shares = Annotated[Share | tuple[Share, Share], one_error("a share up to 1, or [least, most]")]
 Ratio = Annotated[float, Field(ge=0.01, le=100)]
 Ratios = Annotated[Ratio | tuple[Ratio, Ratio], one_error("a ratio near 1, or [least, most]")]
+Side = Annotated[int, Field(ge=1, le=1 << 13)]
+Sides = Annotated[Side | tuple[Side, Side], one_error("a short side, or [height, width]")]
 Radius = Annotated[float, Field(ge=0, le=1)]
 Mean = Annotated[float | tuple[float, float, float], one_error("a number, or one for each channel")]
 
@@ -34,6 +36,9 @@ class PictureKeys(StreamKeys):
     """image: where training takes the crop."""
     scale_mode: Literal["fill", "crop", "pad"] = "fill"
     """image: fit `shape` by stretching, by cutting the long side, or by repeating the border."""
+    resize: Sides | None = None
+    """image: scale the whole picture to this short side or [height, width], and then cut `shape`
+    from its centre, pixel for pixel as transformers does."""
     interpolation: Literal["linear", "nearest", "cubic", "lanczos"] = "linear"
     """image: how to scale."""
     flip: bool = False

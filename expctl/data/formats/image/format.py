@@ -161,6 +161,17 @@ class Images(ListedFiles[ImageKeys]):
             return None
         colours = "grey" if frame[2] == 1 else "RGB"
         steps = [f"decode the picture to {colours} from 0 to 255, upright by its EXIF tag"]
+        if keys.resize:
+            size = (
+                f"a short side of {keys.resize}, rounding the long one down"
+                if isinstance(keys.resize, int)
+                else "a height of {} and a width of {}".format(*keys.resize)
+            )
+            steps.append(f"scale it to {size}, with Pillow's {keys.interpolation} filter")
+            steps.append(
+                f"cut out its centre, with a height of {frame[0]} and a width of {frame[1]}"
+            )
+            return ", then ".join(steps)
         if ratio := keys.side_ratio or keys.area_ratio:
             whole = "its short side" if keys.side_ratio else "its area"
             steps.append(f"cut out a square at its centre, of {bounds(ratio)[1]:g} times {whole}")

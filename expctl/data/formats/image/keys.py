@@ -8,6 +8,12 @@ from expctl.data.encoders.pictures.keys import PictureKeys
 from expctl.data.formats.media.format import ListedKeys
 from expctl.data.keys import one_error
 
+_RIVALS = (
+    ("side_ratio", "area_ratio"),
+    ("mean", "mean_file"),
+    *(("resize", key) for key in ("side_ratio", "area_ratio", "scale_mode")),
+)
+
 
 class ImageKeys(PictureKeys, ListedKeys):
     pixel_range: Annotated[tuple[float, float], one_error("[black, white]")] | None = None
@@ -34,7 +40,11 @@ class ImageKeys(PictureKeys, ListedKeys):
             yield Problem("shape", f"give [{order}] with 1 or 3 channels; labels are categorical")
         if self.sparse:
             yield Problem("sparse", "pictures are dense; for labels set categorical: true")
-        for first, second in (("side_ratio", "area_ratio"), ("mean", "mean_file")):
+        if self.resize:
+            height, width = self.resize if isinstance(self.resize, tuple) else [self.resize] * 2
+            if frame is None or frame[0] > height or frame[1] > width:
+                yield Problem("resize", "needs a shape that is no larger, to cut from the centre")
+        for first, second in _RIVALS:
             if first in given and second in given:
                 yield Problem(second, f"give {first} or {second}, not both")
         for key in ("crop", "aspect_ratio"):

@@ -61,7 +61,7 @@ def _decode(
         if name.lower().endswith(UNREAD_SUFFIXES):  # A camera's raw file would give its thumbnail.
             raise UnidentifiedImageError
         file = _opened(content)
-        if use:  # JPEG decodes much faster at a fraction of its size.
+        if use and not use[0].resize:  # JPEG decodes much faster at a fraction of its size.
             factor = 2 * reduction(file.size, *use)
             file.draft(None, (ceil(file.width * factor), ceil(file.height * factor)))
         picture, levels = _shallow(file, content, use[0].pixel_range if use else None)
