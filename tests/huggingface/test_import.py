@@ -12,6 +12,8 @@ from safetensors.numpy import save_file
 from scipy.special import log_softmax, softmax
 
 import expctl
+from expctl.core.errors import ExpctlError
+from expctl.data.encoders.tokens.encoder import tokenizer_of
 from expctl.graph.model import load_model
 from tests.huggingface import tiny_models as tiny
 from tests.huggingface.tiny_models import write_model
@@ -22,6 +24,16 @@ TOKENS = [4, 5, 9, 6, 10]
 def imported(cli):
     cli("import", "tiny", "-o", "m.yaml")
     return expctl.load_model("m.safetensors")
+
+
+def change(name, **keys):
+    file = Path("tiny", name)
+    file.write_text(json.dumps((json.loads(file.read_text()) if file.exists() else {}) | keys))
+
+
+def tokens_of(cli, text):
+    cli("import", "tiny")
+    return tokenizer_of(load_model("tiny.safetensors").streams["tokens"]).encode([text])[0]
 
 
 @pytest.mark.parametrize("family", tiny.MODELS)
@@ -50,6 +62,94 @@ def test_a_classifier_takes_a_picture(cli):
     assert row["logits.yes"] == pytest.approx(
         softmax(tiny.resnet(tensors, tiny.PICTURE)[1])[1], 1e-3
     )
+
+
+def test_a_picture_is_scaled_and_then_cropped_as_its_processor_does(cli):
+    tensors = write_model(tiny.resnet)
+    processor = {"feature_extractor_type": "ConvNextFeatureExtractor", "crop_pct": 0.8}
+    change("preprocessor_config.json", **processor)
+    photo = Image.fromarray(np.random.default_rng(1).integers(256, size=(31, 47, 3), dtype="u1"))
+    photo.save("one.png")
+    seen = np.asarray(photo.resize((30, 20), Image.Resampling.BICUBIC))[2:18, 7:23]
+    table = imported(cli).predict_records("one.png", ["hidden"])
+    found = [value for name, value in table.to_pylist()[0].items() if name.startswith("hidden.")]
+    np.testing.assert_allclose(found, tiny.resnet(tensors, seen)[0].ravel(), atol=1e-3)
+
+
+def test_the_settings_of_a_tokenizer_overrule_its_file(cli):
+    write_model(tiny.bert)
+    cli("import", "tiny", "-o", "m.yaml")
+    assert json.loads(Path("m.tokenizer.json").read_text())["normalizer"]["lowercase"]
+    Path("m.tokenizer.json").rename("tiny/tokenizer.json")
+    change("tokenizer_config.json", do_lower_case=False)
+    assert tokens_of(cli, "The cat") == [1, 5]
+
+
+def test_tokens_that_were_added_to_a_list_stay_whole(cli):
+    write_model(tiny.bert)
+    Path("tiny/vocab.txt").write_text("\n".join([*tiny.WORDS[:8], "[E1]"]))
+    change("special_tokens_map.json", additional_special_tokens=["[E1]"])
+    change("added_tokens.json", covid=9)
+    change("tokenizer_config.json", added_tokens_decoder={"10": {"content": "<q>"}})
+    assert tokens_of(cli, "[E1] the Covid <q>") == [8, 4, 9, 10]
+
+
+def test_a_tokenizer_s_own_marks_come_before_the_usual_ones(cli):
+    write_model(tiny.bert)
+    Path("tiny/vocab.txt").write_text("\n".join([*tiny.WORDS[:-1], "<|endoftext|>"]))  # as RoBERTa
+    cli("import", "tiny")
+    assert tokenizer_of(load_model("tiny.safetensors").streams["tokens"]).usual_marks() == [
+        "[CLS]",
+        "[SEP]",
+    ]
+
+
+def test_llama_refuses_a_prompt_past_its_positions_and_slides_its_context(cli):
+    tensors = write_model(tiny.llama, max_position_embeddings=4)
+    model, tokens = imported(cli), TOKENS[:3]
+    with pytest.raises(ExpctlError, match="has 5 tokens, but the model has 4 positions"):
+        model.generate(TOKENS)
+    (found,), total = model.generate(tokens, max_length=4, end=False), 0
+    for token in found.tokens:
+        total += log_softmax(tiny.llama(tensors, tokens[-4:])[1][-1])[token]
+        tokens = [*tokens, token]
+    assert found.log_probability == pytest.approx(total, 1e-4)
+
+
+def test_each_of_a_model_s_ends_ends_a_text(cli):
+    likeliest = int(tiny.gpt2(write_model(tiny.gpt2), TOKENS)[1][-1].argmax())
+    change("generation_config.json", eos_token_id=[(likeliest + 1) % 11, likeliest])
+    model = imported(cli)
+    assert model.generate(TOKENS, max_length=1)[0].tokens == []
+    assert model.generate(TOKENS, max_length=1, end=False)[0].tokens == [likeliest]
+
+
+def test_a_head_that_is_said_to_be_tied_must_be(cli):
+    tensors = write_model(tiny.gpt2)
+    words = tensors["transformer.wte.weight"]
+    save_file(tensors | {"lm_head.weight": words + 1}, "tiny/model.safetensors")
+    assert "tie_word_embeddings" in cli("import", "tiny", status=2).err
+    save_file(tensors | {"lm_head.weight": words.copy()}, "tiny/model.safetensors")
+    change("model.safetensors.index.json", weight_map={"lm_head.weight": "stale.safetensors"})
+    cli("import", "tiny")
+
+
+@pytest.mark.parametrize(
+    ("family", "file", "keys"),
+    [
+        (tiny.bert, "tokenizer_config.json", {"truncation_side": "left"}),
+        (tiny.bert, "config.json", {"tokenizer_class": "BertJapaneseTokenizer"}),
+        (tiny.bert, "added_tokens.json", {"covid": "nine"}),
+        (tiny.bert, "adapter_config.json", {}),
+        (tiny.bert, "config_sentence_transformers.json", {"default_prompt_name": "query"}),
+        (tiny.llama, "config.json", {"is_causal": False}),
+        (tiny.vit, "preprocessor_config.json", {"image_processor_type": "CLIPImageProcessor"}),
+    ],
+)
+def test_what_would_give_other_answers_than_transformers_is_refused(cli, family, file, keys):
+    write_model(family)
+    change(file, **keys)
+    assert file in cli("import", "tiny", status=2).err
 
 
 def test_the_experiment_scores_a_language_model_on_each_next_token(cli):

@@ -99,7 +99,7 @@ class Generator:
         def begin(owners: Array, tokens: Array) -> tuple["State", Array]:
             return self.stepper.start(data, records[owners], tokens, seed, identities[owners])
 
-        room = None if stepping.pace else stepping.positions
+        room = None if stepping.pace else self.task.positions
         if room is not None and not stepping.leader:
             room -= 1  # The token that is being chosen has a position too.
         prompts = np.tile(np.array(prompt, np.int32), (len(records), 1))
@@ -109,7 +109,7 @@ class Generator:
         self, options: GenerateOptions, data: DataSet | None, seed: int
     ) -> dict[int, Found]:
         task, ranks = self.task, self.communicator
-        prompt, end = task.prompt(options), task.end(options)
+        prompt, ends = task.prompt(options), task.ends(options)
         pace = task.stepping and task.stepping.pace
         lengths = data.lengths(pace) if data and pace else None
         total = (len(data) if data else 1) * options.count
@@ -129,7 +129,7 @@ class Generator:
                 limits = most if lengths is None else lengths[records]
                 sequences = self.continuations(data, records, identities, prompt, seed)
                 draws = partial(uniform, seed, identities)
-                results = search(sequences, options, end, limits, draws, watch)
+                results = search(sequences, options, ends, limits, draws, watch)
                 found |= zip(numbers.tolist(), results, strict=True)
                 advance(ranks.size * size)
         return found

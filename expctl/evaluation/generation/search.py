@@ -1,6 +1,6 @@
 """Greedy choice, sampling and beam search, as one loop over many results at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Protocol
@@ -42,7 +42,7 @@ class Sequences(Protocol):
 def search(
     sequences: Sequences,
     options: GenerateOptions,
-    end: int | None,
+    end_tokens: Sequence[int],
     limits: Array,
     draws: Callable[[int], Array],
     watch: Callable[[Array], None] | None = None,
@@ -60,13 +60,13 @@ def search(
         if options.method == "sample":
             tokens = sampled(logs, options, draws(length)[owners])[:, None]
         else:
-            tokens = likeliest(logs, width + (options.method == "beam"))
+            tokens = likeliest(logs, width + len(end_tokens) * (options.method == "beam"))
         totals = (totals[:, None] + np.take_along_axis(logs, tokens, 1)).ravel()
         parents = np.arange(tokens.size) // tokens.shape[1]
         order = np.lexsort((-totals, owners[parents]))
         parents, tokens, totals = parents[order], tokens.ravel()[order], totals[order]
         owners = owners[parents]
-        ends = tokens == (-1 if end is None else end)
+        ends = np.isin(tokens, end_tokens)
         stops = ends | (length >= limits[owners])
         for at in np.flatnonzero(stops & (_places(owners) < width)):
             if (worth := totals[at] / length**penalty) > best[owners[at]]:

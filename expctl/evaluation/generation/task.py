@@ -10,6 +10,7 @@ from expctl.data.labels import NO_LABEL
 from expctl.evaluation.generation.options import GenerateOptions
 from expctl.graph.analysis.foresight import seen_labels
 from expctl.graph.model import Model
+from expctl.graph.ops.attention import rotate
 from expctl.graph.ops.criteria import ctc
 from expctl.graph.stepping import Stepping, predicted_tokens
 
@@ -56,6 +57,15 @@ class Task:
         return self.stepping is not None and self.stepping.pace is None
 
     @property
+    def positions(self) -> int | None:
+        """The most steps that the model reads, by its tables of positions and its `rotary`."""
+        if self.stepping is None:
+            return None
+        turned = (n for n in self.model.graph if n.is_a(rotate) and n.name in self.stepping.stepped)
+        limits = [self.stepping.positions, *(node.attrs["positions"] for node in turned)]
+        return min((limit for limit in limits if limit is not None), default=None)
+
+    @property
     def _is_led(self) -> bool:
         return self.stepping is not None and self.stepping.leader is not None
 
@@ -90,6 +100,12 @@ class Task:
             raise Refusal.of("end", f"{end!r} is not one token of {self.target}{hint}")
         return tokens[0]
 
+    def ends(self, options: GenerateOptions) -> list[int]:
+        """All tokens that end a sequence: a pretrained model may have several."""
+        if (end := self.end(options)) is None:
+            return []
+        return [end, *(self.spelling.other_ends if options.end is None else ())]
+
     def prompt(self, options: GenerateOptions) -> list[int]:
         """The tokens that every sequence begins with."""
         prompt, spelling = options.prompt or (), self.spelling
@@ -107,8 +123,7 @@ class Task:
         if self._is_led and not tokens:
             message = "is needed, as the model has no mark that begins a text"
             raise Refusal.of("prompt", message)
-        room = self.stepping.positions if self.stepping else None
-        if room is not None and len(tokens) > room:
+        if (room := self.positions) is not None and len(tokens) > room:
             counted = f"has {len(tokens):,} tokens" + " with its mark" * (opening is not None)
             raise Refusal.of("prompt", f"{counted}, but the model has {room:,} positions")
         return tokens

@@ -37,13 +37,22 @@ def attend(
 
 
 @layer(owns=False)
-def rotary(net: Scope, x: Symbol, heads: PositiveInt = 1, base: PositiveFloat = 10000) -> Symbol:
+def rotary(
+    net: Scope,
+    x: Symbol,
+    heads: PositiveInt = 1,
+    base: PositiveFloat = 10000,
+    positions: PositiveInt | None = None,
+) -> Symbol:
     """In each head of size d, elements i and i + d/2 turned by position · base^(−2i/d).
 
     The position is the step's, or in a [tokens, size] sample that is no sequence, the token's.
+    `generate` keeps the context within `positions` steps, as it does for a table of positions.
     """
     if not _holds_tokens(x):
-        return x.apply("rotate", x.apply("sequence_position"), heads, base)
+        return x.apply("rotate", x.apply("sequence_position"), heads, base, positions)
+    if positions:
+        raise Misuse(f"{x.operand}, which is no sequence and so has no use for positions")
     if x.shape is not None and len(x.shape) != 2:
         raise Misuse(f"{x.operand}, neither a sequence nor [tokens, size]")
     return x.apply("rotate", UNKNOWN if x.shape is None else [*range(x.shape[0])], heads, base)

@@ -101,7 +101,12 @@ def attend_tokens(
 
 @op(internal=True, guess=lambda shapes: shapes[0])
 def rotate(
-    net: Scope, x: Symbol, position: Symbol, heads: PositiveInt = 1, base: PositiveFloat = 10000
+    net: Scope,
+    x: Symbol,
+    position: Symbol,
+    heads: PositiveInt = 1,
+    base: PositiveFloat = 10000,
+    positions: PositiveInt | None = None,
 ) -> Symbol:
     """`rotary`, for vectors whose positions are given."""
     given = x.operand

@@ -44,6 +44,7 @@ class ModelKeys(Keys):
     quantization_config: None = None
     pruned_heads: dict[str, object] | None = Field(None, max_length=0)
     add_cross_attention: Literal[False] = False
+    transformers_weights: None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -73,6 +74,8 @@ class Part:
     nodes: str
     weights: Mapping[str, str] = field(default_factory=dict)
     """Each layer's module, or each bare parameter's tensor. `*` is a number in a `repeat`."""
+    tied: Mapping[str, str] = field(default_factory=dict)
+    """Tensors that the files may hold as copies, each with the parameter that it must equal."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +109,11 @@ class Blueprint:
         return self.keys.task(self.heads)
 
 
+def tagger(drop: float | str, module: str = "classifier") -> Part:
+    """A class for each token."""
+    return Part(f"logits: linear(dropout(hidden, {drop}), classes)\n", {"logits": module})
+
+
 def token_scores(keys: ModelKeys, x: str, module: str, bias: str | None = None) -> Part:
     """The end of a language model: a score for each token, by the embeddings if they are tied.
 
@@ -114,15 +122,17 @@ def token_scores(keys: ModelKeys, x: str, module: str, bias: str | None = None) 
     if not keys.tie_word_embeddings:
         line = f"logits: linear({x}, tokens.dim{'' if bias else ', bias=false'})\n"
         return Part(line, {"logits": module})
+    tied = {f"{module}.weight": "embeddings"}
     if bias is None:
-        return Part(f"logits: {x} @ transpose(embeddings)\n")
+        return Part(f"logits: {x} @ transpose(embeddings)\n", {}, tied)
     lines = f"word_bias: parameter([tokens.dim])\nlogits: {x} @ transpose(embeddings) + word_bias\n"
-    return Part(lines, {"word_bias": bias})
+    return Part(lines, {"word_bias": bias}, tied | {f"{module}.bias": "word_bias"})
 
 
 def joined(*parts: Part) -> Part:
     weights = {ours: theirs for part in parts for ours, theirs in part.weights.items()}
-    return Part("".join(part.nodes for part in parts), weights)
+    tied = {theirs: ours for part in parts for theirs, ours in part.tied.items()}
+    return Part("".join(part.nodes for part in parts), weights, tied)
 
 
 def in_blocks(module: str, layers: Mapping[str, str]) -> dict[str, str]:

@@ -83,9 +83,9 @@ class Conversion:
             graph = build_graph(NetworkOptions(**parse_yaml(text, "the network")), streams)
         except Refusal as refusal:
             raise ExpctlError(f"config.json gives no sound network: {refusal}") from refusal
-        places = joined(self.blueprint.body, self._head).weights
+        whole = joined(self.blueprint.body, self._head)
         files = self.snapshot.weight_files()
-        tensors = read_weights(files, graph, self.blueprint, places, headless=self.headless)
+        tensors = read_weights(files, graph, self.blueprint, whole, headless=self.headless)
         used = {name: stream for name, stream in streams.items() if name in graph}
         model = Model(graph, tensors, used, "network", pretrained=self.snapshot.name)
         save_model(path, model)
@@ -182,10 +182,16 @@ class Conversion:
 
     def _tokens(self, texts: Texts, shift: str | None) -> Stream:
         stream = Stream((self.blueprint.vocabulary or 0,), True, DEFAULT_AXIS)
-        end = texts.end if shift else None
-        if texts.tokenizer is None:
-            return replace(stream, encoding={} if end is None else {"end": end})
-        return pretrained_stream(stream, texts.tokenizer, texts.max_length, shift, end)
+        end, *others = texts.ends if shift and texts.ends else [None]
+        if texts.tokenizer is not None:
+            stream = pretrained_stream(stream, texts.tokenizer, texts.max_length, shift, end)
+        elif end is not None:
+            stream = replace(stream, encoding={"end": end})
+        return (
+            replace(stream, encoding={**stream.encoding, "other_ends": others})
+            if others
+            else stream
+        )
 
 
 def _beside(path: Path) -> str:

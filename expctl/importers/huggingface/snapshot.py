@@ -17,15 +17,20 @@ from expctl.data.opening import read_document
 
 CONFIG = "config.json"
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_ADAPTER = "adapter_config.json"
 _LARGEST = 1 << 24
 """Of any size, count or position. Lists of that length are made before the weights are read."""
 _WITH_CODE = (CONFIG, "tokenizer_config.json", "preprocessor_config.json")
 _DESCRIPTIONS = (
     *_WITH_CODE,
     _INDEX,
+    _ADAPTER,
     "generation_config.json",
     "tokenizer.json",
     "vocab.txt",
+    "added_tokens.json",
+    "special_tokens_map.json",
+    "config_sentence_transformers.json",
     "modules.json",
     "sentence_bert_config.json",
     "1_Pooling/config.json",
@@ -63,6 +68,11 @@ class Snapshot:
             snapshot = cls(_downloaded(repository, revision or None, _DESCRIPTIONS), repository)
         else:
             snapshot = cls(Path(source).expanduser())
+        if snapshot.has(_ADAPTER):
+            advice = "merge it into its model first, with PEFT's merge_and_unload"
+            raise ExpctlError(
+                f"{_ADAPTER} describes an adapter, which is not implemented; {advice}"
+            )
         if not snapshot.has(CONFIG):
             raise ExpctlError(f"there is no {CONFIG}; give {HUB}NAME, or a model's folder")
         for name in _WITH_CODE:
@@ -102,7 +112,11 @@ class Snapshot:
             raise ExpctlError(f"{name} has {found}, which is not implemented; {reason}") from None
 
     def weight_files(self) -> list[Path]:
-        """The safetensors files, which are fetched now."""
+        """The safetensors files, which are fetched now: one whole file, or else the shards."""
+        if self.repository:
+            _downloaded(self.repository, self.folder.name, [_WEIGHTS])
+        if self.has(_WEIGHTS):
+            return [self.folder / _WEIGHTS]
         names = sorted(set(self.keys(_Index, _INDEX).weight_map.values())) or [_WEIGHTS]
         if odd := [name for name in names if Path(name).name != name or "*" in name]:
             raise ExpctlError(f"{_INDEX} names {odd[0]}, which is no file beside it")

@@ -1,15 +1,14 @@
-"""A model's tokenizer, and how sentence-transformers makes one vector of a text."""
+"""How a model reads and ends a text, and how sentence-transformers makes one vector of it."""
 
-import json
 from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import PositiveInt
 
 from expctl.core.errors import ExpctlError
-from expctl.data.encoders.tokens.pretrained import definition_of
 from expctl.importers.huggingface.blueprint import Blueprint
 from expctl.importers.huggingface.snapshot import Keys, Snapshot
+from expctl.importers.huggingface.tokenizer import tokenizer_of
 
 _POOLINGS = {
     "pooling_mode_cls_token": "first(hidden)",
@@ -19,19 +18,13 @@ _POOLINGS = {
 }
 
 
-class _WordPiece(Keys):
-    do_lower_case: bool = True
-    strip_accents: bool | None = None
-    tokenize_chinese_chars: bool = True
-    do_basic_tokenize: Literal[True] = True
-    tokenizer_class: Literal[
-        "BertTokenizer", "BertTokenizerFast", "DistilBertTokenizer", "DistilBertTokenizerFast"
-    ] = "BertTokenizer"
-
-
 class _Sentences(Keys):
     max_seq_length: PositiveInt | None = None
     do_lower_case: Literal[False] = False
+
+
+class _Prompts(Keys):
+    default_prompt_name: None = None
 
 
 class _Generation(Keys):
@@ -43,8 +36,8 @@ class Texts:
     tokenizer: str | None
     """The text of a tokenizer.json."""
     max_length: int | None
-    end: int | None
-    """The token with which a language model ends a text."""
+    ends: list[int]
+    """The tokens with which a language model ends a text, the usual one first."""
     sentence: str
     """Any lines of `network.nodes` that make the node `sentence`."""
 
@@ -52,60 +45,15 @@ class Texts:
 def texts_of(snapshot: Snapshot, blueprint: Blueprint) -> Texts:
     ends = snapshot.keys(_Generation, "generation_config.json").eos_token_id
     ends = blueprint.keys.eos_token_id if ends is None else ends
-    end = next(iter(ends), None) if isinstance(ends, list) else ends
+    listed = ends if isinstance(ends, list) else [] if ends is None else [ends]
+    snapshot.keys(_Prompts, "config_sentence_transformers.json")
     longest = snapshot.keys(_Sentences, "sentence_bert_config.json").max_seq_length
     return Texts(
-        _tokenizer(snapshot),
+        tokenizer_of(snapshot),
         min(filter(None, (longest, blueprint.positions)), default=None),
-        end if end in range(blueprint.vocabulary or 0) else None,
+        [end for end in listed if end in range(blueprint.vocabulary or 0)],
         _sentence(snapshot),
     )
-
-
-def _tokenizer(snapshot: Snapshot) -> str | None:
-    if snapshot.has("tokenizer.json"):
-        return definition_of(str(snapshot.folder.absolute()))
-    return _word_piece(snapshot) if snapshot.has("vocab.txt") else None
-
-
-def _word_piece(snapshot: Snapshot) -> str:
-    """BERT's tokenizer, of a model that has only the list of its tokens."""
-    keys = snapshot.keys(_WordPiece, "tokenizer_config.json")
-    tokens = snapshot.text("vocab.txt").replace("\r\n", "\n").removesuffix("\n").split("\n")
-    numbers = {token: number for number, token in enumerate(tokens)}
-    if lacking := [token for token in ("[UNK]", "[CLS]", "[SEP]") if token not in numbers]:
-        raise ExpctlError(f"vocab.txt lacks {lacking[0]}")
-    plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-    definition = {
-        "version": "1.0",
-        "added_tokens": [
-            {"id": numbers[token], "content": token, "special": True, **plain}
-            for token in ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
-            if token in numbers
-        ],
-        "normalizer": {
-            "type": "BertNormalizer",
-            "clean_text": True,
-            "handle_chinese_chars": keys.tokenize_chinese_chars,
-            "strip_accents": keys.strip_accents,
-            "lowercase": keys.do_lower_case,
-        },
-        "pre_tokenizer": {"type": "BertPreTokenizer"},
-        "post_processor": {
-            "type": "BertProcessing",
-            "cls": ["[CLS]", numbers["[CLS]"]],
-            "sep": ["[SEP]", numbers["[SEP]"]],
-        },
-        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
-        "model": {
-            "type": "WordPiece",
-            "unk_token": "[UNK]",
-            "continuing_subword_prefix": "##",
-            "max_input_chars_per_word": 100,
-            "vocab": numbers,
-        },
-    }
-    return json.dumps(definition, ensure_ascii=False)
 
 
 def _sentence(snapshot: Snapshot) -> str:

@@ -11,7 +11,7 @@ from expctl.core.foreign_tensors import foreign_tensors, from_torch
 from expctl.core.streams import Array
 from expctl.core.wording import first_few
 from expctl.graph.graph import Graph
-from expctl.importers.huggingface.blueprint import Blueprint
+from expctl.importers.huggingface.blueprint import Blueprint, Part
 
 _PARTS = {"W": "weight", "b": "bias", "scale": "weight", "running_variance": "running_var"}
 _EARLY_PARTS = {"gamma": "weight", "beta": "bias"}
@@ -23,20 +23,21 @@ def read_weights(
     files: Sequence[Path],
     graph: Graph,
     blueprint: Blueprint,
-    places: Mapping[str, str],
+    whole: Part,
     *,
     headless: bool,
 ) -> dict[str, Array]:
     """The value of each stored node. Refuses files with a tensor too few or too many."""
     counts = [node.name for node in graph.stored if node.name.endswith(_UNCOUNTED)]
-    wanted = {_theirs(n.name, places): n for n in graph.stored if n.name not in counts}
+    wanted = {_theirs(n.name, whole.weights): n for n in graph.stored if n.name not in counts}
     tensors, unknown = {name: np.zeros((), np.float32) for name in counts}, []
-    prefixed = False
+    prefixed, copies = False, dict[str, Array]()
     for stored, value in (found for file in files for found in foreign_tensors(file)):
         prefixed |= stored.startswith(blueprint.prefix)
         module, dot, part = stored.removeprefix(blueprint.prefix).rpartition(".")
         name = module + dot + _EARLY_PARTS.get(part, part)
         if (node := wanted.get(name)) is None:
+            copies |= {name: value} if name in whole.tied else {}
             unknown += [] if re.fullmatch(blueprint.spare, name) else [stored]
             continue
         if value.dtype.kind in "iub":
@@ -48,6 +49,12 @@ def read_weights(
         tensors[node.name] = np.ascontiguousarray(turned, np.float32).reshape(node.known_shape)
     if missing := [name for name, node in wanted.items() if node.name not in tensors]:
         raise ExpctlError(f"the weights lack {first_few(missing, 1)}, which config.json calls for")
+    for name, value in copies.items():
+        if not np.array_equal(value.astype(np.float32), tensors[whole.tied[name]]):
+            raise ExpctlError(
+                f"{name} differs from what config.json ties it to; "
+                "to use it, set tie_word_embeddings to false there"
+            )
     if headless and prefixed:
         unknown = [name for name in unknown if name.startswith(blueprint.prefix)]
     if unknown:

@@ -47,7 +47,7 @@ class Table:
 
 def searched(limits, **keys):
     draws = partial(uniform, 1, np.arange(RESULTS))
-    return search(Table(), GenerateOptions(**keys), END, np.broadcast_to(limits, RESULTS), draws)
+    return search(Table(), GenerateOptions(**keys), [END], np.broadcast_to(limits, RESULTS), draws)
 
 
 @pytest.mark.parametrize("penalty", [0, 1, 2])

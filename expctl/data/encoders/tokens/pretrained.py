@@ -42,9 +42,9 @@ class Pretrained(Tokenizer):
 
     def usual_marks(self) -> list[str]:
         """The tokens that begin and end a text for its language model, if it is plain which."""
-        if (end := self._first_of(_ENDS)) is None:
+        before, after = self.added()
+        if (end := after[-1] if before and after else self._first_of(_ENDS)) is None:
             return []
-        before, _ = self.added()
         return [self._tokens[before[0] if before else end], self._tokens[end]]
 
     def added(self) -> tuple[list[int], list[int]]:

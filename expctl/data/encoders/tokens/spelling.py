@@ -41,6 +41,8 @@ class Spelling:
     """The mark that each of the stream's records begins with."""
     closing: int | None = None
     """The token that ends a text."""
+    other_ends: Sequence[int] = ()
+    """Further ones with which a pretrained model does, such as the end of a turn."""
 
     @classmethod
     def of(cls, name: str, stream: Stream, reader: Options | None) -> "Spelling":
@@ -54,10 +56,11 @@ class Spelling:
             tokenizer = Listed(labels, splitter("word", lowercase, False), " ")
         shifted = any(each.get("next_of") for each in declared.values())
         marks = stream.encoding.get("marks", keys.get("sentence_marks") or ["</s>"] * 2 * shifted)
+        others = stream.encoding.get("other_ends", ())
         if not marks or not set(marks) <= set(labels):
-            return cls(labels, tokenizer, closing=stream.encoding.get("end"))
+            return cls(labels, tokenizer, None, stream.encoding.get("end"), others)
         opening, closing = map(labels.index, marks)
-        return cls(labels, tokenizer, None if own.get("next_of") else opening, closing)
+        return cls(labels, tokenizer, None if own.get("next_of") else opening, closing, others)
 
     @property
     def unknown(self) -> int | None:

@@ -13,6 +13,7 @@ from expctl.importers.huggingface.blueprint import (
     activated,
     in_blocks,
     joined,
+    tagger,
     token_scores,
 )
 from expctl.importers.huggingface.snapshot import Snapshot
@@ -59,7 +60,6 @@ EMBEDDINGS = {
     "types": "embeddings.token_type_embeddings.weight",
     "embedded": "embeddings.LayerNorm",
 }
-TAGGER = Part("logits: linear(dropout(hidden, drop), classes)\n", {"logits": "classifier"})
 
 
 class BertKeys(ModelKeys):
@@ -76,16 +76,24 @@ class BertKeys(ModelKeys):
     attention_probs_dropout_prob: Fraction = 0.1
     position_embedding_type: Literal["absolute"] = "absolute"
     is_decoder: Literal[False] = False
+    is_causal: Literal[False] | None = None
+    classifier_dropout: Fraction | None = None
+
+    @property
+    def head_drop(self) -> float | str:
+        return "drop" if self.classifier_dropout is None else self.classifier_dropout
 
 
 def block(activation: Activation) -> str:
     return _BLOCK.format(up=activated(activation, "linear(norm1, inner)"))
 
 
-def classifier(activation: str, pooler: str, last: str) -> Part:
+def classifier(
+    activation: str, pooler: str, last: str, drop: float | str, x: str = "first(hidden)"
+) -> Part:
     """Two layers on the first token."""
-    pooled = f"pooled: {activation}(linear(first(hidden), size))\n"
-    logits = "logits: linear(dropout(pooled, drop), classes)\n"
+    pooled = f"pooled: {activation}(linear({x}, size))\n"
+    logits = f"logits: linear(dropout(pooled, {drop}), classes)\n"
     return Part(pooled + logits, {"pooled": pooler, "logits": last})
 
 
@@ -122,8 +130,8 @@ def encoder(keys: BertKeys, first_position: int = 0) -> Blueprint:
                 transform(keys.hidden_act, f"{lm}.transform.dense", f"{lm}.transform.LayerNorm"),
                 token_scores(keys, "normed", f"{lm}.decoder", f"{lm}.bias"),
             ),
-            "classes": classifier("tanh", "pooler.dense", "classifier"),
-            "tags": TAGGER,
+            "classes": classifier("tanh", "pooler.dense", "classifier", keys.head_drop),
+            "tags": tagger(keys.head_drop),
         },
         summary="sequence_mean(hidden)",
         prefix="bert.",

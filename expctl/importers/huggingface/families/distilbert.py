@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import PositiveInt
+from pydantic import AliasChoices, Field, PositiveInt
 
 from expctl.core.options import Fraction
 from expctl.importers.huggingface.blueprint import (
@@ -11,6 +11,7 @@ from expctl.importers.huggingface.blueprint import (
     Part,
     in_blocks,
     joined,
+    tagger,
     token_scores,
 )
 from expctl.importers.huggingface.families import bert
@@ -39,10 +40,14 @@ class DistilbertKeys(ModelKeys):
     dim: PositiveInt = 768
     hidden_dim: PositiveInt = 3072
     n_layers: PositiveInt = 6
-    n_heads: PositiveInt = 12
+    n_heads: PositiveInt = Field(
+        12, validation_alias=AliasChoices("num_attention_heads", "n_heads")
+    )
     activation: Literal["gelu", "relu"] = "gelu"
     dropout: Fraction = 0.1
     attention_dropout: Fraction = 0.1
+    seq_classif_dropout: Fraction = 0.2
+    is_causal: Literal[False] | None = None
 
 
 def blueprint(snapshot: Snapshot) -> Blueprint:
@@ -66,8 +71,10 @@ def blueprint(snapshot: Snapshot) -> Blueprint:
                 bert.transform(keys.activation, "vocab_transform", "vocab_layer_norm"),
                 token_scores(keys, "normed", "vocab_projector", "vocab_projector.bias"),
             ),
-            "classes": bert.classifier("relu", "pre_classifier", "classifier"),
-            "tags": bert.TAGGER,
+            "classes": bert.classifier(
+                "relu", "pre_classifier", "classifier", keys.seq_classif_dropout
+            ),
+            "tags": tagger("drop"),
         },
         summary="sequence_mean(hidden)",
         prefix="distilbert.",

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import AliasChoices, Field, PositiveFloat, PositiveInt
 
 from expctl.core.options import Fraction
 from expctl.importers.huggingface.blueprint import (
@@ -12,6 +12,7 @@ from expctl.importers.huggingface.blueprint import (
     Part,
     activated,
     in_blocks,
+    tagger,
     token_scores,
 )
 from expctl.importers.huggingface.snapshot import Snapshot
@@ -51,13 +52,15 @@ class Gpt2Keys(ModelKeys):
     n_positions: PositiveInt = 1024
     n_embd: PositiveInt = 768
     n_layer: PositiveInt = 12
-    n_head: PositiveInt = 12
+    n_head: PositiveInt = Field(12, validation_alias=AliasChoices("num_attention_heads", "n_head"))
     n_inner: PositiveInt | None = None
     activation_function: Activation = "gelu_new"
     layer_norm_epsilon: PositiveFloat = 1e-5
     resid_pdrop: Fraction = 0.1
     embd_pdrop: Fraction = 0.1
     attn_pdrop: Fraction = 0.1
+    classifier_dropout: Fraction | None = None
+    is_causal: Literal[True] = True
     scale_attn_weights: Literal[True] = True
     scale_attn_by_inverse_layer_idx: Literal[False] = False
 
@@ -83,7 +86,7 @@ def blueprint(snapshot: Snapshot) -> Blueprint:
             "classes": Part(
                 "logits: linear(last(hidden), classes, bias=false)\n", {"logits": "score"}
             ),
-            "tags": Part("logits: linear(hidden, classes)\n", {"logits": "classifier"}),
+            "tags": tagger(0.1 if keys.classifier_dropout is None else keys.classifier_dropout),
         },
         summary="last(hidden)",
         prefix="transformer.",

@@ -12,6 +12,7 @@ from expctl.importers.huggingface.blueprint import (
     Part,
     activated,
     in_blocks,
+    tagger,
     token_scores,
 )
 from expctl.importers.huggingface.snapshot import Keys, Snapshot
@@ -20,7 +21,7 @@ _BLOCK = """\
 block(x):
   nodes:
     norm1: rms_norm(x, epsilon)
-    q: rotary(linear(norm1, heads * head_size{a}), heads, base)
+    q: rotary(linear(norm1, heads * head_size{a}), heads, base, positions)
     k: rotary(linear(norm1, kv_heads * head_size{a}), kv_heads, base)
     v: linear(norm1, kv_heads * head_size{a})
     mixed: attend(q, k, v, heads, causal=true, kv_heads=kv_heads, dropout=attention_drop)
@@ -68,6 +69,8 @@ class LlamaKeys(ModelKeys):
     attention_bias: bool = False
     mlp_bias: bool = False
     attention_dropout: Fraction = 0
+    classifier_dropout: Fraction | None = None
+    is_causal: Literal[True] = True
     tie_word_embeddings: bool = False
     rope_theta: PositiveFloat = 10000
     rope_scaling: _Rope | None = None
@@ -92,6 +95,7 @@ def blueprint(snapshot: Snapshot) -> Blueprint:
             "kv_heads": keys.num_key_value_heads or keys.num_attention_heads,
             "head_size": keys.head_dim or keys.hidden_size // keys.num_attention_heads,
             "base": rope.rope_theta or keys.rope_theta,
+            "positions": keys.max_position_embeddings,
             "epsilon": keys.rms_norm_eps,
             "attention_drop": keys.attention_dropout,
         },
@@ -102,7 +106,9 @@ def blueprint(snapshot: Snapshot) -> Blueprint:
             "classes": Part(
                 "logits: linear(last(hidden), classes, bias=false)\n", {"logits": "score"}
             ),
-            "tags": Part("logits: linear(hidden, classes)\n", {"logits": "score"}),
+            "tags": tagger(
+                0.1 if keys.classifier_dropout is None else keys.classifier_dropout, "score"
+            ),
         },
         summary="last(hidden)",
         prefix="model.",

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from expctl.importers.huggingface.blueprint import Blueprint, joined, token_scores
+from expctl.importers.huggingface.blueprint import Blueprint, joined, tagger, token_scores
 from expctl.importers.huggingface.families import bert
 from expctl.importers.huggingface.snapshot import Snapshot
 
@@ -16,6 +16,7 @@ class RobertaKeys(bert.BertKeys):
 
 def blueprint(snapshot: Snapshot) -> Blueprint:
     keys = snapshot.keys(RobertaKeys)
+    first = f"dropout(first(hidden), {keys.head_drop})"
     return replace(
         bert.encoder(keys, first_position=keys.pad_token_id + 1),
         heads={
@@ -23,8 +24,10 @@ def blueprint(snapshot: Snapshot) -> Blueprint:
                 bert.transform("gelu", "lm_head.dense", "lm_head.layer_norm"),
                 token_scores(keys, "normed", "lm_head.decoder", "lm_head.bias"),
             ),
-            "classes": bert.classifier("tanh", "classifier.dense", "classifier.out_proj"),
-            "tags": bert.TAGGER,
+            "classes": bert.classifier(
+                "tanh", "classifier.dense", "classifier.out_proj", keys.head_drop, first
+            ),
+            "tags": tagger(keys.head_drop),
         },
         prefix="roberta.",
     )

@@ -1,5 +1,7 @@
 """The Vision Transformer: an encoder over a picture's patches and one learned token."""
 
+from typing import Literal
+
 from pydantic import PositiveFloat, PositiveInt
 
 from expctl.core.options import Fraction
@@ -64,6 +66,7 @@ class VitKeys(ModelKeys):
     hidden_act: Activation = "gelu"
     layer_norm_eps: PositiveFloat = 1e-12
     qkv_bias: bool = True
+    is_causal: Literal[False] | None = None
     hidden_dropout_prob: Fraction = 0
     attention_probs_dropout_prob: Fraction = 0
 
