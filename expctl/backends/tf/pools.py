@@ -4,6 +4,7 @@ TensorFlow's usual pool cuts every kernel among all threads, and cannot change a
 A session has its own pools, so each function of a process can have the kind that suits it.
 """
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,6 +33,7 @@ class SideBySide:
         )
         session = tf.compat.v1.Session(graph=graph, config=config)
         self._call = session_callable(session, inputs, outputs)
+        weakref.finalize(self, session.close)  # At exit too, while TensorFlow is still whole.
 
     def __call__(self, arguments: Sequence[Any]) -> Any:
         return self._call(*map(np.asarray, arguments))
