@@ -145,10 +145,13 @@ def test_a_file_that_changes_between_learning_and_opening_is_refused():
 
 
 def test_the_command_shows_and_clears_only_what_is_the_caches(cli):
-    read(write("a.ctf", TEXT), STREAMS)
-    foreign = [cache.folder().parent / name for name in ("notes.txt", "data-v2-mine/notes.txt")]
+    names = ("notes.txt", "data-v2-mine/notes.txt", "data-v3/a.csv", "data-v4/surveys/a.csv")
+    foreign = [cache.folder().parent / name for name in names]
     for path in foreign:
         write(path, "mine")
+    (shared := foreign[2].parent).chmod(0o755)
+    read(write("a.ctf", TEXT), STREAMS)
+    assert shared.stat().st_mode & 0o777 == 0o755
     assert str(Path("a.ctf").absolute()) in cli("cache").out
     assert "Removed 1 parsed file" in cli("cache", "clear").out
     assert "0 parsed files" in cli("cache").out

@@ -53,7 +53,8 @@ def private_folder() -> Path:
     # A folder that the user has named may hold other things, whose readers are not ours to change.
     roots = [] if os.environ.get("EXPCTL_CACHE") else [folder().parent]
     for each in (*roots, *_versions()):
-        if (found := each.stat()).st_mode & 0o077 and found.st_uid == os.geteuid():
+        is_open = (found := each.stat()).st_mode & 0o077 and found.st_uid == os.geteuid()
+        if is_open and (each in (*roots, folder()) or trimming.holds_only_cache(each)):
             each.chmod(0o700)
     return folder()
 
@@ -222,4 +223,4 @@ def clear() -> None:
     """Remove all that expctl put in the cache. Runs keep the data that they have open."""
     _in_memory.clear()
     for version in _versions():
-        shutil.rmtree(version)
+        trimming.empty(version)

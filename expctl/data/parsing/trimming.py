@@ -27,6 +27,7 @@ MEMO_DAYS = 30
 
 _MEMOS = ("hashes", "surveys")
 _ENTRY = re.compile(r"[0-9a-f]{64}(\.part)?")
+_OWN = re.compile(r"[0-9a-f]{64}(\.part|\.lock)?")
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d+)?) *(?:([kmgt])(i?))?b?")
 
 State = Literal["matched", "missing", "changed", "unfinished"]
@@ -144,8 +145,33 @@ def trim(versions: Sequence[Path], most: int) -> None:
         if total > most and drop(entry):
             total -= entry.size
             log.info("The cache is full, and drops %s; see EXPCTL_CACHE_LIMIT.", entry.source)
-    for folder in (version / name for version in versions for name in _MEMOS):
-        for memo in folder.glob("?" * 64):
-            with suppress(OSError):
-                if now - memo.stat().st_mtime > MEMO_DAYS * DAY:
-                    memo.unlink()
+    for memo in (path for version in versions for path in _memos(version)):
+        with suppress(OSError):
+            if _OWN.fullmatch(memo.name) and now - memo.stat().st_mtime > MEMO_DAYS * DAY:
+                memo.unlink()
+
+
+def _memos(version: Path) -> list[Path]:
+    return [path for name in _MEMOS for path in (version / name).glob("*")]
+
+
+def _contents(version: Path) -> list[Path]:
+    return [*(path for path in version.glob("*") if path.name not in _MEMOS), *_memos(version)]
+
+
+def holds_only_cache(version: Path) -> bool:
+    """A user's own folder may be named `data-v2` too."""
+    return all(_OWN.fullmatch(path.name) for path in _contents(version))
+
+
+def empty(version: Path) -> None:
+    """Remove what expctl put in the folder, and the folder if that was all."""
+    own = [path for path in _contents(version) if _OWN.fullmatch(path.name)]
+    for path in own:
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+    for folder in (*(version / name for name in _MEMOS), version) if own else ():
+        with suppress(OSError):  # It is not empty.
+            folder.rmdir()
