@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from expctl.core.errors import ExpctlError
-from expctl.core.files import YAML_SUFFIXES
+from expctl.core.files import YAML_SUFFIXES, digest
 from expctl.runs.records.folder import CONFIG, read_record
 from expctl.runs.records.history import runs_in
-from expctl.runs.records.stored import StoredRun, is_run, origins
+from expctl.runs.records.stored import MODEL_SUFFIX, StoredRun, is_run, origins
 from expctl.runs.records.trials import SWEEP, is_sweep, sweep_of
 from expctl.training.checkpoints.model_files import checkpoint_folder, saved_epochs
 
@@ -31,6 +31,8 @@ class References:
         self._users: dict[Path, set[Path]] = defaultdict(set)
         self._seen: set[Path] = set()
         self._resolved: dict[tuple[Path, str], list[Path]] = {}
+        self._by_hash: dict[str, list[StoredRun]] = defaultdict(list)
+        """The runs that read a model through a variable, which may be another here, or none."""
         runs = list(runs)
         homes = {Path.cwd(), *(place for run in runs for pair in run.origins() for place in pair)}
         for root in {*roots, *(home / "outputs" for home in homes)}:
@@ -38,6 +40,8 @@ class References:
         beside = {(sweep_of(run.folder) or run.folder.resolve()).parent for run in runs}
         for folder in beside | homes:
             self._search(folder.resolve(), _BESIDE)
+        for run in runs if self._by_hash else ():
+            self._match_hashes(run)
 
     def users_of(self, path: Path) -> set[Path]:
         """The folders of the runs, and the files, that refer to a path with no link in it."""
@@ -89,6 +93,18 @@ class References:
         for path in named if goes_on else ():
             if not path.is_relative_to(folder):
                 self._note(_training_files(path), folder)
+        for file in (file for files in inputs for file in (files or {}).values()):
+            if "${oc.env:" in file["path"] and _may_be_model(file["path"]):
+                self._by_hash[file["sha256"]].append(run)
+
+    def _match_hashes(self, owner: StoredRun) -> None:
+        for file in owner.trained_models().values():
+            model = owner.locate(file["path"]).resolve()
+            with suppress(OSError):
+                for path in filter(Path.is_file, (model, *saved_epochs(model).values())):
+                    for run in self._by_hash.get(digest(path), ()):
+                        more = _training_files(path) if run.status != "completed" else []
+                        self._note([path, *more], run.folder)
 
     def _read_sweep(self, folder: Path, sweep: Mapping[str, Any]) -> None:
         """Trials that have not begun have no records of their own."""
@@ -118,7 +134,7 @@ class References:
         """All that exists of what the texts may name, from each working and config folder."""
         found = set()
         for text in set(texts):
-            text = _VARIABLE.sub(lambda name: os.environ.get(name[1], name[2] or "*"), text)
+            text = _VARIABLE.sub(lambda name: os.environ.get(name[1], name[2] or name[0]), text)
             for work, config in places:
                 name = text.replace("${run_dir}", str(folder)).replace("${config_dir}", str(config))
                 name = _as_pattern(name)
@@ -126,6 +142,10 @@ class References:
                     self._resolved[work, name] = _existing(work, name)
                 found.update(self._resolved[work, name])
         return found
+
+
+def _may_be_model(name: str) -> bool:
+    return name.endswith((MODEL_SUFFIX, "}"))
 
 
 def _as_pattern(name: str) -> str:

@@ -255,3 +255,13 @@ def test_a_pruned_trial_keeps_its_last_model(cli, run, prune, method, ended, may
     cli("clean", "-y")
     assert epochs(trial) == {"model.epoch4.safetensors"}
     assert (trial / "model.checkpoints/4.safetensors").exists() == may_go_on
+
+
+@pytest.mark.parametrize("rest", ["", "/model.epoch2.safetensors"])
+def test_what_was_read_through_a_variable_stays_without_it(cli, run, monkeypatch, rest):
+    monkeypatch.setenv("BASE", str(run.resolve() / "model.epoch2.safetensors").removesuffix(rest))
+    cli("tiny.yaml", "run_dir=outputs/b", "command=test", f"model_path=${{oc.env:BASE}}{rest}")
+    monkeypatch.delenv("BASE")
+    Path("next.yaml").write_text("init_from: ${oc.env:BASE}/model.epoch3.safetensors\n")
+    cli("clean", "-y")
+    assert epochs(run) == {"model.epoch2.safetensors", "model.epoch3.safetensors"}
