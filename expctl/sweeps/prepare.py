@@ -10,6 +10,7 @@ from expctl.config.compose import Composer, Composition
 from expctl.config.interpolation import resolve
 from expctl.config.overrides import Override, is_sweep, parse_override, split_argument
 from expctl.config.sweep_options import SweepOptions
+from expctl.config.tree import Config
 from expctl.config.validation import validated
 from expctl.core.errors import Refusal
 from expctl.core.streams import VALIDATION
@@ -44,13 +45,15 @@ def prepare(
     axes = with_folds(axes, base.config, composer.config_dir)
     if options.method != "grid":
         require_optuna()
-    folder = _folder(base, composer.config_dir)
+    placed = _with_sweep_dir(base)
+    folder = Path(choose_run_dir(placed, composer.config_dir))
     drafts = tuple(_drafts(composer, fixed, axes))
     sweep = Sweep(
         name=str(base.config["name"]),
         config_dir=str(composer.config_dir),
         working_dir=str(Path.cwd()),
         run_dir=str(folder.absolute()),
+        named_run_dir=str(placed.get("run_dir") or "") or None,
         options=options,
         axes=with_numbers(axes, [draft.config for draft in drafts]),
         drafts=drafts,
@@ -73,12 +76,12 @@ def _options(base: Composition, config_dir: Path) -> SweepOptions:
     return options.model_copy(update={"params": dict(params) or options.params})
 
 
-def _folder(base: Composition, config_dir: Path) -> Path:
+def _with_sweep_dir(base: Composition) -> Config:
     config = base.config
     given, for_one_run = (tree.at(base.hydra, (mode, "dir")) for mode in ("sweep", "run"))
     if given is not tree.ABSENT and config.get("run_dir") in (None, for_one_run):
         config = {**config, "run_dir": given}
-    return Path(choose_run_dir(config, config_dir))
+    return config
 
 
 def _drafts(

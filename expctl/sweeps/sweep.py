@@ -46,6 +46,8 @@ class Sweep(Options):
     working_dir: str
     run_dir: str
     """The absolute path that the sweep's folder had at first."""
+    named_run_dir: str | None = None
+    """`run_dir` as the config has it, which shows whether it holds a variable's value."""
     options: SweepOptions
     axes: tuple[Axis, ...]
     drafts: tuple[GroupConfig, ...]

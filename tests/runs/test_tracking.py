@@ -177,6 +177,16 @@ def test_a_sweeps_trials_are_its_children(cli, tiny, server, monkeypatch):
         assert run["tags"]["expctl.tags"] == "search"
 
 
+def test_a_sweep_stays_in_one_experiment_and_names_no_variables_value(cli, tiny, uri, monkeypatch):
+    monkeypatch.setattr("expctl.sweeps.run.make_workers", lambda *_: [Here(run_trial)])
+    monkeypatch.setenv("PLACE", "s3cret-word")
+    file = tiny("name: seed-${seed}\nseed: 1\n")
+    cli("-m", file, "command=train", "seed=1,2", "run_dir=${oc.env:PLACE}/out")
+    assert "Sent 2 runs" in cli("mlflow", "s3cret-word", "--to", uri).out
+    runs = Mlflow(uri, "seed-1").runs()
+    assert len(runs) == 3 and "s3cret" not in json.dumps(runs)
+
+
 @pytest.mark.parametrize("listens", [False, True])
 def test_a_server_that_is_down_or_silent_fails_no_run(cli, tiny, monkeypatch, listens):
     with socket.socket() as dead:

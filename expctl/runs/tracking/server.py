@@ -49,6 +49,7 @@ class Server:
         self._uri, self._answered = uri, answered
         self._experiments: dict[str, str] = {}
         self._going: dict[tuple[str, str], _Remote] = {}
+        self._sweeps: dict[str, Snapshot] = {}
         try:
             self._client = MlflowClient(uri)
         except Exception as error:
@@ -56,7 +57,11 @@ class Server:
 
     def send(self, snapshot: Snapshot, parent: str | None = None) -> tuple[str, bool]:
         """Gives the id of the run in MLflow, and whether anything had to be sent."""
-        ours = {_IDENTITY: snapshot.identity} | ({_PARENT: parent} if parent else {})
+        ours = {_IDENTITY: snapshot.identity}
+        if parent:  # MLflow nests runs within one experiment, and a trial's name may vary.
+            sweep = self._sweeps[parent]
+            snapshot = replace(snapshot, experiment=sweep.experiment)
+            ours |= {_PARENT: parent} | ({} if sweep.tags[FOLDER] else {FOLDER: ""})
         snapshot = replace(snapshot, tags={**snapshot.tags, **ours})
         content = [snapshot.status, snapshot.params, snapshot.tags, [*snapshot.points]]
         digest, key = hash_of(content)[:16], (snapshot.identity, snapshot.tags[FOLDER])
@@ -70,6 +75,8 @@ class Server:
             self._update(remote, snapshot, digest)
         if snapshot.status == "RUNNING" and (known or is_behind):
             self._going[key] = remote
+        if not parent:
+            self._sweeps[remote.id] = replace(snapshot, points={})
         return remote.id, is_behind
 
     def _find(self, snapshot: Snapshot, digest: str) -> _Remote | None:

@@ -90,7 +90,7 @@ def sweep_snapshot(folder: Path) -> Snapshot:
     status = summary.get("status", "running")
     status = "died" if status == "running" and not is_live(place) else status
     try:
-        config = sweep["drafts"][0]["config"]
+        config = {"name": sweep["name"], "run_dir": sweep.get("named_run_dir")}
         keys = {"objective": sweep["objective"], "sweep.method": sweep["options"]["method"]}
         keys["sweep.keys"] = [axis["key"] for axis in sweep["axes"]]
         identity = [sweep["run_dir"], sweep["drafts"], sweep["axes"]]
@@ -98,13 +98,13 @@ def sweep_snapshot(folder: Path) -> Snapshot:
         means = {name: spread["mean"] for name, spread in best.get("scores", {}).items()}
     except (LookupError, TypeError, AttributeError) as error:
         raise ExpctlError(f"the records of the sweep in {folder} are damaged") from error
-    tags = _tags(place, sweep["drafts"], status) | {"expctl.best": to_json(best.get("values", {}))}
+    tags = _tags(place, config, status) | {"expctl.best": to_json(best.get("values", {}))}
     started = int((place / SWEEP).stat().st_mtime * 1000)
     ended = int((place / SUMMARY).stat().st_mtime * 1000) if summary else started
     known = {name: x for name, x in means.items() if x is not None and status == "completed"}
     return Snapshot(
         identity=hash_of([identity, len(list(place.glob("earlier/*")))])[:16],
-        experiment=setting(config.get("name") or sweep["name"]),
+        experiment=setting(config["name"]),
         name=f"sweep {place.name}" if tags[FOLDER] else "sweep",
         status=_STATUSES.get(status, "KILLED"),
         started=started,
@@ -115,10 +115,9 @@ def sweep_snapshot(folder: Path) -> Snapshot:
     )
 
 
-def _tags(folder: Path, config: Any, status: str) -> dict[str, str]:
+def _tags(folder: Path, config: Mapping[str, Any], status: str) -> dict[str, str]:
     notes = shown_notes(folder)
-    configs = [draft["config"] for draft in config] if isinstance(config, list) else [config]
-    named_by = [[each.get("name"), each.get("run_dir")] for each in configs]
+    named_by = [config.get("name"), config.get("run_dir")]
     return {
         FOLDER: "" if _reads_environment(named_by) else str(folder),
         NOTE: notes.note or "",
