@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from expctl.core.errors import Refusal
 from expctl.core.signals import Interrupted, stop_signals
-from expctl.sweeps.journal import Journal
+from expctl.sweeps.journal import Journal, Turn
 from expctl.sweeps.results.view import SweepView
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import Outcome, Trial
@@ -30,12 +31,17 @@ class TrialQueue:
         self._exploring = (Halving if sweep.halves else InOrder)(sweep, self._journal)
         self._confirming = Confirming(sweep, self._journal)
 
-    def next(self) -> TrialTask | None:
-        """The next trial, unless there is none or it must wait for earlier ones."""
+    def next(self) -> Turn | None:
+        """Begin the next turn, unless there is none or it must wait for earlier ones."""
         if self._journal.halted or not (turn := self._exploring.next() or self._confirming.next()):
             return None
+        self._journal.begin(turn.number)
+        return turn
+
+    def task(self, turn: Turn) -> TrialTask:
+        """Raises `Refusal` for values that make no config, which a sampled check may miss."""
         sweep, folder = self._sweep, self._folder / str(turn.number)
-        trial = self._journal.begin(turn.number)
+        trial = self.trials[turn.number]
         return TrialTask(
             number=trial.number,
             config=sweep.trial_config(trial.values, folder),
@@ -83,9 +89,14 @@ class TrialDispatcher:
             raise Interrupted(signal.number)
 
     def _start_trials(self) -> None:
-        while self._free and not self._stopping and (task := self._queue.next()):
-            worker = self._busy[task.number] = self._free.pop()
-            self._view.began(self._queue.trials[task.number])
+        while self._free and not self._stopping and (turn := self._queue.next()):
+            worker = self._busy[turn.number] = self._free.pop()
+            self._view.began(self._queue.trials[turn.number])
+            try:
+                task = self._queue.task(turn)
+            except Refusal as refusal:
+                self._messages.put((turn.number, Outcome("failed", error=str(refusal))))
+                continue
             threading.Thread(target=self._wait_for, args=(worker, task), daemon=True).start()
 
     def _wait_for(self, worker: Worker, task: TrialTask) -> None:

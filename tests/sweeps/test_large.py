@@ -6,6 +6,7 @@ from expctl.config.compose import Composer
 from expctl.core.errors import Refusal
 from expctl.sweeps import checks
 from expctl.sweeps.prepare import prepare
+from expctl.sweeps.trials import Outcome
 
 NARROWING = "network.nodes.h=dense(x, hidden - ${vars.n})"
 
@@ -37,3 +38,14 @@ def test_a_large_sweep_starts_after_a_sample_and_check_takes_every_trial(cli, ti
     planned.clear()
     cli("check", "-m", tiny(), "seed=range(40)")
     assert len(planned) == 40
+
+
+def test_values_that_make_no_config_fail_their_own_trial_alone(cli, tiny, workers, summary):
+    workers(lambda _task, _tell: Outcome("completed", 1.0))
+    params = "{vars.a: [[1, 2], [1]], vars.b: [[1, 2], '${vars.a}'], vars.b.1: [7]}"
+    file = tiny(f"vars: {{a: [0, 0], b: [0, 0]}}\nsweep: {{params: {params}}}\n")
+    cli(file, "sweep.method=random", "run_dir=out", status=1)
+    assert summary()["status"] == "failed"
+    assert sorted(trial["status"] for trial in summary()["trials"]) == ["completed"] * 3 + [
+        "failed"
+    ]
