@@ -1,5 +1,6 @@
 """Finds the experiment that a command line names, or says what was meant by a wrong start."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from expctl.runs.records.folder import RESULTS
 from expctl.runs.records.trials import SWEEP
 
 _CNTK_SUFFIXES = (".cntk", ".config", ".bs", ".ndl")
+_NEEDS_SWEEP = re.compile(r"\+*(?:(sweep\.confirm)=[1-9]\d*|(sweep\.prune)=halving)")
 _HABITS = {
     "run": "needs no subcommand; write expctl FILE.yaml",
     "help": "write expctl --help",
@@ -36,7 +38,13 @@ class ExperimentRequest:
         if self.multirun is not None:
             return self.multirun
         fixed = [argument for argument in self.overrides if not is_sweep(argument)]
-        return self.composer.compose(fixed).declares_sweep
+        if self.composer.compose(fixed).declares_sweep:
+            return True
+        found = next(filter(None, map(_NEEDS_SWEEP.fullmatch, fixed)), None)
+        if found and fixed == self.overrides:  # Values with no -m have a message of their own.
+            advice = "give the sweep's whole command again, with -m, its values and its run_dir"
+            raise Refusal.of(found[1] or found[2], f"nothing is swept here; {advice}")
+        return False
 
 
 def read_request(arguments: ExperimentArguments) -> ExperimentRequest:

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from expctl.core.errors import ExpctlError, Refusal
 from expctl.runs.compare.listing import Condition, check_keys, row_of
 from expctl.runs.display.summary import Grid
 from expctl.runs.records.stored import StoredRun, open_run, run_folders
-from expctl.runs.records.trials import is_sweep
+from expctl.runs.records.trials import is_sweep, sweep_of, trial_statuses
 
 if TYPE_CHECKING:
     from expctl.runs.report.run_set import RunSet
@@ -51,16 +52,24 @@ def named_run(folder: str | Path) -> StoredRun:
 
 
 def runs_under(roots: Iterable[str]) -> list[StoredRun]:
-    """Every run in these folders. One that cannot be read is named and left out."""
+    """Every run in these folders. One that cannot be read is named and left out.
+
+    A trial that its sweep has stopped is `paused` or `pruned`, which only the sweep knows.
+    """
     folders = [Path(root).expanduser() for root in roots]
     if missing := [folder for folder in folders if not folder.is_dir()]:
         raise Refusal.of(str(missing[0]), "there is no such folder")
-    runs = []
+    runs, statuses = [], cache(trial_statuses)
     for folder in dict.fromkeys(run_folders(folders)):
         try:
-            runs.append(open_run(folder))
+            run = open_run(folder)
         except ExpctlError as error:
             print(f"expctl: left out: {error}", file=sys.stderr)
+            continue
+        if run.status == "interrupted" and (sweep := sweep_of(folder)):
+            status = statuses(sweep).get(folder.resolve().name, "")
+            run = replace(run, status=status) if status in ("paused", "pruned") else run
+        runs.append(run)
     return runs
 
 

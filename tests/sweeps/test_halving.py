@@ -244,6 +244,28 @@ def test_halving_leaves_three_leaders_to_confirm_even_if_asked_afterwards(
     assert [row["values"]["sgd.l2"] for row in summary()["ranking"]] == [7, 8, 6]
 
 
+def test_a_pruned_trial_is_listed_so_and_can_become_a_leader_after_clean(
+    cli, tiny, workers, summary
+):
+    workers()
+    line = ("-m", tiny(), "command=train", "sgd.max_epochs=3", "objective=validation.ce")
+    line += ("sgd.learning_rate=0.001,0.01,0.1", "sweep.prune=halving")
+    cli(*line, "run_dir=out")
+    listed = json.loads(cli("runs", "out", "status=pruned", "--format=json").out)
+    (pruned,) = (Path(row["run"]) for row in listed)
+    cli("clean", "out", "-y")
+    assert not (pruned / "model.checkpoints").exists()
+    for folder in ("out", "whole"):
+        cli(*line, "sweep.confirm=1", f"run_dir={folder}")
+    ours, whole = (Path(f, pruned.name, "model.safetensors").read_bytes() for f in ("out", "whole"))
+    assert ours == whole
+
+
+@pytest.mark.parametrize("key", ["sweep.confirm=3", "+sweep.prune=halving"])
+def test_one_run_does_not_pass_over_a_key_that_asks_for_a_sweep(cli, tiny, key):
+    assert "nothing is swept" in cli(tiny(), key, status=2).err
+
+
 def test_no_winner_is_named_before_it_is_confirmed(cli, tiny, workers, summary):
     work = flattered([])
     workers(lambda task, tell: Outcome("interrupted") if task.number == 7 else work(task, tell))

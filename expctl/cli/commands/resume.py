@@ -51,6 +51,9 @@ def _resume_sweep(folder: str, overrides: list[str]) -> int:
     from expctl.sweeps.resume import resume_sweep
 
     if overrides:
-        raise Refusal.of(overrides[0], "a sweep resumes as it was frozen, with no overrides")
+        message = "a sweep resumes as it was frozen, with no overrides"
+        if overrides[0].lstrip("+").startswith(("sweep.confirm", "sweep.trials", "sweep.workers")):
+            message += f"; add it to the sweep's own command, with run_dir={folder}"
+        raise Refusal.of(overrides[0], message)
     resume_sweep(folder)
     return 0

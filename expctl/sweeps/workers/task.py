@@ -17,11 +17,12 @@ from expctl.plan.plan import Plan, make_plan
 from expctl.runner import run_plan
 from expctl.runs.display.log import early_warnings
 from expctl.runs.monitor import Monitor, Result, Stopped
-from expctl.runs.records.stored import open_run
+from expctl.runs.records.stored import StoredRun, open_run
 from expctl.runs.training_results import EpochResult
 from expctl.sweeps.trials import Outcome, own_run, scored
 from expctl.sweeps.turns.ladder import rung_epoch, worth_pausing
 from expctl.sweeps.workers.base import Progress, Tell, TrialTask
+from expctl.training.checkpoints.model_files import checkpoint_folder, saved_epochs
 
 _QUIET_SECONDS = 0.2
 
@@ -136,15 +137,25 @@ def run_trial(task: TrialTask, tell: Tell = lambda _progress: None) -> Outcome:
     return replace(outcome, seconds=time.monotonic() - start, curve=monitor.curve, rungs=rungs)
 
 
+def _lost_checkpoints(run: StoredRun) -> bool:
+    """`expctl clean` frees a pruned trial's, and `sweep.confirm` may yet make that a leader."""
+    models = (run.locate(file["path"]) for file in run.trained_models().values())
+    return any(
+        saved_epochs(m) and not (m.exists() or checkpoint_folder(m).exists()) for m in models
+    )
+
+
 def _results(task: TrialTask, monitor: _TrialMonitor) -> list[Result]:
     folder = Path(task.folder)
-    earlier = own_run(folder, task.leftover)
+    earlier, afresh = own_run(folder, task.leftover), bool(task.leftover)
+    if earlier and earlier.status != "completed" and _lost_checkpoints(earlier):
+        earlier, afresh = None, True
     for entry in earlier.results if earlier else ():
         if entry.get("status") == "completed":
             monitor.note_completed(entry)
     if earlier and earlier.status == "completed":
         return earlier.results
-    config = task.config | {"make_mode": False} if task.leftover else task.config
+    config = task.config | {"make_mode": False} if afresh else task.config
     plan = make_plan(config, task.config_dir, folder)
     monitor.judge_only(plan)
     done = earlier.results_in(folder) if earlier else None
