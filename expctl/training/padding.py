@@ -24,7 +24,7 @@ class Padding:
     def capacity(self, epoch: Minibatches, size: int, ranks: int) -> Capacity:
         """Room for any rank's share of any of an epoch's minibatches up to this size."""
         order = self._order
-        if order.lengths is None:
+        if order.lengths is None and not self._lengths:
             return Capacity(-(-min(size, len(order.data), order.epoch_samples) // ranks))
         latest, known = self._known
         if latest is not epoch:

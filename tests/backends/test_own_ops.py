@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
@@ -11,6 +12,9 @@ from expctl.backends.onnx.export import untranslatable
 from expctl.backends.tf import frame
 from expctl.backends.tf.evaluator import Evaluator
 from expctl.backends.tf.export import save_saved_model
+from expctl.backends.tf.rewrites import prepare
+from expctl.backends.tf.sharing import Workload
+from expctl.backends.tf.strategy import compiles_scoring
 from expctl.core.errors import ExpctlError, Refusal
 from expctl.core.streams import Shape
 from expctl.graph import functions
@@ -18,8 +22,10 @@ from expctl.graph.analysis.directions import directions
 from expctl.graph.functions import Operand, op, per_record
 from expctl.graph.model import load_model
 from expctl.graph.symbols import Scope, Symbol
+from tests.backends.as_on_gpu import as_on_gpu
 from tests.backends.computing import Probe, data_set, model_of, per_step, records, values
 from tests.backends.computing import per_record as rows
+from tests.backends.every_op import first_chunk
 from tests.backends.exported import onnx_samples, samples, saved_model_runner
 from tests.training.running import W, X, Y, regression
 
@@ -89,6 +95,39 @@ def test_a_lowering_takes_the_place_of_the_decomposition():
     data = data_set(x=rows([[1.0]]))
     found = values(model_of({"y": "soft_sign(x)"}, data.streams), data, ["y"])
     assert found["y"].rows == 7
+
+
+def centred(_site, x):
+    return x - tf.reduce_mean(x, 0, keepdims=True)
+
+
+def test_a_lowering_that_looks_at_other_rows_sees_no_padding_in_a_short_minibatch():
+    frame.lowering("soft_sign")(centred)
+    x = np.array([[1.0], [2], [4], [8], [16]])
+    data = data_set(x=rows(x))
+    nodes = {"loss": "square(soft_sign(x)) + 0 * parameter([1])"}
+    model = model_of(nodes, data.streams, criterion="loss")
+    _, step, state, chunk = first_chunk(model, data, "double", minibatch_size=3)
+    seen = np.split(np.asarray(chunk.tensors["values x"])[:5], [3])
+    assert_allclose(step.run(state, chunk)[1][:, 0, 0], [part.var() * len(part) for part in seen])
+
+
+@pytest.mark.parametrize(
+    ("body", "apart"),
+    [
+        (centred, False),
+        (lambda _site, x: x / tf.cast(tf.shape(x)[0], x.dtype), False),
+        (lambda _site, x: tf.ensure_shape(x, [64, 64]), False),
+        (lambda _site, x: tf.nn.softmax(x), True),
+    ],
+)
+def test_only_a_lowering_of_each_row_apart_gets_shards_and_padding(body, apart):
+    frame.lowering("soft_sign")(body)
+    model = model_of({"z": "noisy(soft_sign(dense(s, 64)))"}, data_set(s=per_step(STEPS)).streams)
+    stages = prepare(model.graph, ["z"], training=True)
+    assert Workload(stages, False, False).training(2**16, 64, 2).shards == (2 if apart else 1)
+    with as_on_gpu():
+        assert compiles_scoring(node for stage in stages for node in stage) == apart
 
 
 def test_an_op_that_hides_a_built_in_gets_none_of_its_backends():

@@ -7,6 +7,7 @@ sums are a product or a sort and a scan, which add in a fixed order and on all c
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from math import nan
 from typing import Any
 
 import tensorflow as tf
@@ -37,11 +38,8 @@ def gather(x: tf.Tensor, indices: tf.Tensor, axis: int = 0) -> tf.Tensor:
 
     def backward(gradient: tf.Tensor) -> tf.Tensor:
         terms = tf.reshape(gradient, [-1, x.shape[1:].num_elements()])
-        if count <= _MULTIPLIED_UP_TO:
-            sums = tf.matmul(tf.one_hot(flat, count, axis=0, dtype=x.dtype), terms)
-        else:
-            sums = _sorted_sum(terms, flat, count)
-        return tf.reshape(sums, x.shape)
+        summed = _multiplied_sum if count <= _MULTIPLIED_UP_TO else _sorted_sum
+        return tf.reshape(summed(terms, flat, count), x.shape)
 
     return with_gradient(x, lambda x: tf.gather(x, indices), backward)
 
@@ -102,6 +100,18 @@ def _like(flags: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
     for _ in range(x.shape.rank - flags.shape.rank):
         flags = tf.expand_dims(flags, -1)
     return flags
+
+
+def _multiplied_sum(x: tf.Tensor, segments: tf.Tensor, count: int) -> tf.Tensor:
+    """A row that is not finite spoils only its own segment, which may be one that is not used.
+
+    In the product it would spoil them all, since 0 · ∞ is no number.
+    """
+    member = tf.equal(tf.range(count)[:, None], segments)
+    finite = tf.reduce_all(tf.math.is_finite(x), 1)
+    sums = tf.matmul(tf.cast(member, x.dtype), zeroed(x, finite))
+    spoiled = tf.reduce_any(member & ~finite, 1, keepdims=True)
+    return tf.where(spoiled, tf.constant(nan, x.dtype), sums)
 
 
 def _sorted_sum(x: tf.Tensor, segments: tf.Tensor, count: int) -> tf.Tensor:

@@ -11,10 +11,12 @@ from math import ceil
 
 from expctl.backends.tf.devices import cpu_threads
 from expctl.backends.tf.numerics import Numerics
+from expctl.backends.tf.probing import mixes_rows
 from expctl.backends.tf.strategy import work_of
 from expctl.core.settings import Precision
 from expctl.graph.loops import is_loop
 from expctl.graph.node import Node
+from expctl.graph.ops.stateful import batch_normalize
 
 _CUT_WORK = 2**23
 """What it costs to cut a kernel among threads, in multiplications."""
@@ -58,7 +60,9 @@ class Workload:
         self._looped = {node.name for stage in stages if is_loop(stage) for node in stage}
         self._weights = [n.size for n in nodes.values() if n.is_parameter and not n.is_frozen]
         across_records = any(
-            node.definition.whole_minibatch and node.attrs.get("learning", True)
+            node.attrs["learning"]
+            if node.is_a(batch_normalize)
+            else node.definition.whole_minibatch or mixes_rows(node, nodes)
             for node in nodes.values()
         )
         # oneDNN has no fast kernel for a convolution of one image.

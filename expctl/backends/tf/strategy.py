@@ -7,6 +7,7 @@ import numpy as np
 from expctl.backends.tf.devices import cpu_threads, on_gpu
 from expctl.backends.tf.feeds import Feed, axis_lengths
 from expctl.backends.tf.frame import has_lowering, is_built_in
+from expctl.backends.tf.probing import mixes_rows
 from expctl.data.dataset import DataSet
 from expctl.graph.node import Node
 
@@ -64,7 +65,7 @@ def _takes_padding(node: Node, nodes: Mapping[str, Node]) -> bool:
     if is_built_in(op) or not has_lowering(op):
         return True
     leaves_axis = any(nodes[x].is_sequence and nodes[x].axis != node.axis for x in node.inputs)
-    return op.stepwise and not (op.whole_inputs or leaves_axis)
+    return op.stepwise and not (op.whole_inputs or leaves_axis or mixes_rows(node, nodes))
 
 
 def compiles_update(weights: int) -> bool:

@@ -17,7 +17,7 @@ from expctl.evaluation.scoring import Evaluation, constant
 from expctl.graph.functions import OPS
 from expctl.training.padding import Padding
 from tests.backends.as_on_gpu import as_on_gpu, assert_suits_a_gpu, tf
-from tests.backends.computing import data_set, model_of, once, per_step
+from tests.backends.computing import data_set, model_of, once, per_record, per_step
 from tests.backends.every_op import (
     FLAT,
     SEQUENCES,
@@ -104,6 +104,34 @@ def test_scores_leave_out_the_padding_and_a_failure_keeps_its_message():
             Evaluation("double").score(failing, data, ["loss"])
     assert scores.counts["loss"] == 11
     assert scores.values["loss"] == pytest.approx(expected.mean(), rel=1e-12)
+
+
+def after_an_epoch(model, data):
+    _, step, state, chunk = first_chunk(model, data, "double", minibatch_size=4)
+    return step.run(state, chunk)[0].weights
+
+
+def test_an_infinite_gradient_for_a_step_that_does_not_exist_spoils_no_other():
+    model, data = words([3, 1], loss="sqrt(past_value(exp(dense(x, 1))))")
+    with as_on_gpu():
+        found = after_an_epoch(model, data)
+    assert all(np.isfinite(x).all() for x in found.values())
+    assert_close(found, after_an_epoch(model, data), 1e-12)
+
+
+def test_an_infinite_gradient_for_a_real_step_is_not_hidden():
+    model, data = words([3, 1], loss="sqrt(last(dense(x, 1) * 0))")
+    with as_on_gpu():
+        assert not any(np.isfinite(x).any() for x in after_an_epoch(model, data).values())
+
+
+def test_records_of_one_sample_are_padded_as_sequences_of_one_step():
+    stream, column = per_record(np.arange(10).reshape(5, 2) / 10)
+    data = data_set(x=(replace(stream, axis="steps"), column))
+    model = model_of({"loss": "square(last(dense(x, 1)))"}, data.streams, criterion="loss")
+    with as_on_gpu():
+        found = after_an_epoch(model, data)
+    assert_close(found, after_an_epoch(model, data), 1e-12)
 
 
 def test_buckets_of_unlike_lengths_train_alike_in_one_program():
