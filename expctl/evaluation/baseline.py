@@ -12,7 +12,7 @@ from expctl.data.dataset import DataSet
 from expctl.evaluation.moments import Moments
 from expctl.evaluation.scoring import Evaluation, in_file_order
 from expctl.graph.analysis.comparisons import Comparison, comparisons
-from expctl.graph.analysis.roles import downstream
+from expctl.graph.analysis.dependence import downstream
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.graph.node import Node

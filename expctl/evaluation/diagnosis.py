@@ -18,7 +18,7 @@ from expctl.data.columns import Column
 from expctl.data.dataset import DataSet
 from expctl.evaluation.curves import ClassCurves, Scale, probabilities
 from expctl.graph.analysis.classes import labels_of
-from expctl.graph.analysis.roles import downstream
+from expctl.graph.analysis.dependence import learned
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.graph.node import Node
@@ -45,13 +45,13 @@ class Predicted:
 
 def predicted(graph: Graph, scored: Sequence[str]) -> Predicted | None:
     """A target with its prediction: the first pair whose target is a stream as it was read."""
-    learned = downstream(graph, {node.name for node in graph.parameters})
+    changing = learned(graph)
     nodes = [node for node in graph.needed(scored) if node.owner in scored and node.inputs[1:]]
-    pairs = [pair for node in nodes if (pair := _compared(graph, node, learned))]
+    pairs = [pair for node in nodes if (pair := _compared(graph, node, changing))]
     return min(pairs, key=lambda p: (not graph[p.target].is_input, not p.scale), default=None)
 
 
-def _compared(graph: Graph, node: Node, learned: set[str]) -> Predicted | None:
+def _compared(graph: Graph, node: Node, changing: set[str]) -> Predicted | None:
     op = node.definition
     if op.classifies or (op.metric and issubclass(op.metric, ClassMetric)):
         scale: Scale | None = "logits" if node.attrs.get("multilabel") else "softmax"
@@ -62,9 +62,9 @@ def _compared(graph: Graph, node: Node, learned: set[str]) -> Predicted | None:
     else:
         return None
     a, b = (graph[name] for name in node.inputs[:2])
-    if not scale and a.name in learned:
+    if not scale and a.name in changing:
         a, b = b, a
-    if not scale and (a.name in learned or b.name not in learned):
+    if not scale and (a.name in changing or b.name not in changing):
         return None
     if not scale and a.size > 1 and {*graph.inputs([a.name])} & {*graph.inputs([b.name])}:
         return None  # As in an autoencoder, the targets are the records' inputs.

@@ -11,7 +11,7 @@ from math import ceil
 
 from expctl.core.errors import Refusal
 from expctl.graph.analysis.comparisons import Comparison, comparisons
-from expctl.graph.analysis.roles import downstream
+from expctl.graph.analysis.dependence import downstream
 from expctl.graph.decomposition import decomposed
 from expctl.graph.graph import Graph
 from expctl.graph.loops import node_stages

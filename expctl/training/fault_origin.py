@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from expctl.backends.step import Sighting
 from expctl.backends.tf.optimizers.inspection import Inspection
 from expctl.core.streams import Array
-from expctl.graph.analysis.roles import downstream
+from expctl.graph.analysis.dependence import downstream
 from expctl.graph.graph import Graph
 from expctl.graph.loops import Loop, is_loop
 from expctl.graph.node import Node

@@ -112,7 +112,7 @@ class Learners:
 def _learning(graph: Graph, criterion: str) -> list[str]:
     """The parameters that a node depends on and that are not frozen."""
     parameters = (node for node in graph.needed([criterion]) if node.is_parameter)
-    return [node.name for node in parameters if node.attrs.get("learning_rate_multiplier")]
+    return [node.name for node in parameters if not node.is_frozen]
 
 
 def with_criteria(graph: Graph, sgd: SgdOptions) -> Graph:

@@ -46,8 +46,8 @@ def learning_norms(nodes: Nodes) -> Nodes:
     changed = {}
     for name, node in nodes.items():
         if node.is_a(batch_normalize):
-            rates = [nodes[x].attrs.get("learning_rate_multiplier", 1) for x in node.inputs[1:3]]
-            changed[name] = replace(node, attrs={**node.attrs, "learning": any(rates)})
+            frozen = all(nodes[x].is_frozen for x in node.inputs[1:3])
+            changed[name] = replace(node, attrs={**node.attrs, "learning": not frozen})
     return nodes | changed
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from expctl.graph.analysis.roles import downstream
+from expctl.graph.analysis.dependence import learned
 from expctl.graph.graph import Graph
 from expctl.graph.node import Node
 from expctl.graph.ops import elementwise
@@ -15,11 +15,6 @@ class Comparison:
     """A loss such as `squared_error`, or a plain difference."""
     target: Node
     scores: Node
-
-
-def learned(graph: Graph) -> set[str]:
-    """The nodes that depend on a parameter."""
-    return downstream(graph, {node.name for node in graph.parameters})
 
 
 def comparisons(graph: Graph) -> Iterator[Comparison]:

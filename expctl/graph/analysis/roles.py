@@ -1,6 +1,7 @@
 """Which streams a network predicts, and which it predicts from."""
 
 from expctl.core.streams import Role
+from expctl.graph.analysis.dependence import downstream, learned
 from expctl.graph.graph import Graph
 from expctl.graph.node import Node
 
@@ -11,7 +12,7 @@ def stream_roles(graph: Graph) -> dict[str, Role]:
     One that the outputs need as well, as in an autoencoder or a skip connection, is a target
     only if it meets the rest of the network within a score's own expression.
     """
-    weighed = downstream(graph, {node.name for node in graph.parameters})
+    weighed = learned(graph)
     fed = downstream(graph, {node.name for node in graph if node.is_input})
     predicting = {node.name for node in graph.needed(n for n in graph.outputs if n in weighed)}
     bare: set[str] = set()
@@ -33,14 +34,3 @@ def stream_roles(graph: Graph) -> dict[str, Role]:
 def _compared(node: Node, weighed: set[str], fed: set[str]) -> list[str]:
     """A node's inputs, if one of them is a prediction. Otherwise it weighs its streams."""
     return list(node.inputs) if any(x in weighed and x in fed for x in node.inputs) else []
-
-
-def downstream(graph: Graph, names: set[str]) -> set[str]:
-    """These nodes and all that depend on them, around loops too."""
-    found, size = set(names), -1
-    while size < len(found):
-        size = len(found)
-        for node in graph:
-            if not node.is_precomputed and found.intersection(node.inputs):
-                found.add(node.name)
-    return found

@@ -13,9 +13,7 @@ from expctl.graph.ops.stateful import batch_normalize
 def _learning_norms(graph: Graph) -> Iterator[Node]:
     """The batch norms of a training step whose scale and bias are not both frozen."""
     for node in graph.needed(graph.reported):
-        if node.is_a(batch_normalize) and any(
-            graph[name].attrs.get("learning_rate_multiplier", 1) for name in node.inputs[1:3]
-        ):
+        if node.is_a(batch_normalize) and not all(graph[x].is_frozen for x in node.inputs[1:3]):
             yield node
 
 
@@ -43,7 +41,7 @@ def stale_statistics(
 
 def stale_scores(graph: Graph, names: Iterable[str]) -> Iterator[Problem]:
     """The stale statistics of those nodes that read no data, and so score the untrained model."""
-    learning = {x.name for x in graph.parameters if x.attrs.get("learning_rate_multiplier", 1)}
+    learning = {x.name for x in graph.parameters if not x.is_frozen}
     unread = [name for name in names if graph[name].axis is None]
     return stale_statistics(graph, learning, graph.needed(unread))
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from expctl.core.errors import ExpctlError
 from expctl.core.streams import Array, Stream
-from expctl.graph.analysis.comparisons import comparisons, learned
+from expctl.graph.analysis.comparisons import comparisons
+from expctl.graph.analysis.dependence import learned
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.graph.node import Node

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from expctl.graph.analysis.comparisons import learned
+from expctl.graph.analysis.dependence import learned
 from expctl.graph.graph import Graph
 from expctl.graph.node import Node
 from expctl.graph.ops import axes, elementwise, shapes

@@ -37,7 +37,7 @@ from expctl.core.randomness import keys_for
 from expctl.core.settings import Precision, stored_type
 from expctl.core.streams import Array
 from expctl.data.dataset import DataSet
-from expctl.graph.analysis.roles import downstream
+from expctl.graph.analysis.dependence import downstream
 from expctl.graph.graph import Graph
 from expctl.graph.model import Model
 from expctl.graph.node import Node
