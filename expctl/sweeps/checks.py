@@ -18,7 +18,7 @@ from expctl.sweeps.folder import OWN_FILES
 from expctl.sweeps.sample import CHECKED, sample, telling_values
 from expctl.sweeps.space import Values
 from expctl.sweeps.sweep import LEADERS, Sweep
-from expctl.sweeps.trials import is_seed, spelt
+from expctl.sweeps.trials import canonical, is_seed
 from expctl.sweeps.turns.ladder import first_rung, worth_pausing
 
 _ENOUGH_PROBLEMS = 20
@@ -33,7 +33,7 @@ def _points(sweep: Sweep) -> list[Values]:
         raise Refusal.of("sweep.params", "a search needs at least one key to vary")
     first = sweep.first_values
     others = [first | {axis.key: value} for axis in sweep.axes for value in telling_values(axis)]
-    others = [values for values in others if spelt(values) != spelt(first)]
+    others = [values for values in others if canonical(values) != canonical(first)]
     return [first, *others] if others else [first, first]
 
 
@@ -132,10 +132,10 @@ def _sampled(sweep: Sweep, points: list[Values], folder: Path) -> set[int]:
     """The first two trials, a sample, and those whose folder holds something other than a run."""
     if len(points) <= CHECKED:
         return set(range(len(points)))
-    numbers = {spelt(values): number for number, values in enumerate(points)}
+    numbers = {canonical(values): number for number, values in enumerate(points)}
     taken = (n for n in range(len(points)) if (folder / str(n)).exists())
     foreign = (n for n in taken if not holds_run(folder / str(n)))
-    return {0, 1, *(numbers[spelt(values)] for values in sample(sweep.axes)), *foreign}
+    return {0, 1, *(numbers[canonical(values)] for values in sample(sweep.axes)), *foreign}
 
 
 def _option_problems(sweep: Sweep) -> Iterator[Problem]:

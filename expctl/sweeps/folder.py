@@ -16,8 +16,7 @@ from expctl.runs.records.folder import REPORT, read_record, to_json, write_recor
 from expctl.runs.records.history import archive
 from expctl.runs.records.results import flatten
 from expctl.runs.records.stored import is_run
-from expctl.runs.records.trials import JOURNAL, SWEEP, is_sweep
-from expctl.runs.records.trials import SUMMARY as SUMMARY
+from expctl.runs.records.trials import JOURNAL, SUMMARY, SWEEP, is_sweep
 from expctl.sweeps.sweep import Sweep
 from expctl.sweeps.trials import Trial, own_run, scored
 

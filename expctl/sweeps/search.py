@@ -14,7 +14,7 @@ from expctl.core.errors import Refusal
 from expctl.core.randomness import key
 from expctl.sweeps.space import Axis, Values
 from expctl.sweeps.sweep import FOLD, Sweep
-from expctl.sweeps.trials import Trial, spelt
+from expctl.sweeps.trials import Trial, canonical
 
 _RANDOM_FIRST = 10
 """At most so many trials are random before TPE begins to learn."""
@@ -53,10 +53,10 @@ class Search:
         fold = {FOLD: self._sweep.axes[-1].choices[number % each]} if self._sweep.folds else {}
         if number % each:
             return tried[number - 1].values | fold
-        self._tried.update(spelt(trial.values) for trial in tried[self._counted :])
+        self._tried.update(canonical(trial.values) for trial in tried[self._counted :])
         self._counted = len(tried)
         for values in self._candidates(number // each):
-            if spelt(values | fold) not in self._tried:
+            if canonical(values | fold) not in self._tried:
                 break
         return values | fold
 

@@ -16,6 +16,7 @@ from expctl.runs.records.stored import StoredRun, is_run, open_run
 
 Status = Literal["waiting", "running", "paused", "completed", "pruned", "failed", "interrupted"]
 FINISHED = ("completed", "pruned")
+ENDED = (*FINISHED, "failed")
 SCORED = (*FINISHED, "paused")
 
 
@@ -72,10 +73,10 @@ class Trial:
 
     @property
     def group(self) -> str:
-        return spelt(self.unseeded)
+        return canonical(self.unseeded)
 
 
-def spelt(values: dict[str, Any]) -> str:
+def canonical(values: dict[str, Any]) -> str:
     """Text that is equal for equal values."""
     return json.dumps(values, sort_keys=True)
 

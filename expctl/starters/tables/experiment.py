@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from expctl.core.errors import ExpctlError
+from expctl.core.wording import counted
 from expctl.starters.experiment import Starter
 from expctl.starters.tables.columns import title_of
 from expctl.starters.tables.reading import Reading, feature_streams, new_file, reading_of
@@ -62,7 +63,7 @@ def for_table(table: TableSurvey) -> Starter:
 
 def purpose_of(reading: Reading, columns: int) -> str:
     what = ", and ".join(target.description for target in reading.targets)
-    return f"Predicts {what}, from {columns} column{'s' * (columns > 1)} of {reading.rows:,} rows."
+    return f"Predicts {what}, from {counted(columns, 'column')} of {reading.rows:,} rows."
 
 
 def inputs_of(table: TableSurvey, sizes: Sizes) -> str:

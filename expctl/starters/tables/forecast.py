@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from expctl.core.errors import ExpctlError, Refusal
+from expctl.core.wording import counted
 from expctl.starters.dry_read import DryRead
 from expctl.starters.experiment import (
     COSINE_SEARCH,
@@ -82,7 +83,7 @@ def for_forecast(request: StarterRequest, horizon: int) -> Starter:
     ahead = f"the next {horizon} values" if horizon > 1 else "the next value"
     minibatch = 16 if windows < 300 else 64 if windows < 10_000 else 256
     return Starter(
-        purpose=f"Predicts {ahead} of {names}, from {columns} column{'s' * (columns > 1)} "
+        purpose=f"Predicts {ahead} of {names}, from {counted(columns, 'column')} "
         f"of {found.records:,} rows.",
         notes=[*_notes(table, clock, length), *file_notes(table, found)],
         reader=reader,

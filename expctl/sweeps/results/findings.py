@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from expctl.core.errors import ExpctlError
+from expctl.core.wording import counted
 from expctl.evaluation.comparison import Difference, compare
 from expctl.runs.compare.effects import Effect
 from expctl.runs.compare.groups import Group, Repeat, held_out_scores
@@ -17,7 +18,7 @@ from expctl.runs.records.stored import StoredRun
 from expctl.sweeps.results.key_effects import key_effects
 from expctl.sweeps.results.ranking import Standing, confirmations, rank
 from expctl.sweeps.sweep import Sweep
-from expctl.sweeps.trials import FINISHED, Trial, own_run, spelt
+from expctl.sweeps.trials import FINISHED, Trial, canonical, own_run
 
 MOST_JUDGED = 20
 """How many leaders are compared with the first."""
@@ -37,9 +38,9 @@ class Findings:
     @cached_property
     def _confirming(self) -> list[Trial]:
         """The trials that `sweep.confirm` asks for, with a waiting one for each that is missing."""
-        begun = {spelt(trial.values): trial for trial in self.trials if trial.confirms}
+        begun = {canonical(trial.values): trial for trial in self.trials if trial.confirms}
         due = confirmations(self.sweep, self.explored)
-        return [begun.get(spelt(values)) or Trial(-1, values) for values in due]
+        return [begun.get(canonical(values)) or Trial(-1, values) for values in due]
 
     @cached_property
     def _confirmed(self) -> list[Standing]:
@@ -160,9 +161,9 @@ class Findings:
             unconfirmed = self.sweep.options.confirm and self.ranking
             return ["The leaders are not confirmed yet."] if unconfirmed else []
         first, count = self.before.ranking[0], self.sweep.options.confirm
-        said = [f"The leaders are ranked by {count} new seed{'s' * (count > 1)} alone."]
+        said = [f"The leaders are ranked by {counted(count, 'new seed')} alone."]
         for place, again in enumerate(self.ranking, 1):
-            if spelt(again.values) == spelt(first.values):
+            if canonical(again.values) == canonical(first.values):
                 then, now = figure(first.mean), figure(again.mean)
                 stands = "is still first" if place == 1 else f"rank {place}"
                 said.append(f"The earlier leader had {then}; now it has {now}, and {stands}.")

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from expctl.runs.compare.effects import Effect, effects
 from expctl.sweeps.sweep import Sweep
-from expctl.sweeps.trials import FINISHED, Trial
+from expctl.sweeps.trials import ENDED, Trial
 
 
 def key_effects(sweep: Sweep, trials: Sequence[Trial]) -> list[Effect]:
@@ -21,7 +21,7 @@ def key_effects(sweep: Sweep, trials: Sequence[Trial]) -> list[Effect]:
     ended = {
         (group, seed): members
         for (group, seed), members in found.items()
-        if all(trial.status in (*FINISHED, "failed") for trial in members)
+        if all(trial.status in ENDED for trial in members)
     }
     return effects(
         [members[0].unseeded for members in ended.values()],

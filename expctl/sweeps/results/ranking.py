@@ -8,7 +8,7 @@ from typing import Any
 
 from expctl.sweeps.space import Values
 from expctl.sweeps.sweep import LEADERS, Sweep
-from expctl.sweeps.trials import FINISHED, Trial, spelt
+from expctl.sweeps.trials import ENDED, Trial, canonical
 
 _TRIALS_LISTED = 8
 
@@ -67,7 +67,7 @@ def rank(trials: Sequence[Trial], maximize: bool, seeds: int = 1) -> list[Standi
 
 def confirmations(sweep: Sweep, explored: Sequence[Trial]) -> list[Values]:
     """The leaders' values with each new seed, on all their splits; once the rest has ended."""
-    ended = all(trial.status in (*FINISHED, "failed") for trial in explored)
+    ended = all(trial.status in ENDED for trial in explored)
     if not (sweep.options.confirm and ended and len(explored) >= sweep.size):
         return []
     due = (
@@ -75,6 +75,6 @@ def confirmations(sweep: Sweep, explored: Sequence[Trial]) -> list[Values]:
         for leader in rank(explored, sweep.maximize, sweep.seeds)[:LEADERS]
         for n in range(sweep.options.confirm)
         for trial in explored
-        if trial.group == spelt(leader.values)
+        if trial.group == canonical(leader.values)
     )
-    return list({spelt(values): values for values in due}.values())
+    return list({canonical(values): values for values in due}.values())

@@ -11,7 +11,8 @@ from expctl.runs.compare.groups import repetition
 from expctl.runs.compare.latex import latex
 from expctl.runs.display.summary import as_csv
 from expctl.runs.records.folder import write_record
-from expctl.sweeps.folder import BEST, LATEX, MARKDOWN, SUMMARY, TABLE
+from expctl.runs.records.trials import SUMMARY
+from expctl.sweeps.folder import BEST, LATEX, MARKDOWN, TABLE
 from expctl.sweeps.results.findings import Findings
 from expctl.sweeps.results.ranking import Standing
 from expctl.sweeps.sweep import Sweep

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from expctl.core.streams import VALIDATION
+from expctl.core.wording import counted
 from expctl.runs.compare.effects import sentence
 from expctl.runs.compare.table import ScoreTable
 from expctl.runs.display.log import write_line
@@ -29,10 +30,10 @@ def heading(sweep: Sweep) -> str:
     kind = f"{sweep.options.method} search" if sweep.is_search else "sweep"
     goal = "highest" if sweep.maximize else "lowest"
     ranked = f", for the {goal} {sweep.objective}" if sweep.objective else ""
-    trials = f"{sweep.size:,} trial{'s' * (sweep.size != 1)}"
+    trials = counted(sweep.size, "trial")
     trials += " with halving" * sweep.halves
     seeds = sweep.options.confirm
-    again = f"; then the leaders with {seeds} new seed{'s' * (seeds > 1)}" * bool(seeds)
+    again = f"; then the leaders with {counted(seeds, 'new seed')}" * bool(seeds)
     return f"{sweep.name}: a {kind} of {trials}, {sweep.workers} at a time{ranked}{again}"
 
 

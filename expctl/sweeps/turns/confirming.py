@@ -5,7 +5,7 @@ from collections import deque
 from expctl.sweeps.journal import Journal, Turn
 from expctl.sweeps.results.ranking import confirmations
 from expctl.sweeps.sweep import Sweep
-from expctl.sweeps.trials import spelt
+from expctl.sweeps.trials import canonical
 
 
 class Confirming:
@@ -19,9 +19,9 @@ class Confirming:
     def next(self) -> Turn | None:
         journal = self._journal
         if self._due is None and not journal.running:
-            begun = {spelt(trial.values): trial for trial in journal.trials if trial.confirms}
+            begun = {canonical(trial.values): trial for trial in journal.trials if trial.confirms}
             trials = [
-                begun.get(spelt(values)) or journal.add(values, confirms=True)
+                begun.get(canonical(values)) or journal.add(values, confirms=True)
                 for values in confirmations(self._sweep, journal.explored)
             ]
             trials.sort(key=lambda trial: trial.status == "failed")

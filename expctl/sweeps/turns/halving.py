@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from expctl.sweeps.journal import Journal, Turn
 from expctl.sweeps.search import Search
 from expctl.sweeps.sweep import LEADERS, Sweep
-from expctl.sweeps.trials import FINISHED, Trial
+from expctl.sweeps.trials import ENDED, Trial
 from expctl.sweeps.turns.ladder import FINALISTS, Ladder, rung_epoch
 
 
@@ -109,6 +109,6 @@ class Halving:
         if any(trial.status != "completed" for trial in self._finalists()):
             return
         for trial in self._trials:
-            if trial.status not in (*FINISHED, "failed"):
+            if trial.status not in ENDED:
                 epoch = rung_epoch(self._sweep.prune_after, max(len(trial.rungs) - 1, 0))
                 self._journal.prune(trial, f"not among the best third after epoch {epoch}")

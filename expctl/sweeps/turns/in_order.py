@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from expctl.sweeps.journal import Journal, Turn
 from expctl.sweeps.search import Search
 from expctl.sweeps.sweep import FOLD, Sweep
-from expctl.sweeps.trials import FINISHED, Trial
+from expctl.sweeps.trials import ENDED, Trial
 
 _FEWEST_TO_COMPARE = 3
 
@@ -24,9 +24,7 @@ class InOrder:
         self._first_of = {trial.group: n for n, trial in reversed(list(enumerate(trials)))}
         """The first seed of each combination of values. It alone can be pruned, for them all."""
         self._failed = deque(n for n, trial in enumerate(trials) if trial.status == "failed")
-        self._unfinished = deque(
-            n for n, trial in enumerate(trials) if trial.status not in (*FINISHED, "failed")
-        )
+        self._unfinished = deque(n for n, trial in enumerate(trials) if trial.status not in ENDED)
         self._search = Search(sweep) if sweep.is_search else None
         self._grid = [] if sweep.is_search else sweep.grid()
         self._learns = sweep.options.method == "tpe" or sweep.options.prune
