@@ -55,7 +55,9 @@ class SweepOptions(Options):
     """Stop at the first trial that fails."""
 
     @model_validator(mode="after")
-    def _budget_needs_search(self) -> Self:
+    def _every_key_has_an_effect(self) -> Self:
         if self.trials and self.method == "grid":
             raise ValueError("trials is the budget of a search; set method to random or tpe")
+        if self.prune_after is not None and "prune" not in self.model_fields_set:
+            raise ValueError("prune_after does nothing alone; set prune to halving or true")
         return self

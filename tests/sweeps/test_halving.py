@@ -143,6 +143,7 @@ def test_a_failure_that_passes_costs_a_trial_nothing(cli, tiny, workers, summary
     [
         (["sgd.l2=0,1", "ranks=2", "sweep.prune=halving"], "trials of one rank"),
         (["sgd.l2=0,1", "sweep.prune=halving", "sweep.prune_after=2"], "trials end at 2"),
+        (["sgd.l2=0,1", "sweep.prune_after=2"], "set prune to halving"),
         (["sgd.l2=0,1", "seed=1,2", "sweep.prune=halving", "sweep.method=tpe"], "the luckiest"),
         (["seed=1,2", "sweep.confirm=2"], "chooses among values"),
         (["sgd.l2=0,1", "model_path=m${sgd.l2}.safetensors", "sweep.confirm=1"], "both write"),
