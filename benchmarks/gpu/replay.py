@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 # What `deterministic: true` and `precision: float` ask for, and room for PyTorch on the card.
-os.environ.setdefault("XLA_FLAGS", "--xla_gpu_deterministic_ops=true")
+os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_deterministic_ops=true"
 os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 

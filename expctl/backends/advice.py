@@ -25,7 +25,7 @@ _NO_COMPILER = {
         r"|ptxas too old"
     ),
 }
-_IN_CUDNN = re.compile(r"(?i)cudnn|\bDNN\b|convolution|no kernel image")
+_IN_CUDNN = re.compile(r"(?i)cudnn|\bDNN\b|convolution algorithm|no kernel image")
 _IN_KERNEL = re.compile(r"CUDA_ERROR_\w*(?:PTX|INVALID_HANDLE|NO_BINARY)|no kernel image|ptxas")
 
 
