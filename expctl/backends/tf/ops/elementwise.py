@@ -1,7 +1,7 @@
 """Ops on each element."""
 
 from collections.abc import Callable
-from math import pi, sqrt
+from math import log, pi, sqrt
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,18 @@ def _log_add_exp(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 def _gelu(x: tf.Tensor, approximate: bool) -> tf.Tensor:
     if approximate:  # (1 + tanh(y)) / 2 is sigmoid(2y).
         return x * tf.sigmoid(x * (sqrt(8 / pi) + sqrt(8 / pi) * 0.044715 * tf.square(x)))
-    return x * 0.5 * tf.math.erfc(x * -sqrt(0.5))
+    return tf.custom_gradient(_exact_gelu)(x)
+
+
+def _exact_gelu(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+    """x Φ(x), and its gradient Φ(x) + x φ(x) in half the passes that TensorFlow would take."""
+    scaled = x * sqrt(0.5)
+    below = 0.5 + 0.5 * tf.math.erf(scaled)
+
+    def backward(gradient: tf.Tensor) -> tf.Tensor:
+        return gradient * (below + x * tf.exp(-log(2 * pi) / 2 - tf.square(scaled)))
+
+    return x * below, backward
 
 
 def _compared(test: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
