@@ -14,7 +14,7 @@ from expctl.runs.training_results import SpanResult
 def read_spans(folder: Path, results: Sequence[Result]) -> list[list[SpanResult]]:
     """The spans of each entry of a run's results. A value that was not finite is None."""
     found: dict[tuple[str, str], list[SpanResult]] = defaultdict(list)
-    with suppress(FileNotFoundError):
+    if (folder / METRICS).is_file():
         for line in (folder / METRICS).read_bytes().splitlines():
             with suppress(ValueError, LookupError, TypeError, AttributeError):
                 row = json.loads(line)

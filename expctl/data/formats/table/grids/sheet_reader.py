@@ -16,6 +16,15 @@ MEMORY = 4 << 30
 MOST_CELLS = 50_000_000
 
 
+def _merged_ranges(sheet: Any) -> Any:
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        return sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # OpenDocument
+        return ()
+
+
 def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
     """The rows that are not empty, from the first column in use. A merged cell fills its rows."""
     if sheet.start is None:
@@ -26,7 +35,7 @@ def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
             f"over the limit of {MOST_CELLS:,} cells"
         )
     starts: dict[int, list[tuple[int, int]]] = {}
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in _merged_ranges(sheet):
         if top < bottom and 0 <= left - sheet.start[1] < sheet.width:
             starts.setdefault(top, []).append((left - sheet.start[1], bottom))
     merged: list[tuple[int, int, Any]] = []
