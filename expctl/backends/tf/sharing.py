@@ -31,9 +31,8 @@ _LOOP_ROWS, _LOOP_WORK = 8, 2**19
 _SHARD_WEIGHTS = 2**25
 """Bounds the memory of all shards' gradients."""
 _MOST_SHARDS = 32
-_BRANCHES, _COMPILED_BRANCHES = 1.4, 1.05
-"""About the gain from whole kernels with no shards. A product's two gradients run side by side;
-an XLA program keeps to one thread, and only saves the hand-overs."""
+_BRANCHES = 1.4
+"""About the gain from whole kernels with no shards: a product's two gradients run side by side."""
 
 
 @dataclass(frozen=True)
@@ -67,15 +66,16 @@ class Workload:
         )
         # oneDNN has no fast kernel for a convolution of one image.
         self._fewest = 2 if any(node.definition.slides for node in nodes.values()) else 1
-        self._compiled, self._may_be_cut = compiled, not (compiled or windowed or across_records)
+        self._compiled, self._may_be_cut = compiled, not (windowed or across_records)
 
     def training(self, samples: int, records: int, threads: int) -> Sharing:
         """For a step whose minibatches have about so many samples and records."""
+        if self._compiled or threads == 1:  # XLA cuts its own kernels, where that pays.
+            return Sharing()
         shards = self._shards(samples, records, threads) if self._may_be_cut else 1
         work, update = samples * sum(self._work.values()), _UPDATE_WORK * sum(self._weights)
-        branches = _COMPILED_BRANCHES if self._compiled else _BRANCHES
-        side_by_side = min(work / shards + update, (work + update) / branches)
-        if threads == 1 or self._time_if_cut(samples, records, threads) < side_by_side:
+        side_by_side = min(work / shards + update, (work + update) / _BRANCHES)
+        if self._time_if_cut(samples, records, threads) < side_by_side:
             return Sharing()
         return Sharing(True, shards)
 

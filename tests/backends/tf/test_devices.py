@@ -93,7 +93,6 @@ from expctl.backends.tf import devices
 tf = devices.tf
 (cpu,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-tf.config.threading.set_intra_op_parallelism_threads(1)  # As many as feed a GPU.
 devices.device_name = lambda: "/CPU:1"
 from tests.backends.every_op import training
 _, step, state, chunk = training(["cross_entropy_with_softmax(y, h)"])

@@ -53,9 +53,8 @@ def test_the_update_of_a_large_table_is_cut_among_all_threads():
     assert chosen(z, 64, 64, 16) == chosen(z, 64, 64, 16, compiled=True) == Sharing()
 
 
-def test_a_compiled_step_keeps_to_one_thread_while_its_products_are_small():
-    assert chosen("dense(image, 200)", 64, 64, 2, compiled=True) == Sharing(True)
-    assert chosen("dense(image, 200)", 256, 256, 2, compiled=True) == Sharing()
+def test_a_compiled_step_has_all_threads():
+    assert chosen("dense(image, 200)", 64, 64, 2, compiled=True) == Sharing()
 
 
 def test_a_shard_has_two_images_or_more():
