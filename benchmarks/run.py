@@ -174,7 +174,7 @@ def sweep(data, repeats):
     rates, seeds, short = (
         (0.3, 0.1, 0.03, 0.01),
         (1, 2, 3, 4),
-        ("command=train", "sgd.max_epochs=2"),
+        ("command=train", "sgd.max_epochs=2", "objective=train.ce"),
     )
     grid = [f"sgd.learning_rate={','.join(map(str, rates))}", f"seed={','.join(map(str, seeds))}"]
     together = partial(
