@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from expctl.backends.tf.optimizers.shards import _even_cuts, in_shards
 from expctl.backends.tf.optimizers.step import TrainingStep
+from expctl.backends.tf.pools import SideBySide
 from expctl.backends.tf.rewrites import prepare
 from expctl.backends.tf.sharing import Sharing, Workload
 from expctl.core.errors import ExpctlError
@@ -147,4 +148,18 @@ def test_shards_give_the_whole_minibatchs_update_and_repeat_exactly(z, data, sgd
 def test_a_shard_that_fails_a_requirement_says_why(monkeypatch):
     z = "dense(conv(image, 1, 3), 2) + one_hot(y[0] + 9, 2)"
     with pytest.raises(ExpctlError, match="takes indices from 0 to 1"):
+        training(z, DATA, Sharing(True, 2), monkeypatch)((0, 3))
+
+
+@pytest.mark.parametrize(
+    ("index", "error", "words"),
+    [(9, ExpctlError, "takes indices from 0 to 1"), (0, tf.errors.CancelledError, "not started")],
+)
+def test_a_cancelled_shard_hides_no_reason_and_gives_no_result(index, error, words, monkeypatch):
+    def cancelled(*_):
+        raise tf.errors.CancelledError(None, None, "not started")
+
+    monkeypatch.setattr(SideBySide, "__call__", cancelled)
+    z = f"dense(conv(image, 1, 3), 2) + one_hot(0 * y[0] + {index}, 2)"
+    with pytest.raises(error, match=words):
         training(z, DATA, Sharing(True, 2), monkeypatch)((0, 3))

@@ -98,7 +98,7 @@ class TrainingStep:
 
     def run(self, state: StepState, chunk: Chunk) -> tuple[StepState, Array]:
         """The state after all the updates of a chunk, and the sums."""
-        state, norms, found = self._checked("run", partial(self._run, chunk.sharing), state, chunk)
+        state, norms, found = self._checked("run", self._run, state, chunk)
         sums = self.no_sums(chunk.minibatches)
         sums[..., :2] = np.asarray(found)[: chunk.minibatches]
         ends = chunk.updates[1:] - 1
@@ -126,9 +126,7 @@ class TrainingStep:
         self, objective: int, state: StepState, chunk: Chunk, update: int
     ) -> tuple[StepState, Array, Array]:
         """For one update of a chunk: the state with its new carry, flat totals, and the sums."""
-        body = partial(
-            self._flat_gradients, replace(self.descents[objective], sharing=chunk.sharing)
-        )
+        body = partial(self._flat_gradients, objective)
         carried, totals, sums = self._checked(
             ("gradients", objective), body, state, chunk, np.int32(update)
         )
@@ -156,14 +154,32 @@ class TrainingStep:
     def _checked(
         self, name: Hashable, body: Callable[..., Any], state: StepState, chunk: Chunk, *rest: Any
     ) -> Any:
-        """A compiled step cannot fail, so one that should have is run again without XLA."""
-        arguments, name = (chunk.tensors, *rest), (name, chunk.sharing)
-        call = partial(self._call, side_by_side=chunk.sharing.side_by_side)
-        if capacity := chunk.capacity:
-            results = call((name, capacity), partial(body, capacity), True, state, *arguments)
+        """A step that cannot say why it fails is run again in a form that can.
+
+        A compiled one only marks its sums. A shard that fails cancels the others, and TensorFlow
+        raises whichever of their errors comes first.
+        """
+
+        def call(sharing: Sharing, capacity: Capacity | None) -> Any:
+            return self._call(
+                (name, sharing, capacity),
+                partial(body, sharing, capacity),
+                capacity is not None,
+                state,
+                chunk.tensors,
+                *rest,
+                side_by_side=sharing.side_by_side,
+            )
+
+        if chunk.capacity:
+            results = call(chunk.sharing, chunk.capacity)
             if not (np.asarray(results[-1])[:, 0, 1] == FAILED).any():
                 return results
-        return call((name, None), partial(body, None), False, state, *arguments)
+        try:
+            return call(chunk.sharing, None)
+        except tf.errors.CancelledError:
+            call(Sharing(), None)
+            raise  # Whole minibatches round otherwise, so their result would not repeat.
 
     def _call(
         self,
@@ -230,12 +246,14 @@ class TrainingStep:
 
     def _flat_gradients(
         self,
-        descent: Descent,
+        objective: int,
+        sharing: Sharing,
         capacity: Capacity | None,
         state: StepState,
         chunk: Tensors,
         update: tf.Tensor,
     ) -> Any:
+        descent = replace(self.descents[objective], sharing=sharing)
         sums = self._sums(tf.size(chunk["dropout"]) if self._spec.accumulates else 1)
         origin = entry(chunk, "updates", update)
         carried, totals, sums = descent.gradients(capacity, state, chunk, update, sums, origin)
