@@ -27,7 +27,7 @@ LATEX = "summary.tex"
 OUT_OF_FOLD = "out_of_fold.csv"
 OWN_FILES = (SWEEP, JOURNAL, SUMMARY, TABLE, MARKDOWN, LATEX, BEST, OUT_OF_FOLD, REPORT)
 
-_MAY_CHANGE = ("workers", "launcher", "run_dir", "new_seed")
+_MAY_CHANGE = ("workers", "launcher", "run_dir", "new_seed", "done_file")
 _OPTIONS_THAT_MAY_CHANGE = ("trials", "workers", "fail_fast", "confirm")
 
 
@@ -86,7 +86,7 @@ def _identity(sweep: Sweep) -> dict[str, Any]:
     """All that decides the trials and their ranking, by names that a user knows."""
     facts = json.loads(to_json(sweep.model_dump()))
     facts["options"]["maximize"] = sweep.maximize
-    identity = {key: facts[key] for key in ("objective", "config_dir", "working_dir", "done_file")}
+    identity = {key: facts[key] for key in ("objective", "config_dir", "working_dir")}
     identity["what is swept"] = facts["axes"]
     identity["--plugin"] = sorted(plugin.sha256 for plugin in sweep.plugins)
     for key, value in facts["options"].items():

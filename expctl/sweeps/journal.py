@@ -30,6 +30,7 @@ class Journal:
         self.halted = False
         """Whether an input has changed, so that no further trial would compare with the rest."""
         self._folder = folder
+        self._storable = sweep.storable
         self._inputs = InputVersions(sweep, folder)
         self._inputs.resume(trials)
         for trial in trials:
@@ -56,7 +57,8 @@ class Journal:
         if outcome.status in SCORED and (error := self._inputs.mismatch(trial)):
             self.halted = True
             outcome = Outcome("failed", error=error, seconds=outcome.seconds)
-        return self._record(trial.after(outcome))
+        error = outcome.error and self._storable(outcome.error)
+        return self._record(trial.after(replace(outcome, error=error)))
 
     def prune(self, trial: Trial, reason: str) -> None:
         self._record(replace(trial, status="pruned", error=reason))

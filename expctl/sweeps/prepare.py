@@ -106,6 +106,6 @@ def _completed(sweep: Sweep, checked: Checked) -> Sweep:
         if f"{VALIDATION}.{node}" not in known:
             raise Refusal.of("sweep.prune", f"validation does not score {node}, the objective")
         facts["pruned_by"] = node
-    if settings.done_file == plans[-1].settings.done_file:
-        facts["done_file"] = settings.done_file
+    if settings.done_file and settings.done_file == plans[-1].settings.done_file:
+        facts["done_file"] = sweep.storable(settings.done_file)
     return sweep.model_copy(update=facts | share_machine(sweep, settings))

@@ -59,8 +59,8 @@ def run_trials(sweep: Sweep, folder: Path, workers: Sequence[Worker]) -> None:
 
 def _run_trials(sweep: Sweep, folder: Path, workers: Sequence[Worker]) -> None:
     queue = TrialQueue(sweep, folder, read_trials(folder, sweep))
-    if sweep.done_file:
-        markers.remove_done_file(sweep.done_file)
+    if done_file := sweep.done_path():
+        markers.remove_done_file(done_file)
     trials, view = queue.trials, SweepView(sweep, queue.trials)
     write_summary(Findings(folder, sweep, trials), "running")
     try:
@@ -78,8 +78,8 @@ def _run_trials(sweep: Sweep, folder: Path, workers: Sequence[Worker]) -> None:
     if unfinished:
         count = f"{unfinished:,} of {due:,} trials did not finish"
         raise ExpctlError(f"{count}; try them again with: expctl resume {folder}")
-    if sweep.done_file:
-        markers.write_done_file(sweep.done_file)
+    if done_file:
+        markers.write_done_file(done_file)
 
 
 def _conclude(findings: Findings, status: str, view: SweepView) -> None:

@@ -6,15 +6,17 @@ from typing import Any
 
 from pydantic import Field
 
-from expctl.config.interpolation import freeze
+from expctl.config.interpolation import freeze, resolve
 from expctl.config.overrides import Override, apply_overrides
 from expctl.config.sweep_options import SweepOptions
 from expctl.config.tree import Config
+from expctl.core.errors import Refusal
 from expctl.core.options import Options
 from expctl.core.plugins import Plugin, plugin_files
 from expctl.core.randomness import generator
 from expctl.replay.migration import migrated
-from expctl.runs.records.folder import FORMAT
+from expctl.runs.records.folder import FORMAT, to_json
+from expctl.runs.records.provenance import without_variables
 from expctl.sweeps.space import Axis, Values, grid
 from expctl.sweeps.trials import Trial, is_seed
 
@@ -119,6 +121,17 @@ class Sweep(Options):
         if self.is_search:
             return self.folds or 1
         return math.prod(len(set(map(str, a.choices))) for a in self.axes if is_seed(a.key))
+
+    def done_path(self) -> str | None:
+        """`done_file` with the values of its variables."""
+        config, problems = resolve({"done_file": self.done_file}, {})
+        if problems:
+            raise Refusal(problems.values())
+        return self.done_file and str(config["done_file"])
+
+    def storable(self, text: str) -> str:
+        """A path or a message, with the name of each variable that trials read for its value."""
+        return str(without_variables(text, to_json(self.model_dump())))
 
     def grid(self) -> list[Values]:
         """The values of a grid's trials, in the order of their numbers.

@@ -55,6 +55,21 @@ def test_a_sweep_from_start_to_its_best_config(cli, tiny, workers, summary):
     assert model("best") == model(f"out/{first['trials'][0]}")
 
 
+def test_no_record_or_report_holds_a_variables_value(cli, tiny, workers, summary, monkeypatch):
+    workers()
+    monkeypatch.setenv("PRIVATE", "hunter2")
+    Path("hunter2.ctf").write_text("|x what |y 1 0\n")
+    keys = "reader.files.validation=${oc.env:PRIVATE}.ctf", "done_file=${oc.env:PRIVATE}.done"
+    cli("-m", tiny(), "seed=1,2", *keys, "reader.holdout.validation=null", "run_dir=out", status=1)
+    assert "${oc.env:PRIVATE}.ctf, line 1" in summary()["trials"][0]["error"]
+    stored = [x for x in Path("out").rglob("*") if x.is_file() and x.suffix != ".log"]
+    assert Path("out/0/report.html") in stored
+    assert [x for x in stored if b"hunter2" in x.read_bytes()] == []
+    Path("hunter2.ctf").write_text(Path("tiny.ctf").read_text())
+    cli("resume", "out")
+    assert Path("hunter2.done").exists()
+
+
 def test_a_failure_is_recorded_and_the_rest_go_on(cli, tiny, workers, summary):
     workers()
     line = (

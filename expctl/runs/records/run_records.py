@@ -95,6 +95,7 @@ class RunRecords:
     def close(self, status: str, **more: Any) -> dict[str, Any]:
         """Record how the run ended, and give what results.json now holds."""
         self._reserve.close()
+        more = provenance.without_variables(more, self._start.config_text)
         changed = {path: f"a file listed in {path}" for path in self.inputs.changed_lists()}
         changed |= {path: path for path in self.inputs.changed()}
         for what in changed.values() if status == "completed" else ():
