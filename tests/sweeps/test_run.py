@@ -58,7 +58,7 @@ def test_a_sweep_from_start_to_its_best_config(cli, tiny, workers, summary):
 def test_no_record_or_report_holds_a_variables_value(cli, tiny, workers, summary, monkeypatch):
     workers()
     monkeypatch.setenv("PRIVATE", "hunter2")
-    Path("hunter2.ctf").write_text("|x what |y 1 0\n")
+    Path("hunter2.ctf").write_text("|x 1 what |labels 1 0\n")
     keys = "reader.files.validation=${oc.env:PRIVATE}.ctf", "done_file=${oc.env:PRIVATE}.done"
     cli("-m", tiny(), "seed=1,2", *keys, "reader.holdout.validation=null", "run_dir=out", status=1)
     assert "${oc.env:PRIVATE}.ctf, line 1" in summary()["trials"][0]["error"]
