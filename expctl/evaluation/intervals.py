@@ -85,7 +85,7 @@ class Estimate:
     support: float = math.inf
     freedom: float = math.inf
     leeway: tuple[float, float] = (0, 0)
-    """These three are as in `Metric`."""
+    """These three are as in `Scarcity`."""
     bias: tuple[float, float] = (0, 0)
     """How far noise alone may have raised the value, and how far it may have lowered it."""
 

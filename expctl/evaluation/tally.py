@@ -64,7 +64,7 @@ class Tally:
         """The score with its resamples, if it is a number and the metric can be resampled."""
         if not math.isfinite(value := self.result()):
             return None
-        metric, state, size = self.metric, self.seen.state, resampling.group_size
+        metric, state = self.metric, self.seen.state
         with np.errstate(all="ignore"):
             resampled = metric.resampled(state, resampling.weights)
         if resampled is None:
@@ -74,8 +74,6 @@ class Tally:
             resampled,
             resampling.units,
             metric.bounds,
-            support=metric.support(state, size),
-            freedom=metric.freedom(state, size),
-            leeway=metric.leeway(state, size),
+            *metric.scarcity(state, resampling.group_size),
             bias=(metric.bias(state, resampling.weights), 0),
         )

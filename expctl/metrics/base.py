@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from pydantic import ConfigDict
@@ -32,6 +32,19 @@ class Samples:
     """On a sequence, the first sample of each record that has any."""
     class_names: tuple[str, ...] | None = None
     """What the elements of the first argument are called, if that is known."""
+
+
+class Scarcity(NamedTuple):
+    """How few samples decide a score. They count as `independent` says."""
+
+    support: float = math.inf
+    """The fewest samples that the score rests on, such as those of the rarest class. A perfect
+    score is the same in every resample, so its interval follows from this instead."""
+    freedom: float = math.inf
+    """The degrees of freedom of the resamples' variance."""
+    leeway: tuple[float, float] = (0, 0)
+    """How far the score falls and rises with outcomes so rare that the data may lack them. No
+    resample has what the data lacks, such as a hit in a rare class that was never found."""
 
 
 class Argument(Protocol):
@@ -93,24 +106,9 @@ class Metric(Options, Generic[State]):
         """
         return None
 
-    def support(self, state: State, group_size: float) -> float:
-        """The fewest samples that the score rests on, such as those of the rarest class.
-
-        A perfect score is the same in every resample, so its interval follows from this instead.
-        Here and below, samples count as `independent` says.
-        """
-        return math.inf
-
-    def freedom(self, state: State, group_size: float) -> float:
-        """The degrees of freedom of the resamples' variance, if a few samples decide it."""
-        return math.inf
-
-    def leeway(self, state: State, group_size: float) -> tuple[float, float]:
-        """How far the score falls and rises with outcomes so rare that the data may lack them.
-
-        No resample has what the data lacks, such as a hit in a rare class that was never found.
-        """
-        return 0, 0
+    def scarcity(self, state: State, group_size: float) -> Scarcity:
+        """What the resamples cannot show. `group_size` is the mean number of records in a group."""
+        return Scarcity()
 
     def bias(self, state: State, weights: Array) -> float:
         """How far noise alone may have raised the score. Its interval reaches so much lower."""

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from expctl.core.streams import Array
-from expctl.metrics.base import Argument, Samples, independent, metric
+from expctl.metrics.base import Argument, Samples, Scarcity, independent, metric
 from expctl.metrics.classes import ClassMetric, MultilabelMetric, multiple_labels, single_labels
 from expctl.metrics.summed import SummedMetric, added_by_block, share, with_counts
 
@@ -58,13 +58,13 @@ class ClassCounts(ClassMetric, SummedMetric):
     def of_counts(self, right: Array, true: Array, predicted: Array) -> Array:
         """The score of each row, from counts as [row, class]."""
 
-    def support(self, state: Array, group_size: float) -> float:
-        true = independent(state[:, 1], group_size)
-        return float(true[true > 0].min(initial=np.inf))
+    def scarcity(self, state: Array, group_size: float) -> Scarcity:
+        sizes = independent(state[:, 1], group_size)
+        support = float(sizes[sizes > 0].min(initial=np.inf))
+        return Scarcity(support, leeway=self.leeway(state.sum(0), sizes))
 
-    def leeway(self, state: Array, group_size: float) -> tuple[float, float]:
+    def leeway(self, sums: Array, sizes: Array) -> tuple[float, float]:
         """With the rarest class's recall nearer to a half, and with more false alarms of it."""
-        sums = state.sum(0)
         right, true, _ = sums
         if not len(occurring := np.flatnonzero(true)):
             return 0, 0
@@ -72,7 +72,7 @@ class ClassCounts(ClassMetric, SummedMetric):
             occurring[true[occurring].argmin()],
             occurring[true[occurring].argsort(kind="stable")[-1]],
         )
-        alarms = _UNSEEN * true[rare] / independent(state[:, 1], group_size)[rare]
+        alarms = _UNSEEN * true[rare] / sizes[rare]
         hits = alarms * (true[rare] - 2 * right[rare]) / (true[rare] + alarms)
         moved = np.stack([sums, sums, sums])
         if rare != common and not self.is_multilabel:  # The predictions leave another class.
@@ -129,11 +129,11 @@ class AveragedRate(MultilabelMetric, _Averaging):
             needed = "a single logit" if self.multilabel else "two classes"
             raise ValueError(f"{z}, but average='binary' is for {needed}")
 
-    def leeway(self, state: Array, group_size: float) -> tuple[float, float]:
+    def leeway(self, sums: Array, sizes: Array) -> tuple[float, float]:
         """None where a rare class counts no more than its samples do."""
         if self.average in ("micro", "weighted"):
             return 0, 0
-        return super().leeway(state, group_size)
+        return super().leeway(sums, sizes)
 
     def of_counts(self, right: Array, true: Array, predicted: Array) -> Array:
         if self.average == "micro":

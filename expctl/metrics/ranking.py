@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from expctl.core.streams import Array
-from expctl.metrics.base import Samples, independent, metric
+from expctl.metrics.base import Samples, Scarcity, independent, metric
 from expctl.metrics.classes import MultilabelMetric, exponentials, multiple_labels, single_labels
 from expctl.metrics.kept import LinearisedMetric, joined_blocks
 
@@ -46,15 +46,13 @@ class RankingMetric(MultilabelMetric, LinearisedMetric):
             np.add.at(slopes, side_blocks, values)
         return result, slopes
 
-    def support(self, state: list[Samples], group_size: float) -> float:
-        return float(self._class_sizes(state, group_size).min(initial=math.inf))
-
-    def freedom(self, state: list[Samples], group_size: float) -> float:
-        """Satterthwaite's, if each class adds a variance in inverse proportion to its size."""
-        variances = 1 / self._class_sizes(state, group_size)
-        if not len(variances):
-            return math.inf
-        return max(float(variances.sum() ** 2 / (variances**3).sum()) - 1, _LEAST_FREEDOM)
+    def scarcity(self, state: list[Samples], group_size: float) -> Scarcity:
+        """Satterthwaite's freedom: each class adds a variance in inverse proportion to its size."""
+        if not len(sizes := self._class_sizes(state, group_size)):
+            return Scarcity()
+        variances = 1 / sizes
+        freedom = float(variances.sum() ** 2 / (variances**3).sum()) - 1
+        return Scarcity(float(sizes.min()), max(freedom, _LEAST_FREEDOM))
 
     def _class_sizes(self, state: list[Samples], group_size: float) -> Array:
         rows = state[0].block_count if group_size > 1 else 1  # Only groups need the blocks apart.

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from expctl.core.streams import Array
-from expctl.metrics.base import Argument, Samples, independent, metric
+from expctl.metrics.base import Argument, Samples, Scarcity, independent, metric
 from expctl.metrics.classes import ClassMetric, true_classes
 from expctl.metrics.summed import SummedMetric, share
 
@@ -46,8 +46,8 @@ class SpanF1(ClassMetric, SummedMetric):
     def score(self, sums: Array) -> Array:
         return share(2 * sums[:, 0], sums[:, 1] + sums[:, 2])
 
-    def support(self, state: Array, group_size: float) -> float:
-        return float(independent(state[:, 1], group_size))
+    def scarcity(self, state: Array, group_size: float) -> Scarcity:
+        return Scarcity(support=float(independent(state[:, 1], group_size)))
 
 
 def _entities(tags: Array, labelled: Array, samples: Samples) -> tuple[Array, Array]:
