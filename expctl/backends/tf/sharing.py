@@ -5,7 +5,7 @@ on one thread each, while the other threads work on other records. The choice fo
 graph, the sizes and the number of threads, so that a run repeats.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 
@@ -58,15 +58,10 @@ class Workload:
         self._work = {name: work_of(node, nodes) for name, node in nodes.items() if node.axis}
         self._looped = {node.name for stage in stages if is_loop(stage) for node in stage}
         self._weights = [n.size for n in nodes.values() if n.is_parameter and not n.is_frozen]
-        across_records = any(
-            node.attrs["learning"]
-            if node.is_a(batch_normalize)
-            else node.definition.whole_minibatch or mixes_rows(node, nodes)
-            for node in nodes.values()
-        )
         # oneDNN has no fast kernel for a convolution of one image.
         self._fewest = 2 if any(node.definition.slides for node in nodes.values()) else 1
-        self._compiled, self._may_be_cut = compiled, not (windowed or across_records)
+        self._compiled = compiled
+        self._may_be_cut = not (compiled or windowed or _looks_across_records(nodes))
 
     def training(self, samples: int, records: int, threads: int) -> Sharing:
         """For a step whose minibatches have about so many samples and records."""
@@ -104,3 +99,12 @@ class Workload:
         )
         # The largest shard sets the pace, so take the fewest that make it as small.
         return ceil(records / ceil(records / max(most, 1)))
+
+
+def _looks_across_records(nodes: Mapping[str, Node]) -> bool:
+    return any(
+        node.attrs["learning"]
+        if node.is_a(batch_normalize)
+        else node.definition.whole_minibatch or mixes_rows(node, nodes)
+        for node in nodes.values()
+    )
