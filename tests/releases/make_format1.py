@@ -3,7 +3,6 @@
 It is the record of how those files were made, and runs on that commit's code alone.
 """
 
-import json
 import shutil
 import signal
 import sys
@@ -18,6 +17,7 @@ from expctl.sweeps.task import perform
 
 from expctl.cli.main import main as expctl
 from expctl.core.signals import Interrupted
+from tests.releases.tidying import tidy
 
 SEQUENCES = """\
 command: [train, test]
@@ -126,22 +126,6 @@ def run(arguments, folder, epochs=None):
     ):
         sys.argv = ["expctl", *arguments, f"run_dir={folder}"]
         expctl(sys.argv[1:])
-
-
-def tidy(scratch):
-    for pattern in ("logs", "tensorboard", "report.html", ".lock"):
-        for path in list(Path().rglob(pattern)):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-    for pattern in ("*.checkpoints", "*.epoch*"):
-        for path in list(Path("whole").rglob(pattern)):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-    for path in Path().rglob("provenance.json"):
-        facts = json.loads(path.read_text())
-        facts["hardware"] |= {"host": "host", "processor": "processor"}
-        facts["versions"]["system"] = "Linux"
-        path.write_text(json.dumps(facts, indent=1) + "\n")
-    for path in [*Path().rglob("*.json*"), *Path().rglob("*.yaml"), *Path().rglob("*.csv")]:
-        path.write_text(path.read_text().replace(scratch, "/lab"))
 
 
 def main(target):

@@ -1,4 +1,4 @@
-"""Files that were written once, by make_stored.py, and that every version must read."""
+"""A model and a half-finished run of format 1, which every version must read."""
 
 import shutil
 from pathlib import Path
