@@ -1,5 +1,6 @@
 """Every test runs in an empty folder of its own, with a cache of its own."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from expctl.cli.main import main
+
+# A test may import TensorFlow before expctl does, and must get the kernels that a subprocess gets.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 settings.register_profile(
     "quick",
