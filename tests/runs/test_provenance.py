@@ -11,6 +11,7 @@ from PIL import Image
 
 from expctl.runner import run_plan
 from expctl.runs.records.inputs import path_hash
+from expctl.runs.records.provenance import without_variables
 from tests.data.samples import htk_bytes
 from tests.runs.support import Does, plan_of, read_json
 
@@ -104,6 +105,12 @@ def test_the_commit_and_the_changed_files_are_recorded_without_their_content(mon
     stored = b"".join(path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
     for secret in (b"hunter2", b"private-row", b"read-from-env"):
         assert secret not in stored
+
+
+def test_a_variables_path_is_hidden_also_with_its_home_folder(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/me")
+    monkeypatch.setenv("DATA", "~/secret")
+    assert without_variables("/home/me/secret/a", "${oc.env:DATA}/a") == "${oc.env:DATA}/a"
 
 
 @needs_git

@@ -98,8 +98,9 @@ def without_variables(value: Any, config_text: str) -> Any:
     read = set(re.findall(r"oc\.env:\s*['\"]?(\w+)", config_text))
     hidden = {
         text: f"${{oc.env:{name}}}"
-        for name, text in os.environ.items()
-        if len(text) >= SHORTEST_SECRET and name in read
+        for name in sorted(read & os.environ.keys())
+        for text in (os.environ[name], os.path.expanduser(os.environ[name]))  # noqa: PTH111
+        if len(text) >= SHORTEST_SECRET
     }
     return _hide(value, sorted(hidden.items(), key=lambda pair: -len(pair[0])))
 
