@@ -27,13 +27,15 @@ LATEX = "summary.tex"
 OUT_OF_FOLD = "out_of_fold.csv"
 OWN_FILES = (SWEEP, JOURNAL, SUMMARY, TABLE, MARKDOWN, LATEX, BEST, OUT_OF_FOLD, REPORT)
 
-_MAY_CHANGE = ("workers", "launcher", "run_dir", "new_seed", "done_file")
+_MAY_CHANGE = ("workers", "launcher", "run_dir", "new_seed")
 _OPTIONS_THAT_MAY_CHANGE = ("trials", "workers", "fail_fast", "confirm")
 
 
 def read_sweep(folder: Path) -> Sweep:
     record = read_record(folder / SWEEP)
     began_in = record.pop("format")
+    if began_in == 1:
+        record["shares_done_file"] = bool(record.pop("done_file", None))
     try:
         sweep = Sweep.model_validate({"config_format": began_in} | record)
     except ValidationError as error:

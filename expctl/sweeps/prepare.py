@@ -106,6 +106,5 @@ def _completed(sweep: Sweep, checked: Checked) -> Sweep:
         if f"{VALIDATION}.{node}" not in known:
             raise Refusal.of("sweep.prune", f"validation does not score {node}, the objective")
         facts["pruned_by"] = node
-    if settings.done_file and settings.done_file == plans[-1].settings.done_file:
-        facts["done_file"] = sweep.storable(settings.done_file)
+    facts["shares_done_file"] = bool(settings.done_file) and len(checked.done_files) == 1
     return sweep.model_copy(update=facts | share_machine(sweep, settings))

@@ -59,7 +59,7 @@ def run_trials(sweep: Sweep, folder: Path, workers: Sequence[Worker]) -> None:
 
 def _run_trials(sweep: Sweep, folder: Path, workers: Sequence[Worker]) -> None:
     queue = TrialQueue(sweep, folder, read_trials(folder, sweep))
-    if done_file := sweep.done_path():
+    if done_file := sweep.done_file(folder):
         markers.remove_done_file(done_file)
     trials, view = queue.trials, SweepView(sweep, queue.trials)
     write_summary(Findings(folder, sweep, trials), "running")

@@ -10,10 +10,13 @@ from expctl.config.interpolation import freeze, resolve
 from expctl.config.overrides import Override, apply_overrides
 from expctl.config.sweep_options import SweepOptions
 from expctl.config.tree import Config
+from expctl.config.validation import validated
 from expctl.core.errors import Refusal
 from expctl.core.options import Options
 from expctl.core.plugins import Plugin, plugin_files
 from expctl.core.randomness import generator
+from expctl.core.settings import Settings
+from expctl.plan.plan import known_folders
 from expctl.replay.migration import migrated
 from expctl.runs.records.folder import FORMAT, to_json
 from expctl.runs.records.provenance import without_variables
@@ -64,8 +67,8 @@ class Sweep(Options):
     """How many trials run at once. Each learns only from those so many before it, to repeat."""
     cpu_threads: int | None = None
     """Each trial's share of the cores, if the config leaves that open."""
-    done_file: str | None = None
-    """The done file that all trials would share, which the sweep writes in their place."""
+    shares_done_file: bool = False
+    """Whether all trials have one `done_file`, which the sweep writes in their place."""
     launcher: LauncherChoice | None = None
     """The plugin that submits trials as jobs; None for workers on this machine."""
     plugins: list[Plugin] = Field(default_factory=plugin_files)
@@ -122,15 +125,8 @@ class Sweep(Options):
             return self.folds or 1
         return math.prod(len(set(map(str, a.choices))) for a in self.axes if is_seed(a.key))
 
-    def done_path(self) -> str | None:
-        """`done_file` with the values of its variables."""
-        config, problems = resolve({"done_file": self.done_file}, {})
-        if problems:
-            raise Refusal(problems.values())
-        return self.done_file and str(config["done_file"])
-
     def storable(self, text: str) -> str:
-        """A path or a message, with the name of each variable that trials read for its value."""
+        """A message with the name of each variable that trials read, in place of its value."""
         return str(without_variables(text, to_json(self.model_dump())))
 
     def grid(self) -> list[Values]:
@@ -160,6 +156,16 @@ class Sweep(Options):
         config = self.config(values, run_dir)
         if self.cpu_threads and not config.get("cpu_threads"):
             config["cpu_threads"] = self.cpu_threads
-        if self.done_file:
+        if self.shares_done_file:
             config.pop("done_file", None)
         return config
+
+    def done_file(self, folder: Path) -> str | None:
+        """The one that the trials share, if any. Call it in the working folder."""
+        if not self.shares_done_file:
+            return None
+        folders = known_folders(self.config_dir) | {"run_dir": str(folder / "0")}
+        config, problems = resolve(self.config(self.first_values, folder / "0"), folders)
+        if problem := problems.get(("done_file",)):
+            raise Refusal([problem])
+        return validated(Settings, {"done_file": config.get("done_file")}).done_file

@@ -26,6 +26,7 @@ command: [train, test]
 seed: 3
 precision: double
 cpu_threads: 1
+device: cpu
 reader:
   files:
     train: ${config_dir}/table.csv
@@ -58,6 +59,7 @@ command: [train, test, generate]
 seed: 3
 precision: double
 cpu_threads: 1
+device: cpu
 reader:
   format: text
   files:
@@ -94,6 +96,7 @@ PLAIN = """\
 command: train
 precision: double
 cpu_threads: 1
+device: cpu
 reader:
   files:
     train: ${config_dir}/table.csv
@@ -122,7 +125,7 @@ RUNS = {
     "table": (2, ["table.yaml"]),
     "text": (2, ["text.yaml"]),
     "lora": (2, ["plain.yaml", *LORA]),
-    "halving": (5, ["plain.yaml", "-m", RATES, "sweep.prune=halving", "sweep.workers=1"]),
+    "halving": (4, ["plain.yaml", "-m", RATES, "sweep.prune=halving", "sweep.workers=1"]),
     "folds": (4, ["plain.yaml", "reader.split.folds=2", "sweep.workers=1"]),
 }
 """The epochs after which each is stopped, and its arguments."""

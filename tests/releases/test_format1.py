@@ -63,6 +63,22 @@ def test_a_sweep_goes_on_as_it_began(cli, monkeypatch):
     assert_ends_alike(f"sweep/{best}")
 
 
+def test_a_sweep_still_writes_its_done_file(cli, monkeypatch):
+    from expctl.sweeps.trials import Outcome
+    from tests.sweeps.conftest import Here
+
+    def work(task, _tell):
+        assert "done_file" not in task.config
+        return Outcome("completed", 1)
+
+    record = json.loads(Path("half/sweep/sweep.json").read_text())
+    record["done_file"] = record["drafts"][0]["config"]["done_file"] = "done"
+    Path("half/sweep/sweep.json").write_text(json.dumps(record))
+    monkeypatch.setattr("expctl.sweeps.resume.make_workers", lambda *_: [Here(work)])
+    cli("resume", "half/sweep")
+    assert Path("done").exists()
+
+
 def test_the_old_command_line_does_not_go_on_at_another_rate_or_split(cli):
     assert "split.seed" in cli("sequences.yaml", "run_dir=half/momentum", status=2).err
     said = cli("sequences.yaml", "run_dir=half/momentum", "reader.split.seed=3", status=2).err

@@ -58,8 +58,10 @@ def test_a_halving_sweep_promotes_the_same_trials(cli):
     for row in whole["ranking"]:
         assert_ends_alike(f"halving/{row['trials'][0]}")
     assert len(whole["ranking"]) == 2
+    assert "Continuing with epoch 3" in Path("half/halving/2/logs/rank0.log").read_text()
 
 
 def test_folds_give_the_same_predictions(cli):
     cli("resume", "half/folds")
+    assert "Continuing with epoch 2" in Path("half/folds/1/logs/rank0.log").read_text()
     assert_tables_alike("half/folds/out_of_fold.csv", "whole/folds/out_of_fold.csv")

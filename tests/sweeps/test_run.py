@@ -70,6 +70,35 @@ def test_no_record_or_report_holds_a_variables_value(cli, tiny, workers, summary
     assert Path("hunter2.done").exists()
 
 
+@pytest.mark.parametrize(
+    ("written", "first", "again"),
+    [
+        ("baseline.done", "baseline.done", "baseline.done"),
+        ("${oc.env:TAG,other}.done", "baseline.done", "other.done"),
+        ("a\\${b}.done", "a${b}.done", "a${b}.done"),
+        ("~/a.done", "a.done", "a.done"),
+    ],
+)
+def test_a_done_file_is_what_the_config_says(
+    cli, tiny, workers, monkeypatch, written, first, again
+):
+    workers(lambda *_: Outcome("completed", 1))
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    monkeypatch.setenv("TAG", "baseline")
+    cli("-m", tiny(), "seed=1,2", f"done_file={written}", "run_dir=${oc.env:TAG}")
+    Path(first).unlink()
+    monkeypatch.delenv("TAG")
+    cli("resume", "baseline")
+    assert [path.name for path in Path().glob("*.done")] == [again]
+
+
+def test_a_done_file_that_only_some_trials_share_stays_theirs(cli, tiny, workers):
+    workers()
+    keys = "vars.kind=a,b", "seed=1,2", "done_file=${vars.kind}.done", "sgd.max_epochs=1"
+    cli("-m", tiny(), *keys, "run_dir=out")
+    assert sorted(path.name for path in Path().glob("*.done")) == ["a.done", "b.done"]
+
+
 def test_a_failure_is_recorded_and_the_rest_go_on(cli, tiny, workers, summary):
     workers()
     line = (

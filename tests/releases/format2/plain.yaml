@@ -1,6 +1,7 @@
 command: train
 precision: double
 cpu_threads: 1
+device: cpu
 reader:
   files:
     train: ${config_dir}/table.csv

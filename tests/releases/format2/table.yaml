@@ -2,6 +2,7 @@ command: [train, test]
 seed: 3
 precision: double
 cpu_threads: 1
+device: cpu
 reader:
   files:
     train: ${config_dir}/table.csv

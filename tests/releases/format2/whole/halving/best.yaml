@@ -3,6 +3,7 @@ name: plain
 command: train
 precision: double
 cpu_threads: 1
+device: cpu
 reader:
   files:
     train: /lab/table.csv

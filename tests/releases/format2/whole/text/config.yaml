@@ -3,6 +3,7 @@ command: [train, test, generate]
 seed: 3
 precision: double
 cpu_threads: 1
+device: cpu
 reader:
   format: text
   files:

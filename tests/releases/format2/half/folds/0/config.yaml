@@ -2,6 +2,7 @@ name: plain
 command: [train, test]
 precision: double
 cpu_threads: 1
+device: cpu
 reader:
   files:
     train: ${config_dir}/table.csv
