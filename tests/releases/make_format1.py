@@ -4,7 +4,6 @@ It is the record of how those files were made, and runs on that commit's code al
 """
 
 import shutil
-import signal
 import sys
 import tempfile
 from contextlib import chdir, suppress
@@ -16,8 +15,7 @@ from expctl.runs.recorder import Recorder
 from expctl.sweeps.task import perform
 
 from expctl.cli.main import main as expctl
-from expctl.core.signals import Interrupted
-from tests.releases.tidying import tidy
+from tests.releases.making import stopping_after, tidy
 
 SEQUENCES = """\
 command: [train, test]
@@ -110,17 +108,8 @@ class Here:
 
 
 def run(arguments, folder, epochs=None):
-    ended, seen = Recorder.epoch_ended, []
-
-    def epoch_ended(self, results):
-        ended(self, results)
-        seen.append(results)
-        if len(seen) == epochs:
-            signal.raise_signal(signal.SIGTERM)
-            raise Interrupted(signal.SIGTERM)  # A sweep's thread does not hear the signal.
-
     with (
-        patch.object(Recorder, "epoch_ended", epoch_ended),
+        stopping_after(epochs, Recorder),
         patch("expctl.sweeps.run.make_slots", lambda *_: [Here()]),
         suppress(SystemExit),
     ):

@@ -5,7 +5,6 @@ they are, to show that later versions read them.
 """
 
 import shutil
-import signal
 import sys
 import tempfile
 from contextlib import chdir, suppress
@@ -15,10 +14,9 @@ from unittest.mock import patch
 import numpy as np
 
 from expctl.cli.main import main as expctl
-from expctl.core.signals import Interrupted
 from expctl.runs.records.recorder import Recorder
 from expctl.sweeps.workers.task import run_trial
-from tests.releases.tidying import tidy
+from tests.releases.making import stopping_after, tidy
 from tests.sweeps.conftest import Here
 
 TABLE = """\
@@ -149,17 +147,8 @@ def write_data():
 
 
 def run(arguments, folder, epochs=None):
-    ended, seen = Recorder.epoch_ended, []
-
-    def epoch_ended(self, results):
-        ended(self, results)
-        seen.append(results)
-        if len(seen) == epochs:
-            signal.raise_signal(signal.SIGTERM)
-            raise Interrupted(signal.SIGTERM)  # A sweep's thread does not hear the signal.
-
     with (
-        patch.object(Recorder, "epoch_ended", epoch_ended),
+        stopping_after(epochs, Recorder),
         patch("expctl.sweeps.run.make_workers", lambda *_: [Here(run_trial)]),
         suppress(SystemExit),
     ):
