@@ -9,7 +9,7 @@ from argparse import Namespace
 
 import common
 import torch
-from torch_peer import build, minibatch_source
+from torch_peer import build, minibatch_source, optimizer_for
 
 
 def main(workload, path, device):
@@ -18,12 +18,7 @@ def main(workload, path, device):
     source = minibatch_source(Namespace(workload=workload, by_length=False), data)
     minibatches = [(x.to(device), y.to(device)) for x, y in source()]
     weights, seconds = list(model.parameters()), []
-    if workload == "T":
-        optimizer = torch.optim.AdamW(
-            weights, common.ADAMW_RATE, weight_decay=common.WEIGHT_DECAY, fused=True
-        )
-    else:
-        optimizer = torch.optim.SGD(weights, common.LEARNING_RATE[workload], common.MOMENTUM)
+    optimizer = optimizer_for(workload, weights)
     while len(seconds) < 3 or sum(seconds[1:]) < 2:
         start, total = time.perf_counter(), 0
         for inputs, labels in minibatches:

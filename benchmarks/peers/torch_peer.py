@@ -196,6 +196,14 @@ def minibatch_source(args, data):
     return epoch
 
 
+def optimizer_for(workload, weights):
+    if workload == "T":
+        return torch.optim.AdamW(
+            weights, common.ADAMW_RATE, weight_decay=common.WEIGHT_DECAY, fused=True
+        )
+    return torch.optim.SGD(weights, common.LEARNING_RATE[workload], common.MOMENTUM)
+
+
 def main():
     parser = common.argument_parser(__doc__)
     parser.add_argument("--compile", action="store_true", help="use torch.compile")
@@ -213,12 +221,7 @@ def main():
         infer(args, model.eval(), data)
         return
     weights = list(model.parameters())
-    if args.workload == "T":
-        optimizer = torch.optim.AdamW(
-            weights, common.ADAMW_RATE, weight_decay=common.WEIGHT_DECAY, fused=True
-        )
-    else:
-        optimizer = torch.optim.SGD(weights, common.LEARNING_RATE[args.workload], common.MOMENTUM)
+    optimizer = optimizer_for(args.workload, weights)
     epoch, samples, seconds = minibatch_source(args, data), data["y"].size, []
     for _ in range(args.epochs):
         start, total_loss, errors = time.perf_counter(), 0.0, 0
