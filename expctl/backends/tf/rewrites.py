@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from expctl.backends.tf.frame import has_lowering
 from expctl.backends.tf.ops import fused
+from expctl.graph.analysis.statistics import norm_learns
 from expctl.graph.decomposition import decomposed, passed_through
 from expctl.graph.functions import RECORD, Op
 from expctl.graph.graph import Graph
@@ -46,8 +47,8 @@ def learning_norms(nodes: Nodes) -> Nodes:
     changed = {}
     for name, node in nodes.items():
         if node.is_a(batch_normalize):
-            frozen = all(nodes[x].is_frozen for x in node.inputs[1:3])
-            changed[name] = replace(node, attrs={**node.attrs, "learning": not frozen})
+            learning = norm_learns(node, nodes)
+            changed[name] = replace(node, attrs={**node.attrs, "learning": learning})
     return nodes | changed
 
 

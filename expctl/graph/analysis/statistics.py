@@ -1,7 +1,7 @@
 """Statistics that a training could not measure as their names say."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from expctl.core.errors import Problem
 from expctl.graph.functions import RECORD
@@ -10,10 +10,15 @@ from expctl.graph.node import Node
 from expctl.graph.ops.stateful import batch_normalize
 
 
+def norm_learns(norm: Node, nodes: Mapping[str, Node]) -> bool:
+    """Whether a batch norm goes by the minibatch: its scale and bias are not both frozen."""
+    return not all(nodes[name].is_frozen for name in norm.inputs[1:3])
+
+
 def _learning_norms(graph: Graph) -> Iterator[Node]:
-    """The batch norms of a training step whose scale and bias are not both frozen."""
+    """Those of a training step."""
     for node in graph.needed(graph.reported):
-        if node.is_a(batch_normalize) and not all(graph[x].is_frozen for x in node.inputs[1:3]):
+        if node.is_a(batch_normalize) and norm_learns(node, graph.nodes):
             yield node
 
 
