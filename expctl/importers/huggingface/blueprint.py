@@ -109,8 +109,9 @@ class Blueprint:
         return self.keys.task(self.heads)
 
 
-def tagger(drop: float | str, module: str = "classifier") -> Part:
-    """A class for each token."""
+def tagger(drop: float | str | None, module: str = "classifier") -> Part:
+    """A class for each token. If the config gives no dropout rate, transformers takes 0.1."""
+    drop = 0.1 if drop is None else drop
     return Part(f"logits: linear(dropout(hidden, {drop}), classes)\n", {"logits": module})
 
 

@@ -86,7 +86,7 @@ def blueprint(snapshot: Snapshot) -> Blueprint:
             "classes": Part(
                 "logits: linear(last(hidden), classes, bias=false)\n", {"logits": "score"}
             ),
-            "tags": tagger(0.1 if keys.classifier_dropout is None else keys.classifier_dropout),
+            "tags": tagger(keys.classifier_dropout),
         },
         summary="last(hidden)",
         prefix="transformer.",

@@ -106,9 +106,7 @@ def blueprint(snapshot: Snapshot) -> Blueprint:
             "classes": Part(
                 "logits: linear(last(hidden), classes, bias=false)\n", {"logits": "score"}
             ),
-            "tags": tagger(
-                0.1 if keys.classifier_dropout is None else keys.classifier_dropout, "score"
-            ),
+            "tags": tagger(keys.classifier_dropout, "score"),
         },
         summary="last(hidden)",
         prefix="model.",
