@@ -58,8 +58,7 @@ def ranked_by(plan: Plan, sweep: Sweep) -> tuple[str | None, bool | None]:
 class Checked:
     """What the checks of a sweep's trials have found so far."""
 
-    plans: list[Plan] = field(default_factory=list)
-    """The first two."""
+    first: Plan | None = None
     count: int = 0
     problems: dict[Problem, list[Values]] = field(default_factory=dict)
     inputs: dict[Path, str] = field(default_factory=dict)
@@ -81,8 +80,9 @@ class Checked:
         except Refusal as refusal:
             found = list(refusal.problems)
         else:
+            self.first = self.first or plan
             self._note(plan)
-            found = [*_collisions(plan, number, self.writers), *_unfit(plan, self.plans[0], sweep)]
+            found = [*_collisions(plan, number, self.writers), *_unfit(plan, self.first, sweep)]
         self.count += 1
         for problem in found:
             self.problems.setdefault(problem, []).append(values)
@@ -95,7 +95,6 @@ class Checked:
         return first_rung(self.longest if sweep.halves and self.longest < sys.maxsize else None)
 
     def _note(self, plan: Plan) -> None:
-        self.plans += [plan][: 2 - len(self.plans)]
         self.inputs |= _inputs(plan)
         self.done_files |= {Path(path).resolve() for path in [plan.settings.done_file] if path}
         self.highest_seed = max(self.highest_seed, plan.settings.seed)

@@ -63,8 +63,9 @@ def prepare(
         with suppress(Refusal):  # The check of all trials says it better.
             sweep = with_test(sweep, fresh_plan(sweep, sweep.first_values, folder))
     checked = check_trials(sweep, folder, composer.file, every_trial=every_trial)
-    check_folder(folder, afresh=not checked.plans[0].settings.make_mode)
-    return _completed(sweep, checked), checked.plans[0], folder
+    assert checked.first is not None
+    check_folder(folder, afresh=not checked.first.settings.make_mode)
+    return _completed(sweep, checked.first, checked), checked.first, folder
 
 
 def _options(base: Composition, config_dir: Path) -> SweepOptions:
@@ -94,10 +95,9 @@ def _drafts(
         yield GroupConfig(groups=groups, config=config)
 
 
-def _completed(sweep: Sweep, checked: Checked) -> Sweep:
-    plans = checked.plans
-    settings, known = plans[0].settings, objectives(plans[0].outlines)
-    objective, maximize = ranked_by(plans[0], sweep)
+def _completed(sweep: Sweep, first: Plan, checked: Checked) -> Sweep:
+    settings, known = first.settings, objectives(first.outlines)
+    objective, maximize = ranked_by(first, sweep)
     facts: dict[str, Any] = {"objective": objective, "maximize": bool(maximize)}
     facts["new_seed"] = checked.highest_seed + 1
     facts["options"] = sweep.options.model_copy(update={"prune_after": checked.prune_after(sweep)})
