@@ -1,7 +1,6 @@
 """The keys that a sweep varies, from Hydra's sweep grammar or from `sweep.params`."""
 
 import itertools
-import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,6 +26,7 @@ from expctl.config.validation import validated
 from expctl.core.errors import Refusal
 from expctl.core.options import Options
 from expctl.core.randomness import generator
+from expctl.sweeps.trials import canonical
 
 Values = dict[str, Any]
 """One value for each swept key."""
@@ -105,7 +105,7 @@ def with_numbers(axes: Sequence[Axis], configs: Sequence[tree.Config]) -> tuple[
 
 
 def _distinct(choices: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple({json.dumps(choice, sort_keys=True): choice for choice in choices}.values())
+    return tuple({canonical(choice): choice for choice in choices}.values())
 
 
 def _by_grammar(key: str, text: str, composer: Composer, seed: int) -> Any:

@@ -76,7 +76,7 @@ class Trial:
         return canonical(self.unseeded)
 
 
-def canonical(values: dict[str, Any]) -> str:
+def canonical(values: Any) -> str:
     """Text that is equal for equal values."""
     return json.dumps(values, sort_keys=True)
 
