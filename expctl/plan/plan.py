@@ -108,13 +108,19 @@ def make_plan(
 
 def choose_run_dir(config: Mapping[str, Any], config_dir: str | Path) -> str:
     """The config's `run_dir`, or the name of a folder that does not exist yet."""
-    resolved, unresolved = resolve(config, known_folders(config_dir))
-    if problem := unresolved.get(("run_dir",)):
-        raise Refusal([problem])
+    resolved = resolved_for("run_dir", config, known_folders(config_dir))
     given = resolved.get("run_dir")
     if given is not None:
         return str(validated(Settings, {"run_dir": given}).run_dir)
     return str(new_folder(str(resolved.get("name"))[:100]))
+
+
+def resolved_for(key: str, config: Mapping[str, Any], folders: Mapping[str, str]) -> Config:
+    """The config as far as it resolves, or a `Refusal` if this top-level key does not."""
+    resolved, unresolved = resolve(config, folders)
+    if problem := unresolved.get((key,)):
+        raise Refusal([problem])
+    return resolved
 
 
 def resolved_config(config: Mapping[str, Any], config_dir: str | Path) -> Config:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from expctl.runs.records.folder import to_json
+from expctl.runs.records.provenance import without_variables
 from expctl.sweeps.folder import record_trial, rewrite_trials
 from expctl.sweeps.inputs import InputVersions
 from expctl.sweeps.space import Values
@@ -30,7 +32,7 @@ class Journal:
         self.halted = False
         """Whether an input has changed, so that no further trial would compare with the rest."""
         self._folder = folder
-        self._storable = sweep.storable
+        self._config_text = to_json(sweep.model_dump())
         self._inputs = InputVersions(sweep, folder)
         self._inputs.resume(trials)
         for trial in trials:
@@ -57,7 +59,7 @@ class Journal:
         if outcome.status in SCORED and (error := self._inputs.mismatch(trial)):
             self.halted = True
             outcome = Outcome("failed", error=error, seconds=outcome.seconds)
-        error = outcome.error and self._storable(outcome.error)
+        error = outcome.error and without_variables(outcome.error, self._config_text)
         return self._record(trial.after(replace(outcome, error=error)))
 
     def prune(self, trial: Trial, reason: str) -> None:

@@ -6,20 +6,18 @@ from typing import Any
 
 from pydantic import Field
 
-from expctl.config.interpolation import freeze, resolve
+from expctl.config.interpolation import freeze
 from expctl.config.overrides import Override, apply_overrides
 from expctl.config.sweep_options import SweepOptions
 from expctl.config.tree import Config
 from expctl.config.validation import validated
-from expctl.core.errors import Refusal
 from expctl.core.options import Options
 from expctl.core.plugins import Plugin, plugin_files
 from expctl.core.randomness import generator
 from expctl.core.settings import Settings
-from expctl.plan.plan import known_folders
+from expctl.plan.plan import known_folders, resolved_for
 from expctl.replay.migration import migrated
-from expctl.runs.records.folder import FORMAT, to_json
-from expctl.runs.records.provenance import without_variables
+from expctl.runs.records.folder import FORMAT
 from expctl.sweeps.space import Axis, Values, grid
 from expctl.sweeps.trials import Trial, is_seed
 
@@ -125,10 +123,6 @@ class Sweep(Options):
             return self.folds or 1
         return math.prod(len(set(map(str, a.choices))) for a in self.axes if is_seed(a.key))
 
-    def storable(self, text: str) -> str:
-        """A message with the name of each variable that trials read, in place of its value."""
-        return str(without_variables(text, to_json(self.model_dump())))
-
     def grid(self) -> list[Values]:
         """The values of a grid's trials, in the order of their numbers.
 
@@ -165,7 +159,5 @@ class Sweep(Options):
         if not self.shares_done_file:
             return None
         folders = known_folders(self.config_dir) | {"run_dir": str(folder / "0")}
-        config, problems = resolve(self.config(self.first_values, folder / "0"), folders)
-        if problem := problems.get(("done_file",)):
-            raise Refusal([problem])
+        config = resolved_for("done_file", self.config(self.first_values, folder / "0"), folders)
         return validated(Settings, {"done_file": config.get("done_file")}).done_file
